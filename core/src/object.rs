@@ -1,0 +1,185 @@
+//! Kubernetes objects as JSON, and their identities.
+//!
+//! Objects stay JSON on the way to and from the server, so that no field of any API version is lost.
+
+use std::fmt;
+
+pub use serde_json::Value as Json;
+
+/// A kind at one API version. The core group is the empty string.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Gvk {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+}
+
+impl Gvk {
+    /// Takes `v1`, `core/v1` or `<group>/<version>`.
+    pub fn new(api_version: &str, kind: &str) -> Self {
+        let (group, version) = match api_version.split_once('/') {
+            Some(("core", version)) => ("", version),
+            Some(parts) => parts,
+            None => ("", api_version),
+        };
+        Self { group: group.into(), version: version.into(), kind: kind.into() }
+    }
+
+    /// Reads a Pulumi type token such as `kubernetes:apps/v1:Deployment`. A `Patch` suffix is kept.
+    pub fn from_token(token: &str) -> Option<Self> {
+        match token.split(':').collect::<Vec<_>>()[..] {
+            [_package, api_version, kind] if !api_version.is_empty() && !kind.is_empty() => {
+                Some(Self::new(api_version, kind))
+            }
+            _ => None,
+        }
+    }
+
+    /// The Pulumi type token, in which the core group is spelt `core`.
+    pub fn token(&self) -> String {
+        let group = if self.group.is_empty() { "core" } else { &self.group };
+        format!("kubernetes:{group}/{}:{}", self.version, self.kind)
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() {
+            self.version.clone()
+        } else {
+            format!("{}/{}", self.group, self.version)
+        }
+    }
+
+    /// The group and kind, for a `match` that holds for every version.
+    pub fn group_kind(&self) -> (&str, &str) {
+        (&self.group, &self.kind)
+    }
+}
+
+impl fmt::Display for Gvk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.api_version(), self.kind)
+    }
+}
+
+/// Names one object. It prints as messages name objects: `Deployment shop/api`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectRef {
+    pub gvk: Gvk,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl ObjectRef {
+    /// The Pulumi ID: `<namespace>/<name>`, or the bare name where there is no namespace.
+    pub fn id(&self) -> String {
+        match &self.namespace {
+            Some(namespace) => format!("{namespace}/{}", self.name),
+            None => self.name.clone(),
+        }
+    }
+
+    pub fn from_id(gvk: Gvk, id: &str) -> Self {
+        let (namespace, name) = id.split_once('/').unwrap_or(("", id));
+        Self {
+            gvk,
+            namespace: Some(namespace).filter(|namespace| !namespace.is_empty()).map(Into::into),
+            name: name.into(),
+        }
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.gvk.kind, self.id())
+    }
+}
+
+/// Reads the fields that every object has. A missing, empty or mistyped field is `None`.
+pub trait Object {
+    fn gvk(&self) -> Option<Gvk>;
+    fn name(&self) -> Option<&str>;
+    fn namespace(&self) -> Option<&str>;
+    fn uid(&self) -> Option<&str>;
+    fn resource_version(&self) -> Option<&str>;
+    fn generation(&self) -> Option<i64>;
+    fn annotation(&self, key: &str) -> Option<&str>;
+    fn label(&self, key: &str) -> Option<&str>;
+    fn is_being_deleted(&self) -> bool;
+
+    fn object_ref(&self) -> Option<ObjectRef> {
+        Some(ObjectRef {
+            gvk: self.gvk()?,
+            namespace: self.namespace().map(Into::into),
+            name: self.name()?.into(),
+        })
+    }
+}
+
+impl Object for Json {
+    fn gvk(&self) -> Option<Gvk> {
+        Some(Gvk::new(text(&self["apiVersion"])?, text(&self["kind"])?))
+    }
+
+    fn name(&self) -> Option<&str> {
+        text(&self["metadata"]["name"])
+    }
+
+    fn namespace(&self) -> Option<&str> {
+        text(&self["metadata"]["namespace"])
+    }
+
+    fn uid(&self) -> Option<&str> {
+        text(&self["metadata"]["uid"])
+    }
+
+    fn resource_version(&self) -> Option<&str> {
+        text(&self["metadata"]["resourceVersion"])
+    }
+
+    fn generation(&self) -> Option<i64> {
+        self["metadata"]["generation"].as_i64()
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        text(&self["metadata"]["annotations"][key])
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        text(&self["metadata"]["labels"][key])
+    }
+
+    fn is_being_deleted(&self) -> bool {
+        self["metadata"]["deletionTimestamp"].is_string()
+    }
+}
+
+/// The value as a non-empty string.
+pub fn text(value: &Json) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
+/// The elements of a list, and none for anything else.
+pub fn items(value: &Json) -> &[Json] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tokens_and_api_versions_spell_the_core_group_differently() {
+        let service = Gvk::from_token("kubernetes:core/v1:Service").unwrap();
+        assert_eq!(service, Gvk::new("v1", "Service"));
+        assert_eq!(service.api_version(), "v1");
+        assert_eq!(service.token(), "kubernetes:core/v1:Service");
+        assert_eq!(Gvk::from_token("kubernetes:Service"), None);
+    }
+
+    #[test]
+    fn an_id_has_a_namespace_only_where_the_object_does() {
+        for id in ["shop/api", "api"] {
+            assert_eq!(ObjectRef::from_id(Gvk::new("v1", "Pod"), id).id(), id);
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Turns Kubernetes OpenAPI documents and CRDs into a Pulumi package schema.

@@ -1,0 +1,1 @@
+//! End-to-end tests: the built plugin against a real control plane.

@@ -1,0 +1,1 @@
+//! A real control plane and the real Pulumi engine, on loopback.
