@@ -3,3 +3,4 @@
 //! Nothing in this crate does I/O or reads the clock, and nothing in it knows of protobuf or HTTP.
 
 pub mod object;
+pub mod readiness;
