@@ -1,0 +1,203 @@
+//! Builds JSON from the events of one YAML document. No other module knows the parser.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
+use serde_json::Map;
+
+use super::encoding::line_after;
+use super::scalar::{self, Hint};
+use super::stream::{Fault, Values};
+use super::{MAX_ALIASED_VALUES, MAX_DEPTH, too_deep};
+use crate::object::Json;
+
+/// Reads the documents of one manifest, which share one limit on aliases.
+pub(super) struct Reader {
+    copies_left: usize,
+    anchors: HashMap<usize, Node>,
+    open: Vec<Collection>,
+}
+
+/// A finished value, with what a copy of it would cost.
+#[derive(Clone)]
+struct Node {
+    value: Json,
+    weight: usize,
+    depth: usize,
+}
+
+struct Collection {
+    node: Node,
+    anchor: usize,
+    /// In a map, the key whose value comes next.
+    key: Option<Key>,
+}
+
+enum Key {
+    Name(String),
+    Merge,
+}
+
+impl Reader {
+    pub fn new() -> Self {
+        Self { copies_left: MAX_ALIASED_VALUES, anchors: HashMap::new(), open: Vec::new() }
+    }
+
+    /// The one value of a text that has no `---` line, or none if it holds only comments.
+    pub fn read(&mut self, text: &str) -> Result<Values, Fault> {
+        let text = with_plain_line_breaks(text)?;
+        let mut options = Options::default();
+        options.set_emit_comments(false);
+        self.anchors.clear();
+        let mut values = Vec::new();
+        let mut first_line = 1;
+        for event in Parser::new_from_str_with_options(&text, options) {
+            let (event, span) = event.map_err(|error| Fault {
+                line: error.marker().line().clamp(1, text.lines().count().max(1)),
+                problem: format!("invalid YAML: {}", error.info()),
+            })?;
+            let line = span.start.line();
+            if self.open.is_empty() {
+                first_line = line;
+            }
+            match self.take(event).map_err(|problem| Fault { line, problem })? {
+                None | Some(Json::Null) => {}
+                Some(value) if values.is_empty() => values.push((first_line, value)),
+                // kubectl would drop this document without a word.
+                Some(_) => {
+                    let problem = "a second document starts here; put a `---` line before it";
+                    return Err(Fault { line: first_line, problem: problem.into() });
+                }
+            }
+        }
+        Ok(values)
+    }
+
+    /// Returns the document's value once this event completes it.
+    fn take(&mut self, event: Event<'_>) -> Result<Option<Json>, String> {
+        match event {
+            Event::MappingStart { anchor_id, .. } => self.begin(Map::new().into(), anchor_id),
+            Event::SequenceStart { anchor_id, .. } => self.begin(Json::Array(vec![]), anchor_id),
+            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => match self.open.pop() {
+                Some(collection) => self.finish(collection.node, collection.anchor),
+                None => Ok(None),
+            },
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let hint = hint(style, tag.as_deref());
+                if let Some(Collection { node, key: key @ None, .. }) = self.open.last_mut()
+                    && node.value.is_object()
+                {
+                    *key = Some(match hint {
+                        Hint::Plain | Hint::Merge if value == "<<" => Key::Merge,
+                        _ => Key::Name(scalar::key(&value, hint)?),
+                    });
+                    if anchor_id != 0 {
+                        self.remember(&scalar_node(value, hint)?, anchor_id)?;
+                    }
+                    return Ok(None);
+                }
+                self.finish(scalar_node(value, hint)?, anchor_id)
+            }
+            Event::Alias { anchor_id, .. } => {
+                let node = self.anchors.get(&anchor_id).ok_or("an anchor contains itself")?;
+                spend(&mut self.copies_left, node)?;
+                self.finish(node.clone(), 0)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn begin(&mut self, value: Json, anchor: usize) -> Result<Option<Json>, String> {
+        if self.open.len() == MAX_DEPTH {
+            return Err(too_deep());
+        }
+        self.open.push(Collection { node: Node { value, weight: 1, depth: 1 }, anchor, key: None });
+        Ok(None)
+    }
+
+    fn remember(&mut self, node: &Node, anchor: usize) -> Result<(), String> {
+        spend(&mut self.copies_left, node)?;
+        self.anchors.insert(anchor, node.clone());
+        Ok(())
+    }
+
+    fn finish(&mut self, node: Node, anchor: usize) -> Result<Option<Json>, String> {
+        if anchor != 0 {
+            self.remember(&node, anchor)?;
+        }
+        if self.open.len() + node.depth > MAX_DEPTH {
+            return Err(too_deep());
+        }
+        let Some(parent) = self.open.last_mut() else { return Ok(Some(node.value)) };
+        parent.node.weight += node.weight;
+        parent.node.depth = parent.node.depth.max(node.depth + 1);
+        match (&mut parent.node.value, parent.key.take()) {
+            (Json::Array(items), _) => items.push(node.value),
+            (Json::Object(fields), Some(Key::Name(name))) => {
+                parent.node.weight += name.len() / 64;
+                fields.insert(name, node.value);
+            }
+            (Json::Object(fields), Some(Key::Merge)) => merge(fields, node.value)?,
+            _ => parent.key = Some(Key::Name(scalar::key_from_value(node.value)?)),
+        }
+        Ok(None)
+    }
+}
+
+fn scalar_node(text: Cow<'_, str>, hint: Hint) -> Result<Node, String> {
+    Ok(Node { weight: 1 + text.len() / 64, depth: 0, value: scalar::value(text, hint)? })
+}
+
+fn spend(copies_left: &mut usize, node: &Node) -> Result<(), String> {
+    *copies_left = copies_left.checked_sub(node.weight).ok_or_else(|| {
+        format!("anchors and aliases copy more than the limit of {MAX_ALIASED_VALUES} values")
+    })?;
+    Ok(())
+}
+
+/// In Kubernetes' dialect `<<` overwrites the keys before it. Of several maps, the first wins.
+fn merge(fields: &mut Map<String, Json>, value: Json) -> Result<(), String> {
+    let sources = match value {
+        Json::Array(sources) => sources,
+        source => vec![source],
+    };
+    for source in sources.into_iter().rev() {
+        match source {
+            Json::Object(source) => fields.extend(source),
+            _ => return Err("`<<` takes a map or a list of maps".into()),
+        }
+    }
+    Ok(())
+}
+
+fn hint(style: ScalarStyle, tag: Option<&Tag>) -> Hint {
+    let Some(tag) = tag else {
+        return if matches!(style, ScalarStyle::Plain { .. }) { Hint::Plain } else { Hint::Text };
+    };
+    match tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref() {
+        Some("null") => Hint::Null,
+        Some("bool") => Hint::Bool,
+        Some("int") => Hint::Int,
+        Some("float") => Hint::Float,
+        Some("binary") => Hint::Binary,
+        Some("merge") => Hint::Merge,
+        _ => Hint::Text,
+    }
+}
+
+/// YAML 1.1 has three line breaks that the parser, which follows 1.2, would take for text.
+fn with_plain_line_breaks(text: &str) -> Result<Cow<'_, str>, Fault> {
+    if text.is_ascii() {
+        return Ok(text.into());
+    }
+    if let Some(offset) = text.find(['\u{2028}', '\u{2029}']) {
+        return Err(Fault {
+            line: line_after(&text.as_bytes()[..offset]),
+            problem: "YAML readers disagree on the invisible separators U+2028 and U+2029; \
+                      remove this one, or write it as \\u2028 or \\u2029 in double quotes"
+                .into(),
+        });
+    }
+    Ok(text.replace('\u{85}', "\n").into())
+}
