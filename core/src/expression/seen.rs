@@ -1,0 +1,44 @@
+//! Says what an expression found in an object.
+
+use super::Outcome;
+use crate::object::{Json, Object};
+
+/// A longer text is described, never cut, since half a secret can't be masked.
+const MAX_SHOWN: usize = 120;
+
+/// Whether values must stay out of messages. A controller's Secret is nobody's input, so no later masking would catch it.
+pub(super) fn is_confidential(object: &Json) -> bool {
+    object["kind"] == "Secret"
+}
+
+pub(super) fn describe(value: &Json, object: &Json) -> String {
+    match value {
+        Json::Array(items) => format!("a list of {}", items.len()),
+        Json::Object(_) => "a map".into(),
+        Json::Null => "null".into(),
+        _ if is_confidential(object) => "[secret]".into(),
+        Json::String(text) if text.len() > MAX_SHOWN || text.contains(char::is_control) => {
+            format!("a text of {} bytes", text.len())
+        }
+        Json::String(text) => format!("\"{text}\""),
+        Json::Bool(_) | Json::Number(_) => value.to_string(),
+    }
+}
+
+/// The generation that a status or a condition says it describes. Some operators write it as a string.
+pub(super) fn observed_generation(part: &Json) -> Option<i64> {
+    let observed = &part["observedGeneration"];
+    observed.as_i64().or_else(|| observed.as_str()?.parse().ok())
+}
+
+/// `NotYet`, if `observed` is behind the object's generation.
+pub(super) fn lag(observed: Option<i64>, object: &Json) -> Option<Outcome> {
+    let (observed, generation) = (observed?, object.generation()?);
+    (observed < generation).then(|| {
+        Outcome::NotYet(format!("the status describes generation {observed}, not yet {generation}"))
+    })
+}
+
+pub(super) fn status_lag(object: &Json) -> Option<Outcome> {
+    lag(observed_generation(&object["status"]), object)
+}
