@@ -35,9 +35,14 @@ impl Selection {
                 None => return Self::in_cluster(source, environment),
             },
         };
-        kubeconfig
+        let mut selection = kubeconfig
             .and_then(|kubeconfig| Self::select(&kubeconfig, source))
-            .map_err(ConnectError::Kubeconfig)
+            .map_err(ConnectError::Kubeconfig)?;
+        // As with kubectl, an ambient context that names no namespace takes that of the pod around us.
+        if given(&source.kubeconfig).is_none() && selection.namespace.is_none() {
+            selection.namespace = Self::of_pod(environment).and_then(|pod| pod.namespace);
+        }
+        Ok(selection)
     }
 
     fn select(kubeconfig: &Kubeconfig, source: &Source) -> Result<Self, String> {
@@ -72,16 +77,16 @@ impl Selection {
             );
             return Err(ConnectError::Kubeconfig(problem));
         }
+        Self::of_pod(environment).ok_or(ConnectError::NotConfigured)
+    }
+
+    fn of_pod(environment: &Environment) -> Option<Self> {
         let file =
             |name: &str| Some(environment.service_account.join(name)).filter(|path| path.exists());
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
-        let (Some(host), Some(port), Some(token)) = (
-            environment.variable("KUBERNETES_SERVICE_HOST"),
-            environment.variable("KUBERNETES_SERVICE_PORT"),
-            file("token"),
-        ) else {
-            return Err(ConnectError::NotConfigured);
-        };
+        let host = environment.variable("KUBERNETES_SERVICE_HOST")?;
+        let port = environment.variable("KUBERNETES_SERVICE_PORT")?;
+        let token = file("token")?;
         let server = if host.contains(':') {
             format!("https://[{host}]:{port}")
         } else {
@@ -89,7 +94,7 @@ impl Selection {
         };
         let mounted_namespace =
             || Some(fs::read_to_string(file("namespace")?).ok()?.trim().to_owned());
-        Ok(Self {
+        let pod = Self {
             cluster: Cluster {
                 server: Some(server),
                 certificate_authority: file("ca.crt").map(text),
@@ -100,8 +105,8 @@ impl Selection {
                 .variable("POD_NAMESPACE")
                 .map(Into::into)
                 .or_else(mounted_namespace),
-        }
-        .normalized())
+        };
+        Some(pod.normalized())
     }
 
     fn normalized(mut self) -> Self {

@@ -14,6 +14,7 @@ use rustls::{
     SignatureScheme,
 };
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
 static CRYPTO: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
 static SYSTEM_ROOTS: LazyLock<Vec<CertificateDer<'static>>> =
