@@ -1,0 +1,63 @@
+//! The API server's own record of who asked for what.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::text;
+
+/// The group of every identity handed to a test. Only its requests are logged.
+pub(crate) const GROUP: &str = "testbed:audited";
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// `get`, `list`, `watch`, `create`, `update`, `patch` or `delete`.
+    pub verb: String,
+    /// The path with its query.
+    pub uri: String,
+    /// The plural name, and empty for discovery and the like.
+    pub resource: String,
+    pub name: String,
+    pub status: u16,
+    pub user_agent: String,
+    pub received: jiff::Timestamp,
+}
+
+impl Request {
+    /// Whether it asked for a change. A dry run does not.
+    pub fn is_write(&self) -> bool {
+        !matches!(self.verb.as_str(), "get" | "list" | "watch") && !self.uri.contains("dryRun=")
+    }
+}
+
+pub(crate) fn policy() -> Value {
+    let rules = json!([
+        {"level": "Metadata", "userGroups": [GROUP], "verbs": ["watch"], "omitStages": ["ResponseComplete"]},
+        {"level": "Metadata", "userGroups": [GROUP]},
+        {"level": "None"},
+    ]);
+    json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules})
+}
+
+/// The requests of `user`, in the order received.
+pub(crate) fn read(log: &Path, user: &str) -> Vec<Request> {
+    let needle = format!(r#""username":"{user}""#);
+    let log = std::fs::read_to_string(log).unwrap_or_default();
+    let events = log
+        .lines()
+        .filter(|line| line.contains(&needle))
+        .filter_map(|line| serde_json::from_str(line).ok());
+    let mut requests: Vec<_> = events
+        .map(|event: Value| Request {
+            verb: text(&event["verb"]).into(),
+            uri: text(&event["requestURI"]).into(),
+            resource: text(&event["objectRef"]["resource"]).into(),
+            name: text(&event["objectRef"]["name"]).into(),
+            status: event["responseStatus"]["code"].as_u64().unwrap_or_default() as u16,
+            user_agent: text(&event["userAgent"]).into(),
+            received: text(&event["requestReceivedTimestamp"]).parse().unwrap_or_default(),
+        })
+        .collect();
+    requests.sort_by_key(|request| request.received);
+    requests
+}
