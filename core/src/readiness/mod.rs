@@ -1,5 +1,7 @@
 //! Whether an object is ready, and if not, why.
 
+pub mod custom;
+
 /// Where an object stands.
 ///
 /// A reason is a phrase that follows the object's name, as in `Deployment shop/api: 1 of 3 replicas available`.

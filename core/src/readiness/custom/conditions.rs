@@ -1,0 +1,146 @@
+//! Reads a list of conditions, of either polarity.
+
+use super::Health;
+use super::vocabulary::{Meaning, meaning, words};
+use crate::object::{Json, text};
+
+/// Types that sum up all the others, the most telling first.
+const SUMMARIES: [&str; 4] = ["ready", "succeeded", "completed", "complete"];
+
+/// Last words of types that are true from early on. They are needed, but never enough.
+const FIRST_STEPS: [&str; 4] = ["created", "initialized", "approved", "validated"];
+
+/// Last words of types that say whether the present spec was taken in. `Ready` may be left over from an earlier one.
+const UPTAKE: [&str; 4] = ["synced", "synchronized", "reconciled", "accepted"];
+
+pub(super) struct Conditions<'a> {
+    all: Vec<Condition<'a>>,
+    generation: Option<i64>,
+}
+
+struct Condition<'a> {
+    name: &'a str,
+    fields: &'a Json,
+}
+
+impl<'a> Conditions<'a> {
+    /// Takes the usual list, or a map keyed by type.
+    pub fn of(holder: &'a Json, generation: Option<i64>) -> Self {
+        let all = match &holder["conditions"] {
+            Json::Array(list) => list
+                .iter()
+                .filter_map(|fields| Some(Condition { name: text(&fields["type"])?, fields }))
+                .collect(),
+            Json::Object(map) => {
+                map.iter().map(|(name, fields)| Condition { name, fields }).collect()
+            }
+            _ => Vec::new(),
+        };
+        Self { all, generation }
+    }
+
+    /// Whether a `Ready` condition speaks for the whole object.
+    pub fn has_ready(&self) -> bool {
+        self.all.iter().any(|condition| condition.is("ready"))
+    }
+
+    /// The earlier generation that these conditions describe, if they do.
+    pub fn stale_generation(&self) -> Option<i64> {
+        let newest = || self.all.iter().filter_map(Condition::observed).max();
+        self.summary()
+            .and_then(Condition::observed)
+            .or_else(newest)
+            .filter(|observed| Some(*observed) < self.generation)
+    }
+
+    /// One finding for each condition that matters. Under a summary, the conditions of the parts don't.
+    pub fn findings(&self) -> Vec<Health> {
+        let summary = self.summary();
+        let matters = |condition: &&Condition| match condition.meaning() {
+            Some(Meaning::Good) => summary.is_none() || condition.ends_with_any(&UPTAKE),
+            _ => !condition.observed().is_some_and(|observed| Some(observed) < self.generation),
+        };
+        summary
+            .into_iter()
+            .chain(self.all.iter().filter(matters))
+            .filter_map(Condition::finding)
+            .collect()
+    }
+
+    fn summary(&self) -> Option<&Condition<'a>> {
+        SUMMARIES.iter().find_map(|name| self.all.iter().find(|condition| condition.is(name)))
+    }
+}
+
+impl Condition<'_> {
+    /// The type without a prefix such as `example.com/`.
+    fn short_name(&self) -> &str {
+        self.name.rsplit('/').next().unwrap_or(self.name)
+    }
+
+    fn is(&self, name: &str) -> bool {
+        self.short_name().eq_ignore_ascii_case(name)
+    }
+
+    fn ends_with_any(&self, last_words: &[&str]) -> bool {
+        words(self.short_name()).last().is_some_and(|last| last_words.contains(&last.as_str()))
+    }
+
+    fn meaning(&self) -> Option<Meaning> {
+        meaning(self.short_name())
+    }
+
+    fn observed(&self) -> Option<i64> {
+        super::general::number(&self.fields["observedGeneration"])
+    }
+
+    fn finding(&self) -> Option<Health> {
+        let reason = text(&self.fields["reason"]).and_then(meaning);
+        let applies = super::general::truth(&self.fields["status"]);
+        match (self.meaning()?, applies) {
+            (Meaning::Good, Some(true)) => {
+                (!self.ends_with_any(&FIRST_STEPS)).then_some(Health::Ready)
+            }
+            (Meaning::Good, Some(false))
+                if reason == Some(Meaning::Bad) || self.fields["severity"] == "Error" =>
+            {
+                Some(Health::Troubled(self.to_string()))
+            }
+            (Meaning::Good, _) => Some(Health::Working(self.to_string())),
+            (Meaning::Bad, Some(true)) if self.is("stalled") => {
+                Some(Health::Failed(self.to_string()))
+            }
+            (Meaning::Bad, Some(true)) => Some(Health::Troubled(self.to_string())),
+            // Operators that copy the Deployment keep `Progressing` true when done, and set it false when stuck.
+            (Meaning::Busy, Some(true))
+                if self.is("progressing") && reason == Some(Meaning::Good) =>
+            {
+                None
+            }
+            (Meaning::Busy, Some(false)) if self.is("progressing") && self.is_stuck(reason) => {
+                Some(Health::Troubled(self.to_string()))
+            }
+            (Meaning::Busy, Some(true)) => Some(Health::Working(self.to_string())),
+            (Meaning::Bad | Meaning::Busy, _) => None,
+        }
+    }
+
+    fn is_stuck(&self, reason: Option<Meaning>) -> bool {
+        reason == Some(Meaning::Bad) || self.fields["reason"] == "ProgressDeadlineExceeded"
+    }
+}
+
+impl std::fmt::Display for Condition<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let status = match super::general::truth(&self.fields["status"]) {
+            Some(true) => "True",
+            Some(false) => "False",
+            None => "Unknown",
+        };
+        write!(f, "{} is {status}", self.name)?;
+        if let Some(reason) = text(&self.fields["reason"]) {
+            write!(f, " ({reason})")?;
+        }
+        text(&self.fields["message"]).map_or(Ok(()), |message| write!(f, ": {}", message.trim()))
+    }
+}
