@@ -47,8 +47,12 @@ impl<'a> Conditions<'a> {
     /// The earlier generation that these conditions describe, if they do.
     pub fn stale_generation(&self) -> Option<i64> {
         let newest = || self.all.iter().filter_map(Condition::observed).max();
-        self.summary()
-            .and_then(Condition::observed)
+        let main = self.summary().or_else(|| {
+            self.all
+                .iter()
+                .find(|condition| condition.is("available") || condition.is("programmed"))
+        });
+        main.and_then(Condition::observed)
             .or_else(newest)
             .filter(|observed| Some(*observed) < self.generation)
     }
@@ -112,17 +116,19 @@ impl Condition<'_> {
             }
             (Meaning::Bad, Some(true)) => Some(Health::Troubled(self.to_string())),
             // Operators that copy the Deployment keep `Progressing` true when done, and set it false when stuck.
-            (Meaning::Busy, Some(true))
-                if self.is("progressing") && reason == Some(Meaning::Good) =>
-            {
-                None
-            }
+            (Meaning::Busy, Some(true)) if self.is("progressing") && self.is_done(reason) => None,
             (Meaning::Busy, Some(false)) if self.is("progressing") && self.is_stuck(reason) => {
                 Some(Health::Troubled(self.to_string()))
             }
             (Meaning::Busy, Some(true)) => Some(Health::Working(self.to_string())),
             (Meaning::Bad | Meaning::Busy, _) => None,
         }
+    }
+
+    fn is_done(&self, reason: Option<Meaning>) -> bool {
+        reason == Some(Meaning::Good)
+            && self.fields["reason"] != "ReplicaSetUpdated"
+            && self.fields["reason"] != "NewReplicaSetCreated"
     }
 
     fn is_stuck(&self, reason: Option<Meaning>) -> bool {
@@ -135,7 +141,7 @@ impl std::fmt::Display for Condition<'_> {
         let status = match super::general::truth(&self.fields["status"]) {
             Some(true) => "True",
             Some(false) => "False",
-            None => "Unknown",
+            None => text(&self.fields["status"]).unwrap_or("Unknown"),
         };
         write!(f, "{} is {status}", self.name)?;
         if let Some(reason) = text(&self.fields["reason"]) {

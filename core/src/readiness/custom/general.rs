@@ -112,15 +112,12 @@ fn attachments(object: &Json) -> Vec<Health> {
     answers.chain(unanswered).collect()
 }
 
-/// Controllers fill in the namespace, and some leave out the section that they were asked for.
+/// A gateway that has answered for this generation has seen all of it, so sections aren't compared.
+/// Controllers fill in the namespace.
 fn is_same_parent(asked: &Json, answered: &Json, object: &Json) -> bool {
     let namespace =
         |parent: &'_ Json| text(&parent["namespace"]).or(object.namespace()).map(str::to_owned);
-    let agree =
-        |key: &str| answered[key].is_null() || asked[key].is_null() || answered[key] == asked[key];
-    asked["name"] == answered["name"]
-        && (object.namespace().is_none() || namespace(asked) == namespace(answered))
-        && ["sectionName", "port"].into_iter().all(agree)
+    asked["name"] == answered["name"] && namespace(asked) == namespace(answered)
 }
 
 /// `phase`, `state`, `health.status`, `applicationState.state` and the like. A field with a longer name may be

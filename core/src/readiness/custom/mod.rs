@@ -1,7 +1,10 @@
 //! `ready` for custom resources: one rule that reads what operators commonly write, and a table of exceptions.
 
 mod conditions;
+mod exceptions;
 mod general;
+#[cfg(test)]
+mod tests;
 mod vocabulary;
 
 pub use general::by_convention;
@@ -45,8 +48,10 @@ impl Health {
     }
 }
 
+/// Judges by the table of exceptions where it has an entry, and otherwise by convention.
 pub fn health(object: &Json) -> Health {
-    by_convention(object)
+    exceptions::Exception::find(object)
+        .map_or_else(|| by_convention(object), |entry| entry.judge(object))
 }
 
 /// [`health`], for callers that need no more than ready, waiting or failed.
