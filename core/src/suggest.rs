@@ -1,0 +1,31 @@
+//! Finds the name that a misspelt one was meant to be.
+
+/// The candidate that is nearest to `name`, if any is near enough to be worth saying.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let limit = (name.len() / 3).clamp(1, 4);
+    (candidates.into_iter())
+        .filter(|candidate| candidate.len().abs_diff(name.len()) <= limit)
+        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= limit)
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+/// ` Did you mean "x"?`, or nothing: the end of a sentence about an unknown name.
+pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(name, candidates).map(|meant| format!(" Did you mean {meant:?}?")).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_near_name_is_suggested() {
+        let names = ["replicas", "selector", "skipAwait"];
+        assert_eq!(nearest("replcias", names), Some("replicas"));
+        assert_eq!(nearest("SKIP_AWAIT", names), Some("skipAwait"));
+        assert_eq!(nearest("strategy", names), None);
+    }
+}
