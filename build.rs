@@ -2,8 +2,12 @@
 
 use std::{env, error::Error, fs, path::PathBuf};
 
-const FILES: [&str; 4] =
-    ["pulumi/provider.proto", "pulumi/engine.proto", "pulumi/resource.proto", "google/rpc/status.proto"];
+const FILES: [&str; 4] = [
+    "pulumi/provider.proto",
+    "pulumi/engine.proto",
+    "pulumi/resource.proto",
+    "google/rpc/status.proto",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");

@@ -1,3 +1,6 @@
 //! The provider.
 
+pub mod cluster;
 pub mod connection;
+pub mod grpc;
+pub mod operation;

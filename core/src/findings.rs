@@ -27,7 +27,9 @@ impl Findings {
         if self.failures.is_empty() {
             return Ok(self.warnings);
         }
-        let line = |Failure { property, reason }| if property.is_empty() { reason } else { format!("{property}: {reason}") };
+        let line = |Failure { property, reason }| {
+            if property.is_empty() { reason } else { format!("{property}: {reason}") }
+        };
         Err(self.failures.into_iter().map(line).collect::<Vec<_>>().join("\n"))
     }
 }

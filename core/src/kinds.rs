@@ -35,14 +35,22 @@ const GROUPS: &[(&str, &str, &str)] = &[
     ),
     ("autoscaling", "HorizontalPodAutoscaler", ""),
     ("batch", "CronJob Job", ""),
-    ("certificates.k8s.io", "PodCertificateRequest", "CertificateSigningRequest ClusterTrustBundle"),
+    (
+        "certificates.k8s.io",
+        "PodCertificateRequest",
+        "CertificateSigningRequest ClusterTrustBundle",
+    ),
     ("coordination.k8s.io", "Lease LeaseCandidate", ""),
     ("discovery.k8s.io", "EndpointSlice", ""),
     ("events.k8s.io", "Event", ""),
     ("extensions", "DaemonSet Deployment Ingress NetworkPolicy ReplicaSet", "PodSecurityPolicy"),
     ("flowcontrol.apiserver.k8s.io", "", "FlowSchema PriorityLevelConfiguration"),
     ("internal.apiserver.k8s.io", "", "StorageVersion"),
-    ("networking.k8s.io", "Ingress NetworkPolicy", "ClusterCIDR IPAddress IngressClass ServiceCIDR"),
+    (
+        "networking.k8s.io",
+        "Ingress NetworkPolicy",
+        "ClusterCIDR IPAddress IngressClass ServiceCIDR",
+    ),
     ("node.k8s.io", "", "RuntimeClass"),
     ("policy", "PodDisruptionBudget", "PodSecurityPolicy"),
     ("rbac.authorization.k8s.io", "Role RoleBinding", "ClusterRole ClusterRoleBinding"),
@@ -54,14 +62,28 @@ const GROUPS: &[(&str, &str, &str)] = &[
     ),
     ("scheduling.k8s.io", "PodGroup Workload", "PriorityClass"),
     ("settings.k8s.io", "PodPreset", ""),
-    ("storage.k8s.io", "CSIStorageCapacity", "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass"),
+    (
+        "storage.k8s.io",
+        "CSIStorageCapacity",
+        "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass",
+    ),
     ("storagemigration.k8s.io", "", "StorageVersionMigration"),
 ];
 
 /// API versions that Kubernetes has removed: version, kind (empty for all), the 1.x release, the successor.
 const REMOVED: &[(&str, &str, u32, &str)] = &[
-    ("admissionregistration.k8s.io/v1beta1", "MutatingWebhookConfiguration", 22, "admissionregistration.k8s.io/v1"),
-    ("admissionregistration.k8s.io/v1beta1", "ValidatingWebhookConfiguration", 22, "admissionregistration.k8s.io/v1"),
+    (
+        "admissionregistration.k8s.io/v1beta1",
+        "MutatingWebhookConfiguration",
+        22,
+        "admissionregistration.k8s.io/v1",
+    ),
+    (
+        "admissionregistration.k8s.io/v1beta1",
+        "ValidatingWebhookConfiguration",
+        22,
+        "admissionregistration.k8s.io/v1",
+    ),
     ("apiextensions.k8s.io/v1beta1", "", 22, "apiextensions.k8s.io/v1"),
     ("apiregistration.k8s.io/v1beta1", "", 22, "apiregistration.k8s.io/v1"),
     ("apps/v1beta1", "", 16, "apps/v1"),
@@ -118,7 +140,8 @@ pub fn is_built_in_group(group: &str) -> bool {
 /// Whether this is a built-in list such as `ConfigMapList`, which is no object of its own.
 pub fn is_built_in_list(gvk: &Gvk) -> bool {
     gvk.kind.strip_suffix("List").is_some_and(|item| {
-        (item.is_empty() && gvk.group.is_empty()) || kinds_of(&gvk.group).any(|(kind, _)| kind == item)
+        (item.is_empty() && gvk.group.is_empty())
+            || kinds_of(&gvk.group).any(|(kind, _)| kind == item)
     })
 }
 
@@ -137,8 +160,11 @@ pub fn nearest_kind(gvk: &Gvk) -> Option<&'static str> {
 
 /// The groups that have a built-in kind of this name, the obsolete `extensions` last.
 pub fn groups_of(kind: &str) -> Vec<&'static str> {
-    let mut groups: Vec<_> =
-        GROUPS.iter().map(|row| row.0).filter(|group| kinds_of(group).any(|(known, _)| known == kind)).collect();
+    let mut groups: Vec<_> = GROUPS
+        .iter()
+        .map(|row| row.0)
+        .filter(|group| kinds_of(group).any(|(known, _)| known == kind))
+        .collect();
     groups.sort_by_key(|group| *group == "extensions");
     groups
 }
@@ -179,6 +205,9 @@ mod tests {
         assert_eq!(nearest_kind(&Gvk::new("apps/v1", "Deploymnet")), Some("Deployment"));
         assert_eq!(groups_of("Ingress"), ["networking.k8s.io", "extensions"]);
         assert_eq!(removal(&Gvk::new("extensions/v1beta1", "Ingress")).unwrap().minor, 22);
-        assert_eq!(removal(&Gvk::new("extensions/v1beta1", "Deployment")).unwrap().successor, "apps/v1");
+        assert_eq!(
+            removal(&Gvk::new("extensions/v1beta1", "Deployment")).unwrap().successor,
+            "apps/v1"
+        );
     }
 }

@@ -16,7 +16,9 @@ pub enum Step {
 pub struct Path(pub Vec<Step>);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a property path; write it like spec.containers[0].image or metadata.labels[\"a.b/c\"]")]
+#[error(
+    "{0:?} is not a property path; write it like spec.containers[0].image or metadata.labels[\"a.b/c\"]"
+)]
 pub struct BadPath(String);
 
 impl Path {
@@ -24,7 +26,8 @@ impl Path {
         let mut steps = Vec::new();
         let mut rest = text;
         while !rest.is_empty() {
-            let (step, after) = next_step(rest, steps.is_empty()).ok_or_else(|| BadPath(text.into()))?;
+            let (step, after) =
+                next_step(rest, steps.is_empty()).ok_or_else(|| BadPath(text.into()))?;
             steps.push(step);
             rest = after;
         }
@@ -83,12 +86,21 @@ fn next_step(text: &str, first: bool) -> Option<(Step, &str)> {
     // The engine tolerates a dot before a bracket.
     let bare = if first { text } else { text.strip_prefix('.').unwrap_or(text) };
     if let Some(quoted) = bare.strip_prefix("[\"") {
-        let end = quoted.match_indices('"').map(|(at, _)| at).find(|at| !quoted[..*at].ends_with('\\'))?;
-        return Some((Step::Key(quoted[..end].replace("\\\"", "\"")), quoted[end + 1..].strip_prefix(']')?));
+        let end = quoted
+            .match_indices('"')
+            .map(|(at, _)| at)
+            .find(|at| !quoted[..*at].ends_with('\\'))?;
+        return Some((
+            Step::Key(quoted[..end].replace("\\\"", "\"")),
+            quoted[end + 1..].strip_prefix(']')?,
+        ));
     }
     if let Some(bracketed) = bare.strip_prefix('[') {
         let (index, rest) = bracketed.split_once(']')?;
-        return Some((if index == "*" { Step::Any } else { Step::Index(index.parse().ok()?) }, rest));
+        return Some((
+            if index == "*" { Step::Any } else { Step::Index(index.parse().ok()?) },
+            rest,
+        ));
     }
     match bare.split_at(bare.find(['.', '[']).unwrap_or(bare.len())) {
         ("", _) => None,
@@ -101,7 +113,9 @@ impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, step) in self.0.iter().enumerate() {
             match step {
-                Step::Key(key) if key.is_empty() || key == "*" || key.contains(['.', '"', '[', ']']) => {
+                Step::Key(key)
+                    if key.is_empty() || key == "*" || key.contains(['.', '"', '[', ']']) =>
+                {
                     write!(f, "[\"{}\"]", key.replace('"', "\\\""))?;
                 }
                 Step::Key(key) if position == 0 => f.write_str(key)?,
@@ -130,7 +144,11 @@ mod tests {
             (r#"metadata.labels.["a.b/c"]"#, r#"metadata.labels["a.b/c"]"#, true),
             ("*", "data.a", true),
         ] {
-            assert_eq!(Path::parse(pattern).unwrap().covers(&Path::parse(path).unwrap()), covers, "{pattern} {path}");
+            assert_eq!(
+                Path::parse(pattern).unwrap().covers(&Path::parse(path).unwrap()),
+                covers,
+                "{pattern} {path}"
+            );
         }
     }
 
@@ -142,7 +160,11 @@ mod tests {
     }
 
     fn step() -> impl Strategy<Value = Step> {
-        prop_oneof![r#"[a-c.*"\[\] é-]{0,5}"#.prop_map(Step::Key), (0..99usize).prop_map(Step::Index), Just(Step::Any)]
+        prop_oneof![
+            r#"[a-c.*"\[\] é-]{0,5}"#.prop_map(Step::Key),
+            (0..99usize).prop_map(Step::Index),
+            Just(Step::Any)
+        ]
     }
 
     proptest! {

@@ -13,7 +13,8 @@ impl Quantity {
     /// `None` for a text that is no quantity, or that has more digits than any real one.
     pub fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+        let end =
+            unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
         let (number, suffix) = unsigned.split_at(end);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let (multiplier, exponent) = scale(suffix)?;
@@ -45,10 +46,13 @@ impl Quantity {
 
 /// A suffix as a multiplier and a power of ten.
 fn scale(suffix: &str) -> Option<(i128, i32)> {
-    if let Some(position) = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].iter().position(|known| *known == suffix) {
+    if let Some(position) =
+        ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].iter().position(|known| *known == suffix)
+    {
         return Some((1 << (10 * (position + 1)), 0));
     }
-    let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|known| *known == suffix);
+    let decimal =
+        ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|known| *known == suffix);
     match decimal {
         Some(position) => Some((1, 3 * position as i32 - 9)),
         None => Some((1, suffix.strip_prefix(['e', 'E'])?.parse().ok()?)),
@@ -74,7 +78,11 @@ mod tests {
         for (i, first) in groups.iter().enumerate() {
             for (j, second) in groups.iter().enumerate() {
                 for text in *second {
-                    assert_eq!(Quantity::parse(first[0]).unwrap() == Quantity::parse(text).unwrap(), i == j, "{text}");
+                    assert_eq!(
+                        Quantity::parse(first[0]).unwrap() == Quantity::parse(text).unwrap(),
+                        i == j,
+                        "{text}"
+                    );
                 }
             }
         }
@@ -83,7 +91,19 @@ mod tests {
 
     #[test]
     fn other_texts_are_no_quantities() {
-        for text in ["", "Mi", "--1", "1K", "1.2.3", "1 Mi", "1e", "1mi", ".", "10e2147483647", &"9".repeat(60)] {
+        for text in [
+            "",
+            "Mi",
+            "--1",
+            "1K",
+            "1.2.3",
+            "1 Mi",
+            "1e",
+            "1mi",
+            ".",
+            "10e2147483647",
+            &"9".repeat(60),
+        ] {
             assert_eq!(Quantity::parse(text), None, "{text}");
         }
     }

@@ -31,11 +31,16 @@ impl Redactor {
             Value::Object(map) => {
                 let is_secret_kind = value.get("kind").as_str() == Some("Secret");
                 for (key, field) in map {
-                    self.walk(field, secret || (is_secret_kind && matches!(key.as_str(), "data" | "stringData")));
+                    self.walk(
+                        field,
+                        secret || (is_secret_kind && matches!(key.as_str(), "data" | "stringData")),
+                    );
                 }
             }
             Value::String(text) if secret => self.learn_text(text),
-            Value::Number(number) if secret && number.abs() >= 1000.0 => self.learn_text(&number.to_string()),
+            Value::Number(number) if secret && number.abs() >= 1000.0 => {
+                self.learn_text(&number.to_string())
+            }
             Value::Asset(asset) if secret => {
                 if let crate::value::AssetSource::Text(text) = &asset.source {
                     self.learn_text(text);
@@ -48,12 +53,23 @@ impl Redactor {
     /// Learns one secret: as it is, in base64, out of base64, quoted, and line by line.
     pub fn learn_text(&mut self, text: &str) {
         let decoded = STANDARD.decode(text).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-        for form in [Some(text), decoded.as_deref()].into_iter().flatten().filter(|form| !form.trim().is_empty()) {
+        for form in [Some(text), decoded.as_deref()]
+            .into_iter()
+            .flatten()
+            .filter(|form| !form.trim().is_empty())
+        {
             let quoted = serde_json::Value::from(form).to_string();
             let quoted = &quoted[1..quoted.len() - 1];
             // Go's JSON encoder, which the API server uses, also escapes these three.
-            let html_safe = quoted.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
-            let forms = [form.trim(), quoted, &html_safe, &STANDARD.encode(form), &STANDARD_NO_PAD.encode(form)];
+            let html_safe =
+                quoted.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
+            let forms = [
+                form.trim(),
+                quoted,
+                &html_safe,
+                &STANDARD.encode(form),
+                &STANDARD_NO_PAD.encode(form),
+            ];
             let mut forms: Vec<&str> = forms.into();
             forms.extend(form.lines().map(str::trim).filter(|line| line.len() >= SHORT));
             forms.sort_unstable();
@@ -94,7 +110,8 @@ impl Redactor {
 }
 
 fn stands_alone(text: &str, start: usize, end: usize) -> bool {
-    !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric)
+    !text[..start].ends_with(char::is_alphanumeric)
+        && !text[end..].starts_with(char::is_alphanumeric)
 }
 
 #[cfg(test)]
@@ -127,7 +144,9 @@ mod tests {
     #[test]
     fn the_data_of_a_secret_needs_no_marking() {
         let mut redactor = Redactor::default();
-        redactor.learn(&serde_json::json!({"kind": "Secret", "stringData": {"key": "hunter22"}}).into());
+        redactor.learn(
+            &serde_json::json!({"kind": "Secret", "stringData": {"key": "hunter22"}}).into(),
+        );
         assert_eq!(redactor.mask("Secret key hunter22"), "Secret key [secret]");
     }
 

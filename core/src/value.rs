@@ -56,7 +56,9 @@ pub struct Reference {
 pub enum NotJson {
     #[error("a value is not known yet")]
     Unknown,
-    #[error("an asset or archive cannot be part of a Kubernetes object; pass the file's text instead")]
+    #[error(
+        "an asset or archive cannot be part of a Kubernetes object; pass the file's text instead"
+    )]
     Asset,
     #[error("a number is infinite or not a number")]
     NotFinite,
@@ -145,7 +147,8 @@ impl Value {
         let (key, rest) = keys.split_first()?;
         let secret = self.is_secret();
         let map = self.as_object_mut()?;
-        let removed = if rest.is_empty() { map.remove(*key) } else { map.get_mut(*key)?.remove(rest) };
+        let removed =
+            if rest.is_empty() { map.remove(*key) } else { map.get_mut(*key)?.remove(rest) };
         removed.map(|value| value.secret_if(secret))
     }
 
@@ -239,14 +242,20 @@ impl Value {
             Self::Bool(flag) => Json::Bool(*flag),
             Self::Number(number) => number_to_json(*number).ok_or(NotJson::NotFinite)?,
             Self::String(text) => Json::String(text.clone()),
-            Self::Array(items) => Json::Array(items.iter().map(Self::to_json).collect::<Result<_, _>>()?),
+            Self::Array(items) => {
+                Json::Array(items.iter().map(Self::to_json).collect::<Result<_, _>>()?)
+            }
             Self::Object(map) => Json::Object(
-                map.iter().map(|(key, value)| Ok((key.clone(), value.to_json()?))).collect::<Result<_, _>>()?,
+                map.iter()
+                    .map(|(key, value)| Ok((key.clone(), value.to_json()?)))
+                    .collect::<Result<_, _>>()?,
             ),
             Self::Secret(inner) => inner.to_json()?,
             Self::Unknown => return Err(NotJson::Unknown),
             Self::Asset(_) | Self::Archive(_) => return Err(NotJson::Asset),
-            Self::Reference(reference) => Json::String(reference.id.as_ref().unwrap_or(&reference.urn).clone()),
+            Self::Reference(reference) => {
+                Json::String(reference.id.as_ref().unwrap_or(&reference.urn).clone())
+            }
         })
     }
 }
@@ -267,7 +276,9 @@ impl From<Json> for Value {
             Json::Number(number) => number.as_f64().map_or(Self::Null, Self::Number),
             Json::String(text) => Self::String(text),
             Json::Array(items) => Self::Array(items.into_iter().map(Self::from).collect()),
-            Json::Object(map) => Self::Object(map.into_iter().map(|(key, value)| (key, value.into())).collect()),
+            Json::Object(map) => {
+                Self::Object(map.into_iter().map(|(key, value)| (key, value.into())).collect())
+            }
         }
     }
 }
@@ -323,12 +334,15 @@ pub(crate) fn yaml(text: &str) -> Value {
             Value::Array(items) => Value::Array(items.into_iter().map(mark).collect()),
             Value::Object(mut map) => match map.remove("secret") {
                 Some(inner) => mark(inner).secret(),
-                None => Value::Object(map.into_iter().map(|(key, value)| (key, mark(value))).collect()),
+                None => {
+                    Value::Object(map.into_iter().map(|(key, value)| (key, mark(value))).collect())
+                }
             },
             other => other,
         }
     }
-    mark(crate::manifest::test_yaml(text).into())
+    let mut documents = crate::manifest::read_text("test", &format!("---\n{text}")).unwrap();
+    mark(documents.remove(0).object.into())
 }
 
 #[cfg(test)]

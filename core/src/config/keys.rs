@@ -89,20 +89,39 @@ pub const KEYS: &[Key] = &[
 ];
 
 const CLIENT_KEYS: &[Key] = &[
-    key("qps", Type::Number, "The most requests a second. By default only the server's own limits apply.")
-        .or("PULUMI_K8S_CLIENT_QPS"),
-    key("burst", Type::Integer, "How many requests may go at once before `qps` applies. Default 120.")
-        .or("PULUMI_K8S_CLIENT_BURST"),
-    key("timeout", Type::Integer, "Seconds until a request, other than a watch, is given up and retried. Default 32.")
-        .or("PULUMI_K8S_CLIENT_TIMEOUT"),
+    key(
+        "qps",
+        Type::Number,
+        "The most requests a second. By default only the server's own limits apply.",
+    )
+    .or("PULUMI_K8S_CLIENT_QPS"),
+    key(
+        "burst",
+        Type::Integer,
+        "How many requests may go at once before `qps` applies. Default 120.",
+    )
+    .or("PULUMI_K8S_CLIENT_BURST"),
+    key(
+        "timeout",
+        Type::Integer,
+        "Seconds until a request, other than a watch, is given up and retried. Default 32.",
+    )
+    .or("PULUMI_K8S_CLIENT_TIMEOUT"),
 ];
 
 const HELM_KEYS: &[Key] = &[
-    key("driver", Type::Text, "Where release records are stored: `secret` (the default), `configmap` or `sql`.")
-        .or("PULUMI_K8S_HELM_DRIVER"),
-    key("pluginsPath", Type::Text, "The folder of Helm's plugins.").or("PULUMI_K8S_HELM_PLUGINS_PATH"),
-    key("registryConfigPath", Type::Text, "The file of OCI registry logins.").or("PULUMI_K8S_HELM_REGISTRY_CONFIG_PATH"),
+    key(
+        "driver",
+        Type::Text,
+        "Where release records are stored: `secret` (the default), `configmap` or `sql`.",
+    )
+    .or("PULUMI_K8S_HELM_DRIVER"),
+    key("pluginsPath", Type::Text, "The folder of Helm's plugins.")
+        .or("PULUMI_K8S_HELM_PLUGINS_PATH"),
+    key("registryConfigPath", Type::Text, "The file of OCI registry logins.")
+        .or("PULUMI_K8S_HELM_REGISTRY_CONFIG_PATH"),
     key("repositoryConfigPath", Type::Text, "The file of repository names and URLs.")
         .or("PULUMI_K8S_HELM_REPOSITORY_CONFIG_PATH"),
-    key("repositoryCache", Type::Text, "The folder of cached repository indexes.").or("PULUMI_K8S_HELM_REPOSITORY_CACHE"),
+    key("repositoryCache", Type::Text, "The folder of cached repository indexes.")
+        .or("PULUMI_K8S_HELM_REPOSITORY_CACHE"),
 ];

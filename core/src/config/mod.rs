@@ -79,12 +79,21 @@ pub struct HelmSettings {
 impl Config {
     /// Reads the provider's inputs. An unknown value counts as unset.
     pub fn parse(inputs: &Value, environment: Environment, findings: &mut Findings) -> Self {
-        let stack_config = environment("PULUMI_CONFIG").and_then(|text| serde_json::from_str::<Json>(&text).ok());
-        let values = resolve(KEYS, "", inputs, &stack_config.unwrap_or_default().into(), environment, findings);
+        let stack_config =
+            environment("PULUMI_CONFIG").and_then(|text| serde_json::from_str::<Json>(&text).ok());
+        let values = resolve(
+            KEYS,
+            "",
+            inputs,
+            &stack_config.unwrap_or_default().into(),
+            environment,
+            findings,
+        );
         let text = |keys: &[&str]| values.at(keys).text().map(String::from);
         let flag = |key| values.get(key).as_bool();
         let is_on = |key| flag(key) == Some(true);
-        let client = |key| values.at(&["kubeClientSettings", key]).as_f64().filter(|number| *number > 0.0);
+        let client =
+            |key| values.at(&["kubeClientSettings", key]).as_f64().filter(|number| *number > 0.0);
         let helm = |key| text(&["helmReleaseSettings", key]);
         warn_of_idle_keys(inputs, findings);
         Self {
@@ -112,7 +121,8 @@ impl Config {
             client: ClientSettings {
                 qps: client("qps"),
                 burst: client("burst").map(|burst| burst as u32),
-                timeout: client("timeout").map(|seconds| Duration::from_secs((seconds as u32).into())),
+                timeout: client("timeout")
+                    .map(|seconds| Duration::from_secs((seconds as u32).into())),
             },
             helm: HelmSettings {
                 driver: helm("driver"),
@@ -128,14 +138,21 @@ impl Config {
             await_all: environment("PULUMI_K8S_AWAIT_ALL").is_some_and(|value| value == "true"),
             kustomize_helm: environment("PULUMI_K8S_KUSTOMIZE_HELM")
                 .is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true")),
-            managed_by: environment("PULUMI_KUBERNETES_MANAGED_BY_LABEL").unwrap_or_else(|| "pulumi".into()),
+            managed_by: environment("PULUMI_KUBERNETES_MANAGED_BY_LABEL")
+                .unwrap_or_else(|| "pulumi".into()),
         }
     }
 
     /// The options in force for an object. Bad ones are left unset and reported in `findings`.
     pub fn options_for(&self, object: &Value, findings: &mut Findings) -> Options {
-        let options = Options::from(Layer::of_object(object, findings).or(&self.await_rules.layer_for(object)));
-        Options { await_all: self.await_all, patch_force: options.patch_force || self.patch_force, ..options }
+        let options = Options::from(
+            Layer::of_object(object, findings).or(&self.await_rules.layer_for(object)),
+        );
+        Options {
+            await_all: self.await_all,
+            patch_force: options.patch_force || self.patch_force,
+            ..options
+        }
     }
 }
 
@@ -152,19 +169,35 @@ fn resolve(
     for key in keys {
         let property = format!("{prefix}{}", key.name);
         // Strict mode is there to catch a provider that nobody configured, so the stack decides it.
-        let inherited = (!key.known_to_go || key.name == "strictMode").then(|| stack_config.get(key.name));
+        let inherited =
+            (!key.known_to_go || key.name == "strictMode").then(|| stack_config.get(key.name));
         let variable = key.variable.and_then(environment).map(Value::from);
         let sources = [Some(inputs.get(key.name)), inherited, variable.as_ref()];
-        let given = sources.into_iter().flatten().find(|value| !value.is_null() && value.as_str() != Some(""));
-        let value = given.filter(|value| !value.is_unknown()).map(|value| convert(key.value_type, value.plain()));
+        let given = sources
+            .into_iter()
+            .flatten()
+            .find(|value| !value.is_null() && value.as_str() != Some(""));
+        let value = given
+            .filter(|value| !value.is_unknown())
+            .map(|value| convert(key.value_type, value.plain()));
         let mut value = value.transpose().unwrap_or_else(|expected| {
-            let variable = key.variable.map(|name| format!(" (as must {name}, if it is set)")).unwrap_or_default();
+            let variable = key
+                .variable
+                .map(|name| format!(" (as must {name}, if it is set)"))
+                .unwrap_or_default();
             findings.fail(&property, format!("must be {expected}{variable}"));
             None
         });
         if let Type::Object(fields) = key.value_type {
             let given = value.unwrap_or_default();
-            value = Some(resolve(fields, &format!("{property}."), &given, &Value::Null, environment, findings));
+            value = Some(resolve(
+                fields,
+                &format!("{property}."),
+                &given,
+                &Value::Null,
+                environment,
+                findings,
+            ));
         }
         values.set(&[key.name], value.unwrap_or_default());
     }
@@ -179,31 +212,46 @@ fn convert(value_type: Type, value: &Value) -> Result<Value, &'static str> {
     };
     let number = || decoded().and_then(|number| number.as_f64());
     match (value_type, value) {
-        (Type::Boolean, _) => Ok(Value::Bool(value.as_bool().unwrap_or(value.as_str() == Some("true")))),
+        (Type::Boolean, _) => {
+            Ok(Value::Bool(value.as_bool().unwrap_or(value.as_str() == Some("true"))))
+        }
         (Type::Text, Value::String(_)) => Ok(value.clone()),
-        (Type::Text, other) => Ok(other.to_json().map_or(Value::Null, |json| json.to_string().into())),
-        (Type::Integer, _) => number().filter(|number| number.fract() == 0.0).map(Value::Number).ok_or("a whole number"),
+        (Type::Text, other) => {
+            Ok(other.to_json().map_or(Value::Null, |json| json.to_string().into()))
+        }
+        (Type::Integer, _) => number()
+            .filter(|number| number.fract() == 0.0)
+            .map(Value::Number)
+            .ok_or("a whole number"),
         (Type::Number, _) => number().map(Value::Number).ok_or("a number"),
-        (Type::Object(_), _) => decoded().filter(|value| value.is_null() || value.as_object().is_some()).ok_or("an object"),
+        (Type::Object(_), _) => decoded()
+            .filter(|value| value.is_null() || value.as_object().is_some())
+            .ok_or("an object"),
         (Type::AwaitRules, _) => decoded().ok_or("a list of rules, or such a list as JSON text"),
     }
 }
 
 fn warn_of_idle_keys(inputs: &Value, findings: &mut Findings) {
-    for (name, value) in inputs.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+    for (name, value) in
+        inputs.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+    {
         match KEYS.iter().find(|key| key.name == name) {
             Some(key) if key.name == "enableReplaceCRD" => {
                 findings.warn("enableReplaceCRD is obsolete and has no effect: a CRD is always updated in place.");
             }
             Some(Key { value_type: Type::Boolean, .. }) => {
                 if value.text().is_some_and(|text| text != "true" && text != "false") {
-                    findings.warn(format!("{name} counts as false, because only the exact text \"true\" is true."));
+                    findings.warn(format!(
+                        "{name} counts as false, because only the exact text \"true\" is true."
+                    ));
                 }
             }
             Some(_) => {}
             None => {
                 if let Some(meant) = nearest(name, KEYS.iter().map(|key| key.name)) {
-                    findings.warn(format!("The config key {name:?} has no effect. Did you mean {meant:?}?"));
+                    findings.warn(format!(
+                        "The config key {name:?} has no effect. Did you mean {meant:?}?"
+                    ));
                 }
             }
         }

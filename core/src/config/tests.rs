@@ -2,7 +2,8 @@ use super::*;
 use crate::value::yaml;
 
 fn parse(inputs: &str, variables: &[(&str, &str)]) -> (Config, Findings) {
-    let environment = |name: &str| variables.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_string());
+    let environment =
+        |name: &str| variables.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_string());
     let mut findings = Findings::default();
     (Config::parse(&yaml(inputs), &environment, &mut findings), findings)
 }
@@ -12,17 +13,24 @@ fn a_key_beats_its_variable_which_beats_the_default() {
     let variable = [("PULUMI_K8S_ENABLE_SERVER_SIDE_APPLY", "false")];
     assert_eq!(parse("version: 4.0.0", &[]).0.apply_mode, ApplyMode::ServerSide);
     assert_eq!(parse("upsertExistingObjects: true", &variable).0.apply_mode, ApplyMode::ClientSide);
-    assert_eq!(parse("enableServerSideApply: 'true'", &variable).0.apply_mode, ApplyMode::ServerSide);
+    assert_eq!(
+        parse("enableServerSideApply: 'true'", &variable).0.apply_mode,
+        ApplyMode::ServerSide
+    );
 }
 
 #[test]
 fn objects_may_be_json_text_or_real_and_fall_back_field_by_field() {
     for settings in [r#"'{"burst":5}'"#, "{burst: 5}", "{secret: {burst: '5'}}"] {
-        let (config, findings) = parse(&format!("kubeClientSettings: {settings}"), &[("PULUMI_K8S_CLIENT_QPS", "2.5")]);
+        let (config, findings) =
+            parse(&format!("kubeClientSettings: {settings}"), &[("PULUMI_K8S_CLIENT_QPS", "2.5")]);
         assert_eq!(config.client, ClientSettings { qps: Some(2.5), burst: Some(5), timeout: None });
         assert_eq!(findings, Findings::default());
     }
-    assert_eq!(parse("kubeconfig: {kind: Config}", &[]).0.kubeconfig.unwrap(), r#"{"kind":"Config"}"#);
+    assert_eq!(
+        parse("kubeconfig: {kind: Config}", &[]).0.kubeconfig.unwrap(),
+        r#"{"kind":"Config"}"#
+    );
 }
 
 #[test]
@@ -39,7 +47,8 @@ fn malformed_values_fail_and_idle_ones_warn() {
         "{awaitRules: '[{', deleteUnreachable: 'True', kubeConfig: x, pluginDownloadURL: x}",
         &[("PULUMI_K8S_CLIENT_BURST", "many")],
     );
-    let failed: Vec<_> = findings.failures.iter().map(|failure| failure.property.as_str()).collect();
+    let failed: Vec<_> =
+        findings.failures.iter().map(|failure| failure.property.as_str()).collect();
     assert_eq!(failed, ["kubeClientSettings.burst", "awaitRules"]);
     assert_eq!(findings.warnings.len(), 2, "{findings:?}");
 }

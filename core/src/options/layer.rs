@@ -44,7 +44,10 @@ impl Layer {
             let property = format!("{property}.{name}");
             match definition(name) {
                 Some(definition) => layer.set(definition, value, &property, findings),
-                None => findings.fail(property, format!("{name:?} is not an option.{}", did_you_mean(name, names()))),
+                None => findings.fail(
+                    property,
+                    format!("{name:?} is not an option.{}", did_you_mean(name, names())),
+                ),
             }
         }
         layer
@@ -55,7 +58,12 @@ impl Layer {
         for (key, value) in annotations.as_object().into_iter().flatten() {
             let Some(name) = key.strip_prefix(ANNOTATION_PREFIX) else { continue };
             if let Some(definition) = definition(name) {
-                layer.set(definition, value, &Path::of(&["metadata", "annotations", key]).to_string(), findings);
+                layer.set(
+                    definition,
+                    value,
+                    &Path::of(&["metadata", "annotations", key]).to_string(),
+                    findings,
+                );
             } else if let Some(meant) = nearest(name, names()) {
                 findings.warn(format!(
                     "The annotation {key:?} is not an option, so it is sent to the cluster as it is. \
@@ -78,7 +86,13 @@ impl Layer {
         self.0.contains_key(name)
     }
 
-    fn set(&mut self, definition: &Definition, value: &Value, property: &str, findings: &mut Findings) {
+    fn set(
+        &mut self,
+        definition: &Definition,
+        value: &Value,
+        property: &str,
+        findings: &mut Findings,
+    ) {
         // A chart that templates an annotation leaves it empty when it has no value for it.
         if value.is_null() || value.as_str() == Some("") || value.contains_unknown() {
             return;
@@ -105,13 +119,18 @@ fn parse(value_type: Type, value: &Value) -> Result<Setting, String> {
         (Type::Boolean, Value::String(text)) => text.parse().ok().map(Setting::Boolean),
         (Type::Seconds, Value::Number(number)) => seconds(&number.to_string()),
         (Type::Seconds, Value::String(text)) => seconds(text),
-        (Type::Text, Value::String(text)) if text.len() <= MAX_TEXT && !text.contains(char::is_control) => {
+        (Type::Text, Value::String(text))
+            if text.len() <= MAX_TEXT && !text.contains(char::is_control) =>
+        {
             Some(Setting::Text(text.clone()))
         }
-        (Type::Choice(words), Value::String(text)) => {
-            words.iter().find(|word| word.eq_ignore_ascii_case(text)).map(|word| Setting::Text((*word).into()))
+        (Type::Choice(words), Value::String(text)) => words
+            .iter()
+            .find(|word| word.eq_ignore_ascii_case(text))
+            .map(|word| Setting::Text((*word).into())),
+        (Type::Expressions, Value::String(_) | Value::Array(_)) => {
+            return expressions(value).map(Setting::Expressions);
         }
-        (Type::Expressions, Value::String(_) | Value::Array(_)) => return expressions(value).map(Setting::Expressions),
         _ => None,
     };
     let expected = match value_type {
@@ -131,14 +150,21 @@ fn seconds(text: &str) -> Option<Setting> {
 fn expressions(value: &Value) -> Result<Vec<Expression>, String> {
     let texts: Vec<String> = match value {
         Value::String(text) if text.trim_start().starts_with('[') => serde_json::from_str(text)
-            .map_err(|error| format!("starts with \"[\" but is not a JSON list of strings: {error}"))?,
+            .map_err(|error| {
+                format!("starts with \"[\" but is not a JSON list of strings: {error}")
+            })?,
         Value::String(text) => vec![text.clone()],
         list => (list.as_array().unwrap_or_default().iter())
             .map(|item| item.as_str().map(String::from).ok_or("must list only strings"))
             .collect::<Result<_, _>>()?,
     };
     if texts.is_empty() {
-        return Err("is an empty list; give at least one expression, or leave the option out".into());
+        return Err(
+            "is an empty list; give at least one expression, or leave the option out".into()
+        );
     }
-    texts.iter().map(|text| Expression::parse(text).map_err(|error| format!("is not valid: {error}"))).collect()
+    texts
+        .iter()
+        .map(|text| Expression::parse(text).map_err(|error| format!("is not valid: {error}")))
+        .collect()
 }

@@ -116,7 +116,11 @@ pub fn is_option_path(path: &Path) -> bool {
 /// Only the object's own metadata is touched: changing a pod template would start a rollout.
 pub fn take_off(object: &mut Value) {
     object.remove(&[INPUT]);
-    let Some(annotations) = object.at_mut(&["metadata", "annotations"]).and_then(Value::as_object_mut) else { return };
+    let Some(annotations) =
+        object.at_mut(&["metadata", "annotations"]).and_then(Value::as_object_mut)
+    else {
+        return;
+    };
     let before = annotations.len();
     annotations.retain(|key, _| !is_option_annotation(key));
     if annotations.is_empty() && before > 0 {
@@ -131,7 +135,12 @@ pub fn put_back(object: &mut Value, source: &Value) {
         object.set(&[INPUT], source.get(INPUT).clone());
     }
     let annotations = source.at(&["metadata", "annotations"]);
-    for (key, value) in annotations.as_object().into_iter().flatten().filter(|(key, _)| is_option_annotation(key)) {
-        object.set(&["metadata", "annotations", key], value.clone().secret_if(annotations.is_secret()));
+    for (key, value) in
+        annotations.as_object().into_iter().flatten().filter(|(key, _)| is_option_annotation(key))
+    {
+        object.set(
+            &["metadata", "annotations", key],
+            value.clone().secret_if(annotations.is_secret()),
+        );
     }
 }

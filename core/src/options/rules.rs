@@ -26,15 +26,30 @@ struct Rule {
 impl Rules {
     pub fn parse(rules: &Value, findings: &mut Findings) -> Self {
         if rules.as_array().is_none() && !rules.is_null() && !rules.is_unknown() {
-            findings.fail("awaitRules", "must be a list such as [{match: {kind: Job}, timeoutSeconds: 900}]");
+            findings.fail(
+                "awaitRules",
+                "must be a list such as [{match: {kind: Job}, timeoutSeconds: 900}]",
+            );
         }
-        let rules = rules.as_array().unwrap_or_default().iter().enumerate().filter(|(_, rule)| !rule.contains_unknown());
-        Self(rules.map(|(index, rule)| Rule::parse(rule, &format!("awaitRules[{index}]"), findings)).collect())
+        let rules = rules
+            .as_array()
+            .unwrap_or_default()
+            .iter()
+            .enumerate()
+            .filter(|(_, rule)| !rule.contains_unknown());
+        Self(
+            rules
+                .map(|(index, rule)| Rule::parse(rule, &format!("awaitRules[{index}]"), findings))
+                .collect(),
+        )
     }
 
     /// For each option, the first matching rule that sets it.
     pub fn layer_for(&self, object: &Value) -> Layer {
-        self.0.iter().filter(|rule| rule.matches(object)).fold(Layer::default(), |layer, rule| layer.or(&rule.options))
+        self.0
+            .iter()
+            .filter(|rule| rule.matches(object))
+            .fold(Layer::default(), |layer, rule| layer.or(&rule.options))
     }
 }
 
@@ -42,11 +57,17 @@ impl Rule {
     fn parse(rule: &Value, property: &str, findings: &mut Findings) -> Self {
         let mut options = rule.clone();
         let pattern = options.remove(&["match"]).unwrap_or_default();
-        let mut rule = Self { fields: vec![], labels: vec![], options: Layer::of_map(&options, property, findings) };
+        let mut rule = Self {
+            fields: vec![],
+            labels: vec![],
+            options: Layer::of_map(&options, property, findings),
+        };
         if pattern.as_object().is_none() && !pattern.is_null() {
             findings.fail(format!("{property}.match"), "must be an object such as {kind: Job}");
         }
-        for (key, value) in pattern.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        for (key, value) in
+            pattern.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+        {
             if let Err(reason) = rule.require(key, value) {
                 findings.fail(format!("{property}.match.{key}"), reason);
             }
@@ -57,7 +78,9 @@ impl Rule {
     fn require(&mut self, key: &str, value: &Value) -> Result<(), String> {
         if key == "labels" {
             for (label, pattern) in value.as_object().ok_or("must map label names to patterns")? {
-                let pattern = pattern.as_str().ok_or_else(|| format!("the label {label:?} must be a quoted string"))?;
+                let pattern = pattern
+                    .as_str()
+                    .ok_or_else(|| format!("the label {label:?} must be a quoted string"))?;
                 self.labels.push((label.clone(), pattern.into()));
             }
             return Ok(());
@@ -66,14 +89,21 @@ impl Rule {
             let keys = FIELDS.iter().map(|(name, _)| *name).chain(["labels"]);
             return Err(format!("a rule cannot match on {key:?}.{}", did_you_mean(key, keys)));
         };
-        self.fields.push((field, value.as_str().ok_or("must be a string, in which * stands for any text")?.into()));
+        self.fields.push((
+            field,
+            value.as_str().ok_or("must be a string, in which * stands for any text")?.into(),
+        ));
         Ok(())
     }
 
     fn matches(&self, object: &Value) -> bool {
         let label = |name: &str| object.at(&["metadata", "labels", name]).as_str();
-        self.fields.iter().all(|(field, pattern)| wildcard(pattern, object.at(field).as_str().unwrap_or_default()))
-            && self.labels.iter().all(|(name, pattern)| label(name).is_some_and(|value| wildcard(pattern, value)))
+        self.fields.iter().all(|(field, pattern)| {
+            wildcard(pattern, object.at(field).as_str().unwrap_or_default())
+        }) && self
+            .labels
+            .iter()
+            .all(|(name, pattern)| label(name).is_some_and(|value| wildcard(pattern, value)))
     }
 }
 
@@ -81,7 +111,11 @@ fn wildcard(pattern: &str, text: &str) -> bool {
     let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
     let inner = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(last));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+    inner
+        .and_then(|inner| {
+            middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))
+        })
+        .is_some()
 }
 
 #[cfg(test)]

@@ -25,7 +25,12 @@ fn the_first_source_that_sets_an_option_wins() {
 
 #[test]
 fn wait_for_is_one_expression_a_list_or_a_list_in_json() {
-    for (value, count) in [("ready", 1), ("[ready, condition=Up]", 2), (r#"'["ready", "condition=Up"]'"#, 2), ("'?'", 0)] {
+    for (value, count) in [
+        ("ready", 1),
+        ("[ready, condition=Up]", 2),
+        (r#"'["ready", "condition=Up"]'"#, 2),
+        ("'?'", 0),
+    ] {
         let (options, findings) = resolve(&format!("pulumiOptions: {{waitFor: {value}}}"), "[]");
         assert_eq!((options.wait_for.len(), findings), (count, Findings::default()));
     }
@@ -48,7 +53,9 @@ fn every_bad_option_is_reported_at_once() {
     metadata.annotations["pulumi.com/skipAwait"]: skipAwait must be true or false, not "yes"
     metadata.annotations["pulumi.com/timeoutSeconds"]: timeoutSeconds must be a whole number of seconds from 0 to 315360000, not "5m"
     "#);
-    assert!(matches!(&findings.warnings[..], [only] if only.contains("\"pulumi.com/patchForce\"?")));
+    assert!(
+        matches!(&findings.warnings[..], [only] if only.contains("\"pulumi.com/patchForce\"?"))
+    );
 }
 
 #[test]
@@ -59,7 +66,10 @@ fn only_options_are_taken_off_and_only_from_the_objects_own_metadata() {
     ));
     let mut sent = inputs.clone();
     take_off(&mut sent);
-    assert_eq!(sent, yaml(&format!("{{metadata: {{annotations: {{pulumi.com/stack: a}}}}, {template}}}")));
+    assert_eq!(
+        sent,
+        yaml(&format!("{{metadata: {{annotations: {{pulumi.com/stack: a}}}}, {template}}}"))
+    );
     put_back(&mut sent, &inputs);
     assert_eq!(sent, inputs);
 }

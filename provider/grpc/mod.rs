@@ -1,0 +1,9 @@
+//! The gRPC edge: decodes a request, calls one operation and encodes its result.
+//!
+//! Protobuf types stay in this module, which knows nothing of Kubernetes.
+
+pub mod codec;
+pub mod proto;
+
+/// The engine's own limit on a message, in both directions.
+pub const MAX_MESSAGE: usize = 400 << 20;
