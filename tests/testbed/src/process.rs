@@ -56,6 +56,11 @@ impl Process {
         }
     }
 
+    /// Sends a signal to the process and to its children.
+    pub fn signal_group(&self, signal: i32) {
+        send(-(self.id() as i32), signal);
+    }
+
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().expect("the child is ours to wait for")
     }
@@ -72,7 +77,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        send(-(self.id() as i32), libc::SIGKILL);
+        self.signal_group(libc::SIGKILL);
         let _ = self.child.wait();
         if let Some(mut pipe) = self.guard.stdin.take() {
             let _ = pipe.write_all(b"stand down\n");

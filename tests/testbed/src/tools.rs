@@ -67,6 +67,9 @@ impl Tool {
 
     /// The folder of the tool's programs, to put on a `PATH`.
     pub fn bin_dir(self) -> PathBuf {
+        if let Some(dir) = self.users_own() {
+            return dir;
+        }
         self.dir().join(if matches!(self, Tool::NodeSdks | Tool::Biome) {
             "node_modules/.bin"
         } else {
@@ -89,6 +92,9 @@ impl Tool {
 
     /// Installs the tool unless the cache has it. Safe to call from many threads and processes at once.
     pub fn install(self) -> Result<PathBuf> {
+        if let Some(dir) = self.users_own() {
+            return Ok(dir);
+        }
         let name = self.folder_name();
         let cache = cache_dir()?;
         let dir = cache.join(&name);
@@ -114,6 +120,13 @@ impl Tool {
             File::create(marker)?;
         }
         Ok(dir)
+    }
+
+    /// The folder of the `pulumi` that `$TESTBED_PULUMI` names, to use in place of our build.
+    fn users_own(self) -> Option<PathBuf> {
+        let program =
+            PathBuf::from(std::env::var_os("TESTBED_PULUMI").filter(|_| self == Tool::Pulumi)?);
+        Some(std::path::absolute(program).ok()?.parent()?.to_owned())
     }
 
     /// Change the name along with the recipe, so that old caches are not reused.

@@ -1,50 +1,17 @@
 //! The kubelet's HTTPS endpoint, from which the API server fetches a container's log.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 
 use anyhow::{Context, Result};
 
+use crate::listener::Listener;
 use crate::{Authority, Client, elements};
 
-pub(super) struct Server {
-    pub(super) port: u16,
-    stopped: Arc<AtomicBool>,
-}
-
-impl Server {
-    pub(super) fn start(client: &Client, authority: &Authority) -> Server {
-        let listener = TcpListener::bind("127.0.0.1:0").expect("a loopback port");
-        let server = Server {
-            port: listener.local_addr().expect("a bound port").port(),
-            stopped: Arc::default(),
-        };
-        let (client, tls, stopped) = (
-            client.clone(),
-            authority.server(&["127.0.0.1"]).server_config(),
-            server.stopped.clone(),
-        );
-        thread::spawn(move || {
-            for socket in
-                listener.incoming().flatten().take_while(|_| !stopped.load(Ordering::Relaxed))
-            {
-                let (client, tls) = (client.clone(), tls.clone());
-                thread::spawn(move || answer(&client, tls, socket));
-            }
-        });
-        server
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.stopped.store(true, Ordering::Relaxed);
-        // Wakes the listener.
-        let _ = TcpStream::connect(("127.0.0.1", self.port));
-    }
+pub(super) fn serve(client: &Client, authority: &Authority) -> Listener {
+    let (client, tls) = (client.clone(), authority.server(&["127.0.0.1"]).server_config());
+    Listener::start(move |socket| answer(&client, tls.clone(), socket))
 }
 
 fn answer(client: &Client, tls: Arc<rustls::ServerConfig>, socket: TcpStream) -> Result<()> {

@@ -34,12 +34,12 @@ pub const NODE: &str = "node-1";
 
 pub(crate) struct Kubelet {
     _pods: Controller,
-    _logs: logs::Server,
+    _logs: crate::listener::Listener,
 }
 
 impl Kubelet {
     pub(crate) fn start(client: &Client, authority: &Authority) -> Kubelet {
-        let logs = logs::Server::start(client, authority);
+        let logs = logs::serve(client, authority);
         client.post("/api/v1/nodes", &node(logs.port)).ok();
         let mut addresses = HashMap::new();
         let pods = Controller::start(client, "/api/v1/pods", move |client, pod, age| {

@@ -30,7 +30,7 @@ impl Language {
         match self {
             Language::TypeScript => &[Tool::Pulumi, Tool::Node],
             Language::Python => &[Tool::Pulumi, Tool::PythonSdks],
-            Language::Yaml => &[Tool::Pulumi, Tool::PulumiYaml],
+            Language::Yaml => &[Tool::Pulumi],
         }
     }
 
@@ -51,7 +51,15 @@ impl Language {
                 put("driver.py", include_str!("../../assets/drivers/driver.py"));
                 "python"
             }
-            Language::Yaml => "yaml",
+            Language::Yaml => {
+                // Among the plugins, since the engine warns about one on PATH.
+                stack.install(
+                    "language-yaml-v1.36.0",
+                    "pulumi-language-yaml",
+                    &Tool::PulumiYaml.program("pulumi-language-yaml"),
+                );
+                "yaml"
+            }
         };
         stack.write("Pulumi.yaml", format!("name: app\nruntime: {runtime}\n"));
     }

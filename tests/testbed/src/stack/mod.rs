@@ -10,6 +10,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
@@ -56,6 +57,7 @@ pub struct Stack {
     /// Holds the project, and beside it `home` (`PULUMI_HOME`), `backend`, `tmp` (`TMPDIR`) and `runs` (output and events).
     pub root: PathBuf,
     language: Language,
+    logs_events: AtomicBool,
     environment: Mutex<BTreeMap<OsString, OsString>>,
 }
 
@@ -83,8 +85,13 @@ impl Stack {
 
     fn new(bed: &Bed, language: Language, fill: impl FnOnce(&Stack)) -> Stack {
         let root = scratch_dir("stack");
-        let stack =
-            Stack { dir: root.join("project"), root, language, environment: Mutex::default() };
+        let stack = Stack {
+            dir: root.join("project"),
+            root,
+            language,
+            logs_events: true.into(),
+            environment: Mutex::default(),
+        };
         for folder in ["project", "backend", "tmp", "runs"] {
             fs::create_dir(stack.root.join(folder)).expect("the scratch folder is writable");
         }
@@ -124,11 +131,15 @@ impl Stack {
 
     /// Chooses the plugin for the runs that follow.
     pub fn plugin(&self, plugin: Plugin) -> &Stack {
-        let folder = self.root.join(format!("home/plugins/resource-kubernetes-v{SDK_VERSION}"));
-        fs::create_dir_all(&folder).expect("the scratch folder is writable");
-        let _ = fs::remove_file(folder.join(PLUGIN_FILE));
-        symlink(plugin.path(), folder.join(PLUGIN_FILE)).expect("the scratch folder is writable");
+        self.install(&format!("resource-kubernetes-v{SDK_VERSION}"), PLUGIN_FILE, &plugin.path());
         self
+    }
+
+    fn install(&self, folder: &str, file: &str, binary: &Path) {
+        let folder = self.root.join("home/plugins").join(folder);
+        fs::create_dir_all(&folder).expect("the scratch folder is writable");
+        let _ = fs::remove_file(folder.join(file));
+        symlink(binary, folder.join(file)).expect("the scratch folder is writable");
     }
 
     /// Sets a variable for the engine, the program and the plugin.
@@ -140,6 +151,12 @@ impl Stack {
     /// Chooses the tools on `PATH`, in place of Helm 3 and kustomize.
     pub fn tools(&self, tools: &[Tool]) -> &Stack {
         self.env("PATH", Tool::path_with(&[tools, self.language.tools()].concat()))
+    }
+
+    /// Spares the engine the writing of its events, which a user's run does not do. Outcomes then have only the output.
+    pub fn without_events(&self) -> &Stack {
+        self.logs_events.store(false, Ordering::Relaxed);
+        self
     }
 
     /// Sets stack config, such as `kubernetes:enableServerSideApply`. Give an object or a list as JSON text.
@@ -190,7 +207,9 @@ impl Stack {
         let mut pulumi = self.command(Tool::Pulumi.program("pulumi"));
         pulumi.args(["--non-interactive", "--color=never", operation]);
         if matches!(operation, "preview" | "up" | "refresh" | "destroy" | "import") {
-            pulumi.arg("--event-log").arg(files.join(outcome::EVENTS));
+            if self.logs_events.load(Ordering::Relaxed) {
+                pulumi.arg("--event-log").arg(files.join(outcome::EVENTS));
+            }
             pulumi.args(["--yes", "--skip-preview"].iter().filter(|_| operation != "preview"));
         }
         let host = matches!(operation, "preview" | "up")
@@ -220,10 +239,7 @@ impl Stack {
                 ("PULUMI_CONFIG_PASSPHRASE", "testbed"),
                 ("PULUMI_SKIP_UPDATE_CHECK", "true"),
                 ("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true"),
-                (
-                    "PULUMI_IGNORE_AMBIENT_PLUGINS",
-                    if self.language == Language::Yaml { "false" } else { "true" },
-                ),
+                ("PULUMI_IGNORE_AMBIENT_PLUGINS", "true"),
                 // For --event-log.
                 ("PULUMI_DEBUG_COMMANDS", "true"),
             ]);
@@ -236,15 +252,20 @@ impl Stack {
         self.run(&["stack", "output", "--json", "--show-secrets"]).ok().json()
     }
 
-    /// The deployment as `pulumi stack export` gives it, with secrets encrypted.
-    pub fn state(&self) -> Value {
-        let folder = self.root.join("backend/.pulumi/stacks");
-        let project = fs::read_dir(folder)
+    /// The file that the engine keeps the state in.
+    pub fn checkpoint_path(&self) -> PathBuf {
+        let projects = fs::read_dir(self.root.join("backend/.pulumi/stacks"));
+        projects
             .ok()
             .and_then(|mut projects| projects.next()?.ok())
-            .expect("a stack");
-        let checkpoint =
-            fs::read(project.path().join("test.json")).expect("the stack's checkpoint");
+            .expect("a stack")
+            .path()
+            .join("test.json")
+    }
+
+    /// The deployment as `pulumi stack export` gives it, with secrets encrypted.
+    pub fn state(&self) -> Value {
+        let checkpoint = fs::read(self.checkpoint_path()).expect("the stack's checkpoint");
         crate::client::parse(&checkpoint).expect("a checkpoint is JSON")["checkpoint"]["latest"]
             .take()
     }

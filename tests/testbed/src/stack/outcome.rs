@@ -160,6 +160,10 @@ impl Outcome {
     /// A refresh's steps are named for what it found: `same`, `update` or `delete`.
     pub fn steps(&self) -> Vec<Step> {
         let is_refresh = |step: &Value| step["op"] == "refresh";
+        let is_explicit_provider = |step: &Value| {
+            step["type"] == "pulumi:providers:kubernetes"
+                && !text(&step["urn"]).contains(":kubernetes::default")
+        };
         let refreshed = |urn: &Value| {
             let mut finished =
                 self.events.iter().map(|event| &event["resOutputsEvent"]["metadata"]);
@@ -171,8 +175,7 @@ impl Outcome {
         });
         steps
             .filter(|step| {
-                text(&step["type"]).starts_with("kubernetes:")
-                    || step["type"] == "pulumi:providers:kubernetes"
+                text(&step["type"]).starts_with("kubernetes:") || is_explicit_provider(step)
             })
             .map(|step| Step {
                 op: if is_refresh(step) { "same" } else { text(&step["op"]) }.into(),
