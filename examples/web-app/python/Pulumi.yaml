@@ -1,0 +1,6 @@
+name: web-app
+description: A Deployment behind a Service and an Ingress
+runtime:
+  name: python
+  options:
+    virtualenv: venv
