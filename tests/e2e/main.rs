@@ -1,1 +1,4 @@
 //! End-to-end tests: the built plugin against a real control plane.
+
+mod engine;
+mod harness;

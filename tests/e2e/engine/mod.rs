@@ -1,0 +1,7 @@
+//! The main job, under the real engine and the official SDKs.
+
+mod bad_input;
+mod examples;
+mod partial_state;
+mod promptness;
+mod protocol;
