@@ -1,0 +1,124 @@
+//! Whole stacks, under the real engine.
+
+use serde_json::{Value, json};
+use testbed::{Bed, ControlPlane, Plugin, Stack, Version};
+
+use crate::harness::objects;
+use crate::meter::{self, Meter};
+use crate::table::{self, Sample};
+use crate::{Size, workloads};
+
+const OPERATIONS: [&str; 4] = ["up", "preview", "refresh", "destroy"];
+
+/// Registers each object of `objects.json` with the SDK's class for its kind.
+const PROGRAM: &str = r#"
+const modules = { "v1": () => k8s.core.v1, "apps/v1": () => k8s.apps.v1, "networking.k8s.io/v1": () => k8s.networking.v1 };
+for (const object of require("./objects.json")) {
+    new (modules[object.apiVersion]()[object.kind])(object.metadata.name, object);
+}
+"#;
+
+pub fn app(_: Size) -> String {
+    let app =
+        [objects::deployment("web", "nginx"), objects::service("web"), objects::ingress("web")];
+    compare("A Deployment, a Service and an Ingress", &Bed::private(), |bed| {
+        stack_of(bed, app.clone())
+    })
+}
+
+pub fn services(size: Size) -> String {
+    let title = format!("{} each of Deployment, Service and ConfigMap", size.of(50));
+    compare(&title, &Bed::private(), |bed| {
+        stack_of(bed, (0..size.of(50)).flat_map(workloads::service))
+    })
+}
+
+pub fn config_maps(size: Size) -> String {
+    compare(&format!("{} ConfigMaps, checkpoints off", size.of(1000)), &Bed::private(), |bed| {
+        let stack = stack_of(bed, (0..size.of(1000)).map(workloads::config_map));
+        stack.env("PULUMI_SKIP_CHECKPOINTS", "true");
+        stack
+    })
+}
+
+pub fn many_crds(size: Size) -> String {
+    let (bed, count) = (Bed::on(ControlPlane::start(Version::Current)), size.of(300));
+    for number in 0..count {
+        let crd = workloads::large_crd(&format!("group{}.example.com", number / 10), number, 50);
+        bed.client().post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd).ok();
+    }
+    // The server builds this document when it is first asked for, which is not the plugin's doing.
+    let last = format!("com.example.group{}.v1.Part{}x", (count - 1) / 10, count - 1);
+    testbed::until("the CRDs' schemas", || {
+        bed.client().get("/openapi/v2").is_some_and(|it| it["definitions"][&last].is_object())
+    });
+    compare(&format!("One ConfigMap, on a cluster with {count} large CRDs"), &bed, |bed| {
+        stack_of(bed, [workloads::config_map(0)])
+    })
+}
+
+pub fn monitoring(size: Size) -> String {
+    let manifest = |group: &str| {
+        let crds = (0..10).map(|number| workloads::large_crd(group, number, size.of(500)));
+        workloads::manifest(crds.chain((0..size.of(10)).flat_map(workloads::service)))
+    };
+    let title = format!(
+        "A monitoring stack: {:.1} MB of manifests, mostly CRDs",
+        manifest("example.com").len() as f64 / 1e6
+    );
+    compare(&title, &Bed::private(), |bed| {
+        let stack = Stack::typescript(
+            bed,
+            r#"new k8s.yaml.v2.ConfigFile("monitoring", { file: "monitoring.yaml" });"#,
+        );
+        stack.write("monitoring.yaml", manifest(&format!("{}.example.com", bed.namespace)));
+        stack
+    })
+}
+
+fn stack_of(bed: &Bed, objects: impl IntoIterator<Item = Value>) -> Stack {
+    let stack = Stack::typescript(bed, PROGRAM);
+    stack.write("objects.json", json!(objects.into_iter().collect::<Vec<_>>()).to_string());
+    stack
+}
+
+/// Takes each plugin through the operations, in a namespace of its own on the cluster of `bed`.
+fn compare(title: &str, bed: &Bed, stack: impl Fn(&Bed) -> Stack) -> String {
+    let [(ours, our_state), (go, go_state)] = [Plugin::Ours, Plugin::Go].map(|plugin| {
+        let bed = Bed::on(bed.cluster.clone());
+        warm_up(&bed, &plugin);
+        measure(&bed, &stack(&bed), &plugin)
+    });
+    let mut rows: Vec<_> = (0..OPERATIONS.len())
+        .map(|index| (OPERATIONS[index].to_owned(), ours[index], go[index]))
+        .collect();
+    let total = |samples: [Sample; 4]| samples.into_iter().fold(Sample::default(), Sample::and);
+    rows.push(("All four".into(), total(ours), total(go)));
+    let states = format!(
+        "The state after `up`: {our_state:.3} MB / {go_state:.3} MB ({:.2}x).",
+        go_state / our_state
+    );
+    format!("{}\n{states}\n", table::comparison(title, "Ours / Go", &rows))
+}
+
+/// Brings the binaries and the SDK into the page cache, so that whoever goes first pays no more.
+fn warm_up(bed: &Bed, plugin: &Plugin) {
+    stack_of(bed, [workloads::config_map(0)]).plugin(plugin.clone()).preview().ok();
+}
+
+/// A sample for each operation, and the size of the state in MB.
+fn measure(bed: &Bed, stack: &Stack, plugin: &Plugin) -> ([Sample; 4], f64) {
+    let meter = Meter::of(plugin);
+    stack.plugin(meter.stand_in()).env(meter::VARIABLE, &meter.dir).without_events();
+    let mut state_bytes = 0;
+    let samples = OPERATIONS.map(|operation| {
+        let before = bed.requests().len();
+        let seconds = stack.run(&[operation]).ok().elapsed.as_secs_f64();
+        eprintln!("benchmark:   {plugin:?} {operation}: {seconds:.1} s");
+        if operation == "up" {
+            state_bytes = std::fs::metadata(stack.checkpoint_path()).unwrap().len();
+        }
+        Sample { seconds, usage: meter.take(), requests: bed.requests().len() - before }
+    });
+    (samples, state_bytes as f64 / 1e6)
+}

@@ -1,0 +1,43 @@
+//! Measurements as Markdown.
+
+use crate::meter::Usage;
+
+#[derive(Clone, Copy, Default)]
+pub struct Sample {
+    pub seconds: f64,
+    pub usage: Usage,
+    pub requests: usize,
+}
+
+impl Sample {
+    pub fn and(self, other: Sample) -> Sample {
+        Sample {
+            seconds: self.seconds + other.seconds,
+            usage: self.usage.and(other.usage),
+            requests: self.requests + other.requests,
+        }
+    }
+}
+
+/// A row for each label, whose cells read `first / second (second ÷ first)`.
+pub fn comparison(title: &str, legend: &str, rows: &[(String, Sample, Sample)]) -> String {
+    let mut table = format!(
+        "### {title}\n\n| {legend} | Wall time, s | Plugin CPU, s | Plugin memory, MB | Requests |\n|---|---|---|---|---|\n"
+    );
+    for (label, first, second) in rows {
+        let cell = |digits: usize, measure: fn(&Sample) -> f64| {
+            let (first, second) = (measure(first), measure(second));
+            let ratio =
+                if first > 0.0 { format!(" ({:.1}x)", second / first) } else { String::new() };
+            format!("{first:.digits$} / {second:.digits$}{ratio}")
+        };
+        let cells = [
+            cell(2, |sample| sample.seconds),
+            cell(3, |sample| sample.usage.cpu_seconds),
+            cell(0, |sample| sample.usage.peak_megabytes),
+            cell(0, |sample| sample.requests as f64),
+        ];
+        table += &format!("| {label} | {} |\n", cells.join(" | "));
+    }
+    table
+}
