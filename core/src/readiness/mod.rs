@@ -1,6 +1,28 @@
 //! Whether an object is ready, and if not, why.
+//!
+//! [`judge`] turns an object, the user's options and its [`Circumstances`] into a [`Verdict`].
+//! [`Patience`] decides when a series of verdicts ends a wait, and [`Report`] puts one into words.
 
 pub mod custom;
+pub mod deletion;
+mod diagnosis;
+mod fields;
+mod inquiry;
+mod judge;
+mod patience;
+pub mod related;
+mod report;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+pub use inquiry::Circumstances;
+pub use judge::{has_finished, is_awaited, judge};
+pub use patience::{Patience, Step};
+pub use related::Related;
+pub use report::{Ending, Group, Logs, Report, spell};
+pub use verdict::{LogSource, Note, Problem, Run, Severity, Trouble, Verdict};
 
 /// Where an object stands.
 ///

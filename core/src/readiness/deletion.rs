@@ -1,0 +1,119 @@
+//! What keeps a deleted object from going.
+
+use super::Readiness;
+use super::fields::{owned, true_condition};
+use super::inquiry::{Circumstances, Inquiry};
+use super::related::{Need, Pod, Related, Relation, ReplicaSet};
+use super::verdict::{Problem, Verdict};
+use crate::object::{Json, Object, items, text};
+
+const FOREGROUND: &str = "foregroundDeletion";
+
+/// A collection whose objects must go first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Contents {
+    pub group: String,
+    pub plural: String,
+    pub namespace: Option<String>,
+}
+
+/// Why the object is still there. `inside` is what was found of its [`contents`].
+pub fn holdup(object: &Json, inside: &[Json], related: &Related) -> Verdict {
+    let mut inquiry = Inquiry::new(Circumstances::at_rest(related));
+    let mut held: Vec<_> = inside.iter().collect();
+    // Those without finalizers are on their way out.
+    held.sort_by_key(|it| finalizers(it).is_empty());
+    for object in held {
+        let name = object.object_ref().map(|it| it.to_string()).unwrap_or_default();
+        inquiry.report(Problem::delay(format!("{name}: {}", reason(object))));
+    }
+    let failures = [
+        "NamespaceDeletionDiscoveryFailure",
+        "NamespaceDeletionGroupVersionParsingFailure",
+        "NamespaceDeletionContentFailure",
+    ];
+    let remains = ["NamespaceContentRemaining", "NamespaceFinalizersRemaining"];
+    let conditions = failures.iter().chain(remains.iter().filter(|_| inside.is_empty()));
+    for condition in conditions.filter_map(|kind| true_condition(object, kind)) {
+        inquiry.report(Problem::delay(owned(&condition["message"])));
+    }
+    if finalizers(object).contains(&FOREGROUND) {
+        report_dependents(object, &mut inquiry);
+    }
+    Verdict { readiness: Readiness::Waiting(reason(object)), ..inquiry.verdict }
+}
+
+/// The collections that a Namespace says it has left, or the one that a CRD defines.
+pub fn contents(object: &Json) -> Vec<Contents> {
+    if object["kind"] == "CustomResourceDefinition" {
+        let (group, plural) = (&object["spec"]["group"], &object["spec"]["names"]["plural"]);
+        return vec![Contents { group: owned(group), plural: owned(plural), namespace: None }];
+    }
+    // "Some resources are remaining: pods. has 2 resource instances, widgets.example.com has 1 ..."
+    let remaining = true_condition(object, "NamespaceContentRemaining");
+    let list = remaining.and_then(|it| text(&it["message"])?.split_once(": "));
+    list.into_iter()
+        .flat_map(|(_, list)| list.split(", "))
+        .filter_map(|entry| entry.split_once(' ')?.0.split_once('.'))
+        .map(|(plural, group)| Contents {
+            group: group.into(),
+            plural: plural.into(),
+            namespace: object.name().map(Into::into),
+        })
+        .collect()
+}
+
+fn finalizers(object: &Json) -> Vec<&str> {
+    items(&object["metadata"]["finalizers"]).iter().filter_map(text).collect()
+}
+
+fn reason(object: &Json) -> String {
+    match (&finalizers(object)[..], text(&object["kind"])) {
+        ([] | [FOREGROUND], Some("Namespace")) => "waiting for its contents to go".into(),
+        ([], Some("Pod")) => "waiting for its containers to stop".into(),
+        (finalizers, _) => held_by(finalizers),
+    }
+}
+
+fn held_by(finalizers: &[&str]) -> String {
+    let explained = |finalizer: &&str| {
+        let meaning = match *finalizer {
+            FOREGROUND => "what it owns must go first",
+            "kubernetes.io/pvc-protection" => "a pod still uses it",
+            "kubernetes.io/pv-protection" => "it is still bound to a claim",
+            "service.kubernetes.io/load-balancer-cleanup" => "its load balancer must go first",
+            "customresourcecleanup.apiextensions.k8s.io" => "its custom resources must go first",
+            _ => return finalizer.to_string(),
+        };
+        format!("{finalizer} ({meaning})")
+    };
+    let all: Vec<_> = finalizers.iter().map(explained).collect();
+    match &all[..] {
+        [] => "waiting for it to go".into(),
+        [one] => format!("held by the finalizer {one}"),
+        all => format!("held by the finalizers {}", all.join(", ")),
+    }
+}
+
+fn report_dependents(object: &Json, inquiry: &mut Inquiry) {
+    let uid = object.uid().unwrap_or_default();
+    let owners = match text(&object["kind"]).unwrap_or_default() {
+        "Deployment" => {
+            let sets = inquiry.consult::<ReplicaSet>(Need::Detail, Relation::ReplicaSets, uid);
+            sets.iter().map(|set| (Some(set.name.clone()), set.uid.as_str())).collect()
+        }
+        "ReplicaSet" | "ReplicationController" | "StatefulSet" | "DaemonSet" | "Job" => {
+            vec![(None, uid)]
+        }
+        _ => Vec::new(),
+    };
+    for (replica_set, uid) in owners {
+        for pod in inquiry.consult::<Pod>(Need::Detail, Relation::Pods, uid) {
+            let finalizers: Vec<_> = pod.finalizers.iter().map(String::as_str).collect();
+            let cause =
+                if finalizers.is_empty() { "stopping".into() } else { held_by(&finalizers) };
+            let (replica_set, pod) = (replica_set.clone(), Some(pod.name.clone()));
+            inquiry.report(Problem { replica_set, pod, ..Problem::delay(cause) });
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! Puts a verdict into words: a status line, a warning, or the final error.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::time::Duration;
+
+use super::Readiness;
+use super::verdict::{LogSource, Note, Problem, Severity, Trouble, Verdict};
+use crate::object::ObjectRef;
+
+/// Only so many different problems are spelt out, and only their logs are fetched.
+const GROUPS: usize = 3;
+const NAMES: usize = 3;
+const LINE_LENGTH: usize = 500;
+const LOG_LINES: usize = 10;
+
+pub type Logs = HashMap<LogSource, String>;
+
+/// How a wait ended without success.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Failed,
+    OutOfGrace(Duration),
+    TimedOut(Duration),
+    Cancelled,
+    /// There was no wait, only one look.
+    Unready,
+}
+
+/// Pods that have the same problem.
+#[derive(Debug)]
+pub struct Group<'a> {
+    pub first: &'a Problem,
+    all: Vec<&'a Problem>,
+}
+
+impl Group<'_> {
+    /// What a warning is about. One is enough, however many pods join in and however the wording moves.
+    pub fn topic(&self) -> (Trouble, Option<String>) {
+        (self.first.trouble, self.first.container.clone())
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.first.severity != Severity::Delay
+    }
+
+    /// The owner chain below the awaited object, such as `ReplicaSet api-7d9c > Pods a, b and 3 more`.
+    fn subject(&self, object: &ObjectRef) -> Option<String> {
+        let listed = |noun: &str, names: Vec<&str>| match names.len() {
+            0 => None,
+            1 => Some(format!("{noun} {}", names[0])),
+            _ => Some(format!("{noun}s {}", some_of(&names))),
+        };
+        let pods = self.all.iter().filter_map(|it| it.pod.as_deref());
+        let pods = listed("Pod", pods.filter(|_| object.gvk.kind != "Pod").collect());
+        let nodes = listed("node", self.all.iter().filter_map(|it| it.node.as_deref()).collect());
+        let set = self.first.replica_set.as_ref().map(|name| format!("ReplicaSet {name}"));
+        let chain = set.into_iter().chain(pods).reduce(|set, pods| format!("{set} > {pods}"))?;
+        Some(nodes.into_iter().fold(chain, |chain, nodes| format!("{chain} on {nodes}")))
+    }
+}
+
+impl Verdict {
+    /// The problems that are spelt out, worst first.
+    pub fn groups(&self) -> Vec<Group<'_>> {
+        let mut groups: Vec<Group> = Vec::new();
+        for problem in &self.problems {
+            match groups.iter().position(|group| group.first.cause == problem.cause) {
+                Some(index) => groups[index].all.push(problem),
+                None if groups.len() < GROUPS => {
+                    groups.push(Group { first: problem, all: vec![problem] });
+                }
+                None => {}
+            }
+        }
+        groups
+    }
+
+    /// One line with the reason and the root cause or, for a ready object, its notes. It may be empty.
+    pub fn summary(&self, object: &ObjectRef) -> String {
+        let report =
+            Report { object, verdict: self, logs: &Logs::new(), mask: &|text| text.into() };
+        let notes =
+            self.notes.iter().map(|(Note::Info(note) | Note::Warning(note))| report.line(note));
+        match self.readiness {
+            Readiness::Ready => notes.collect::<Vec<_>>().join("; "),
+            _ => report.status(),
+        }
+    }
+}
+
+pub struct Report<'a> {
+    pub object: &'a ObjectRef,
+    pub verdict: &'a Verdict,
+    pub logs: &'a Logs,
+    /// Hides secrets. It is applied to a text before that is cut or re-wrapped, while they can still be found.
+    pub mask: &'a dyn Fn(&str) -> String,
+}
+
+impl Report<'_> {
+    /// What is still missing, and the root cause.
+    pub fn status(&self) -> String {
+        let mut status = self.reason();
+        if let Some(group) = self.verdict.groups().first() {
+            let _ = write!(status, "; {}", self.headline(group));
+            let last_words = group.first.termination_message.as_ref().or(self.log(group));
+            let last_line = last_words.filter(|_| group.is_failure()).map(|it| self.tail(it).pop());
+            if let Some(line) = last_line.flatten() {
+                let _ = write!(status, ": {line}");
+            }
+        }
+        status
+    }
+
+    /// For a failure that does not end the wait, or not yet.
+    pub fn warning(&self, group: &Group, grace: Option<Duration>) -> String {
+        let outlook = match grace {
+            _ if group.first.severity == Severity::Fatal => "This will not heal, but the wait goes on.".into(),
+            Some(grace) => format!("This may heal. The wait ends if it lasts {} (graceSeconds).", spell(grace)),
+            None => "This may heal, so the wait goes on. To give up sooner, set pulumi.com/graceSeconds.".into(),
+        };
+        format!("{} is not ready: {}\n{}{outlook}", self.object, self.reason(), self.details(group))
+    }
+
+    pub fn error(&self, ending: Ending) -> String {
+        let (what, advice) = match ending {
+            Ending::Failed => ("failed".into(), ""),
+            Ending::Unready => ("is not ready".into(), ""),
+            Ending::Cancelled => ("was not ready when the wait was interrupted".into(), ""),
+            Ending::OutOfGrace(grace) => (
+                format!("kept failing for {}", spell(grace)),
+                "Fix the cause, or raise pulumi.com/graceSeconds if it needs longer to heal.",
+            ),
+            Ending::TimedOut(time) => (
+                format!("was not ready after {}", spell(time)),
+                "It timed out. Fix the cause, or raise pulumi.com/timeoutSeconds if it is only slow.",
+            ),
+        };
+        self.account(&what, advice)
+    }
+
+    /// The error of a wait for deletion.
+    pub fn deletion_error(&self, ending: Ending) -> String {
+        match ending {
+            Ending::TimedOut(time) => self.account(
+                &format!("was still there after {}", spell(time)),
+                "It timed out. A finalizer is cleared by its controller: check that it runs, or raise pulumi.com/timeoutSeconds.",
+            ),
+            _ => self.account("was still there when the wait was interrupted", ""),
+        }
+    }
+
+    fn account(&self, what: &str, advice: &str) -> String {
+        let mut text = format!("{} {what}: {}\n", self.object, self.reason());
+        let groups = self.verdict.groups();
+        text.extend(groups.iter().map(|group| self.details(group)));
+        let shown: usize = groups.iter().map(|group| group.all.len()).sum();
+        if shown < self.verdict.problems.len() {
+            let _ = writeln!(text, "  and {} more", self.verdict.problems.len() - shown);
+        }
+        if groups.is_empty() && !self.verdict.conclusive {
+            let _ = writeln!(text, "  See: {}", self.describe(None));
+        }
+        (text + advice).trim_end().into()
+    }
+
+    fn reason(&self) -> String {
+        match &self.verdict.readiness {
+            Readiness::Ready => "ready".into(),
+            Readiness::Waiting(reason) | Readiness::Failed(reason) => self.line(reason),
+        }
+    }
+
+    fn headline(&self, group: &Group) -> String {
+        let cause = self.line(&group.first.cause);
+        group.subject(self.object).map_or(cause.clone(), |subject| format!("{subject}: {cause}"))
+    }
+
+    fn details(&self, group: &Group) -> String {
+        let problem = group.first;
+        let mut text = format!("  {}\n", self.headline(group));
+        let quotes = [
+            ("Termination message", problem.termination_message.as_ref()),
+            ("Last log lines", self.log(group)),
+        ];
+        for (title, quote) in quotes {
+            let lines = quote.map(|quote| self.tail(quote)).unwrap_or_default();
+            if !lines.is_empty() {
+                let _ = writeln!(text, "    {title}:\n      {}", lines.join("\n      "));
+            }
+        }
+        for event in &problem.events {
+            let _ = writeln!(text, "    Event {}", self.line(event));
+        }
+        let command = problem.log_source().map_or_else(
+            || self.describe(Some(problem)),
+            |LogSource { pod, container, run }| {
+                let previous = if run.previous { " --previous" } else { "" };
+                format!(
+                    "kubectl logs{} {} -c {}{previous}",
+                    self.namespace(),
+                    quote(&pod),
+                    quote(&container)
+                )
+            },
+        );
+        text + &format!("    See: {command}\n")
+    }
+
+    fn log(&self, group: &Group) -> Option<&String> {
+        self.logs.get(&group.first.log_source()?)
+    }
+
+    fn describe(&self, problem: Option<&Problem>) -> String {
+        let (group, kind) = self.object.gvk.group_kind();
+        let own = match group {
+            "" | "apps" | "batch" | "extensions" => kind.to_lowercase(),
+            _ => format!("{}.{group}", kind.to_lowercase()),
+        };
+        let (kind, name) = match problem.map(|it| (&it.pod, &it.replica_set)) {
+            Some((Some(pod), _)) => ("pod", pod),
+            Some((None, Some(set))) => ("replicaset", set),
+            _ => (own.as_str(), &self.object.name),
+        };
+        format!("kubectl describe{} {} {}", self.namespace(), quote(kind), quote(name))
+    }
+
+    fn namespace(&self) -> String {
+        self.object.namespace.iter().map(|namespace| format!(" -n {}", quote(namespace))).collect()
+    }
+
+    fn line(&self, text: &str) -> String {
+        printable((self.mask)(text).trim())
+    }
+
+    fn tail(&self, text: &str) -> Vec<String> {
+        let masked = (self.mask)(text);
+        let lines: Vec<_> = masked.lines().map(str::trim_end).filter(|it| !it.is_empty()).collect();
+        lines[lines.len().saturating_sub(LOG_LINES)..].iter().copied().map(printable).collect()
+    }
+}
+
+/// One line of bounded length. Text from the cluster must not drive the user's terminal.
+fn printable(text: &str) -> String {
+    let mut line = String::new();
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        if character == '\u{1b}' && characters.next_if_eq(&'[').is_some() {
+            characters.find(|it| ('@'..='~').contains(it));
+        } else if line.len() >= LINE_LENGTH {
+            return line + "…";
+        } else {
+            line.push(if character.is_control() { ' ' } else { character });
+        }
+    }
+    line
+}
+
+/// A word that a POSIX shell takes literally.
+fn quote(word: &str) -> String {
+    match word.chars().all(|it| it.is_ascii_alphanumeric() || "-._:".contains(it)) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
+/// `a, b, c and 4 more`.
+fn some_of(names: &[&str]) -> String {
+    let listed = names[..names.len().min(NAMES)].join(", ");
+    match names.len().saturating_sub(NAMES) {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
+    }
+}
+
+/// `45s`, `10m`, `1h30m`, to the nearest second.
+pub fn spell(time: Duration) -> String {
+    let seconds = time.saturating_add(Duration::from_millis(500)).as_secs();
+    let parts = [(seconds / 3600, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let spelt: String = parts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, unit)| format!("{count}{unit}"))
+        .collect();
+    if spelt.is_empty() { "0s".into() } else { spelt }
+}
