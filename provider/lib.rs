@@ -4,3 +4,4 @@ pub mod cluster;
 pub mod connection;
 pub mod grpc;
 pub mod operation;
+pub mod wait;

@@ -37,6 +37,8 @@ pub struct Cluster {
     gate: Arc<gate::Gate>,
     contact: Arc<retry::Contact>,
     discovery: Arc<discovery::Discovery>,
+    /// The watches that waits share.
+    pub(crate) feeds: Arc<crate::wait::Feeds>,
     request_timeout: Duration,
     gzip: bool,
 }
@@ -51,6 +53,7 @@ impl Cluster {
             gate: Arc::new(gate::Gate::new(settings)),
             contact: Arc::default(),
             discovery: Arc::default(),
+            feeds: Arc::default(),
             request_timeout: settings.timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT),
             gzip: !is_local,
         }

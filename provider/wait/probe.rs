@@ -1,0 +1,48 @@
+//! `waitFor: reachable`: opens a TCP connection to an object's own address, and sends nothing.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use futures_util::future::{join_all, select_ok, try_join_all};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt};
+use provider_core::readiness::related::Probe;
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::{sleep, timeout};
+
+const INTERVAL: Duration = Duration::from_millis(400);
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// The result of one try after another.
+pub fn repeatedly(probe: Probe) -> BoxStream<'static, Result<(), String>> {
+    let tries = stream::unfold((probe, Duration::ZERO), |(probe, pause)| async move {
+        sleep(pause).await;
+        Some((once(&probe).await, (probe, INTERVAL)))
+    });
+    tries.boxed()
+}
+
+async fn once(probe: &Probe) -> Result<(), String> {
+    let resolved = join_all(probe.hosts.iter().map(|host| resolve(host))).await;
+    let addresses: Vec<SocketAddr> = resolved.iter().flatten().flatten().copied().collect();
+    if addresses.is_empty() {
+        return Err(format!("{} does not resolve", probe.hosts.join(", ")));
+    }
+    // One address is enough, since this machine may have no route to those of the other IP family.
+    let is_open = |port: &u16| {
+        select_ok(addresses.iter().map(|it| connect(SocketAddr::new(it.ip(), *port)).boxed()))
+    };
+    try_join_all(probe.ports.iter().map(is_open)).await.map(drop)
+}
+
+async fn resolve(host: &str) -> Option<Vec<SocketAddr>> {
+    Some(lookup_host((host, 0)).await.ok()?.collect())
+}
+
+async fn connect(address: SocketAddr) -> Result<(), String> {
+    match timeout(PATIENCE, TcpStream::connect(address)).await {
+        Ok(Ok(_)) => Ok(()),
+        Ok(Err(error)) => Err(format!("{address}: {}", error.kind())),
+        Err(_) => Err(format!("{address} does not answer")),
+    }
+}
