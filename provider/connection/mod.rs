@@ -98,8 +98,9 @@ impl Connection {
 
     /// Sends a request whose URI is a path and query, and returns once the response's head has arrived.
     ///
-    /// After a 401 it renews the credentials and, if that changes them, sends once more. Nothing else is
-    /// retried, and only connecting has a time limit. As with kubectl, an `http://` server gets no credentials.
+    /// After a 401 it renews the credentials and, if that changes them, sends once more. Nothing that the
+    /// server may have acted on is sent again, and only connecting has a time limit.
+    /// As with kubectl, an `http://` server gets no credentials.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Incoming>, SendError> {
         let session = self.sessions.current().await?;
         let response = self.send_in(&session, &request).await?;

@@ -26,6 +26,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 /// Watches never end, so they have pools of their own, and each pool is given only this many.
 const WATCHES_PER_POOL: usize = 50;
 
+const MAX_RESENDS: usize = 5;
+
 type Pool = Client<Dialer, Full<Bytes>>;
 
 pub(super) struct Transport {
@@ -66,11 +68,15 @@ impl Transport {
         &self,
         request: Request<Full<Bytes>>,
     ) -> Result<Response<Incoming>, SendError> {
-        let response = match is_watch(request.uri()) {
-            true => self.pool_for_a_watch().request(request),
-            false => self.requests.request(request),
-        };
-        response.await.map_err(|error| self.classify(&error))
+        let pool =
+            if is_watch(request.uri()) { self.pool_for_a_watch() } else { self.requests.clone() };
+        let mut resends = 0;
+        loop {
+            match pool.request(request.clone()).await {
+                Err(error) if was_turned_away(&error) && resends < MAX_RESENDS => resends += 1,
+                result => return result.map_err(|error| self.classify(&error)),
+            }
+        }
     }
 
     /// A pool that is let go keeps its socket for as long as any of its watches lasts.
@@ -117,6 +123,15 @@ fn pool(dialer: &Dialer) -> Pool {
         .http2_keep_alive_while_idle(true)
         .http2_max_header_list_size(1 << 20)
         .build(dialer.clone())
+}
+
+/// Whether HTTP/2 vouches that the server didn't take the request up, so that it can go on another socket.
+/// The API server winds a socket down after every 401, and at random to spread its load.
+fn was_turned_away(error: &legacy::Error) -> bool {
+    causes(error).filter_map(|cause| cause.downcast_ref::<h2::Error>()).any(|error| {
+        let is_wound_down = error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR);
+        error.is_remote() && (is_wound_down || error.reason() == Some(h2::Reason::REFUSED_STREAM))
+    })
 }
 
 fn is_watch(uri: &Uri) -> bool {

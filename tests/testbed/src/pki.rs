@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, KeyPair,
+    SigningKey,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -39,6 +42,26 @@ impl Authority {
         let mut params = params(&[], user);
         params.distinguished_name.push(DnType::OrganizationName, group);
         self.sign(params)
+    }
+
+    /// The same as an X.509 v1 certificate, which `openssl x509 -req` used to make and rcgen can't.
+    pub fn client_of_version_one(&self, user: &str, group: &str) -> Certificate {
+        const SEQUENCE: u8 = 0x30;
+        const BIT_STRING: u8 = 0x03;
+        const VERSION_THREE: [u8; 5] = [0xa0, 3, 2, 1, 2];
+        let modern = self.client(user, group);
+        let der = CertificateDer::from_pem_slice(modern.pem.as_bytes()).expect("our own PEM");
+        let (fields, rest) = open_der(open_der(&der).0);
+        let fields = wrap_der(SEQUENCE, fields.strip_prefix(&VERSION_THREE).expect("a version"));
+        let algorithm = wrap_der(SEQUENCE, open_der(rest).0);
+        let signature = [vec![0], self.issuer.key().sign(&fields).expect("a signature")].concat();
+        let der =
+            wrap_der(SEQUENCE, &[fields, algorithm, wrap_der(BIT_STRING, &signature)].concat());
+        let pem = format!(
+            "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+            BASE64_STANDARD.encode(der)
+        );
+        Certificate { pem, ..modern }
     }
 
     fn sign(&self, params: CertificateParams) -> Certificate {
@@ -78,4 +101,22 @@ fn params(names: &[&str], common_name: &str) -> CertificateParams {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, common_name);
     params
+}
+
+/// The content of the first DER element, and what follows it.
+fn open_der(der: &[u8]) -> (&[u8], &[u8]) {
+    match *der {
+        [_, 0x82, high, low, ..] => der[4..].split_at(u16::from_be_bytes([high, low]).into()),
+        [_, 0x81, length, ..] => der[3..].split_at(length.into()),
+        _ => der[2..].split_at(der[1].into()),
+    }
+}
+
+fn wrap_der(tag: u8, content: &[u8]) -> Vec<u8> {
+    let head = match u16::try_from(content.len()).expect("a small element").to_be_bytes() {
+        [0, length @ ..0x80] => vec![tag, length],
+        [0, length] => vec![tag, 0x81, length],
+        [high, low] => vec![tag, 0x82, high, low],
+    };
+    [&head, content].concat()
 }
