@@ -2,6 +2,7 @@
 
 mod encoding;
 mod list;
+pub mod order;
 mod scalar;
 mod stream;
 mod yaml;
@@ -83,6 +84,13 @@ pub fn read_text(source: &str, text: &str) -> Result<Vec<Document>, ManifestErro
     let origin = Origin::new(source);
     check_size(&origin, text.len())?;
     stream::read(&origin, &encoding::repair(&origin, text)?)
+}
+
+/// Reads one YAML value of any type. An empty text is null.
+pub fn read_value(source: &str, text: &str) -> Result<Json, ManifestError> {
+    let values = yaml::Reader::new().read(text);
+    let values = values.map_err(|fault| Origin::new(source).at(fault.line).error(fault.problem))?;
+    Ok(values.into_iter().next().map_or(Json::Null, |(_, value)| value))
 }
 
 /// Writes one document in block style. Text that YAML 1.1 would take for something else is quoted.

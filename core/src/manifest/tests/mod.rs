@@ -1,3 +1,4 @@
+mod ordering;
 mod reading;
 mod writing;
 
