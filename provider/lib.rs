@@ -5,3 +5,4 @@ pub mod connection;
 pub mod grpc;
 pub mod operation;
 pub mod wait;
+pub mod tools;

@@ -36,7 +36,7 @@ fn expand(mut document: Document, objects: &mut Vec<Document>) -> Result<(), Man
 
 /// A custom resource may have a field `items`, or a kind that ends in `List`. It has a name, though,
 /// and its items are not objects.
-fn is_list(object: &Json) -> bool {
+pub fn is_list(object: &Json) -> bool {
     let kind = text(&object["kind"]).unwrap_or_default();
     let unnamed = object.name().is_none();
     match &object["items"] {

@@ -13,7 +13,7 @@ mod tests;
 use std::fmt;
 use std::sync::Arc;
 
-pub use list::expand_lists;
+pub use list::{expand_lists, is_list};
 
 use crate::object::Json;
 

@@ -1,0 +1,83 @@
+//! What the invokes hand to an SDK, which then registers the objects itself, in an order of its own.
+
+use std::collections::BTreeSet;
+
+use super::Scopes;
+use crate::kinds::Scope;
+use crate::manifest::{self, order};
+use crate::object::{Json, Object, ObjectRef, items};
+
+/// Gives the namespace to each object that has none, unless its kind is known to be cluster-wide.
+/// The items of a List get none.
+pub fn set_default_namespace(objects: &mut [Json], namespace: &str, scopes: &Scopes) {
+    for object in objects.iter_mut().filter(|object| object.namespace().is_none() && !manifest::is_list(object)) {
+        let scope = object.gvk().and_then(|gvk| scopes.get(&gvk));
+        if let Some(metadata) = object["metadata"].as_object_mut().filter(|_| scope != Some(Scope::Cluster)) {
+            metadata.insert("namespace".into(), namespace.into());
+        }
+    }
+}
+
+/// Which objects of one invoke's result need which others.
+#[derive(Debug)]
+pub struct Decoded {
+    objects: Vec<Option<ObjectRef>>,
+    needs: Vec<Vec<usize>>,
+    is_workload: Vec<bool>,
+}
+
+impl Decoded {
+    /// Moves needs ahead of what needs them. A List moves as a whole, and its items within it.
+    pub fn ordered(mut documents: Vec<Json>) -> (Vec<Json>, Self) {
+        let (mut owners, mut objects) = (Vec::new(), Vec::new());
+        for (owner, document) in documents.iter().enumerate() {
+            let members = if manifest::is_list(document) { items(&document["items"]) } else { std::slice::from_ref(document) };
+            owners.extend((0..members.len()).map(|position| (owner, position)));
+            objects.extend(members);
+        }
+        let decoded = Self {
+            needs: order::needs(&objects),
+            is_workload: objects.iter().map(|object| order::is_workload(object)).collect(),
+            objects: objects.iter().map(|object| object.object_ref()).collect(),
+        };
+        let mut document_needs = vec![Vec::new(); documents.len()];
+        let mut item_orders = vec![Vec::new(); documents.len()];
+        for member in order::needs_first(&decoded.needs) {
+            let (owner, position) = owners[member];
+            document_needs[owner].extend(decoded.needs[member].iter().map(|need| owners[*need].0));
+            item_orders[owner].push(position);
+        }
+        let take = |index: usize| {
+            let mut document = documents[index].take();
+            if manifest::is_list(&document) && document["items"].is_array() {
+                let mut items = document["items"].take();
+                document["items"] = item_orders[index].iter().map(|position| items[*position].take()).collect();
+            }
+            document
+        };
+        (order::needs_first(&document_needs).into_iter().map(take).collect(), decoded)
+    }
+
+    /// Everything in the set that an object needs, directly or not, in the order of creation.
+    /// `None` if the object is not in the set.
+    pub fn needs_of(&self, object: &ObjectRef) -> Option<Vec<&ObjectRef>> {
+        // The provider's default namespace is filled in after the invoke.
+        let is_it = |known: &ObjectRef| {
+            known.gvk == object.gvk && known.name == object.name && (known.namespace.is_none() || known.namespace == object.namespace)
+        };
+        let member = self.objects.iter().position(|known| known.as_ref().is_some_and(is_it))?;
+        let mut needed = BTreeSet::new();
+        let mut pending = vec![member];
+        while let Some(next) = pending.pop() {
+            pending.extend(self.needs[next].iter().filter(|need| needed.insert(**need)));
+        }
+        let in_order = order::needs_first(&self.needs).into_iter().filter(|member| needed.contains(member));
+        Some(in_order.filter_map(|member| self.objects[member].as_ref()).collect())
+    }
+
+    /// How many objects may each hold a worker while they wait for a sibling.
+    pub fn blockable(&self) -> usize {
+        let waits = |member: &usize| !self.needs[*member].is_empty() || self.is_workload[*member];
+        (0..self.needs.len()).filter(waits).count()
+    }
+}
