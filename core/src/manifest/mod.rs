@@ -86,11 +86,17 @@ pub fn read_text(source: &str, text: &str) -> Result<Vec<Document>, ManifestErro
     stream::read(&origin, &encoding::repair(&origin, text)?)
 }
 
-/// Reads one YAML value of any type. An empty text is null.
+/// Reads YAML of any shape, as Helm reads a values file: the value of each document that has one.
+pub fn read_values(source: &str, bytes: &[u8]) -> Result<Vec<Json>, ManifestError> {
+    let origin = Origin::new(source);
+    let values = yaml::Reader::new().read(&encoding::decode(&origin, bytes)?);
+    let values = values.map_err(|fault| origin.at(fault.line).error(fault.problem))?;
+    Ok(values.into_iter().map(|(_, value)| value).collect())
+}
+
+/// The first of [`read_values`], or null.
 pub fn read_value(source: &str, text: &str) -> Result<Json, ManifestError> {
-    let values = yaml::Reader::new().read(text);
-    let values = values.map_err(|fault| Origin::new(source).at(fault.line).error(fault.problem))?;
-    Ok(values.into_iter().next().map_or(Json::Null, |(_, value)| value))
+    Ok(read_values(source, text.as_bytes())?.into_iter().next().unwrap_or_default())
 }
 
 /// Writes one document in block style. Text that YAML 1.1 would take for something else is quoted.

@@ -44,11 +44,12 @@ impl Reader {
         Self { copies_left: MAX_ALIASED_VALUES, anchors: HashMap::new(), open: Vec::new() }
     }
 
-    /// The one value of a text that has no `---` line, or none if it holds only comments.
+    /// The value of each document that is not empty.
     pub fn read(&mut self, text: &str) -> Result<Values, Fault> {
         let text = with_plain_line_breaks(text)?;
         let mut options = Options::default();
         options.set_emit_comments(false);
+        options.block_scalar_eof_without_line_feed = true;
         self.anchors.clear();
         let mut values = Vec::new();
         let mut first_line = 1;
@@ -63,12 +64,7 @@ impl Reader {
             }
             match self.take(event).map_err(|problem| Fault { line, problem })? {
                 None | Some(Json::Null) => {}
-                Some(value) if values.is_empty() => values.push((first_line, value)),
-                // kubectl would drop this document without a word.
-                Some(_) => {
-                    let problem = "a second document starts here; put a `---` line before it";
-                    return Err(Fault { line: first_line, problem: problem.into() });
-                }
+                Some(value) => values.push((first_line, value)),
             }
         }
         Ok(values)
