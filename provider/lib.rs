@@ -1,6 +1,7 @@
 //! The provider.
 
 pub mod cluster;
+pub mod components;
 pub mod connection;
 pub mod grpc;
 pub mod operation;

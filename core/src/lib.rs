@@ -2,6 +2,7 @@
 //!
 //! Nothing in this crate does I/O or reads the clock, and nothing in it knows of protobuf or HTTP.
 
+pub mod component;
 pub mod config;
 pub mod expression;
 pub mod findings;

@@ -341,8 +341,7 @@ pub(crate) fn yaml(text: &str) -> Value {
             other => other,
         }
     }
-    let mut documents = crate::manifest::read_text("test", &format!("---\n{text}")).unwrap();
-    mark(documents.remove(0).object.into())
+    mark(crate::manifest::read_value("test", text).unwrap().into())
 }
 
 #[cfg(test)]

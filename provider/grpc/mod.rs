@@ -3,6 +3,7 @@
 //! Protobuf types stay in this module, which knows nothing of Kubernetes.
 
 pub mod codec;
+pub mod monitor;
 pub mod proto;
 
 /// The engine's own limit on a message, in both directions.

@@ -32,7 +32,9 @@ impl Downloads {
             ("http" | "https", _) => self.bodies.get(url.clone(), get_with_retries(&url)).await,
             _ => Err("only http, https and local file URLs can be read".into()),
         };
-        body.map_err(|cause| ToolError::Invalid(format!("cannot download {}: {cause}", url::shown(location))))
+        body.map_err(|cause| {
+            ToolError::Invalid(format!("cannot download {}: {cause}", url::shown(location)))
+        })
     }
 }
 
@@ -41,7 +43,11 @@ pub async fn read_file(path: &Path) -> Result<Bytes, ToolError> {
         let mut bytes = Vec::new();
         let file = tokio::fs::File::open(path).await?;
         file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
-        if bytes.len() > MAX_BYTES { Err(std::io::Error::other(too_large())) } else { Ok(bytes.into()) }
+        if bytes.len() > MAX_BYTES {
+            Err(std::io::Error::other(too_large()))
+        } else {
+            Ok(bytes.into())
+        }
     };
     read.await.map_err(ToolError::io(format!("read {}", url::shown(&path.to_string_lossy()))))
 }
@@ -64,6 +70,7 @@ async fn get_with_retries(url: &Url) -> Result<Bytes, String> {
 
 fn client(url: &Url) -> reqwest::Result<Client> {
     // This fails only if a provider is installed already.
+    #[allow(deprecated, reason = "the cluster's connection uses ring too")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = Client::builder()
         .user_agent(concat!("pulumi-resource-kubernetes/", env!("CARGO_PKG_VERSION")))
@@ -72,7 +79,8 @@ fn client(url: &Url) -> reqwest::Result<Client> {
         .read_timeout(SILENCE_LIMIT)
         .timeout(TIME_LIMIT);
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    let is_local =
+        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
     if is_local { builder.no_proxy() } else { builder }.build()
 }
 

@@ -38,7 +38,8 @@ impl Kustomize {
     pub async fn build(&self, target: &str, freedom: Freedom) -> Result<Bytes, ToolError> {
         let build = async {
             let label = format!("kustomize build {}", url::shown(target));
-            let (program, target) = with_git_login(Program::new(&self.program, label, ADVICE), target);
+            let (program, target) =
+                with_git_login(Program::new(&self.program, label, ADVICE), target);
             let has_plugins = freedom >= Freedom::PluginsAndHelm;
             let program = program
                 .args(["build"])
@@ -82,7 +83,9 @@ fn split_web_url(mut url: Url) -> Option<(Url, String)> {
 /// A branch may have slashes in its name, so the longest one that fits wins. Otherwise it is a commit.
 fn split_reference<'a>(path: &'a str, listing: &str) -> (&'a str, &'a str) {
     let names = listing.lines().filter_map(|line| line.splitn(3, '/').nth(2));
-    let fits = |name: &&str| path.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    let fits = |name: &&str| {
+        path.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
     let end = names.filter(fits).map(str::len).max().or(path.find('/')).unwrap_or(path.len());
     (&path[..end], path[end..].trim_start_matches('/'))
 }
@@ -93,12 +96,16 @@ fn with_git_login(program: Program, target: &str) -> (Program, String) {
     let (Some(login), Some(url)) = (url.as_mut().and_then(Login::take_from), url) else {
         return (program, target.into());
     };
-    let taken = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0u32);
+    let taken =
+        std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0u32);
     let origin = url.origin().ascii_serialization();
     let program = program
         .env("GIT_CONFIG_COUNT", (taken + 1).to_string())
         .env(&format!("GIT_CONFIG_KEY_{taken}"), format!("http.{origin}.extraHeader"))
-        .env(&format!("GIT_CONFIG_VALUE_{taken}"), format!("Authorization: Basic {}", login.encoded()))
+        .env(
+            &format!("GIT_CONFIG_VALUE_{taken}"),
+            format!("Authorization: Basic {}", login.encoded()),
+        )
         .hiding(&login.encoded());
     (program, url.into())
 }
@@ -110,9 +117,15 @@ mod tests {
     #[tokio::test]
     async fn a_web_url_becomes_a_kustomize_target() {
         for (directory, target) in [
-            ("https://example.com/team/app/deploy/prod", "https://example.com/team/app.git//deploy/prod"),
+            (
+                "https://example.com/team/app/deploy/prod",
+                "https://example.com/team/app.git//deploy/prod",
+            ),
             ("https://example.com/team/app.git", "https://example.com/team/app.git//"),
-            ("https://example.com/team/app//deploy?ref=v1", "https://example.com/team/app//deploy?ref=v1"),
+            (
+                "https://example.com/team/app//deploy?ref=v1",
+                "https://example.com/team/app//deploy?ref=v1",
+            ),
             ("overlays/prod", "overlays/prod"),
         ] {
             assert_eq!(target_for_web_url(directory).await.unwrap(), target);

@@ -138,9 +138,12 @@ impl Program {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let complaint = [if self.complains_on_stdout { &output.stdout[..] } else { &[] }, &output.stderr].concat();
+        let complaint =
+            [if self.complains_on_stdout { &output.stdout[..] } else { &[] }, &output.stderr]
+                .concat();
         let complaint = self.secrets.mask(String::from_utf8_lossy(&complaint).trim());
-        let message = if complaint.is_empty() { output.status.to_string() } else { tail(&complaint) };
+        let message =
+            if complaint.is_empty() { output.status.to_string() } else { tail(&complaint) };
         Err(ToolError::Failed { command: self.label.clone(), message })
     }
 
@@ -206,7 +209,10 @@ mod tests {
         let script = shell("echo out; echo 'Error: bad hunter22' >&2; exit 1").hiding("hunter22");
         assert_eq!(script.run().await.unwrap_err().to_string(), "the script failed: bad [secret]");
         let missing = Program::new("no-such-program", "it", "Install it.").run().await.unwrap_err();
-        assert_eq!(missing.to_string(), "The program \"no-such-program\" was not found. Install it.");
+        assert_eq!(
+            missing.to_string(),
+            "The program \"no-such-program\" was not found. Install it."
+        );
     }
 
     #[tokio::test]
@@ -235,6 +241,8 @@ mod tests {
         let output = shell(r#": > "$TMPDIR/left"; ls -ld "$TMPDIR""#).run().await.unwrap();
         let listing = String::from_utf8(output).unwrap();
         assert!(listing.starts_with("drwx------"), "{listing}");
-        assert!(!std::path::Path::new(listing.trim()[listing.find('/').unwrap()..].trim()).exists());
+        assert!(
+            !std::path::Path::new(listing.trim()[listing.find('/').unwrap()..].trim()).exists()
+        );
     }
 }

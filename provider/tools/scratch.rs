@@ -31,7 +31,8 @@ impl Scratch {
         let path = self.path().join(name);
         let write = || {
             fs::create_dir_all(path.parent().unwrap_or(self.path()))?;
-            let mut file = fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+            let mut file =
+                fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
             file.write_all(contents.as_ref())
         };
         write().map_err(ToolError::io("write a temporary file"))?;
@@ -62,5 +63,8 @@ fn root() -> io::Result<PathBuf> {
 }
 
 fn private_folder(prefix: &str, parent: &Path) -> io::Result<TempDir> {
-    tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
+    tempfile::Builder::new()
+        .prefix(prefix)
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(parent)
 }

@@ -15,7 +15,10 @@ impl Login {
     /// Takes the login out of a URL that has one.
     pub fn take_from(url: &mut Url) -> Option<Self> {
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let login = Self { username: decode(url.username()), password: decode(url.password().unwrap_or("")) };
+        let login = Self {
+            username: decode(url.username()),
+            password: decode(url.password().unwrap_or("")),
+        };
         url.set_password(None).and_then(|()| url.set_username("")).ok()?;
         (login != Self::default()).then_some(login)
     }

@@ -43,13 +43,18 @@ impl Rendered {
         let mut rendered = Self::default();
         let mut template = "";
         for part in output.strip_prefix("---\n").unwrap_or(output).split("\n---\n") {
-            let header = part.strip_prefix("# Source: ").map(|rest| rest.split_once('\n').unwrap_or((rest, "")));
+            let header = part
+                .strip_prefix("# Source: ")
+                .map(|rest| rest.split_once('\n').unwrap_or((rest, "")));
             let body;
             (template, body) = header.unwrap_or((template, part));
             // The line break before the separator belongs to a block scalar that ends the document.
-            let documents = manifest::read_text(&format!("{template} as rendered"), &format!("{body}\n"))?;
+            let documents =
+                manifest::read_text(&format!("{template} as rendered"), &format!("{body}\n"))?;
             let is_crd_file = template.contains("crds/") && !template.contains("/templates/");
-            if !is_crd_file && documents.iter().any(|document| document.object.annotation(HOOK).is_some()) {
+            if !is_crd_file
+                && documents.iter().any(|document| document.object.annotation(HOOK).is_some())
+            {
                 rendered.hooks.extend(documents);
             } else {
                 rendered.manifests.extend(documents);
@@ -69,7 +74,8 @@ pub fn staged_hooks(hooks: Vec<Document>) -> Result<Vec<Draft>, ManifestError> {
     let mut drafts = Vec::new();
     for hook in hooks {
         let events = hook.object.annotation(HOOK).unwrap_or_default().to_lowercase();
-        let runs_on = |wanted: [&str; 2]| events.split(',').any(|event| wanted.contains(&event.trim()));
+        let runs_on =
+            |wanted: [&str; 2]| events.split(',').any(|event| wanted.contains(&event.trim()));
         let weight = &hook.object["metadata"]["annotations"]["helm.sh/hook-weight"];
         let weight = weight.as_i64().or_else(|| weight.as_str()?.parse().ok()).unwrap_or(0);
         let stage = if runs_on(["pre-install", "pre-upgrade"]) {
@@ -82,7 +88,9 @@ pub fn staged_hooks(hooks: Vec<Document>) -> Result<Vec<Draft>, ManifestError> {
         for mut draft in Draft::from_documents(vec![hook])? {
             let wait_for = ["metadata", "annotations", "pulumi.com/waitFor"];
             // Helm waits for a hook's Pod to end, where we would wait for it to be ready.
-            if draft.object.get("kind").as_str() == Some("Pod") && draft.object.at(&wait_for).is_null() {
+            if draft.object.get("kind").as_str() == Some("Pod")
+                && draft.object.at(&wait_for).is_null()
+            {
                 draft.object.set(&wait_for, "jsonpath={.status.phase}=Succeeded".into());
                 let fail_when = ["metadata", "annotations", "pulumi.com/failWhen"];
                 draft.object.set(&fail_when, "jsonpath={.status.phase}=Failed".into());
@@ -97,7 +105,10 @@ pub fn apply_resource_policy(draft: &mut Draft, findings: &mut Findings) {
     let policy = draft.object.at(&["metadata", "annotations", "helm.sh/resource-policy"]);
     match policy.text() {
         Some(policy) if policy.trim().eq_ignore_ascii_case("keep") => draft.retain_on_delete = true,
-        Some(_) => findings.warn(format!("{}: helm.sh/resource-policy has no effect unless it is \"keep\".", draft.origin)),
+        Some(_) => findings.warn(format!(
+            "{}: helm.sh/resource-policy has no effect unless it is \"keep\".",
+            draft.origin
+        )),
         None => {}
     }
 }

@@ -51,33 +51,50 @@ pub fn children(drafts: Vec<Draft>, settings: &Settings<'_>, findings: &mut Find
         .map(|((id, draft), object)| {
             // The child's own Check reports bad options.
             let options = settings.config.options_for(&draft.object, &mut Findings::default());
-            let waits = !options.wait_for.is_empty() || options.await_all && !kinds::is_built_in(&id.gvk);
+            let waits =
+                !options.wait_for.is_empty() || options.await_all && !kinds::is_built_in(&id.gvk);
             Member { object, stage: draft.stage, has_own_wait: waits && !options.skip_await }
         })
         .collect();
     let plan = order::plan(&members).map_err(|error| {
         findings.fail(drafts[error.member].1.origin.to_string(), error.problem);
     });
-    let Some(plan) = plan.ok().filter(|_| findings.failures.is_empty()) else { return Children::default() };
+    let Some(plan) = plan.ok().filter(|_| findings.failures.is_empty()) else {
+        return Children::default();
+    };
 
     let child = |(((id, draft), needs), member): (((ObjectRef, Draft), _), &Member)| Child {
         token: id.gvk.token(),
-        name: if settings.prefix.is_empty() { id.id() } else { format!("{}:{}", settings.prefix, id.id()) },
+        name: if settings.prefix.is_empty() {
+            id.id()
+        } else {
+            format!("{}:{}", settings.prefix, id.id())
+        },
         inputs: draft.object,
         retain_on_delete: draft.retain_on_delete,
         needs,
-        is_slow: member.has_own_wait || order::is_workload(member.object) || has_address(member.object),
+        is_slow: member.has_own_wait
+            || order::is_workload(member.object)
+            || has_address(member.object),
     };
-    Children { members: drafts.into_iter().zip(plan.needs).zip(&members).map(child).collect(), listing: plan.listing }
+    Children {
+        members: drafts.into_iter().zip(plan.needs).zip(&members).map(child).collect(),
+        listing: plan.listing,
+    }
 }
 
 /// Whether the object waits for an address, which a workload of the same set may be the one to give.
 fn has_address(object: &Json) -> bool {
-    object["kind"] == "Ingress" || object["kind"] == "Service" && object["spec"]["type"] == "LoadBalancer"
+    object["kind"] == "Ingress"
+        || object["kind"] == "Service" && object["spec"]["type"] == "LoadBalancer"
 }
 
 /// Gives each object its namespace. Of several with one identity, the last wins.
-fn distinct(drafts: Vec<Draft>, settings: &Settings<'_>, findings: &mut Findings) -> Vec<(ObjectRef, Draft)> {
+fn distinct(
+    drafts: Vec<Draft>,
+    settings: &Settings<'_>,
+    findings: &mut Findings,
+) -> Vec<(ObjectRef, Draft)> {
     let mut kept: Vec<(ObjectRef, Draft)> = Vec::with_capacity(drafts.len());
     let mut positions = HashMap::new();
     for mut draft in drafts {
@@ -110,7 +127,10 @@ fn distinct(drafts: Vec<Draft>, settings: &Settings<'_>, findings: &mut Findings
             Entry::Occupied(position) => {
                 let earlier = &mut kept[*position.get()];
                 if earlier.1.object != draft.object {
-                    findings.warn(format!("{}: {id} replaces the one from {}.", draft.origin, earlier.1.origin));
+                    findings.warn(format!(
+                        "{}: {id} replaces the one from {}.",
+                        draft.origin, earlier.1.origin
+                    ));
                 }
                 *earlier = (id, draft);
             }
@@ -122,14 +142,20 @@ fn distinct(drafts: Vec<Draft>, settings: &Settings<'_>, findings: &mut Findings
 fn identify(draft: &Draft) -> Result<ObjectRef, String> {
     let gvk = draft.gvk().ok_or("an object needs both apiVersion and kind")?;
     let kind = &gvk.kind;
-    if gvk.version.is_empty() || gvk.version.contains('/') || gvk.token().matches(':').count() != 2 {
-        return Err(format!("{:?} is not an apiVersion and a kind, such as \"apps/v1 Deployment\"", gvk.to_string()));
+    if gvk.version.is_empty() || gvk.version.contains('/') || gvk.token().matches(':').count() != 2
+    {
+        return Err(format!(
+            "{:?} is not an apiVersion and a kind, such as \"apps/v1 Deployment\"",
+            gvk.to_string()
+        ));
     }
     let field = |key: &str| match draft.object.at(&["metadata", key]) {
         value if value.is_null() || value.as_str().is_some() => Ok(value.text().map(String::from)),
         _ => Err(format!("metadata.{key} of this {kind} is not text; put it in quotes")),
     };
-    let name = field("name")?.ok_or_else(|| format!("this {kind} needs a metadata.name, which names it in Pulumi too"))?;
+    let name = field("name")?.ok_or_else(|| {
+        format!("this {kind} needs a metadata.name, which names it in Pulumi too")
+    })?;
     Ok(ObjectRef { namespace: field("namespace")?, name, gvk })
 }
 

@@ -10,9 +10,14 @@ use crate::object::{Json, Object, ObjectRef, items};
 /// Gives the namespace to each object that has none, unless its kind is known to be cluster-wide.
 /// The items of a List get none.
 pub fn set_default_namespace(objects: &mut [Json], namespace: &str, scopes: &Scopes) {
-    for object in objects.iter_mut().filter(|object| object.namespace().is_none() && !manifest::is_list(object)) {
+    for object in objects
+        .iter_mut()
+        .filter(|object| object.namespace().is_none() && !manifest::is_list(object))
+    {
         let scope = object.gvk().and_then(|gvk| scopes.get(&gvk));
-        if let Some(metadata) = object["metadata"].as_object_mut().filter(|_| scope != Some(Scope::Cluster)) {
+        if let Some(metadata) =
+            object["metadata"].as_object_mut().filter(|_| scope != Some(Scope::Cluster))
+        {
             metadata.insert("namespace".into(), namespace.into());
         }
     }
@@ -31,7 +36,11 @@ impl Decoded {
     pub fn ordered(mut documents: Vec<Json>) -> (Vec<Json>, Self) {
         let (mut owners, mut objects) = (Vec::new(), Vec::new());
         for (owner, document) in documents.iter().enumerate() {
-            let members = if manifest::is_list(document) { items(&document["items"]) } else { std::slice::from_ref(document) };
+            let members = if manifest::is_list(document) {
+                items(&document["items"])
+            } else {
+                std::slice::from_ref(document)
+            };
             owners.extend((0..members.len()).map(|position| (owner, position)));
             objects.extend(members);
         }
@@ -51,7 +60,8 @@ impl Decoded {
             let mut document = documents[index].take();
             if manifest::is_list(&document) && document["items"].is_array() {
                 let mut items = document["items"].take();
-                document["items"] = item_orders[index].iter().map(|position| items[*position].take()).collect();
+                document["items"] =
+                    item_orders[index].iter().map(|position| items[*position].take()).collect();
             }
             document
         };
@@ -63,7 +73,9 @@ impl Decoded {
     pub fn needs_of(&self, object: &ObjectRef) -> Option<Vec<&ObjectRef>> {
         // The provider's default namespace is filled in after the invoke.
         let is_it = |known: &ObjectRef| {
-            known.gvk == object.gvk && known.name == object.name && (known.namespace.is_none() || known.namespace == object.namespace)
+            known.gvk == object.gvk
+                && known.name == object.name
+                && (known.namespace.is_none() || known.namespace == object.namespace)
         };
         let member = self.objects.iter().position(|known| known.as_ref().is_some_and(is_it))?;
         let mut needed = BTreeSet::new();
@@ -71,7 +83,8 @@ impl Decoded {
         while let Some(next) = pending.pop() {
             pending.extend(self.needs[next].iter().filter(|need| needed.insert(**need)));
         }
-        let in_order = order::needs_first(&self.needs).into_iter().filter(|member| needed.contains(member));
+        let in_order =
+            order::needs_first(&self.needs).into_iter().filter(|member| needed.contains(member));
         Some(in_order.filter_map(|member| self.objects[member].as_ref()).collect())
     }
 

@@ -35,7 +35,10 @@ impl Draft {
     /// One draft for each object, with Lists expanded.
     pub fn from_documents(documents: Vec<Document>) -> Result<Vec<Self>, ManifestError> {
         let documents = manifest::expand_lists(documents)?;
-        Ok(documents.into_iter().map(|Document { object, origin }| Self::new(object.into(), origin)).collect())
+        Ok(documents
+            .into_iter()
+            .map(|Document { object, origin }| Self::new(object.into(), origin))
+            .collect())
     }
 
     /// The same for an object that the program gave, whose secrets and unknowns stay where they are.
@@ -43,7 +46,8 @@ impl Draft {
         if manifest::is_list(&known_json(value)) {
             let items = value.get("items");
             let is_secret = value.is_secret() || items.is_secret();
-            let drafts = |item: &Value| Self::from_value(&item.clone().secret_if(is_secret), origin);
+            let drafts =
+                |item: &Value| Self::from_value(&item.clone().secret_if(is_secret), origin);
             return items.as_array().unwrap_or_default().iter().flat_map(drafts).collect();
         }
         let draft = Self::new(value.plain().clone(), origin.clone());
@@ -56,7 +60,9 @@ impl Draft {
 
     /// Makes everything secret but what the URN gives away.
     pub fn concealed(mut self) -> Self {
-        secrets::edit_contents(&mut self.object, &mut |field| *field = std::mem::take(field).secret());
+        secrets::edit_contents(&mut self.object, &mut |field| {
+            *field = std::mem::take(field).secret()
+        });
         self
     }
 
@@ -87,7 +93,9 @@ impl Scopes {
 
     pub fn of_drafts(drafts: &[Draft]) -> Self {
         let mut scopes = Self::default();
-        for draft in drafts.iter().filter(|draft| draft.object.get("kind").as_str() == Some(CRD_KIND)) {
+        for draft in
+            drafts.iter().filter(|draft| draft.object.get("kind").as_str() == Some(CRD_KIND))
+        {
             scopes.learn_crd(&known_json(&draft.object));
         }
         scopes
@@ -113,7 +121,9 @@ const CRD_KIND: &str = "CustomResourceDefinition";
 pub fn known_json(value: &Value) -> Json {
     match value.plain() {
         Value::Array(items) => items.iter().map(known_json).collect(),
-        Value::Object(map) => map.iter().map(|(key, field)| (key.clone(), known_json(field))).collect(),
+        Value::Object(map) => {
+            map.iter().map(|(key, field)| (key.clone(), known_json(field))).collect()
+        }
         leaf => leaf.to_json().unwrap_or_default(),
     }
 }
@@ -126,7 +136,9 @@ pub fn rounding_warnings(documents: &[Document]) -> impl Iterator<Item = String>
             Json::Object(fields) => fields.values().any(is_rounded),
             // The largest 64-bit integer, common as a bound in CRDs, is restored on the way out.
             Json::Number(number) if number.as_i64() == Some(i64::MAX) => false,
-            Json::Number(number) => number.as_i128().is_some_and(|whole| whole as f64 as i128 != whole),
+            Json::Number(number) => {
+                number.as_i128().is_some_and(|whole| whole as f64 as i128 != whole)
+            }
             _ => false,
         }
     }

@@ -52,7 +52,9 @@ impl Tracer {
                 self.numbers.push(*number);
                 self.texts.learn_text(&number.to_string());
                 // Templates print large numbers with an exponent of two digits.
-                self.texts.learn_text(&format!("{number:e}").replace('e', if *number < 1e10 { "e+0" } else { "e+" }));
+                self.texts.learn_text(
+                    &format!("{number:e}").replace('e', if *number < 1e10 { "e+0" } else { "e+" }),
+                );
             }
             _ => {}
         }
@@ -64,7 +66,12 @@ impl Tracer {
             return;
         }
         edit_contents(&mut draft.object, &mut |field| self.mark_value(field));
-        if draft.object.at(&["metadata", "name"]).as_str().is_some_and(|name| self.texts.finds(name)) {
+        if draft
+            .object
+            .at(&["metadata", "name"])
+            .as_str()
+            .is_some_and(|name| self.texts.finds(name))
+        {
             findings.warn(format!(
                 "{}: a secret value is part of this object's name, which Pulumi shows and stores in clear.",
                 draft.origin
@@ -86,10 +93,11 @@ impl Tracer {
 
     fn is_in(&self, text: &str, encodings: usize) -> bool {
         let runs = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '+' && c != '/');
-        let mut decoded = runs.filter(|run| run.len() >= 4).filter_map(|run| {
-            String::from_utf8(BASE64_STANDARD_NO_PAD.decode(run).ok()?).ok()
-        });
-        self.texts.mask(text) != text || encodings > 0 && decoded.any(|inner| self.is_in(&inner, encodings - 1))
+        let mut decoded = runs
+            .filter(|run| run.len() >= 4)
+            .filter_map(|run| String::from_utf8(BASE64_STANDARD_NO_PAD.decode(run).ok()?).ok());
+        self.texts.mask(text) != text
+            || encodings > 0 && decoded.any(|inner| self.is_in(&inner, encodings - 1))
     }
 }
 
@@ -98,7 +106,9 @@ pub(super) fn edit_contents(object: &mut Value, edit: &mut impl FnMut(&mut Value
     for (key, field) in object.as_object_mut().into_iter().flatten() {
         if key == "metadata" {
             let fields = field.as_object_mut().into_iter().flatten();
-            fields.filter(|(key, _)| !IDENTITY.contains(&&["metadata", key][..])).for_each(|(_, field)| edit(field));
+            fields
+                .filter(|(key, _)| !IDENTITY.contains(&&["metadata", key][..]))
+                .for_each(|(_, field)| edit(field));
         } else if !IDENTITY.contains(&&[key.as_str()][..]) {
             edit(field);
         }
@@ -108,7 +118,9 @@ pub(super) fn edit_contents(object: &mut Value, edit: &mut impl FnMut(&mut Value
 fn url_query(text: &str) -> String {
     let escape = |byte: u8| match byte {
         b' ' => "+".into(),
-        _ if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) => char::from(byte).to_string(),
+        _ if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) => {
+            char::from(byte).to_string()
+        }
         _ => format!("%{byte:02X}"),
     };
     text.bytes().map(escape).collect()

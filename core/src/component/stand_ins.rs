@@ -34,7 +34,9 @@ fn fill(value: &Value, default: &Json, guess: Guess) -> Option<Json> {
     let digits = if guess == Guess::First { FIRST } else { SECOND };
     match (value.plain(), default) {
         (Value::Object(map), _) => {
-            let field = |(key, field): (&String, _)| Some((key.clone(), fill(field, &default[key], guess)?));
+            let field = |(key, field): (&String, _)| {
+                Some((key.clone(), fill(field, &default[key], guess)?))
+            };
             Some(map.iter().filter_map(field).collect())
         }
         (Value::Array(items), _) => {
@@ -70,7 +72,8 @@ pub fn reconcile(first: Vec<Draft>, second: Vec<Draft>) -> (Vec<Draft>, bool) {
     };
     let identities = |drafts: &[Draft]| drafts.iter().map(identity).collect::<BTreeSet<_>>();
     let are_alike = identities(&first) == identities(&second);
-    let mut others: HashMap<_, _> = second.iter().map(|draft| (identity(draft), &draft.object)).collect();
+    let mut others: HashMap<_, _> =
+        second.iter().map(|draft| (identity(draft), &draft.object)).collect();
     let in_first = identities(&first);
     let mut drafts = first;
     for draft in &mut drafts {
@@ -92,8 +95,11 @@ pub fn reconcile(first: Vec<Draft>, second: Vec<Draft>) -> (Vec<Draft>, bool) {
 fn blur(value: &mut Value, other: &Value) {
     match (&mut *value, other) {
         (Value::Object(map), Value::Object(other)) => {
-            other.keys().for_each(|key| drop(map.entry(key.clone()).or_default()));
-            map.iter_mut().for_each(|(key, field)| blur(field, other.get(key).unwrap_or(&Value::Null)));
+            for key in other.keys() {
+                map.entry(key.clone()).or_default();
+            }
+            map.iter_mut()
+                .for_each(|(key, field)| blur(field, other.get(key).unwrap_or(&Value::Null)));
             map.retain(|key, _| !is_guess(key));
         }
         (Value::Array(items), Value::Array(other)) if items.len() == other.len() => {

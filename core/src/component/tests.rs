@@ -15,7 +15,8 @@ fn drafts(text: &str) -> Vec<Draft> {
 
 fn build(drafts: Vec<Draft>, prefix: &str, options: &str) -> (Vec<Child>, Findings) {
     let (scopes, options, config) = (Scopes::of_drafts(&drafts), yaml(options), Config::default());
-    let settings = Settings { prefix, namespace: "home", scopes: &scopes, options: &options, config: &config };
+    let settings =
+        Settings { prefix, namespace: "home", scopes: &scopes, options: &options, config: &config };
     let mut findings = Findings::default();
     (children(drafts, &settings, &mut findings).members, findings)
 }
@@ -38,7 +39,8 @@ kind: CustomResourceDefinition
 metadata: {name: e}
 spec: {group: x.io, scope: Namespaced, names: {kind: Widget}}";
     let (children, findings) = build(drafts(text), "app", "null");
-    let urns: Vec<_> = children.iter().map(|child| format!("{}::{}", child.token, child.name)).collect();
+    let urns: Vec<_> =
+        children.iter().map(|child| format!("{}::{}", child.token, child.name)).collect();
     insta::assert_snapshot!(urns.join("\n"), @"
     kubernetes:core/v1:ConfigMap::app:home/a
     kubernetes:rbac.authorization.k8s.io/v1:ClusterRole::app:kept/b
@@ -48,7 +50,10 @@ spec: {group: x.io, scope: Namespaced, names: {kind: Widget}}";
     ");
     assert_eq!(children[0].inputs.get("data"), &yaml("{v: last}"));
     assert_eq!(children[2].inputs.get("list"), &yaml("[null, {}]"));
-    assert_eq!(findings.warnings[0], "app.yaml, line 4: ConfigMap home/a replaces the one from app.yaml, line 2.");
+    assert_eq!(
+        findings.warnings[0],
+        "app.yaml, line 4: ConfigMap home/a replaces the one from app.yaml, line 2."
+    );
     assert!(findings.warnings[1].contains("Stranger d gets no default namespace"));
     assert_eq!(build(drafts(text), "", "null").0[0].name, "home/a");
 }
@@ -71,9 +76,14 @@ fn a_childs_own_options_beat_the_components() {
 {apiVersion: v1, kind: Pod, metadata: {name: a, annotations: {pulumi.com/skipAwait: 'false'}}, pulumiOptions: {timeoutSeconds: 1}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: b}}";
-    let (children, _) = build(drafts(text), "", "{skipAwait: true, timeoutSeconds: 9, waitFor: [ready]}");
-    let annotations = |index: usize| known_json(children[index].inputs.at(&["metadata", "annotations"]));
-    assert_eq!(annotations(0), json!({"pulumi.com/skipAwait": "false", "pulumi.com/waitFor": "[\"ready\"]"}));
+    let (children, _) =
+        build(drafts(text), "", "{skipAwait: true, timeoutSeconds: 9, waitFor: [ready]}");
+    let annotations =
+        |index: usize| known_json(children[index].inputs.at(&["metadata", "annotations"]));
+    assert_eq!(
+        annotations(0),
+        json!({"pulumi.com/skipAwait": "false", "pulumi.com/waitFor": "[\"ready\"]"})
+    );
     assert_eq!(annotations(1)["pulumi.com/skipAwait"], "true");
     assert_eq!(annotations(1)["pulumi.com/timeoutSeconds"], "9");
     assert!(build(drafts(text), "", "{}").0[1].inputs.at(&["metadata", "annotations"]).is_null());
@@ -97,7 +107,9 @@ fn objects_from_the_program_keep_their_secrets_and_unknowns() {
 
 #[test]
 fn a_secret_value_is_found_in_each_form_that_a_template_gives_it() {
-    let values = yaml("{a: {secret: 'Tr0ub4 d&r'}, b: {secret: {pin: '0644', port: 12000000, short: abc}}, c: plain-text}");
+    let values = yaml(
+        "{a: {secret: 'Tr0ub4 d&r'}, b: {secret: {pin: '0644', port: 12000000, short: abc}}, c: plain-text}",
+    );
     let tracer = Tracer::new(&values);
     let is_marked = |field: Json| {
         let mut draft = Draft::new(json!({"data": {"field": field}}).into(), Origin::new(""));
@@ -127,13 +139,18 @@ fn a_secret_value_is_found_in_each_form_that_a_template_gives_it() {
 fn maps_merge_and_the_rest_replaces_without_losing_a_secret() {
     let mut values = yaml("{db: {secret: {user: a, password: b}}, list: [1], gone: 1}");
     merge_values(&mut values, yaml("{db: {user: c, port: 1}, list: [2], gone: null}"));
-    assert_eq!(values, yaml("{db: {user: c, password: {secret: b}, port: 1}, list: [2], gone: null}"));
+    assert_eq!(
+        values,
+        yaml("{db: {user: c, password: {secret: b}, port: 1}, list: [2], gone: null}")
+    );
 }
 
 #[test]
 fn hooks_are_told_from_manifests_and_staged() {
     let hook = |name: &str, annotations: &str| {
-        format!("---\n# Source: c/templates/{name}\n{{kind: Job, metadata: {{name: {name}, annotations: {{{annotations}}}}}}}\n")
+        format!(
+            "---\n# Source: c/templates/{name}\n{{kind: Job, metadata: {{name: {name}, annotations: {{{annotations}}}}}}}\n"
+        )
     };
     let manifests = "---\n# Source: c/crds/a\n{kind: A}\n---\n{kind: B, metadata: {annotations: {helm.sh/hook: crd-install}}}\n\
                      ---\n# Source: c/templates/b\ntext: |\n  line\n";
@@ -145,19 +162,24 @@ fn hooks_are_told_from_manifests_and_staged() {
     let rendered = Rendered::read(&format!("{manifests}{}", hooks.concat())).unwrap();
     assert_eq!(rendered.manifest_text, manifests);
     assert_eq!(rendered.manifests[2].object["text"], "line\n");
-    let stages: Vec<_> = staged_hooks(rendered.hooks).unwrap().iter().map(|hook| hook.stage).collect();
+    let stages: Vec<_> =
+        staged_hooks(rendered.hooks).unwrap().iter().map(|hook| hook.stage).collect();
     assert_eq!(stages, [Stage::Before(-5), Stage::After(0)]);
 }
 
 #[test]
 fn guesses_have_the_type_of_the_default() {
-    let values = yaml("{host: '?', port: '?', tls: '?', ingress: '?', hosts: ['?'], known: {secret: a}}");
+    let values =
+        yaml("{host: '?', port: '?', tls: '?', ingress: '?', hosts: ['?'], known: {secret: a}}");
     let defaults = json!({"port": 80, "tls": false, "ingress": {"enabled": false}});
     assert_eq!(
         guessed(&values, &defaults, Guess::First),
         json!({"host": "30617", "port": 30617, "tls": true, "ingress": {"enabled": true}, "hosts": ["30617"], "known": "a"})
     );
-    assert_eq!(guessed(&values, &defaults, Guess::Omitted), json!({"hosts": ["31728"], "known": "a"}));
+    assert_eq!(
+        guessed(&values, &defaults, Guess::Omitted),
+        json!({"hosts": ["31728"], "known": "a"})
+    );
     assert!(hides_structure(&values, &defaults) && !hides_structure(&yaml("port: '?'"), &defaults));
 }
 
@@ -174,14 +196,16 @@ fn what_depends_on_a_guess_is_unknown_and_no_object_is_lost() {
 
 #[test]
 fn an_invoke_orders_lists_without_opening_them() {
-    let object = |kind: &str, name: &str, namespace: &str| {
-        json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}})
-    };
+    let object = |kind: &str, name: &str, namespace: &str| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}});
     let list = |items: [&Json; 2]| json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": items});
-    let (pod, space, other) = (object("Pod", "p", "a"), object("Namespace", "a", ""), object("Secret", "s", "a"));
+    let (pod, space, other) =
+        (object("Pod", "p", "a"), object("Namespace", "a", ""), object("Secret", "s", "a"));
     let (mut documents, decoded) = Decoded::ordered(vec![other.clone(), list([&pod, &space])]);
     assert_eq!(documents, [list([&space, &pod]), other]);
-    assert_eq!(decoded.needs_of(&pod.object_ref().unwrap()).unwrap(), [&space.object_ref().unwrap()]);
+    assert_eq!(
+        decoded.needs_of(&pod.object_ref().unwrap()).unwrap(),
+        [&space.object_ref().unwrap()]
+    );
 
     documents.extend([space, object("Pod", "q", "")]);
     set_default_namespace(&mut documents, "home", &Scopes::default());
@@ -191,7 +215,13 @@ fn an_invoke_orders_lists_without_opening_them() {
 
 #[test]
 fn an_integer_that_pulumi_would_round_draws_a_warning() {
-    let documents = read_text("app.yaml", "a: [9007199254740992, 9223372036854775807]\n---\nb: [9007199254740993]").unwrap();
+    let documents = read_text(
+        "app.yaml",
+        "a: [9007199254740992, 9223372036854775807]\n---\nb: [9007199254740993]",
+    )
+    .unwrap();
     let warnings: Vec<_> = rounding_warnings(&documents).collect();
-    assert!(matches!(&warnings[..], [warning] if warning.starts_with("app.yaml, line 3: an integer")));
+    assert!(
+        matches!(&warnings[..], [warning] if warning.starts_with("app.yaml, line 3: an integer"))
+    );
 }

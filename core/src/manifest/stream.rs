@@ -11,9 +11,8 @@ pub(super) fn read(origin: &Origin, text: &str) -> Result<Vec<Document>, Manifes
         let values = match json_values(part) {
             Some(Ok(values)) => Ok(values),
             // One flow-style YAML map looks like JSON at first. Several values can only be JSON.
-            Some(Err(JsonFault { values_read, fault })) => {
-                yaml_value(&mut reader, part).map_err(|yaml| if values_read > 0 { fault } else { yaml })
-            }
+            Some(Err(JsonFault { values_read, fault })) => yaml_value(&mut reader, part)
+                .map_err(|yaml| if values_read > 0 { fault } else { yaml }),
             None => yaml_value(&mut reader, part),
         };
         let at = |line: usize| origin.at(first_line + line - 1);
@@ -62,10 +61,14 @@ fn split<'a>(origin: &Origin, text: &'a str) -> Result<Vec<(usize, &'a str)>, Ma
 
 fn yaml_value(reader: &mut yaml::Reader, part: &str) -> Result<Values, Fault> {
     // kubectl ends the last line, which shows in a block scalar.
-    let values = if part.ends_with('\n') { reader.read(part) } else { reader.read(&format!("{part}\n")) }?;
+    let values =
+        if part.ends_with('\n') { reader.read(part) } else { reader.read(&format!("{part}\n")) }?;
     match values.get(1) {
         // kubectl would drop this document without a word.
-        Some(&(line, _)) => Err(Fault { line, problem: "a second document starts here; put a `---` line before it".into() }),
+        Some(&(line, _)) => Err(Fault {
+            line,
+            problem: "a second document starts here; put a `---` line before it".into(),
+        }),
         None => Ok(values),
     }
 }

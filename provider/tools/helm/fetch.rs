@@ -94,7 +94,8 @@ impl Helm {
 
     async fn show(&self, part: &str, path: &Path) -> Result<Json, ToolError> {
         let output = self.command(&["show", part]).operands([path]).run().await?;
-        let value = manifest::read_value(&format!("helm show {part}"), &String::from_utf8_lossy(&output));
+        let value =
+            manifest::read_value(&format!("helm show {part}"), &String::from_utf8_lossy(&output));
         value.map_err(|error| ToolError::Invalid(error.to_string()))
     }
 
@@ -109,21 +110,34 @@ impl Helm {
         })
     }
 
-    async fn prepare_local(&self, source: &ChartSource, path: PathBuf) -> Result<PathBuf, ToolError> {
+    async fn prepare_local(
+        &self,
+        source: &ChartSource,
+        path: PathBuf,
+    ) -> Result<PathBuf, ToolError> {
         let files = Scratch::new()?;
         let keyring = place(&files, "keyring", &source.keyring)?;
         if source.verify {
-            self.command(&["verify"]).options("--keyring", &keyring).operands([&path]).run().await?;
+            self.command(&["verify"])
+                .options("--keyring", &keyring)
+                .operands([&path])
+                .run()
+                .await?;
         }
-        let is_locked = ["Chart.lock", "requirements.lock"].iter().any(|lock| path.join(lock).exists());
+        let is_locked =
+            ["Chart.lock", "requirements.lock"].iter().any(|lock| path.join(lock).exists());
         let verb = match source.dependencies {
             Dependencies::Update if path.is_dir() => "update",
             Dependencies::Locked if is_locked => "build",
             _ => return Ok(path),
         };
         let listing = self.command(&["dependency", "list"]).operands([&path]).run().await?;
-        if String::from_utf8_lossy(&listing).lines().any(|line| line.trim_end().ends_with("\tmissing")) {
-            let command = self.command(&["dependency", verb]).switch("--plain-http", source.plain_http);
+        if String::from_utf8_lossy(&listing)
+            .lines()
+            .any(|line| line.trim_end().ends_with("\tmissing"))
+        {
+            let command =
+                self.command(&["dependency", verb]).switch("--plain-http", source.plain_http);
             command.options("--keyring", &keyring).operands([&path]).run().await?;
         }
         Ok(path)
@@ -150,23 +164,35 @@ impl Helm {
             .options("--key-file", &tls.key);
         let pulled = async { self.aim(pull, source, &tls, &files).await?.run().await };
         pulled.await.map_err(|error| match error {
-            ToolError::Failed { message, .. } => ToolError::Failed { command: describe(source), message },
+            ToolError::Failed { message, .. } => {
+                ToolError::Failed { command: describe(source), message }
+            }
             other => other,
         })?;
-        let entries = std::fs::read_dir(destination.path()).map_err(ToolError::io("read the chart"))?;
+        let entries =
+            std::fs::read_dir(destination.path()).map_err(ToolError::io("read the chart"))?;
         let mut paths = entries.flatten().map(|entry| entry.path());
-        let archive = paths.find(|path| path.extension().is_none_or(|extension| extension != "prov"));
-        let archive = archive.ok_or_else(|| ToolError::Invalid(format!("{} gave no file", describe(source))))?;
+        let archive =
+            paths.find(|path| path.extension().is_none_or(|extension| extension != "prov"));
+        let archive = archive
+            .ok_or_else(|| ToolError::Invalid(format!("{} gave no file", describe(source))))?;
         Ok((archive, destination))
     }
 
     /// Completes `helm pull` with the chart's address and any login.
-    async fn aim(&self, pull: Program, source: &ChartSource, tls: &Tls, files: &Scratch) -> Result<Program, ToolError> {
+    async fn aim(
+        &self,
+        pull: Program,
+        source: &ChartSource,
+        tls: &Tls,
+        files: &Scratch,
+    ) -> Result<Program, ToolError> {
         let (mut url, name) = match (url::parse(&source.chart), &source.repository) {
             (Some(url), _) => (url, None),
-            (None, Some(repository)) if repository.starts_with("oci://") => {
-                (parse_url(&format!("{}/{}", repository.trim_end_matches('/'), source.chart))?, None)
-            }
+            (None, Some(repository)) if repository.starts_with("oci://") => (
+                parse_url(&format!("{}/{}", repository.trim_end_matches('/'), source.chart))?,
+                None,
+            ),
             (None, Some(repository)) => (parse_url(repository)?, Some(source.chart.as_str())),
             (None, None) => match source.chart.split_once('/').filter(|_| source.login.is_some()) {
                 Some((repository, name)) => (self.repository_url(repository).await?, Some(name)),
@@ -182,19 +208,26 @@ impl Helm {
             });
         }
         let login = login.unwrap_or_default();
-        let hide = |program: Program| program.hiding(&login.password).hiding(url.query().unwrap_or_default());
+        let hide = |program: Program| {
+            program.hiding(&login.password).hiding(url.query().unwrap_or_default())
+        };
         if url.scheme() == "oci" {
             let config = files.write("registry.json", registry_config(&url, &login).to_string())?;
             return Ok(hide(pull).env("HELM_REGISTRY_CONFIG", config).operands([url.as_str()]));
         }
 
-        let config = files.write("repositories.yaml", yaml_safe_json(&repository_config(&url, &login, tls)))?;
+        let config = files
+            .write("repositories.yaml", yaml_safe_json(&repository_config(&url, &login, tls)))?;
         let private = |program: Program| {
-            hide(program).env("HELM_REPOSITORY_CONFIG", &config).env("HELM_REPOSITORY_CACHE", files.path())
+            hide(program)
+                .env("HELM_REPOSITORY_CONFIG", &config)
+                .env("HELM_REPOSITORY_CACHE", files.path())
         };
         let Some(name) = name else {
             files.write(&format!("{PRIVATE}-index.yaml"), index_of_one(&url))?;
-            return Ok(private(pull).args(["--version=1.0.0"]).operands([format!("{PRIVATE}/chart")]));
+            return Ok(private(pull)
+                .args(["--version=1.0.0"])
+                .operands([format!("{PRIVATE}/chart")]));
         };
         let update = private(self.command(&["repo", "update"])).complaining_on_stdout();
         update.switch("--fail-on-repo-update-fail", self.version().await?.major == 3).run().await?;
@@ -206,7 +239,9 @@ impl Helm {
         let listing: Json = serde_json::from_slice(&listing).unwrap_or_default();
         let entry = items(&listing).iter().find(|entry| entry["name"] == name);
         parse_url(entry.and_then(|entry| text(&entry["url"])).ok_or_else(|| {
-            ToolError::Invalid(format!("Helm knows no repository {name:?}. Give its URL, or run `helm repo add`."))
+            ToolError::Invalid(format!(
+                "Helm knows no repository {name:?}. Give its URL, or run `helm repo add`."
+            ))
         })?)
     }
 }
@@ -264,7 +299,8 @@ fn registry_config(url: &Url, login: &Login) -> Json {
 
 /// Helm sends the login only to this URL's host, wherever the index points.
 fn repository_config(url: &Url, login: &Login, tls: &Tls) -> Json {
-    let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into_owned());
+    let path =
+        |path: &Option<PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into_owned());
     json!({"repositories": [{
         "name": PRIVATE,
         "url": url.as_str(),
@@ -278,6 +314,7 @@ fn repository_config(url: &Url, login: &Login, tls: &Tls) -> Json {
 
 /// An index whose only chart is the archive at a URL.
 fn index_of_one(url: &Url) -> String {
-    let entry = json!({"apiVersion": "v2", "name": "chart", "version": "1.0.0", "urls": [url.as_str()]});
+    let entry =
+        json!({"apiVersion": "v2", "name": "chart", "version": "1.0.0", "urls": [url.as_str()]});
     json!({"apiVersion": "v1", "entries": {"chart": [entry]}}).to_string()
 }

@@ -49,7 +49,10 @@ pub(super) fn is_called_in(text: &str) -> bool {
     let actions = text.split("{{").skip(1).filter_map(|rest| rest.split_once("}}"));
     let is_code = |action: &&str| !action.trim_start_matches(['-', ' ']).starts_with("/*");
     let is_separator = |c: char| c.is_whitespace() || "(|=".contains(c);
-    actions.map(|(action, _)| action).filter(is_code).any(|action| action.split(is_separator).any(|word| word == "lookup"))
+    actions
+        .map(|(action, _)| action)
+        .filter(is_code)
+        .any(|action| action.split(is_separator).any(|word| word == "lookup"))
 }
 
 #[cfg(test)]
@@ -73,7 +76,8 @@ mod tests {
     #[test]
     fn a_packed_subchart_of_a_packed_chart_is_searched() {
         let pack = |file: &[u8]| {
-            let mut archive = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+            let mut archive =
+                flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
             archive.write_all(&[&[0; TAR_BLOCK], file, &[0; TAR_BLOCK]].concat()).unwrap();
             archive.finish().unwrap()
         };

@@ -63,7 +63,8 @@ impl Helm {
 
     /// Starts a command such as `["get", "values"]`, with the provider's Helm settings and no cluster.
     pub fn command(&self, words: &[&str]) -> Program {
-        let program = Program::new(&self.program, format!("helm {}", words.join(" ")), ADVICE).args(words);
+        let program =
+            Program::new(&self.program, format!("helm {}", words.join(" ")), ADVICE).args(words);
         let program = IGNORED_VARIABLES.into_iter().fold(program, Program::without_env);
         let settings = [
             ("HELM_DRIVER", &self.settings.driver),
@@ -73,7 +74,9 @@ impl Helm {
             ("HELM_REPOSITORY_CACHE", &self.settings.repository_cache),
         ];
         let set = settings.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
-        set.fold(program.env("KUBECONFIG", "/dev/null"), |program, (name, value)| program.env(name, value))
+        set.fold(program.env("KUBECONFIG", "/dev/null"), |program, (name, value)| {
+            program.env(name, value)
+        })
     }
 
     /// Starts a command against the cluster of a kubeconfig file.
@@ -88,7 +91,9 @@ impl Helm {
             let output = String::from_utf8_lossy(&output);
             parse_version(&output).filter(|version| version.major >= 3).ok_or_else(|| {
                 let (program, version) = (&self.program, output.lines().next().unwrap_or_default());
-                ToolError::Invalid(format!("{program:?} gives its version as {version:?}. {ADVICE}"))
+                ToolError::Invalid(format!(
+                    "{program:?} gives its version as {version:?}. {ADVICE}"
+                ))
             })
         };
         self.version.get_or_try_init(ask).await.copied()
@@ -110,7 +115,12 @@ fn yaml_safe_json(value: &Json) -> String {
     let mut text = String::new();
     for character in value.to_string().chars() {
         match character {
-            '\u{7F}'..='\u{9F}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}' => {
+            '\u{7F}'..='\u{9F}'
+            | '\u{2028}'
+            | '\u{2029}'
+            | '\u{FEFF}'
+            | '\u{FFFE}'
+            | '\u{FFFF}' => {
                 text.push_str(&format!("\\u{:04x}", u32::from(character)));
             }
             _ => text.push(character),

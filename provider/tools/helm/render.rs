@@ -35,21 +35,37 @@ pub struct Capabilities {
 impl Helm {
     /// Returns CRDs, then manifests in Helm's install order, then hooks. Equal requests render once.
     pub async fn render(&self, request: &Render<'_>) -> Result<Arc<str>, ToolError> {
-        let Render { chart, release, namespace, values, capabilities, include_crds, kubeconfig } = request;
-        let key = (&chart.path, release, namespace, values, capabilities, include_crds, kubeconfig.is_some());
+        let Render { chart, release, namespace, values, capabilities, include_crds, kubeconfig } =
+            request;
+        let key = (
+            &chart.path,
+            release,
+            namespace,
+            values,
+            capabilities,
+            include_crds,
+            kubeconfig.is_some(),
+        );
         let render = async {
             let output = match kubeconfig {
-                Some(kubeconfig) if uses_lookup(request).await? => self.render_with_lookup(request, kubeconfig).await?,
+                Some(kubeconfig) if uses_lookup(request).await? => {
+                    self.render_with_lookup(request, kubeconfig).await?
+                }
                 _ => self.template(request, Path::new("/dev/null"), &[]).await?,
             };
-            let problem = || format!("The chart {} renders text that is not UTF-8.", chart.metadata.name);
+            let problem =
+                || format!("The chart {} renders text that is not UTF-8.", chart.metadata.name);
             String::from_utf8(output).map(Arc::from).map_err(|_| ToolError::Invalid(problem()))
         };
         self.renderings.get(Sha256::digest(format!("{key:?}")).into(), render).await
     }
 
     /// Never falls back to an empty `lookup`, with which charts invent new passwords.
-    async fn render_with_lookup(&self, request: &Render<'_>, kubeconfig: &Path) -> Result<Vec<u8>, ToolError> {
+    async fn render_with_lookup(
+        &self,
+        request: &Render<'_>,
+        kubeconfig: &Path,
+    ) -> Result<Vec<u8>, ToolError> {
         let name = &request.chart.metadata.name;
         let version = self.version().await?;
         if version < HAS_LOOKUP {
@@ -73,14 +89,22 @@ impl Helm {
         })
     }
 
-    async fn template(&self, request: &Render<'_>, kubeconfig: &Path, flags: &[&str]) -> Result<Vec<u8>, ToolError> {
+    async fn template(
+        &self,
+        request: &Render<'_>,
+        kubeconfig: &Path,
+        flags: &[&str],
+    ) -> Result<Vec<u8>, ToolError> {
         let command = self
             .command_in(&["template"], kubeconfig, request.namespace)
             .args(flags)
             .switch("--include-crds", request.include_crds)
             .options("--kube-version", &request.capabilities.kube_version)
             .options("--api-versions", &request.capabilities.api_versions);
-        with_values(command, request.values).operands([request.release.as_ref(), request.chart.path.as_os_str()]).run().await
+        with_values(command, request.values)
+            .operands([request.release.as_ref(), request.chart.path.as_os_str()])
+            .run()
+            .await
     }
 }
 
@@ -88,6 +112,8 @@ impl Helm {
 async fn uses_lookup(request: &Render<'_>) -> Result<bool, ToolError> {
     let path = request.chart.path.clone();
     let in_chart = tokio::task::spawn_blocking(move || lookup::is_used_in(&path)).await;
-    let in_chart = in_chart.unwrap_or_else(|panic| Err(panic.into())).map_err(ToolError::io("read the chart"))?;
+    let in_chart = in_chart
+        .unwrap_or_else(|panic| Err(panic.into()))
+        .map_err(ToolError::io("read the chart"))?;
     Ok(in_chart || lookup::is_called_in(&request.values.to_string().replace("\\n", " ")))
 }

@@ -37,7 +37,9 @@ pub(super) fn add(set: &Set<'_>, graph: &mut Graph) -> HashSet<(usize, usize)> {
     for &configuration in CONFIGURATIONS.iter().flat_map(|kind| set.of_kind(*kind)) {
         let object = set.object(configuration);
         for webhook in items(&object["webhooks"]).iter().filter(|hook| fails_closed(object, hook)) {
-            gate(configuration, &webhook["clientConfig"]["service"], &|| covered(set, &plurals, webhook));
+            gate(configuration, &webhook["clientConfig"]["service"], &|| {
+                covered(set, &plurals, webhook)
+            });
         }
     }
     for &api in set.of_kind(("apiregistration.k8s.io", "APIService")) {
@@ -49,7 +51,9 @@ pub(super) fn add(set: &Set<'_>, graph: &mut Graph) -> HashSet<(usize, usize)> {
     }
     for &crd in set.of_kind(CRD) {
         let spec = &set.object(crd)["spec"];
-        gate(crd, &spec["conversion"]["webhook"]["clientConfig"]["service"], &|| converted(set, spec));
+        gate(crd, &spec["conversion"]["webhook"]["clientConfig"]["service"], &|| {
+            converted(set, spec)
+        });
     }
     served
 }
@@ -81,12 +85,14 @@ fn covered<'a>(set: &Set<'a>, plurals: &[(GroupKind<'a>, String)], webhook: &Jso
             && !CONFIGURATIONS.contains(kind)
             && (!has_conditions || set.is_custom(*kind))
         {
-            let is_selected = |member: &&usize| selected(set, webhook, **member, set.object(**member));
+            let is_selected =
+                |member: &&usize| selected(set, webhook, **member, set.object(**member));
             covered.extend(set.of_kind(*kind).iter().filter(is_selected));
         }
     }
     if has_rule_for(webhook, "", "pods") && !has_conditions {
-        let is_selected = |workload: &&usize| selected(set, webhook, **workload, set.pod(**workload));
+        let is_selected =
+            |workload: &&usize| selected(set, webhook, **workload, set.pod(**workload));
         covered.extend(set.workloads.iter().filter(is_selected));
     }
     covered

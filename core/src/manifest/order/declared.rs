@@ -38,7 +38,9 @@ type Reader = fn(&Set<'_>, usize, &str) -> Result<Vec<usize>, String>;
 fn depends_on(set: &Set<'_>, _member: usize, annotation: &str) -> Result<Vec<usize>, String> {
     let need = |entry: &str| match entry.split('/').collect::<Vec<_>>()[..] {
         [group, kind, name] => sibling(set, (group, kind), "", name),
-        [group, "namespaces", namespace, kind, name] => sibling(set, (group, kind), namespace, name),
+        [group, "namespaces", namespace, kind, name] => {
+            sibling(set, (group, kind), namespace, name)
+        }
         _ => Err(format!(
             "has the entry {entry:?}; write <group>/<Kind>/<name> or \
              <group>/namespaces/<namespace>/<Kind>/<name>, with an empty group for core kinds"

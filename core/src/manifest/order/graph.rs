@@ -33,7 +33,7 @@ impl Graph {
             return Vec::new();
         }
         let upstream = self.upstream(needs);
-        let (left_out, free): (Vec<_>, Vec<_>) =
+        let (left_out, free): (Vec<usize>, Vec<usize>) =
             members.iter().partition(|member| upstream.contains(*member));
         for member in free {
             self.needs[member].extend(needs);

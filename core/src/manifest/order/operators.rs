@@ -51,7 +51,8 @@ fn rights_by_group<'a>(set: &Set<'a>, grants: &Grants<'a>) -> HashMap<&'a str, V
             if grant.is_cluster_admin {
                 rights.entry("*").or_default().push(right(None));
             }
-            let writes = |rule: &&Json| ["update", "patch"].iter().any(|v| admits(&rule["verbs"], v));
+            let writes =
+                |rule: &&Json| ["update", "patch"].iter().any(|v| admits(&rule["verbs"], v));
             for rule in grant.rules(set).filter(writes) {
                 for group in strings(&rule["apiGroups"]) {
                     rights.entry(group).or_default().push(right(Some(rule)));

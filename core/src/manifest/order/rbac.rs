@@ -34,7 +34,8 @@ impl<'a> Grants<'a> {
                 };
                 for subject in items(&object["subjects"]) {
                     if subject["kind"] == "ServiceAccount" {
-                        let namespace = text(&subject["namespace"]).unwrap_or(set.namespace(binding));
+                        let namespace =
+                            text(&subject["namespace"]).unwrap_or(set.namespace(binding));
                         let account = (namespace, string(&subject["name"]));
                         grants.entry(account).or_default().push(grant.clone());
                     }

@@ -112,7 +112,9 @@ impl<'a> Set<'a> {
         match singular.strip_suffix('y') {
             Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
             _ if singular == "endpoints" => singular,
-            _ if ["s", "x", "ch", "sh"].iter().any(|end| singular.ends_with(end)) => singular + "es",
+            _ if ["s", "x", "ch", "sh"].iter().any(|end| singular.ends_with(end)) => {
+                singular + "es"
+            }
             _ => singular + "s",
         }
     }

@@ -77,7 +77,8 @@ fn inputs(pod: &Json) -> Vec<(&'static str, &str)> {
     }
     for container in containers(pod) {
         for from in items(&container["envFrom"]) {
-            references.extend([("Secret", &from["secretRef"]), ("ConfigMap", &from["configMapRef"])]);
+            references
+                .extend([("Secret", &from["secretRef"]), ("ConfigMap", &from["configMapRef"])]);
         }
         for from in items(&container["env"]).iter().map(|variable| &variable["valueFrom"]) {
             references.push(("Secret", &from["secretKeyRef"]));

@@ -44,7 +44,8 @@ fn needs_of(objects: &[Json], name: &str) -> String {
 fn an_operator_comes_between_what_it_needs_and_what_needs_it() {
     let objects = operator();
     let lines = objects.iter().filter_map(Object::name);
-    let lines: Vec<_> = lines.map(|name| format!("{name}: [{}]", needs_of(&objects, name))).collect();
+    let lines: Vec<_> =
+        lines.map(|name| format!("{name}: [{}]", needs_of(&objects, name))).collect();
     insta::assert_snapshot!(lines.join("\n"), @"
     widget: [widgets.example.com validate hooks manager system]
     gadget: [gadgets.example.com manager]
@@ -88,7 +89,10 @@ fn a_webhook_that_would_not_block_is_not_waited_for() {
     for (key, value) in [
         ("failurePolicy", json!("Ignore")),
         ("objectSelector", json!({"matchLabels": {"checked": "true"}})),
-        ("namespaceSelector", json!({"matchExpressions": [{"key": "exempt", "operator": "DoesNotExist"}]})),
+        (
+            "namespaceSelector",
+            json!({"matchExpressions": [{"key": "exempt", "operator": "DoesNotExist"}]}),
+        ),
         ("clientConfig", json!({"service": {"namespace": "elsewhere", "name": "hooks"}})),
     ] {
         let objects = edited("validate", |object| object["webhooks"][0][key] = value);
@@ -132,14 +136,17 @@ fn only_a_workload_that_may_change_a_kind_is_its_operator() {
 
 #[test]
 fn a_workload_does_not_wait_for_an_object_that_may_be_waiting_for_it() {
-    let objects = edited("settings", |object| object["metadata"]["annotations"] = json!({"waitFor": "x"}));
+    let objects =
+        edited("settings", |object| object["metadata"]["annotations"] = json!({"waitFor": "x"}));
     assert!(!needs_of(&objects, "manager").contains("settings"));
 }
 
 #[test]
 fn extension_apis_and_conversions_need_their_server() {
     let mut objects = edited("role", |object| object["rules"] = json!([]));
-    objects.extend(read("
+    objects.extend(
+        read(
+            "
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
 metadata: {name: api}
@@ -147,7 +154,10 @@ spec: {group: metrics.example.com, version: v1, service: {namespace: system, nam
 ---
 {apiVersion: metrics.example.com/v1, kind: Meter, metadata: {name: meter}}
 ---
-{apiVersion: example.com/v2, kind: Gadget, metadata: {name: newer}}").unwrap());
+{apiVersion: example.com/v2, kind: Gadget, metadata: {name: newer}}",
+        )
+        .unwrap(),
+    );
     assert_eq!(needs_of(&objects, "meter"), "hooks manager api");
     assert_eq!(needs_of(&objects, "newer"), "gadgets.example.com hooks manager");
     assert_eq!(needs_of(&objects, "gadget"), "gadgets.example.com");
@@ -161,26 +171,33 @@ fn annotations_add_needs_and_beat_inferred_ones() {
     };
     for objects in [
         annotated("depends-on", "example.com/Gadget/gadget, /namespaces/system/Service/hooks"),
-        annotated("apply-time-mutation", "- sourceRef: {group: example.com, kind: Gadget, name: gadget}"),
+        annotated(
+            "apply-time-mutation",
+            "- sourceRef: {group: example.com, kind: Gadget, name: gadget}",
+        ),
     ] {
         assert!(needs_of(&objects, "manager").starts_with("gadget "));
         assert_eq!(needs_of(&objects, "gadget"), "gadgets.example.com");
     }
     for (value, problem) in [
         ("Gadget/gadget", "write <group>/<Kind>/<name>"),
-        ("example.com/Gadget/other", "names Gadget other of group \"example.com\", which is not in"),
+        (
+            "example.com/Gadget/other",
+            "names Gadget other of group \"example.com\", which is not in",
+        ),
         ("apps/namespaces/system/Deployment/manager", "leads back to it"),
     ] {
         let error = try_plan(&annotated("depends-on", value)).unwrap_err().to_string();
-        assert!(error.starts_with("Deployment system/manager") && error.contains(problem), "{error}");
+        assert!(
+            error.starts_with("Deployment system/manager") && error.contains(problem),
+            "{error}"
+        );
     }
 }
 
 #[test]
 fn hooks_run_by_weight_around_the_rest_but_after_what_they_need() {
-    let job = |name: &str, weight: &str| {
-        json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name, "annotations": {"weight": weight}}})
-    };
+    let job = |name: &str, weight: &str| json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name, "annotations": {"weight": weight}}});
     let plain = |kind: &str, name: &str| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}});
     let mut objects = vec![job("after", "1"), job("second", "-1"), job("first", "-2")];
     objects[2]["spec"] = json!({"template": {"spec": {"serviceAccountName": "account"}}});
@@ -197,10 +214,12 @@ fn any_set() -> impl Strategy<Value = Vec<Json>> {
     let greedy = OPERATOR.replace("[example.com]", "['*']").replace("[widgets]", "['*']");
     let other = ["system", "example.com", "validate", "binding", "role}", "gadget}"]
         .iter()
-        .fold(greedy.clone(), |text, name| text.replace(&format!(": {name}"), &format!(": b{name}")))
+        .fold(greedy.clone(), |text, name| {
+            text.replace(&format!(": {name}"), &format!(": b{name}"))
+        })
         .replace("s.example.com", "s.bexample.com");
     let objects = [read(&greedy).unwrap(), read(&other).unwrap()].concat();
-    let weights = prop::collection::vec(prop::option::weighted(0.1, -2..2), objects.len());
+    let weights = prop::collection::vec(prop::option::weighted(0.1, -2..2i64), objects.len());
     let some = prop::sample::subsequence(objects.clone(), 20..=objects.len()).prop_shuffle();
     (some, weights).prop_map(|(mut objects, weights)| {
         for (object, weight) in objects.iter_mut().zip(weights) {

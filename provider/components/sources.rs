@@ -1,0 +1,138 @@
+//! The objects of `yaml/v2` ConfigFile and ConfigGroup, and of `kustomize/v2` Directory.
+
+use futures_util::future::try_join_all;
+use provider_core::component::{self, Draft};
+use provider_core::manifest::{self, Document, Origin};
+use provider_core::value::Value;
+
+use super::inputs::Inputs;
+use super::{Context, Error};
+use crate::operation::Operation;
+use crate::tools::kustomize::Freedom;
+use crate::tools::{ToolError, url};
+
+pub(super) async fn config_file(
+    context: &Context<'_>,
+    operation: &Operation,
+    inputs: &Value,
+) -> Result<Vec<Draft>, Error> {
+    let mut read = Inputs::new(inputs);
+    let file = read.required("file");
+    read.finish(operation)?;
+    read_location(context, operation, file).await
+}
+
+pub(super) async fn config_group(
+    context: &Context<'_>,
+    operation: &Operation,
+    inputs: &Value,
+) -> Result<Vec<Draft>, Error> {
+    let mut read = Inputs::new(inputs);
+    let (files, yaml, objects) = (read.strings("files"), read.text("yaml"), read.list("objs"));
+    read.finish(operation)?;
+
+    let mut drafts = Vec::new();
+    let locations =
+        files.iter().map(|file| expand(operation, file)).collect::<Result<Vec<_>, _>>()?.concat();
+    for some in locations.chunks(FILES_AT_ONCE) {
+        let reads = some.iter().map(|location| read_location(context, operation, location));
+        drafts.extend(try_join_all(reads).await?.into_iter().flatten());
+    }
+    if let Some(yaml) = yaml {
+        let from_text = to_drafts(operation, manifest::read_text("the input yaml", yaml)?)?;
+        let is_secret = inputs.get("yaml").is_secret();
+        drafts.extend(
+            from_text.into_iter().map(|draft| if is_secret { draft.concealed() } else { draft }),
+        );
+    }
+    for (index, object) in objects.iter().enumerate() {
+        let object = object.clone().secret_if(inputs.get("objs").is_secret());
+        drafts.extend(Draft::from_value(&object, &Origin::new(&format!("objs[{index}]"))));
+    }
+    Ok(drafts)
+}
+
+pub(super) async fn directory(
+    context: &Context<'_>,
+    operation: &Operation,
+    inputs: &Value,
+) -> Result<Vec<Draft>, Error> {
+    let mut read = Inputs::new(inputs);
+    let directory = read.required("directory");
+    read.finish(operation)?;
+    let output = context.tools.kustomize.build(directory, Freedom::AnyFile).await?;
+    to_drafts(operation, manifest::read_bytes(KUSTOMIZE_OUTPUT, &output)?)
+}
+
+pub(super) const KUSTOMIZE_OUTPUT: &str = "the output of kustomize";
+
+/// Well below any limit on open files.
+const FILES_AT_ONCE: usize = 16;
+
+pub(super) fn to_drafts(
+    operation: &Operation,
+    documents: Vec<Document>,
+) -> Result<Vec<Draft>, Error> {
+    component::rounding_warnings(&documents).for_each(|warning| operation.warn(warning));
+    Ok(Draft::from_documents(documents)?)
+}
+
+async fn read_location(
+    context: &Context<'_>,
+    operation: &Operation,
+    location: &str,
+) -> Result<Vec<Draft>, Error> {
+    let bytes = context.tools.downloads.read(location).await?;
+    to_drafts(operation, manifest::read_bytes(&url::shown(location), &bytes)?)
+}
+
+/// The sorted matches of a pattern, and anything else as it is.
+fn expand(operation: &Operation, file: &str) -> Result<Vec<String>, Error> {
+    let Some(pattern) = as_pattern(file).filter(|_| url::parse(file).is_none()) else {
+        return Ok(vec![file.into()]);
+    };
+    let matches = glob::glob(&pattern).map_err(|error| {
+        Error::Invalid(format!("files: {file:?} is not a valid pattern: {}", error.msg))
+    })?;
+    let paths: Vec<_> = matches
+        .map(|path| Ok(path?.to_string_lossy().into_owned()))
+        .collect::<Result<_, glob::GlobError>>()
+        .map_err(|error| ToolError::io(format!("read {}", error.path().display()))(error.into()))?;
+    if paths.is_empty() {
+        operation.warn(format!("No file matches {file:?}."));
+    }
+    Ok(paths)
+}
+
+/// Translates from the Go language's patterns, in which `**` is just `*`, `[^a]` negates and `\` escapes.
+fn as_pattern(file: &str) -> Option<String> {
+    let (mut pattern, mut has_wildcard) = (String::new(), false);
+    let mut characters = file.chars().peekable();
+    while let Some(character) = characters.next() {
+        has_wildcard |= matches!(character, '*' | '?' | '[');
+        match character {
+            '\\' => pattern += &glob::Pattern::escape(&String::from_iter(characters.next())),
+            '[' if characters.next_if_eq(&'^').is_some() => pattern += "[!",
+            '*' if characters.peek() == Some(&'*') => {}
+            _ => pattern.push(character),
+        }
+    }
+    has_wildcard.then_some(pattern)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::as_pattern;
+
+    #[test]
+    fn patterns_keep_their_meaning() {
+        for (file, pattern) in [
+            ("a/**/*.yaml", Some("a/*/*.yaml")),
+            ("[^a]?.yaml", Some("[!a]?.yaml")),
+            (r"\[x\]*", Some("[[]x[]]*")),
+            (r"plain\*.yaml", None),
+        ] {
+            assert_eq!(as_pattern(file).as_deref(), pattern, "{file}");
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The invoke behind the SDKs' `helm.v3.Chart`.
+
+use provider_core::component::chart::{self, Rendered};
+use provider_core::component::known_json;
+use provider_core::manifest::Document;
+use provider_core::object::Json;
+use provider_core::value::Value;
+
+use super::inputs::Inputs;
+use super::{Context, Error, cluster_facts};
+use crate::cluster::ApiError;
+use crate::operation::Operation;
+use crate::tools::helm::{Capabilities, ChartSource, Pem, Render};
+
+/// Returns CRDs, manifests and then hooks, and the namespace if the chart was given one.
+pub(super) async fn render(
+    context: &Context<'_>,
+    operation: &Operation,
+    json_options: &Value,
+) -> Result<(Vec<Document>, Option<String>), Error> {
+    let options = json_options.as_str().and_then(|text| serde_json::from_str::<Json>(text).ok());
+    let options = options
+        .filter(Json::is_object)
+        .ok_or_else(|| Error::Invalid("jsonOpts: must be a JSON object, as text".into()))?;
+    let options = Value::from(options);
+    operation.learn_secrets(&options.get("values").clone().secret_if(json_options.is_secret()));
+
+    let mut read = Inputs::new(&options);
+    let source = source(operation, &mut read);
+    let (release, namespace) =
+        (read.text("release_name").unwrap_or("release-name"), read.string("namespace"));
+    let given = Capabilities {
+        kube_version: read.string("kube_version"),
+        api_versions: read.strings("api_versions"),
+    };
+    let (include_crds, keep_tests) =
+        (!read.flag("skip_crd_rendering"), read.flag("include_test_hook_resources"));
+    read.finish(operation)?;
+
+    let (chart, capabilities) = tokio::try_join!(
+        async { Ok::<_, Error>(context.tools.helm.fetch(&source).await?) },
+        complete(context, operation, given),
+    )?;
+    let values = Some(known_json(options.get("values"))).filter(|values| !values.is_null());
+    let request = Render {
+        chart: &chart,
+        release,
+        namespace: namespace.as_deref().unwrap_or("default"),
+        values: &values.unwrap_or_else(|| Json::Object(Default::default())),
+        capabilities: &capabilities,
+        include_crds,
+        kubeconfig: None,
+    };
+    let Rendered { mut manifests, hooks, .. } =
+        Rendered::read(&context.tools.helm.render(&request).await?)?;
+    manifests
+        .extend(hooks.into_iter().filter(|hook| keep_tests || !chart::is_test_hook(&hook.object)));
+    Ok((manifests, namespace))
+}
+
+fn source(operation: &Operation, read: &mut Inputs<'_>) -> ChartSource {
+    if let Some(path) = read.text("path") {
+        // Only a leading dot or slash keeps Helm from taking a missing `a/b` for a repository's chart.
+        let chart = if path.starts_with(['.', '/']) { path.into() } else { format!("./{path}") };
+        return ChartSource { chart, ..ChartSource::default() };
+    }
+    let repository = read.string("fetch_opts.repo");
+    let mut chart = read.required("chart").to_owned();
+    match read.text("repo") {
+        Some(name) if name.starts_with("http://") || name.starts_with("https://") => {
+            read.findings
+                .fail("repo", "is the name of a repository; its URL goes in fetchOpts.repo");
+        }
+        Some(name)
+            if repository.is_none()
+                && !chart.contains("://")
+                && !chart.starts_with(&format!("{name}/")) =>
+        {
+            chart = format!("{name}/{chart}");
+        }
+        _ => {}
+    }
+    // The TypeScript SDK leaves these keys in camel case.
+    let mut file = |keys: &[&str]| {
+        keys.iter()
+            .find_map(|key| read.text(&format!("fetch_opts.{key}")))
+            .map(|path| Pem::Path(path.into()))
+    };
+    ChartSource {
+        chart,
+        repository,
+        ca: file(&["ca_file", "caFile"]),
+        certificate: file(&["cert_file", "certFile"]),
+        key: file(&["key_file", "keyFile"]),
+        keyring: file(&["keyring"]),
+        version: read.string("version").or_else(|| read.string("fetch_opts.version")),
+        devel: read.flag("fetch_opts.devel"),
+        verify: read.flag("fetch_opts.verify"),
+        login: super::chart::login(operation, read, "fetch_opts"),
+        ..ChartSource::default()
+    }
+}
+
+/// Asks the cluster for whatever the program did not give. The cluster may not exist yet.
+async fn complete(
+    context: &Context<'_>,
+    operation: &Operation,
+    given: Capabilities,
+) -> Result<Capabilities, Error> {
+    let Some(cluster) = context.cluster else { return Ok(given) };
+    let mut capabilities = given;
+    let ask = async {
+        if capabilities.kube_version.is_none() {
+            capabilities.kube_version = cluster_facts::kube_version(cluster, operation).await?;
+        }
+        if capabilities.api_versions.is_empty() {
+            capabilities.api_versions = cluster_facts::api_versions(cluster, operation).await?;
+        }
+        Ok::<_, ApiError>(())
+    };
+    match ask.await {
+        Err(error) if cluster.has_answered() => return Err(error.into()),
+        Err(error) => operation.warn(format!(
+            "The chart is rendered for Helm's default Kubernetes version, since the cluster can't be reached: {error}"
+        )),
+        Ok(()) => {}
+    }
+    Ok(capabilities)
+}

@@ -1,0 +1,140 @@
+//! Construct's side of the conversation with the engine's resource monitor.
+
+use provider_core::component::Child;
+use provider_core::value::{Reference, Value};
+use tonic::transport::{Channel, Endpoint};
+
+use super::proto::resource_monitor_client::ResourceMonitorClient;
+use super::proto::{self, construct_response, register_resource_request as register};
+use super::{MAX_MESSAGE, codec};
+use crate::components::Monitor;
+
+/// A registered component, under which children can be registered.
+pub struct Parent {
+    pub urn: String,
+    client: ResourceMonitorClient<Channel>,
+    provider: String,
+}
+
+impl Parent {
+    /// Registers the component with the options of the request, but with no inputs: the engine
+    /// compares those, and the Go provider recorded none.
+    pub async fn register(request: proto::ConstructRequest) -> Result<Self, String> {
+        let connect = async {
+            Endpoint::from_shared(format!("http://{}", request.monitor_endpoint))?.connect().await
+        };
+        let channel = connect
+            .await
+            .map_err(|error| format!("cannot reach the engine's resource monitor: {error}"))?;
+        let client = ResourceMonitorClient::new(channel).max_decoding_message_size(MAX_MESSAGE);
+        let provider = request.providers.get("kubernetes").cloned().unwrap_or_default();
+        let mut parent = Self { urn: String::new(), client, provider };
+        parent.urn = parent.send(component(request)).await?.urn;
+        Ok(parent)
+    }
+
+    /// `children` is `None` while they are not known.
+    pub fn response(self, children: Option<Vec<Reference>>) -> proto::ConstructResponse {
+        let urns = children.iter().flatten().map(|child| child.urn.clone()).collect();
+        let reference = |child| Value::Reference(Box::new(child));
+        let resources = children.map_or(Value::Unknown, |children| {
+            Value::Array(children.into_iter().map(reference).collect())
+        });
+        proto::ConstructResponse {
+            urn: self.urn,
+            state: Some(codec::encode(Value::Object([("resources".into(), resources)].into()))),
+            state_dependencies: [(
+                "resources".into(),
+                construct_response::PropertyDependencies { urns },
+            )]
+            .into(),
+        }
+    }
+
+    async fn send(
+        &self,
+        request: proto::RegisterResourceRequest,
+    ) -> Result<proto::RegisterResourceResponse, String> {
+        let name = request.name.clone();
+        let request = proto::RegisterResourceRequest {
+            accept_secrets: true,
+            accept_resources: true,
+            supports_result_reporting: true,
+            alias_specs: true,
+            ..request
+        };
+        match self.client.clone().register_resource(request).await.map(tonic::Response::into_inner)
+        {
+            Ok(reply) if reply.result == proto::Result::Success as i32 => Ok(reply),
+            Ok(_) => Err(format!("{name} failed or was skipped")),
+            Err(status) => Err(format!("{name} was not registered: {}", status.message())),
+        }
+    }
+}
+
+impl Monitor for Parent {
+    async fn register_child(
+        &self,
+        child: Child,
+        dependencies: Vec<String>,
+    ) -> Result<Reference, String> {
+        let object = codec::encode(child.inputs);
+        // Without these the engine takes every input to come from every dependency, and replaces a
+        // Deployment along with the ConfigMap that it follows.
+        let property_dependencies =
+            object.fields.keys().map(|key| (key.clone(), Default::default())).collect();
+        let request = proto::RegisterResourceRequest {
+            r#type: child.token,
+            name: child.name,
+            parent: self.urn.clone(),
+            custom: true,
+            object: Some(object),
+            provider: self.provider.clone(),
+            dependencies,
+            property_dependencies,
+            // An explicit false would keep the child from inheriting the option.
+            retain_on_delete: child.retain_on_delete.then_some(true),
+            ..Default::default()
+        };
+        self.send(request).await.map(|reply| Reference { urn: reply.urn, id: Some(reply.id) })
+    }
+}
+
+fn component(request: proto::ConstructRequest) -> proto::RegisterResourceRequest {
+    proto::RegisterResourceRequest {
+        r#type: request.r#type,
+        name: request.name,
+        parent: request.parent,
+        object: Some(Default::default()),
+        aliases: request.aliases,
+        dependencies: request.dependencies,
+        protect: request.protect,
+        providers: request.providers,
+        retain_on_delete: request.retain_on_delete,
+        deleted_with: request.deleted_with,
+        replace_with: request.replace_with,
+        replacement_trigger: request.replacement_trigger,
+        ignore_changes: request.ignore_changes,
+        replace_on_changes: request.replace_on_changes,
+        additional_secret_outputs: request.additional_secret_outputs,
+        delete_before_replace: request.delete_before_replace.unwrap_or_default(),
+        delete_before_replace_defined: request.delete_before_replace.is_some(),
+        parent_stack_trace_handle: request.stack_trace_handle,
+        custom_timeouts: request.custom_timeouts.map(|timeouts| register::CustomTimeouts {
+            create: timeouts.create,
+            update: timeouts.update,
+            delete: timeouts.delete,
+            read: timeouts.read,
+        }),
+        hooks: request.resource_hooks.map(|hooks| register::ResourceHooksBinding {
+            before_create: hooks.before_create,
+            after_create: hooks.after_create,
+            before_update: hooks.before_update,
+            after_update: hooks.after_update,
+            before_delete: hooks.before_delete,
+            after_delete: hooks.after_delete,
+            on_error: hooks.on_error,
+        }),
+        ..Default::default()
+    }
+}
