@@ -3,3 +3,4 @@
 mod engine;
 mod harness;
 mod connecting;
+mod sdk;

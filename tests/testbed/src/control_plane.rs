@@ -46,6 +46,7 @@ pub struct ControlPlane {
     /// Part of every token, so that other users of the machine can't guess one.
     secret: String,
     port: u16,
+    extra_flags: &'static [&'static str],
     etcd_url: String,
     next_identity: AtomicUsize,
     simulators: OnceLock<(Kubelet, [Controller; 2])>,
@@ -62,26 +63,7 @@ impl ControlPlane {
 
     /// A control plane of one's own, for a test that disturbs the whole cluster. Stops when dropped.
     pub fn start(version: Version) -> Arc<ControlPlane> {
-        let (authority, port) = (Authority::generate(), free_port());
-        let (server, secret) =
-            (format!("https://127.0.0.1:{port}"), format!("{:032x}", fastrand::u128(..)));
-        let plane = ControlPlane {
-            version,
-            client: Client::new(&server, &authority.pem, &format!("testbed.{secret}")),
-            server,
-            authority,
-            dir: scratch_dir("cluster"),
-            secret,
-            port,
-            etcd_url: format!("http://127.0.0.1:{}", free_port()),
-            next_identity: AtomicUsize::new(0),
-            simulators: OnceLock::new(),
-            api_server: Mutex::default(),
-            others: Mutex::default(),
-        };
-        plane.write_files();
-        plane.start_etcd();
-        plane.start_api_server();
+        let plane = ControlPlane::api_server_alone(version, &[]);
         plane.start_controllers();
         plane.simulators.get_or_init(|| {
             (Kubelet::start(&plane.client, &plane.authority), load_balancer::start(&plane.client))
@@ -96,6 +78,35 @@ impl ControlPlane {
             plane.client.get("/api/v1/namespaces/default/serviceaccounts/default").is_some()
         });
         Arc::new(plane)
+    }
+
+    /// Only etcd and an API server, which also gets `extra_flags`. Stops when dropped.
+    pub fn api_server_alone(
+        version: Version,
+        extra_flags: &'static [&'static str],
+    ) -> ControlPlane {
+        let (authority, port) = (Authority::generate(), free_port());
+        let (server, secret) =
+            (format!("https://127.0.0.1:{port}"), format!("{:032x}", fastrand::u128(..)));
+        let plane = ControlPlane {
+            version,
+            client: Client::new(&server, &authority.pem, &format!("testbed.{secret}")),
+            server,
+            authority,
+            dir: scratch_dir("cluster"),
+            secret,
+            port,
+            extra_flags,
+            etcd_url: format!("http://127.0.0.1:{}", free_port()),
+            next_identity: AtomicUsize::new(0),
+            simulators: OnceLock::new(),
+            api_server: Mutex::default(),
+            others: Mutex::default(),
+        };
+        plane.write_files();
+        plane.start_etcd();
+        plane.start_api_server();
+        plane
     }
 
     /// Kills the API server. Its data stays in etcd.
@@ -133,7 +144,9 @@ impl ControlPlane {
                 "--audit-log-path=audit.log",
                 "--audit-log-maxsize=10000",
             ]);
-        command.args((self.version == Version::Old).then_some("--insecure-port=0"));
+        command
+            .args((self.version == Version::Old).then_some("--insecure-port=0"))
+            .args(self.extra_flags);
         let mut process = self.spawn(&mut command);
         until("the API server", || {
             self.assert_running(&mut process);
