@@ -5,5 +5,6 @@ pub mod components;
 pub mod connection;
 pub mod grpc;
 pub mod operation;
-pub mod wait;
+pub mod schema;
 pub mod tools;
+pub mod wait;

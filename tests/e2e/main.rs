@@ -1,6 +1,6 @@
 //! End-to-end tests: the built plugin against a real control plane.
 
+mod connecting;
 mod engine;
 mod harness;
-mod connecting;
 mod sdk;

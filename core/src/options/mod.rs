@@ -13,7 +13,7 @@ use std::time::Duration;
 
 pub use definition::{DEFINITIONS, Definition, Type};
 pub use layer::Layer;
-pub use rules::Rules;
+pub use rules::{Rules, wildcard};
 
 use crate::expression::Expression;
 use crate::path::{Path, Step};

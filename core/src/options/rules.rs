@@ -107,7 +107,7 @@ impl Rule {
     }
 }
 
-fn wildcard(pattern: &str, text: &str) -> bool {
+pub fn wildcard(pattern: &str, text: &str) -> bool {
     let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
     let inner = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(last));

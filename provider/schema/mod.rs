@@ -1,0 +1,108 @@
+//! What the provider tells tools about itself: its package schema, its extensions and its Terraform mapping.
+//!
+//! Nothing is built until it is asked for, and programs on an SDK never ask.
+
+mod arguments;
+mod sources;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use provider_core::manifest::ManifestError;
+pub use sdk_gen::extension::Identity;
+use sdk_gen::schema::{self, Sdks};
+use sdk_gen::{Invalid, api::Api, crd, extension, facts, terraform};
+
+use self::arguments::{ArgumentError, Arguments};
+use crate::operation::Operation;
+
+const TERRAFORM: &str = "terraform";
+
+#[derive(Debug, thiserror::Error)]
+pub enum SchemaError {
+    #[error("the provider has only version 0 of the schema format, not {0}")]
+    Format(i32),
+    #[error("the provider has not been given the extension {:?} at version {}", .0.name, .0.version)]
+    NoSuchExtension(Identity),
+    #[error(transparent)]
+    Argument(#[from] ArgumentError),
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    /// A whole sentence about a file, a chart or a cluster that gave no CRDs.
+    #[error("{0}")]
+    Source(String),
+}
+
+/// The extensions that the engine has given this process. Any number can be in use at once.
+#[derive(Default)]
+pub struct Schemas {
+    extensions: Mutex<BTreeMap<Identity, Arc<Extension>>>,
+}
+
+enum Extension {
+    /// Just read from its CRDs.
+    New(Api),
+    /// As an SDK carries it. Every run hands it over, so it stays unparsed.
+    Parameter(Vec<u8>),
+}
+
+impl Schemas {
+    /// The schema of the base package, or of an extension, as JSON.
+    pub fn get(&self, format: i32, identity: Option<Identity>) -> Result<String, SchemaError> {
+        if format != 0 {
+            return Err(SchemaError::Format(format));
+        }
+        let Some(identity) = identity else {
+            return Ok(schema::base(&facts::built_in(), Sdks::Official).to_string());
+        };
+        let found = self.extensions().get(&identity).cloned();
+        let schema = match found.as_deref() {
+            Some(Extension::New(api)) => extension::from_api(&identity, api),
+            Some(Extension::Parameter(parameter)) => {
+                extension::from_parameter(&identity, parameter)?
+            }
+            None => return Err(SchemaError::NoSuchExtension(identity)),
+        };
+        Ok(schema.to_string())
+    }
+
+    /// Makes an extension from what a user gave to `pulumi package add --extension`.
+    pub async fn add(
+        &self,
+        operation: &Operation,
+        words: &[String],
+    ) -> Result<Identity, SchemaError> {
+        let arguments = Arguments::parse(words)?;
+        let api = crd::read(&sources::read(operation, &arguments).await?)?;
+        if api.kinds().next().is_none() {
+            return Err(SchemaError::Source(
+                "none of the CRDs has a version with `served: true`".into(),
+            ));
+        }
+        self.extensions().insert(arguments.identity.clone(), Arc::new(Extension::New(api)));
+        Ok(arguments.identity)
+    }
+
+    /// Takes back an extension that this plugin or the Go one made earlier.
+    pub fn restore(&self, identity: Identity, parameter: Vec<u8>) {
+        self.extensions().insert(identity, Arc::new(Extension::Parameter(parameter)));
+    }
+
+    fn extensions(&self) -> MutexGuard<'_, BTreeMap<Identity, Arc<Extension>>> {
+        self.extensions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The providers of the tool `key` whose resources can be converted to ours.
+pub fn mapped_providers(key: &str) -> &'static [&'static str] {
+    if key == TERRAFORM { &terraform::PROVIDERS } else { &[] }
+}
+
+/// One of those providers and its mapping as JSON. An empty name means the first.
+pub fn mapping(key: &str, provider: &str) -> Option<(&'static str, String)> {
+    let provider =
+        mapped_providers(key).iter().find(|known| provider.is_empty() || **known == provider)?;
+    Some((provider, terraform::mapping(provider, &facts::built_in())?.to_string()))
+}
