@@ -109,13 +109,19 @@ fn next_step(text: &str, first: bool) -> Option<(Step, &str)> {
     }
 }
 
+/// A last backslash would escape the closing quote, so such a key goes bare where it can.
+fn needs_quotes(key: &str) -> bool {
+    key.is_empty()
+        || key == "*"
+        || key.contains(['.', '['])
+        || (key.contains(['"', ']']) && !key.ends_with('\\'))
+}
+
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, step) in self.0.iter().enumerate() {
             match step {
-                Step::Key(key)
-                    if key.is_empty() || key == "*" || key.contains(['.', '"', '[', ']']) =>
-                {
+                Step::Key(key) if needs_quotes(key) => {
                     write!(f, "[\"{}\"]", key.replace('"', "\\\""))?;
                 }
                 Step::Key(key) if position == 0 => f.write_str(key)?,
@@ -143,6 +149,7 @@ mod tests {
             ("spec.*.image", "spec.a.name", false),
             (r#"metadata.labels.["a.b/c"]"#, r#"metadata.labels["a.b/c"]"#, true),
             ("*", "data.a", true),
+            ("data.*", &Path::of(&["data", r"a]\"]).to_string(), true),
         ] {
             assert_eq!(
                 Path::parse(pattern).unwrap().covers(&Path::parse(path).unwrap()),
