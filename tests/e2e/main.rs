@@ -2,5 +2,7 @@
 
 mod connecting;
 mod engine;
+mod faults;
 mod harness;
 mod sdk;
+mod takeover;

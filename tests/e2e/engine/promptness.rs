@@ -1,22 +1,10 @@
 //! Services and Ingresses wait for what they promise, and for nothing else.
 
-use std::time::Duration;
-
 use serde_json::json;
 use testbed::{Bed, Stack};
 
-use crate::harness::Provider;
 use crate::harness::objects::{self, With};
-
-/// The best of a few tries, so that a busy machine does not fail the test, while a fixed delay does.
-fn assert_within_a_second(mut attempt: impl FnMut(usize) -> Duration) {
-    let mut times = Vec::new();
-    let in_time = (0..10).any(|number| {
-        times.push(attempt(number));
-        times[number] < Duration::from_secs(1)
-    });
-    assert!(in_time, "no try took under a second: {times:?}");
-}
+use crate::harness::{Provider, assert_within_a_second};
 
 #[test]
 fn a_service_with_unready_or_absent_pods_is_created_within_a_second() {

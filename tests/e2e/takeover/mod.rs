@@ -1,0 +1,153 @@
+//! Stacks go from the real Go plugin to ours and back, and from ours to Go and back.
+//!
+//! Every object of a program has the labels `revision: one` and `doomed: soon`. The edit changes the first and removes
+//! the second.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use testbed::{Bed, Plugin, Stack};
+
+use crate::harness::objects::{self, With};
+
+struct Trip {
+    bed: Bed,
+    stack: Stack,
+    /// How many labelled objects the program has.
+    count: usize,
+}
+
+#[test]
+fn objects_that_go_made() {
+    objects_trip().starting_on_go();
+}
+
+#[test]
+fn objects_that_we_made() {
+    objects_trip().starting_on_ours();
+}
+
+#[test]
+fn components_that_go_made() {
+    components_trip().starting_on_go();
+}
+
+#[test]
+fn components_that_we_made() {
+    components_trip().starting_on_ours();
+}
+
+fn objects_trip() -> Trip {
+    let bed = Bed::new();
+    bed.apply(objects::config_map("foreign", json!({"theirs": "kept"})));
+    let labels = json!({"metadata": {"labels": {"revision": "one", "doomed": "soon"}}});
+    let adopted = objects::config_map("adopted", json!({"a": "b"})).with(labels);
+    bed.client()
+        .post(
+            &format!("/api/v1/namespaces/{}/configmaps?fieldManager=kubectl-create", bed.namespace),
+            &adopted,
+        )
+        .ok();
+    Trip::new(bed, "objects", 12)
+}
+
+fn components_trip() -> Trip {
+    Trip::new(Bed::new(), "components", 18)
+}
+
+impl Trip {
+    fn new(bed: Bed, project: &str, count: usize) -> Trip {
+        let stack = Stack::project(&bed, format!("tests/e2e/takeover/{project}"));
+        stack.env("NAMESPACE", &bed.namespace).env("REVISION", "one");
+        Trip { bed, stack, count }
+    }
+
+    fn starting_on_go(&self) {
+        self.stack.plugin(Plugin::Go).up().ok();
+        let made = self.live();
+        self.take_over();
+        self.edit(&made);
+        self.hand_back(&made);
+    }
+
+    fn starting_on_ours(&self) {
+        self.stack.plugin(Plugin::Ours).up().ok();
+        let made = self.live();
+        self.hand_back(&made);
+        self.edit(&made);
+        self.take_over();
+        self.stack.destroy().ok();
+        assert_eq!(self.live(), BTreeMap::new());
+    }
+
+    /// With ours, nothing changes and nothing is written.
+    fn take_over(&self) {
+        let (requests, writes) = (self.bed.requests().len(), self.bed.writes().len());
+        self.stack.plugin(Plugin::Ours).preview().ok().assert_no_changes();
+        self.stack.refresh().ok().assert_no_changes();
+        self.stack.up().ok().assert_no_changes();
+        assert!(self.bed.writes().len() == writes, "{:#?}", &self.bed.writes()[writes..]);
+
+        let agents = |requests: &[testbed::Request]| {
+            requests.iter().any(|it| it.user_agent.contains("(rust)"))
+        };
+        assert!(agents(&self.bed.requests()[requests..]), "our plugin did not run");
+    }
+
+    /// Go sees no change, and replaces nothing even after a refresh.
+    fn hand_back(&self, made: &BTreeMap<String, Value>) {
+        self.stack.plugin(Plugin::Go).preview().ok().assert_no_changes();
+        self.stack.refresh().ok();
+        let changes = self.stack.up().ok().changes();
+        assert!(changes.iter().all(|change| change.starts_with("update ")), "{changes:#?}");
+        self.assert_same_objects(made);
+    }
+
+    /// The edit applies in place, under the plugin that ran last.
+    fn edit(&self, made: &BTreeMap<String, Value>) {
+        let changes =
+            self.stack.env("REVISION", "two").run(&["up", "--skip-preview=false"]).ok().changes();
+        assert!(changes.iter().all(|change| change.starts_with("update ")), "{changes:#?}");
+        self.assert_same_objects(made);
+        for (name, object) in self.live() {
+            assert_eq!(object["metadata"]["labels"]["revision"], "two", "{name}");
+            assert!(
+                !object.to_string().contains("doomed"),
+                "{name} has kept a removed field: {object:#}"
+            );
+        }
+    }
+
+    fn assert_same_objects(&self, made: &BTreeMap<String, Value>) {
+        let uids = |objects: &BTreeMap<String, Value>| -> Vec<_> {
+            objects
+                .iter()
+                .map(|(name, object)| (name.clone(), object["metadata"]["uid"].clone()))
+                .collect()
+        };
+        assert_eq!(made.len(), self.count, "{:#?}", made.keys());
+        assert_eq!(uids(&self.live()), uids(made));
+    }
+
+    /// The labelled objects on the cluster.
+    fn live(&self) -> BTreeMap<String, Value> {
+        let group = format!("{}.example.com", self.bed.namespace);
+        let kinds =
+            [("v1", "ConfigMap"), ("v1", "Secret"), ("v1", "Service"), ("apps/v1", "Deployment")];
+        let mut objects: Vec<_> =
+            kinds.iter().flat_map(|(api_version, kind)| self.bed.list(api_version, kind)).collect();
+        if let Some(crd) = self.bed.get(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            &format!("widgets.{group}"),
+        ) {
+            objects
+                .extend(self.bed.list(&format!("{group}/v1"), "Widget").into_iter().chain([crd]));
+        }
+        objects.retain(|object| object["metadata"]["labels"]["revision"].is_string());
+        objects
+            .into_iter()
+            .map(|object| (object["metadata"]["name"].as_str().unwrap().to_owned(), object))
+            .collect()
+    }
+}
