@@ -100,5 +100,7 @@ function withDefaults(value: pulumi.Inputs | undefined, path: string[], defaults
         return value.apply((resolved) => withDefaults(resolved, path, defaults));
     }
     const [key, ...rest] = path;
-    return key === undefined ? { ...defaults, ...value } : { ...value, [key]: withDefaults(value?.[key], rest, defaults) };
+    return key === undefined
+        ? { ...defaults, ...value }
+        : { ...value, [key]: withDefaults(value?.[key], rest, defaults) };
 }

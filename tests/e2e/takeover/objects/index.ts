@@ -79,7 +79,10 @@ new k8s.apiextensions.CustomResource(
     { dependsOn: crd },
 );
 
-const explicit = new k8s.Provider("explicit", { kubeconfig: fs.readFileSync(KUBECONFIG, "utf8"), namespace: NAMESPACE });
+const explicit = new k8s.Provider("explicit", {
+    kubeconfig: fs.readFileSync(KUBECONFIG, "utf8"),
+    namespace: NAMESPACE,
+});
 new k8s.core.v1.ConfigMap("explicit", { metadata: { name: "explicit", labels } }, { provider: explicit });
 
 const clientSide = { provider: new k8s.Provider("client-side", { enableServerSideApply: false }) };

@@ -2,10 +2,10 @@
 // on the server that the Automation API uses for inline programs. Prints its port, then runs until killed.
 import * as path from "node:path";
 import * as grpc from "@grpc/grpc-js";
-import { grpcChannelOptions } from "@pulumi/pulumi/runtime";
 
-// These modules are internal to the SDK, which ships no types for them.
+// These are internal to the SDK, which ships no types for them.
 const { LanguageServer } = require("@pulumi/pulumi/automation/server");
+const { grpcChannelOptions } = require("@pulumi/pulumi/runtime");
 const { LanguageRuntimeService } = require("@pulumi/pulumi/proto/language_grpc_pb");
 const { GetRequiredPluginsResponse } = require("@pulumi/pulumi/proto/language_pb");
 const { PluginDependency } = require("@pulumi/pulumi/proto/plugin_pb");
