@@ -25,6 +25,7 @@ mod pki;
 mod process;
 mod stack;
 mod tools;
+mod web;
 
 use std::time::{Duration, Instant};
 
@@ -37,6 +38,7 @@ pub use pki::{Authority, Certificate};
 pub use process::{Process, free_port, scratch_dir};
 pub use stack::{Outcome, Plugin, Running, Stack, Step};
 pub use tools::{SDK_VERSION, Tool};
+pub use web::{WebReply, WebRequest, WebServer};
 
 /// How long the bed waits for anything that should happen. Generous, since tests share a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(180);

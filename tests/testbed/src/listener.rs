@@ -1,6 +1,6 @@
 //! A loopback server with a thread for each connection.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -8,6 +8,7 @@ use std::thread;
 /// Stops accepting when dropped.
 pub(crate) struct Listener {
     pub(crate) port: u16,
+    host: IpAddr,
     stopped: Arc<AtomicBool>,
 }
 
@@ -16,9 +17,18 @@ impl Listener {
     pub(crate) fn start(
         serve: impl Fn(TcpStream) -> anyhow::Result<()> + Send + Sync + 'static,
     ) -> Listener {
-        let sockets = TcpListener::bind("127.0.0.1:0").expect("a loopback port");
+        Listener::at((Ipv4Addr::LOCALHOST, 0).into(), serve)
+    }
+
+    pub(crate) fn at(
+        address: SocketAddr,
+        serve: impl Fn(TcpStream) -> anyhow::Result<()> + Send + Sync + 'static,
+    ) -> Listener {
+        assert!(address.ip().is_loopback(), "{address} is not a loopback address");
+        let sockets = TcpListener::bind(address).expect("a loopback port");
         let listener = Listener {
             port: sockets.local_addr().expect("a bound port").port(),
+            host: address.ip(),
             stopped: Arc::default(),
         };
         let (serve, stopped) = (Arc::new(serve), listener.stopped.clone());
@@ -40,6 +50,6 @@ impl Drop for Listener {
     fn drop(&mut self) {
         self.stopped.store(true, Ordering::Relaxed);
         // Wakes the thread that accepts.
-        let _ = TcpStream::connect(("127.0.0.1", self.port));
+        let _ = TcpStream::connect((self.host, self.port));
     }
 }

@@ -1,38 +1,13 @@
 //! The kubelet's HTTPS endpoint, from which the API server fetches a container's log.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
-use std::sync::Arc;
+use crate::{Authority, Client, WebReply, WebServer, elements};
 
-use anyhow::{Context, Result};
-
-use crate::listener::Listener;
-use crate::{Authority, Client, elements};
-
-pub(super) fn serve(client: &Client, authority: &Authority) -> Listener {
-    let (client, tls) = (client.clone(), authority.server(&["127.0.0.1"]).server_config());
-    Listener::start(move |socket| answer(&client, tls.clone(), socket))
-}
-
-fn answer(client: &Client, tls: Arc<rustls::ServerConfig>, socket: TcpStream) -> Result<()> {
-    let mut stream = rustls::StreamOwned::new(rustls::ServerConnection::new(tls)?, socket);
-    let head: Vec<_> = BufReader::new(&mut stream)
-        .lines()
-        .map_while(Result::ok)
-        .take_while(|line| !line.is_empty())
-        .collect();
-    let target =
-        head.first().and_then(|line| line.split([' ', '?']).nth(1)).context("no request")?;
-    let (status, body) = match log(client, target) {
-        Some(log) => ("200 OK", log),
-        None => ("404 Not Found", String::new()),
-    };
-    write!(
-        stream,
-        "HTTP/1.1 {status}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
-        body.len()
-    )?;
-    Ok(stream.flush()?)
+pub(super) fn serve(client: &Client, authority: &Authority) -> WebServer {
+    let client = client.clone();
+    WebServer::start(Some(&authority.server(&["127.0.0.1"])), move |request| {
+        let path = request.target.split('?').next().unwrap_or_default();
+        log(&client, path).map_or(WebReply::new(404, ""), |log| WebReply::new(200, log))
+    })
 }
 
 fn log(client: &Client, target: &str) -> Option<String> {

@@ -34,13 +34,13 @@ pub const NODE: &str = "node-1";
 
 pub(crate) struct Kubelet {
     _pods: Controller,
-    _logs: crate::listener::Listener,
+    _logs: crate::WebServer,
 }
 
 impl Kubelet {
     pub(crate) fn start(client: &Client, authority: &Authority) -> Kubelet {
         let logs = logs::serve(client, authority);
-        client.post("/api/v1/nodes", &node(logs.port)).ok();
+        client.post("/api/v1/nodes", &node(logs.address.port())).ok();
         let mut addresses = HashMap::new();
         let pods = Controller::start(client, "/api/v1/pods", move |client, pod, age| {
             let next = addresses.len() as u32 + 1;
