@@ -4,19 +4,27 @@
 
 pub mod component;
 pub mod config;
+pub mod diff;
 pub mod expression;
 pub mod findings;
+pub mod ignore;
 pub mod kinds;
 pub mod manifest;
+pub mod naming;
+pub mod normalize;
 pub mod object;
 pub mod openapi;
 pub mod options;
+pub mod ownership;
 pub mod path;
 pub mod quantity;
 pub mod readiness;
 pub mod redact;
 pub mod refusal;
+pub mod state;
 pub mod suggest;
+pub mod three_way;
+pub mod urn;
 pub mod value;
 
 /// Makes a property test repeatable.

@@ -1,0 +1,228 @@
+//! Compares new inputs with an object's state, by meaning.
+//!
+//! The old side is the object as last seen, cut to the fields that were applied. So fields and list
+//! elements that others added never show, and drift that a refresh recorded does.
+
+mod replacement;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+pub use replacement::{Mutable, Replace, data_at_risk, replacement};
+
+use crate::kinds;
+use crate::naming::{AUTO_NAME, NAME, NAMESPACE, is_named};
+use crate::normalize::is_zero;
+use crate::object::ObjectRef;
+use crate::path::{Path, Step};
+use crate::quantity::Quantity;
+use crate::state::State;
+use crate::value::{Map, Value};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub path: Path,
+    pub kind: Kind,
+    pub doubt: Option<Doubt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Add,
+    Update,
+    Delete,
+}
+
+/// Why only a dry run can tell whether applying a change would alter the object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// The same value was applied before, but the object has another. Admission may have rewritten it.
+    Rewritten,
+    /// A zero value that the state lacks. It may be new, or Go may have dropped it for meaning nothing.
+    Zero,
+}
+
+static NULL: Value = Value::Null;
+
+/// Lists the deepest paths at which `new` differs from the state of `object`. An added or removed subtree is one change.
+///
+/// `old_inputs` is the engine's copy, which is newer than the state's after a Diff that found nothing.
+pub fn changes(
+    object: &ObjectRef,
+    old: &State,
+    old_inputs: &Value,
+    new: &Value,
+    ignored: &[Path],
+) -> Vec<Change> {
+    let mut walk =
+        Walk { old_inputs, built_in: kinds::is_built_in(&object.gvk), changes: Vec::new() };
+    walk.identity(object, &old.inputs, new);
+    walk.fields(&mut Path::default(), &old.inputs, &old.live, new);
+    walk.changes.retain(|change| !ignored.iter().any(|pattern| pattern.covers(&change.path)));
+    walk.changes
+}
+
+impl Change {
+    /// Whether the result of a dry run shows that applying leaves this part of the object as it was `seen`.
+    pub fn is_void(&self, seen: &Value, result: &Value) -> bool {
+        // Positions in the inputs need not be those in the object, so a list is compared whole.
+        let mut path = Path(
+            self.path.0.iter().take_while(|step| matches!(step, Step::Key(_))).cloned().collect(),
+        );
+        let (seen, result) = (path.find(seen).unwrap_or(&NULL), path.find(result).unwrap_or(&NULL));
+        same(&mut path, seen, result)
+    }
+}
+
+struct Walk<'a> {
+    old_inputs: &'a Value,
+    built_in: bool,
+    changes: Vec<Change>,
+}
+
+impl Walk<'_> {
+    /// The name and namespace are compared with the ID, whoever chose them.
+    fn identity(&mut self, object: &ObjectRef, applied: &Value, new: &Value) {
+        if new.get("metadata").is_unknown() {
+            return;
+        }
+        match (is_named(new), is_named(applied)) {
+            (true, _) if new.at(&NAME).as_str() != Some(&object.name) => {
+                self.found(&Path::of(&NAME), Kind::Update, None)
+            }
+            (false, true) => self.found(&Path::of(&NAME), Kind::Delete, None),
+            _ => {}
+        }
+        let namespace = new.at(&NAMESPACE);
+        let moved = |old| namespace.is_unknown() || namespace.text().unwrap_or("default") != old;
+        if object.namespace.as_deref().is_some_and(moved) {
+            self.found(&Path::of(&NAMESPACE), Kind::Update, None);
+        }
+    }
+
+    fn fields(&mut self, path: &mut Path, applied: &Value, live: &Value, new: &Value) {
+        let keys: BTreeSet<&String> =
+            [applied, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
+        for key in keys {
+            let (applied, live, new) = (applied.get(key), live.get(key), new.get(key));
+            path.within(Step::Key(key.clone()), |path| match (path.0.len(), key.as_str()) {
+                (1, AUTO_NAME) => {}
+                (1, "status") if self.built_in => {}
+                (1, "metadata") if !new.is_unknown() => self.fields(path, applied, live, new),
+                (1, "metadata") => self.found(path, Kind::Update, None),
+                (2, "name" | "namespace") if path.top_key() == Some("metadata") => {}
+                _ => self.compare(path, applied, live, new),
+            });
+        }
+    }
+
+    fn compare(&mut self, path: &mut Path, applied: &Value, live: &Value, new: &Value) {
+        let old = if applied.is_null() { &NULL } else { live.plain() };
+        // Where the server changed a value's type, the whole of the live value counts as applied.
+        let shape = if std::mem::discriminant(applied.plain()) == std::mem::discriminant(old) {
+            applied
+        } else {
+            live
+        };
+        match (old, new.plain()) {
+            (Value::Null, Value::Null) => {}
+            (_, Value::Null) => self.found(path, Kind::Delete, None),
+            (Value::Null, _) => self.added(path, applied, new),
+            (Value::Object(_), Value::Object(_)) => self.fields(path, shape, live, new),
+            (Value::Array(_), Value::Array(items)) => {
+                let shape = shape.as_array().unwrap_or_default();
+                for index in 0..shape.len().max(items.len()) {
+                    let (applied, new) =
+                        (shape.get(index).unwrap_or(&NULL), items.get(index).unwrap_or(&NULL));
+                    let live = counterpart(applied, index, live);
+                    path.within(Step::Index(index), |path| self.compare(path, applied, live, new));
+                }
+            }
+            _ if same(path, old, new) => {}
+            _ => {
+                let doubt = same(path, applied, new).then_some(Doubt::Rewritten);
+                self.found(path, Kind::Update, doubt);
+            }
+        }
+    }
+
+    fn added(&mut self, path: &mut Path, applied: &Value, new: &Value) {
+        let was_applied = same(path, applied, new);
+        if !is_zero(new) {
+            return self.found(path, Kind::Add, was_applied.then_some(Doubt::Rewritten));
+        }
+        let was_settled = path.find(self.old_inputs).is_some_and(|old| same(path, old, new));
+        if !was_applied && !was_settled {
+            self.found(
+                path,
+                Kind::Add,
+                (self.built_in && applied.is_null()).then_some(Doubt::Zero),
+            );
+        }
+    }
+
+    fn found(&mut self, path: &Path, kind: Kind, doubt: Option<Doubt>) {
+        self.changes.push(Change { path: path.clone(), kind, doubt });
+    }
+}
+
+/// The element of a live list that an input's element became: its namesake, or else the one at its position.
+pub(crate) fn counterpart<'a>(element: &Value, index: usize, live: &'a Value) -> &'a Value {
+    let live = live.as_array().unwrap_or_default();
+    let name = element.get("name").text();
+    let is_namesake = |other: &&Value| name.is_some() && other.get("name").text() == name;
+    let in_place = live.get(index);
+    in_place
+        .filter(is_namesake)
+        .or_else(|| live.iter().find(is_namesake))
+        .or(in_place)
+        .unwrap_or(&NULL)
+}
+
+/// Whether two values at a path mean the same. Secretness does not count, and an unknown equals nothing.
+pub fn same(path: &mut Path, a: &Value, b: &Value) -> bool {
+    match (a.plain(), b.plain()) {
+        (Value::Unknown, _) | (_, Value::Unknown) => false,
+        (Value::Object(first), Value::Object(second)) => {
+            (first.iter()).all(|(key, field)| {
+                path.within(Step::Key(key.clone()), |path| same(path, field, b.get(key)))
+            }) && second.iter().all(|(key, field)| field.is_null() || first.contains_key(key))
+        }
+        (Value::Array(first), Value::Array(second)) => {
+            first.len() == second.len()
+                && first
+                    .iter()
+                    .zip(second)
+                    .all(|(a, b)| path.within(Step::Any, |path| same(path, a, b)))
+        }
+        (a, b) => {
+            a == b
+                || (holds_quantity(path)
+                    && Quantity::from_value(a).is_some_and(|a| Quantity::from_value(b) == Some(a)))
+        }
+    }
+}
+
+fn holds_quantity(path: &Path) -> bool {
+    const LISTS: [&str; 11] = [
+        "limits",
+        "requests",
+        "hard",
+        "capacity",
+        "overhead",
+        "podFixed",
+        "max",
+        "min",
+        "default",
+        "defaultRequest",
+        "maxLimitRequestRatio",
+    ];
+    const FIELDS: [&str; 5] =
+        ["sizeLimit", "divisor", "averageValue", "targetValue", "targetAverageValue"];
+    let (Some(parent), Some(key)) = (path.key_from_end(1), path.key_from_end(0)) else {
+        return false;
+    };
+    (LISTS.contains(&parent) || FIELDS.contains(&key) || (parent, key) == ("target", "value"))
+        && !matches!(parent, "data" | "binaryData" | "labels" | "annotations")
+}

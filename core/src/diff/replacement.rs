@@ -1,0 +1,149 @@
+//! Which changes an update cannot make.
+
+use super::{Change, Doubt, Kind, same};
+use crate::naming::{NAME, NAMESPACE};
+use crate::object::Gvk;
+use crate::path::Path;
+use crate::value::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replace {
+    No,
+    Yes,
+    /// The answer depends on the server's version or on the object, so a dry run decides.
+    UnlessAccepted,
+}
+
+/// Whether the provider's config lets data change in place. By default it is replaced, to roll its users.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mutable {
+    pub config_maps: bool,
+    pub secrets: bool,
+}
+
+/// Group, kind, and the paths at or under which a change cannot be applied.
+const IMMUTABLE: &[(&str, &str, &str)] = &[
+    (
+        "",
+        "Pod",
+        "spec.affinity spec.automountServiceAccountToken spec.containers spec.dnsConfig spec.dnsPolicy \
+         spec.enableServiceLinks spec.hostAliases spec.hostIPC spec.hostNetwork spec.hostPID spec.hostname \
+         spec.imagePullSecrets spec.initContainers spec.nodeName spec.nodeSelector spec.overhead \
+         spec.preemptionPolicy spec.priority spec.priorityClassName spec.readinessGates spec.restartPolicy \
+         spec.runtimeClassName spec.schedulerName spec.securityContext spec.serviceAccount spec.serviceAccountName \
+         spec.shareProcessNamespace spec.subdomain spec.terminationGracePeriodSeconds spec.topologySpreadConstraints \
+         spec.volumes",
+    ),
+    ("", "ResourceQuota", "spec.scopes"),
+    ("", "Secret", "type"),
+    ("", "Service", "spec.clusterIP"),
+    ("apps", "DaemonSet", "spec.selector"),
+    ("apps", "Deployment", "spec.selector"),
+    ("apps", "ReplicaSet", "spec.selector"),
+    ("batch", "Job", "spec.completionMode spec.selector spec.template"),
+    ("networking.k8s.io", "IngressClass", "spec.controller"),
+    ("node.k8s.io", "RuntimeClass", "handler"),
+    ("rbac.authorization.k8s.io", "ClusterRoleBinding", "roleRef"),
+    ("rbac.authorization.k8s.io", "RoleBinding", "roleRef"),
+    ("scheduling.k8s.io", "PriorityClass", "value preemptionPolicy"),
+    ("storage.k8s.io", "StorageClass", "parameters provisioner reclaimPolicy volumeBindingMode"),
+];
+
+/// Paths that some servers, or some objects, let change. Anything that holds data is here, to be sure.
+const SOMETIMES_IMMUTABLE: &[(&str, &str, &str)] = &[
+    (
+        "",
+        "PersistentVolume",
+        "spec.awsElasticBlockStore spec.azureDisk spec.azureFile spec.cephfs spec.cinder spec.csi spec.fc \
+         spec.flexVolume spec.flocker spec.gcePersistentDisk spec.glusterfs spec.hostPath spec.iscsi spec.local \
+         spec.nfs spec.photonPersistentDisk spec.portworxVolume spec.quobyte spec.rbd spec.scaleIO spec.storageos \
+         spec.vsphereVolume",
+    ),
+    (
+        "",
+        "PersistentVolumeClaim",
+        "spec.accessModes spec.selector spec.storageClassName spec.volumeName",
+    ),
+    (
+        "apps",
+        "StatefulSet",
+        "spec.podManagementPolicy spec.revisionHistoryLimit spec.selector spec.serviceName spec.volumeClaimTemplates",
+    ),
+    ("batch", "Job", "spec.completions"),
+];
+
+/// Whether a change needs a new object. For a patch, only another target does.
+pub fn replacement(
+    change: &Change,
+    gvk: &Gvk,
+    is_patch: bool,
+    live: &Value,
+    new: &Value,
+    mutable: Mutable,
+) -> Replace {
+    if [&NAME[..], &NAMESPACE, &["kind"]].iter().any(|keys| change.path == Path::of(keys)) {
+        return Replace::Yes;
+    }
+    // The engine hides all of `metadata` when it asks whether the object must go before something
+    // that it depends on is replaced. That may be its namespace, but data is not deleted on a guess.
+    if change.path == Path::of(&["metadata"]) {
+        return if data_at_risk(gvk, live).is_none() { Replace::Yes } else { Replace::No };
+    }
+    let is_so_already = || match (change.path.find(live), change.path.find(new)) {
+        (Some(live), Some(new)) => same(&mut change.path.clone(), live, new),
+        // The server keeps an address that it was once given, but a headless Service cannot get one.
+        (Some(live), None) => {
+            change.path == Path::of(&["spec", "clusterIP"]) && live.as_str() != Some("None")
+        }
+        _ => false,
+    };
+    if is_patch || change.doubt == Some(Doubt::Rewritten) || is_so_already() {
+        return Replace::No;
+    }
+    let touches = |paths: &str| {
+        paths.split_whitespace().filter_map(|path| Path::parse(path).ok()).any(|path| {
+            path.covers(&change.path)
+                || (change.kind == Kind::Add
+                    && change.path.covers(&path)
+                    && path.find(new).is_some())
+        })
+    };
+    let listed = |table: &[(&str, &str, &str)]| {
+        table.iter().any(|row| (row.0, row.1) == gvk.group_kind() && touches(row.2))
+    };
+    let sealed = |object: &Value| object.get("immutable").as_bool() == Some(true);
+    let data_changes = |allowed: bool| {
+        (touches("data binaryData stringData") && (!allowed || sealed(live) || sealed(new)))
+            || (sealed(live) && touches("immutable"))
+    };
+    match gvk.group_kind() {
+        ("", "ConfigMap") if data_changes(mutable.config_maps) => Replace::Yes,
+        ("", "Secret") if data_changes(mutable.secrets) => Replace::Yes,
+        _ if listed(IMMUTABLE) => Replace::Yes,
+        _ if listed(SOMETIMES_IMMUTABLE) => Replace::UnlessAccepted,
+        _ => Replace::No,
+    }
+}
+
+/// What is lost when this object is deleted, if anything.
+pub fn data_at_risk(gvk: &Gvk, live: &Value) -> Option<&'static str> {
+    let spec = |keys: &[&str]| live.get("spec").at(keys).as_str();
+    match gvk.group_kind() {
+        ("", "Namespace") => Some("every object in it"),
+        ("", "PersistentVolumeClaim") => {
+            Some("the data on its volume, unless the volume's reclaim policy is Retain")
+        }
+        ("", "PersistentVolume") if spec(&["persistentVolumeReclaimPolicy"]) != Some("Retain") => {
+            Some("the data on it")
+        }
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => {
+            Some("every custom resource of its kind")
+        }
+        ("apps", "StatefulSet")
+            if spec(&["persistentVolumeClaimRetentionPolicy", "whenDeleted"]) == Some("Delete") =>
+        {
+            Some("its volume claims and their data")
+        }
+        _ => None,
+    }
+}
