@@ -9,8 +9,11 @@ use std::collections::BTreeSet;
 use std::error::Error;
 use std::{env, fs};
 
+use provider_core::expression::Expression;
 use provider_core::object::{Json, Object};
-use provider_core::readiness::custom::{Health, by_convention, health};
+use provider_core::options::Options;
+use provider_core::readiness::custom::{Health, by_convention};
+use provider_core::readiness::{Circumstances, Readiness, Related, judge};
 
 struct Sample {
     line: usize,
@@ -36,10 +39,20 @@ fn main() -> Result<(), Box<dyn Error>> {
             sample.operator.as_ref().is_some_and(|name| held_out.contains(name) == is_held_out)
         })
     };
-    report("general rule, tuning operators", among(false), by_convention);
-    report("general rule, held-out operators", among(true), by_convention);
-    report("with the table, every object", samples.iter(), health);
+    report("general rule, tuning operators", among(false), general_rule);
+    report("general rule, held-out operators", among(true), general_rule);
+    report("waitFor: ready, every object", samples.iter(), wait_for_ready);
     Ok(())
+}
+
+fn general_rule(object: &Json) -> bool {
+    by_convention(object) == Health::Ready
+}
+
+fn wait_for_ready(object: &Json) -> bool {
+    let options = Options { wait_for: vec![Expression::Ready], ..Options::default() };
+    judge(object, &options, Circumstances::at_rest(&Related::default())).readiness
+        == Readiness::Ready
 }
 
 fn read_sample((text, line): (&str, usize)) -> Result<Sample, Box<dyn Error>> {
@@ -64,12 +77,11 @@ fn operator(group: &str) -> Option<String> {
     (labels.len() > 1 && group != "apiextensions.k8s.io").then_some(domain)
 }
 
-fn report<'a>(title: &str, samples: impl Iterator<Item = &'a Sample>, judge: fn(&Json) -> Health) {
+fn report<'a>(title: &str, samples: impl Iterator<Item = &'a Sample>, passes: fn(&Json) -> bool) {
     let lists_misses = env::args().any(|argument| argument == "--misses");
     let [mut passed, mut healthy, mut held, mut unhealthy] = [0_u32; 4];
     for sample in samples {
-        let verdict = judge(&sample.object);
-        let is_right = (verdict == Health::Ready) == sample.is_healthy;
+        let is_right = passes(&sample.object) == sample.is_healthy;
         let (right, total) = if sample.is_healthy {
             (&mut passed, &mut healthy)
         } else {
@@ -78,7 +90,8 @@ fn report<'a>(title: &str, samples: impl Iterator<Item = &'a Sample>, judge: fn(
         *right += u32::from(is_right);
         *total += 1;
         if lists_misses && !is_right {
-            println!("  line {}: {} judged {verdict:?}", sample.line, sample.object["kind"]);
+            let verdict = if sample.is_healthy { "is held" } else { "passes" };
+            println!("  line {}: {} {verdict}", sample.line, sample.object["kind"]);
         }
     }
     let mean =

@@ -5,6 +5,8 @@
 
 mod cel;
 mod condition;
+#[cfg(test)]
+mod fuzz;
 mod jsonpath;
 mod seen;
 mod syntax;
