@@ -1,5 +1,6 @@
 //! The provider.
 
+pub mod cli;
 pub mod cluster;
 pub mod components;
 pub mod connection;

@@ -1,5 +1,6 @@
 //! End-to-end tests: the built plugin against a real control plane.
 
+mod cli;
 mod connecting;
 mod engine;
 mod faults;

@@ -1,6 +1,7 @@
 //! Reaching a cluster: kubeconfigs, credentials, TLS and proxies, against the real API server where it can show them.
 
 mod credentials;
+mod engine;
 mod exec_plugins;
 mod kubeconfigs;
 mod mock;

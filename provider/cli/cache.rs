@@ -1,0 +1,150 @@
+//! Our place in Pulumi's plugin cache.
+//!
+//! The engine looks in one folder for each SDK version. We keep a single copy of the program beside
+//! those folders and a link in each, so the link itself says which plugin serves a version.
+
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use super::sdk_versions::Version;
+
+pub(super) const PROGRAM: &str = "pulumi-resource-kubernetes";
+const KEPT_PROGRAM: &str = "pulumi-resource-kubernetes.original";
+const FOLDER_PREFIX: &str = "resource-kubernetes-v";
+/// The engine ignores a folder whose name has no version.
+const OUR_FOLDER: &str = "kubernetes-rust";
+
+pub(super) struct Cache {
+    root: PathBuf,
+}
+
+impl Cache {
+    pub fn of_user() -> Result<Self, String> {
+        let configured =
+            env::var_os("PULUMI_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+        let home = configured.or_else(|| Some(env::home_dir()?.join(".pulumi")));
+        Ok(Self { root: home.ok_or("there is no home folder; set $PULUMI_HOME")?.join("plugins") })
+    }
+
+    pub fn our_program(&self) -> PathBuf {
+        self.root.join(OUR_FOLDER).join(PROGRAM)
+    }
+
+    pub fn slot(&self, version: &Version) -> Slot {
+        Slot { folder: self.root.join(format!("{FOLDER_PREFIX}{version}")) }
+    }
+
+    pub fn versions(&self) -> Result<Vec<Version>, String> {
+        let names = match fs::read_dir(&self.root) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(failed("read", &self.root))?,
+        };
+        let folders = names.flatten().filter(|entry| entry.path().is_dir());
+        let mut versions: Vec<Version> = folders
+            .filter_map(|entry| {
+                entry.file_name().to_str()?.strip_prefix(FOLDER_PREFIX)?.parse().ok()
+            })
+            .collect();
+        versions.sort();
+        Ok(versions)
+    }
+
+    /// Replaces the copy in one step, so that a deployment under way keeps the program that it runs.
+    pub fn store_this_program(&self) -> Result<(), String> {
+        let folder = self.root.join(OUR_FOLDER);
+        let store = || {
+            fs::create_dir_all(&folder)?;
+            let mut copy = tempfile::NamedTempFile::new_in(&folder)?;
+            io::copy(&mut fs::File::open(env::current_exe()?)?, copy.as_file_mut())?;
+            copy.as_file().set_permissions(fs::Permissions::from_mode(0o755))?;
+            copy.into_temp_path().persist(self.our_program()).map_err(|failure| failure.error)
+        };
+        store().map_err(failed("write", &self.our_program()))
+    }
+
+    /// Whether there was a copy.
+    pub fn remove_our_program(&self) -> Result<bool, String> {
+        let folder = self.root.join(OUR_FOLDER);
+        if_present(fs::remove_dir_all(&folder)).map_err(failed("remove", &folder))
+    }
+}
+
+/// The folder of one SDK version.
+pub(super) struct Slot {
+    folder: PathBuf,
+}
+
+impl Slot {
+    fn program(&self) -> PathBuf {
+        self.folder.join(PROGRAM)
+    }
+
+    /// While this file exists, the engine takes the folder for a broken download, and downloads again.
+    fn partial_marker(&self) -> PathBuf {
+        self.folder.with_added_extension("partial")
+    }
+
+    /// Relative, so that a cache that is saved and restored elsewhere still works.
+    fn link_target() -> PathBuf {
+        Path::new("..").join(OUR_FOLDER).join(PROGRAM)
+    }
+
+    pub fn is_linked(&self) -> bool {
+        fs::read_link(self.program()).is_ok_and(|target| target == Self::link_target())
+    }
+
+    pub fn is_served_by_us(&self) -> bool {
+        self.is_linked() && self.program().exists() && !self.partial_marker().exists()
+    }
+
+    pub fn kept_program(&self) -> Option<PathBuf> {
+        Some(self.folder.join(KEPT_PROGRAM)).filter(|path| path.symlink_metadata().is_ok())
+    }
+
+    /// Links to our program. Running it again after an interruption finishes the job, and loses nothing.
+    pub fn take_over(&self) -> Result<(), String> {
+        let steps = || {
+            fs::create_dir_all(&self.folder)?;
+            if !self.is_linked() {
+                match self.partial_marker().exists() {
+                    true => if_present(fs::remove_file(self.program()))?,
+                    false => {
+                        if_present(fs::rename(self.program(), self.folder.join(KEPT_PROGRAM)))?
+                    }
+                };
+                symlink(Self::link_target(), self.program())?;
+            }
+            if_present(fs::remove_file(self.partial_marker())).map(drop)
+        };
+        steps().map_err(failed("write to", &self.folder))
+    }
+
+    /// Puts the kept program back. With none, the folder goes, since the engine would take it for a plugin.
+    pub fn hand_back(&self) -> Result<(), String> {
+        match self.kept_program() {
+            Some(kept) => fs::rename(kept, self.program()),
+            None => fs::remove_dir_all(&self.folder),
+        }
+        .map_err(failed("write to", &self.folder))
+    }
+
+    /// Whether `install` has been here, even if it was cut short.
+    pub fn needs_handing_back(&self) -> bool {
+        self.is_linked()
+            || (self.kept_program().is_some() && self.program().symlink_metadata().is_err())
+    }
+}
+
+/// Whether the file was there.
+fn if_present(result: io::Result<()>) -> io::Result<bool> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        other => other.map(|()| true),
+    }
+}
+
+fn failed(action: &str, path: &Path) -> impl FnOnce(io::Error) -> String {
+    let what = format!("can't {action} {}", path.display());
+    move |error| format!("{what}: {error}")
+}

@@ -1,0 +1,146 @@
+//! `install` and `uninstall`.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::cache::{Cache, PROGRAM};
+use super::say;
+use super::sdk_versions::{self, Version};
+
+/// Each outside program, the variable that may give its path, and what needs it.
+const TOOLS: [(&str, &str, &str); 2] = [
+    ("helm", "PULUMI_K8S_HELM_PATH", "Helm charts and releases"),
+    ("kustomize", "PULUMI_K8S_KUSTOMIZE_PATH", "Kustomize directories"),
+];
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Serve this version of the SDK as well, such as one that is only in a stack's state
+    #[arg(long, value_name = "VERSION", value_parser = supported_version)]
+    sdk_version: Vec<Version>,
+    /// Change nothing. Say which plugin serves each version, and exit with 1 unless it is always this one
+    #[arg(long)]
+    check: bool,
+}
+
+fn supported_version(text: &str) -> Result<Version, &'static str> {
+    Some(text.parse()?).filter(Version::is_supported).ok_or("only the 4.x SDKs are supported")
+}
+
+pub(super) fn install(arguments: &Arguments) -> Result<ExitCode, String> {
+    let cache = Cache::of_user()?;
+    let versions = versions_to_serve(&cache, &arguments.sdk_version)?;
+    if arguments.check {
+        return Ok(check(&cache, &versions));
+    }
+    cache.store_this_program()?;
+    say(format!(
+        "Installed version {} as {}",
+        env!("CARGO_PKG_VERSION"),
+        cache.our_program().display()
+    ));
+    for version in &versions {
+        let slot = cache.slot(version);
+        slot.take_over()?;
+        match slot.kept_program() {
+            Some(kept) => say(format!(
+                "SDK {version}: served by this plugin; the former one is kept as {}",
+                kept.display()
+            )),
+            None => say(format!("SDK {version}: served by this plugin")),
+        }
+    }
+    say("Any other SDK version gets the Go plugin, so run this again after changing the SDK.");
+    report_tools();
+    report_shadow();
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn uninstall() -> Result<ExitCode, String> {
+    let cache = Cache::of_user()?;
+    for version in cache.versions()? {
+        let slot = cache.slot(&version);
+        if slot.needs_handing_back() {
+            let had_another = slot.kept_program().is_some();
+            slot.hand_back()?;
+            say(match had_another {
+                true => format!("SDK {version}: the former plugin is back"),
+                false => format!(
+                    "SDK {version}: removed; Pulumi will download the Go plugin when it needs it"
+                ),
+            });
+        }
+    }
+    say(match cache.remove_our_program()? {
+        true => format!("Removed {}", cache.our_program().display()),
+        false => format!("There is no {} to remove", cache.our_program().display()),
+    });
+    report_shadow();
+    Ok(ExitCode::SUCCESS)
+}
+
+fn versions_to_serve(cache: &Cache, asked: &[Version]) -> Result<BTreeSet<Version>, String> {
+    let mut versions =
+        env::current_dir().map(|folder| sdk_versions::of_project(&folder)).unwrap_or_default();
+    versions.extend(cache.versions()?.into_iter().chain(asked.iter().cloned()));
+    for version in versions.extract_if(.., |version| !version.is_supported()) {
+        say(format!("SDK {version}: left to the Go plugin, since only 4.x is supported"));
+    }
+    if versions.is_empty() {
+        versions.insert(sdk_gen::schema::BASE_VERSION.parse()?);
+    }
+    Ok(versions)
+}
+
+fn check(cache: &Cache, versions: &BTreeSet<Version>) -> ExitCode {
+    let mut is_always_ours = true;
+    for version in versions {
+        let is_ours = cache.slot(version).is_served_by_us();
+        say(format!("SDK {version}: {}served by this plugin", if is_ours { "" } else { "NOT " }));
+        is_always_ours &= is_ours;
+    }
+    report_tools();
+    if report_shadow() || !is_always_ours { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
+fn report_tools() {
+    for (name, variable, users) in TOOLS {
+        let configured = env::var_os(variable).filter(|path| !path.is_empty());
+        match find_program(configured.as_deref().map_or(Path::new(name), Path::new)) {
+            Some(path) => say(format!("{name}: found at {}", path.display())),
+            None => say(format!(
+                "{name}: not found. {users} need it on $PATH, or its path in ${variable}."
+            )),
+        }
+    }
+}
+
+/// Warns of a plugin on `$PATH`, which the engine prefers to its whole cache. Whether there is one.
+fn report_shadow() -> bool {
+    let is_true = |value: String| value == "1" || value.eq_ignore_ascii_case("true");
+    let is_ignored = env::var("PULUMI_IGNORE_AMBIENT_PLUGINS").is_ok_and(is_true);
+    let shadow = find_program(Path::new(PROGRAM)).filter(|_| !is_ignored);
+    if let Some(path) = &shadow {
+        say(format!(
+            "warning: {} is on $PATH, so Pulumi runs it in place of any installed plugin, and warns each time. \
+             Move or delete it, or set PULUMI_IGNORE_AMBIENT_PLUGINS=true.",
+            path.display()
+        ));
+    }
+    shadow.is_some()
+}
+
+fn find_program(name: &Path) -> Option<PathBuf> {
+    let is_program = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    match name.components().count() {
+        1 => {
+            env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(is_program)
+        }
+        _ => Some(name.into()).filter(is_program),
+    }
+}

@@ -1,0 +1,93 @@
+//! The commands that a person runs: `explain`, `install` and `uninstall`.
+
+mod cache;
+mod explain;
+mod install;
+mod sdk_versions;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// The exit code for input that can't be used, as for a bad flag.
+const BAD_INPUT: u8 = 2;
+
+/// A Kubernetes provider for Pulumi, written in Rust.
+///
+/// Pulumi starts this program by itself. The commands below are for you.
+#[derive(Parser)]
+#[command(name = "pulumi-resource-kubernetes", version = concat!(env!("CARGO_PKG_VERSION"), " (rust)"))]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Judge saved objects as a wait would, with no cluster
+    ///
+    /// Prints one line for each object. Exits with 0 if all are ready, 1 if any is not, and 2 for bad input.
+    #[command(
+        after_help = "Example:\n  kubectl get deploy,rs,pods -o yaml | pulumi-resource-kubernetes explain -"
+    )]
+    Explain(explain::Arguments),
+    /// Put this program in Pulumi's plugin cache, in place of the Go plugin
+    ///
+    /// It will serve each 4.x version that is in the cache or that the project in the current folder uses.
+    /// A plugin that was there is kept, and `uninstall` puts it back.
+    Install(install::Arguments),
+    /// Take this program out of Pulumi's plugin cache, and put back what was there
+    Uninstall,
+}
+
+/// Whether these arguments, the program's name first, come from a person.
+///
+/// The engine passes flags that we may never have heard of, then its address, or else nothing at all.
+pub fn is_command(arguments: &[OsString]) -> bool {
+    arguments.get(1).map(|first| first.to_string_lossy()).is_some_and(|first| {
+        matches!(&*first, "--help" | "-h" | "--version" | "-V")
+            || !(first.starts_with('-') || first.contains(':'))
+    })
+}
+
+pub fn run(arguments: Vec<OsString>) -> ExitCode {
+    let (result, failure) = match Arguments::parse_from(arguments).command {
+        Command::Explain(arguments) => (explain::run(&arguments), ExitCode::from(BAD_INPUT)),
+        Command::Install(arguments) => (install::install(&arguments), ExitCode::FAILURE),
+        Command::Uninstall => (install::uninstall(), ExitCode::FAILURE),
+    };
+    result.unwrap_or_else(|problem| {
+        let _ = writeln!(io::stderr(), "error: {problem}");
+        failure
+    })
+}
+
+/// Prints one line, whatever the text holds. A reader that has left, such as `head`, changes nothing.
+fn say(text: impl AsRef<str>) {
+    let line = text.as_ref().replace(char::is_control, " ");
+    let _ = writeln!(io::stdout(), "{line}");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_engines_arguments_are_not_a_command() {
+        let is_command =
+            |line: &str| is_command(&line.split(' ').map(Into::into).collect::<Vec<_>>());
+        for line in [
+            "plugin",
+            "plugin 127.0.0.1:1",
+            "plugin --logtostderr -v=9 --tracing install [::1]:1",
+            "plugin --new-flag",
+        ] {
+            assert!(!is_command(line), "{line}");
+        }
+        for line in ["plugin explain a:b", "plugin instal", "plugin --help", "plugin -V"] {
+            assert!(is_command(line), "{line}");
+        }
+    }
+}
