@@ -66,6 +66,9 @@ fn token(user: &AuthInfo) -> Result<Option<String>, String> {
     let read = |path: &String| match fs::read_to_string(path) {
         Ok(token) if token.trim().is_empty() => Err(format!("the token file {path} is empty")),
         Ok(token) => Ok(token),
+        Err(_) if path.contains("eyJ") => {
+            Err("`tokenFile` must be a path; the token itself goes in `token`".into())
+        }
         Err(error) => Err(format!("the token file {path} can't be read: {error}")),
     };
     match (user.token_file.as_ref().map(read), &user.token) {

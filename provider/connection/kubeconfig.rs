@@ -4,7 +4,7 @@
 //! since that would deploy to another cluster.
 
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fs, io};
 
 use kube::config::{AuthInfo, Cluster, Kubeconfig, KubeconfigError};
 use secrecy::ExposeSecret;
@@ -135,7 +135,7 @@ impl Selection {
             &mut user.impersonate,
             &mut user.impersonate_uid,
         ] {
-            *text = given(text).map(|text| text.trim().to_owned());
+            *text = text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(Into::into);
         }
         for secret in [&mut user.token, &mut user.client_key_data] {
             let trimmed = secret.as_ref().map(|secret| secret.expose_secret().trim());
@@ -146,24 +146,29 @@ impl Selection {
 
     pub fn to_kubeconfig(&self) -> serde_json::Value {
         const NAME: &str = "pulumi";
+        let mut user = self.user.clone();
+        // A tool would save the rotated token in this copy, and leave the user's own file with a dead one.
+        if let Some(provider) = &mut user.auth_provider {
+            provider.config.remove("refresh-token");
+        }
         json!({
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": NAME,
             "contexts": [{"name": NAME, "context": {"cluster": NAME, "user": NAME, "namespace": self.namespace}}],
             "clusters": [{"name": NAME, "cluster": self.cluster}],
-            "users": [{"name": NAME, "user": self.user}],
+            "users": [{"name": NAME, "user": user}],
         })
     }
 }
 
 fn given(value: &Option<String>) -> Option<&str> {
-    value.as_deref().filter(|value| !value.trim().is_empty())
+    value.as_deref().filter(|value| !value.is_empty())
 }
 
 fn is_content(value: &str) -> bool {
     let value = value.trim();
-    (value.contains('\n') || value.contains(": ") || value.starts_with('{'))
+    (value.is_empty() || value.contains('\n') || value.contains(": ") || value.starts_with('{'))
         && !Path::new(value).exists()
 }
 
@@ -175,14 +180,11 @@ fn read_list(paths: &str, origin: &str, environment: &Environment) -> Result<Kub
         true => vec![whole],
         false => env::split_paths(paths).map(|path| environment.expand_home(path)).collect(),
     };
-    // A file that we may not look at could be the one that names the cluster, so reading it must fail.
-    files.retain(|path| {
-        path.try_exists()
-            .unwrap_or_else(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
-    });
+    files.retain(|path| may_exist(path));
     if files.is_empty() {
-        let is_quotable = paths.len() <= MAX_QUOTED_PATH
-            && (paths.starts_with(['/', '~', '.']) || paths.len() < 20);
+        let looks_like_a_path = paths.starts_with(['/', '~', '.'])
+            || ["config", "ml", "json"].iter().any(|end| paths.ends_with(end));
+        let is_quotable = looks_like_a_path && paths.len() <= MAX_QUOTED_PATH;
         return Err(match is_quotable {
             true => format!("{origin} names {paths}, and there is no such file"),
             false => {
@@ -197,13 +199,19 @@ fn read_list(paths: &str, origin: &str, environment: &Environment) -> Result<Kub
     })
 }
 
+/// A dangling link, or a file that we may not look at, could be the one that names the cluster. Reading it must fail.
+fn may_exist(path: &Path) -> bool {
+    path.symlink_metadata()
+        .map_or_else(|error| error.kind() == io::ErrorKind::PermissionDenied, |_| true)
+}
+
 /// `~/.kube/config`, unless it is absent or says nothing.
 fn read_default(environment: &Environment) -> Result<Option<Kubeconfig>, String> {
     let Some(path) = environment
         .home
         .as_ref()
         .map(|home| home.join(".kube/config"))
-        .filter(|path| path.exists())
+        .filter(|path| may_exist(path))
     else {
         return Ok(None);
     };

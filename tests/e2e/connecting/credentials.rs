@@ -63,13 +63,18 @@ fn oidc(expiry: i64) -> (String, Value) {
         "hunter2.{}.signature",
         BASE64_URL_SAFE_NO_PAD.encode(json!({"exp": expiry}).to_string())
     );
-    (token.clone(), json!({"auth-provider": {"name": "oidc", "config": {"id-token": token}}}))
+    (
+        token.clone(),
+        json!({"auth-provider": {"name": "oidc", "config": {"id-token": token, "refresh-token": "rotates"}}}),
+    )
 }
 
 #[test]
 fn passwords_and_oidc_tokens_are_sent() {
     let mock = Mock::start();
     let (token, oidc_user) = oidc(9_000_000_000);
+    let for_tools = open(mock.cluster.clone(), oidc_user.clone()).kubeconfig_for_tools().unwrap();
+    assert!(!fs::read_to_string(for_tools).unwrap().contains("rotates"));
     for user in [json!({"username": "me", "password": "pw"}), oidc_user, json!({})] {
         status_of(&open(mock.cluster.clone(), user), "/").unwrap();
     }
@@ -85,6 +90,7 @@ fn credentials_that_cannot_work_are_explained_without_being_quoted() {
     for (user, expected) in [
         (json!({"token": "hunter2\nhunter2"}), "the token holds a line break"),
         (json!({"tokenFile": "/missing"}), "the token file /missing can't be read"),
+        (json!({"tokenFile": "eyJhbGc.hunter2"}), "`tokenFile` must be a path"),
         (json!({"client-key-data": "hunter2!"}), "`client-key-data` is not base64"),
         (json!({"client-key-data": encoded(&key)}), "a client key but no certificate"),
         (json!({"client-key": key}), "`client-key` must be a path"),

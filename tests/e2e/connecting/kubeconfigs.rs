@@ -133,6 +133,10 @@ fn a_kubeconfig_that_cannot_be_used_never_gives_way_to_another_cluster() {
     let context = |name: &str| Source { context: Some(name.into()), ..Source::default() };
     assert_says(refusal(context("prod"), &[]), "asks for \"prod\", but no kubeconfig was found");
 
+    fs::create_dir(home.join(".kube")).unwrap();
+    std::os::unix::fs::symlink("unmounted", home.join(".kube/config")).unwrap();
+    assert_says(refusal(Source::default(), &[]), "config can't be read");
+
     write(home.join(".kube/config"), "users:\n- name: a\n  user: {token: hunter2\n");
     assert_says(refusal(Source::default(), &[]), "config is not a valid kubeconfig (line ");
 
@@ -150,7 +154,9 @@ fn a_kubeconfig_that_cannot_be_used_never_gives_way_to_another_cluster() {
     assert_says(refusal(Source::default(), &[("KUBECONFIG", &empty)]), "no current context");
     assert_says(refusal(source("~/typo"), &[]), "names ~/typo");
     assert_says(refusal(source(home.display()), &[]), "can't be read");
-    assert_says(refusal(source("{}"), &[]), "no current context");
+    for blank in ["{}", " ", "\n"] {
+        assert_says(refusal(source(blank), &[]), "no current context");
+    }
     assert_says(
         refusal(source("users: hunter2"), &[]),
         "the `kubeconfig` value is not a valid kubeconfig",

@@ -1,14 +1,11 @@
 //! Reads a list of conditions, of either polarity.
 
 use super::Health;
-use super::vocabulary::{Meaning, meaning, words};
+use super::vocabulary::{Meaning, is_first_step, meaning, words};
 use crate::object::{Json, text};
 
 /// Types that sum up all the others, the most telling first.
 const SUMMARIES: [&str; 4] = ["ready", "succeeded", "completed", "complete"];
-
-/// Last words of types that are true from early on. They are needed, but never enough.
-const FIRST_STEPS: [&str; 4] = ["created", "initialized", "approved", "validated"];
 
 /// Last words of types that say whether the present spec was taken in. `Ready` may be left over from an earlier one.
 const UPTAKE: [&str; 4] = ["synced", "synchronized", "reconciled", "accepted"];
@@ -61,7 +58,7 @@ impl<'a> Conditions<'a> {
     pub fn findings(&self) -> Vec<Health> {
         let summary = self.summary();
         let matters = |condition: &&Condition| match condition.meaning() {
-            Some(Meaning::Good) => summary.is_none() || condition.ends_with_any(&UPTAKE),
+            Some(Meaning::Good) => summary.is_none() || condition.is_about_uptake(),
             _ => !condition.observed().is_some_and(|observed| Some(observed) < self.generation),
         };
         summary
@@ -86,8 +83,8 @@ impl Condition<'_> {
         self.short_name().eq_ignore_ascii_case(name)
     }
 
-    fn ends_with_any(&self, last_words: &[&str]) -> bool {
-        words(self.short_name()).last().is_some_and(|last| last_words.contains(&last.as_str()))
+    fn is_about_uptake(&self) -> bool {
+        words(self.short_name()).last().is_some_and(|last| UPTAKE.contains(&last.as_str()))
     }
 
     fn meaning(&self) -> Option<Meaning> {
@@ -103,7 +100,7 @@ impl Condition<'_> {
         let applies = super::general::truth(&self.fields["status"]);
         match (self.meaning()?, applies) {
             (Meaning::Good, Some(true)) => {
-                (!self.ends_with_any(&FIRST_STEPS)).then_some(Health::Ready)
+                (!is_first_step(self.short_name())).then_some(Health::Ready)
             }
             (Meaning::Good, Some(false))
                 if reason == Some(Meaning::Bad) || self.fields["severity"] == "Error" =>

@@ -126,6 +126,12 @@ ready:
   - condition=Ready
   - jsonpath={.status.conditions[-1].type}=Ready
 
+# Flagger. A new Canary rests in the phase `Initialized`.
+---
+groups: [flagger.app]
+kinds: [Canary]
+ready: [condition=Promoted]
+
 # Flux. These became static objects, which no controller reconciles.
 ---
 groups: [source.toolkit.fluxcd.io]

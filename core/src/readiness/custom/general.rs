@@ -5,7 +5,7 @@
 
 use super::Health;
 use super::conditions::Conditions;
-use super::vocabulary::{Meaning, meaning, words};
+use super::vocabulary::{Meaning, is_first_step, meaning, words};
 use crate::object::{Json, Object, items, text};
 
 const STATE_WORDS: [&str; 5] = ["phase", "state", "status", "health", "compliant"];
@@ -143,7 +143,7 @@ fn states(status: &Json, has_ready_condition: bool) -> Vec<Health> {
             .map(|detail| format!(": {detail}"));
         let said = format!("its {key} is {state}{}", detail.unwrap_or_default());
         match meaning(state) {
-            Some(Meaning::Good) => Some(Health::Ready),
+            Some(Meaning::Good) => (!is_first_step(state)).then_some(Health::Ready),
             Some(Meaning::Busy) => Some(Health::Working(said)),
             Some(Meaning::Bad) => Some(Health::Troubled(said)),
             // Operators have far more words for being on the way than for having arrived.

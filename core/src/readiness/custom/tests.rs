@@ -146,6 +146,7 @@ fn phases_flags_errors_and_counts_are_read() {
         "Widget",
         &[
             ("status: {phase: RUNNING}", "ready"),
+            ("status: {phase: Created}", "silent"),
             ("status: {state: Failed, message: no disk}", "troubled: its state is Failed: no disk"),
             ("status: {phase: Ready, health: yellow}", "troubled: its health is yellow"),
             (
@@ -247,6 +248,10 @@ fn popular_operators_are_judged_by_their_conditions() {
             ("Active=False/NoTraffic ContainerHealthy=True Ready=True", "ready"),
             ("Ready=Unknown/Deploying", "working"),
         ],
+    );
+    check_conditions(
+        "flagger.app/Canary",
+        &[("Promoted=True/Initialized", "ready"), ("Promoted=Unknown", "working")],
     );
     check_conditions(
         "karpenter.sh/NodePool",

@@ -40,6 +40,13 @@ pub(super) fn meaning(name: &str) -> Option<Meaning> {
     }
 }
 
+/// Whether a good name is one that many objects earn early on. It is needed, but never enough.
+pub(super) fn is_first_step(name: &str) -> bool {
+    words(name).last().is_some_and(|last| {
+        ["approved", "created", "initialized", "validated"].contains(&last.as_str())
+    })
+}
+
 /// Splits at punctuation and at changes of case, into lower-case words.
 pub(super) fn words(name: &str) -> Vec<String> {
     let letters: Vec<char> = name.chars().collect();
