@@ -7,3 +7,5 @@ mod faults;
 mod harness;
 mod sdk;
 mod takeover;
+mod harness;
+mod waiting;
