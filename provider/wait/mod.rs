@@ -20,8 +20,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use provider_core::object::{Json, Object, ObjectRef};
 use provider_core::options::Options;
 use provider_core::readiness::related::Need;
@@ -99,7 +99,7 @@ pub async fn until_all_ready(
             Ok(())
         }
     });
-    let result = try_join_all(waits).await.map(drop);
+    let result = waits.collect::<FuturesUnordered<_>>().try_collect().await;
     operation.status("");
     result
 }

@@ -8,8 +8,8 @@ use provider_core::object::{Json, Object};
 use provider_core::options::Options;
 use provider_core::readiness::related::Need;
 use provider_core::readiness::{
-    Circumstances, Ending, Group, Note, Patience, Readiness, Related, Report, Step, Trouble,
-    Verdict, has_finished, judge, spell,
+    Circumstances, Ending, Group, Note, Patience, Problem, Readiness, Related, Report, Step,
+    Trouble, Verdict, has_finished, judge, spell,
 };
 use tokio::time::{Instant, sleep, timeout};
 
@@ -37,6 +37,8 @@ pub struct Wait<'a> {
     told: HashSet<Note>,
     /// When each failure was first seen, or `None` once it has been warned of.
     failures: HashMap<(Trouble, Option<String>), Option<Instant>>,
+    /// A Job that gives up on a crashing pod deletes it, and the cause with it.
+    last_crash: Option<Problem>,
 }
 
 impl<'a> Wait<'a> {
@@ -52,6 +54,7 @@ impl<'a> Wait<'a> {
             status_changed: Instant::now(),
             told: HashSet::new(),
             failures: HashMap::new(),
+            last_crash: None,
         }
     }
 
@@ -68,15 +71,17 @@ impl<'a> Wait<'a> {
             let timer = match patience.step(&verdict, self.options, waited, is_final) {
                 Step::Done if is_confirmed || is_final => return Ok(self.live),
                 // Silence may be a dead watch, so it does not prove that the object stayed ready.
-                Step::Done => {
-                    let current = self.subject.read().await;
-                    is_confirmed = current.is_ok();
-                    match current {
-                        Ok(current) => self.see(current.filter(|it| it.uid() == self.live.uid())),
-                        Err(error) => return Err(self.subject.unreadable(self.live, &error)),
+                Step::Done => match self.subject.read().await {
+                    Ok(current) => {
+                        self.see(current.filter(|it| it.uid() == self.live.uid()));
+                        is_confirmed = true;
+                        continue;
                     }
-                    continue;
-                }
+                    Err(error) => {
+                        self.subject.tolerate(&self.live, &error)?;
+                        Some(sightings::PAUSE_AFTER_ERROR)
+                    }
+                },
                 Step::Fail => break (verdict, Ending::Failed),
                 Step::OutOfGrace(grace) => break (verdict, Ending::OutOfGrace(grace)),
                 Step::Hold(left) => {
@@ -189,6 +194,12 @@ impl<'a> Wait<'a> {
             if fuller.readiness != Readiness::Ready && failures(&fuller) >= failures(&verdict) {
                 verdict = fuller;
             }
+            if ending == Ending::Failed
+                && !failures(&verdict)
+                && self.subject.object.gvk.kind == "Job"
+            {
+                verdict.problems.splice(..0, self.last_crash.take());
+            }
         }
         self.report(&verdict, |report| report.error(ending))
     }
@@ -220,6 +231,9 @@ impl<'a> Wait<'a> {
                 .warn(format!("{object} failed: {reason}. The wait goes on (failFast is false)."));
         }
         self.surroundings.fetch_logs(verdict, true);
+        if let Some(crash) = verdict.problems.iter().find(|it| it.trouble == Trouble::Crash) {
+            self.last_crash = Some(crash.clone());
+        }
         let mut due = None;
         for group in verdict.groups().into_iter().filter(Group::is_failure) {
             let is_first_failure = self.failures.is_empty();

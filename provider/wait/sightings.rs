@@ -11,7 +11,7 @@ use super::api::Collection;
 use super::feed::{Follower, News};
 use crate::cluster::ApiError;
 
-const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
+pub const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
 
 pub enum Sighting {
     Present(Json),

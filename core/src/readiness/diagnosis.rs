@@ -77,8 +77,10 @@ pub fn warn_of_odd_initialized(inquiry: &mut Inquiry, pod: &Pod) {
 
 fn diagnose(pod: &Pod, events: &[&Event]) -> Vec<Problem> {
     let finished = pod.phase == "Failed";
-    // The kubelet kills sidecars when their pod ends, so their exit codes mean nothing then.
-    let containers = pod.containers.iter().filter(|it| !(finished && it.sidecar));
+    // The kubelet kills sidecars when the others are done, so their exit codes mean nothing then.
+    let mut main = pod.containers.iter().filter(|it| !it.init);
+    let is_ending = finished || main.all(|it| matches!(it.state, State::Terminated(_)));
+    let containers = pod.containers.iter().filter(|it| !(is_ending && it.sidecar));
     let mut problems: Vec<_> = containers.filter_map(|it| container_problem(it, events)).collect();
     if let Some(failure) = pod.failure.as_ref().filter(|_| finished) {
         problems.insert(0, Problem::healable(Trouble::PodFailed, failure));
@@ -178,11 +180,17 @@ fn pod_problem(pod: &Pod, events: &[&Event]) -> Problem {
     if let Some(container) =
         pod.containers.iter().find(|it| it.state == State::Running && !it.ready)
     {
-        let cause = format!("{} is running but not ready", label(container));
+        let mut cause = format!("{} is running but not ready", label(container));
+        if let Some(exit) = &container.last_exit {
+            cause += &format!(", and last exited with code {}", exit.code);
+        }
         let probe = latest(&["Unhealthy"]).map_or("", |event| &event.message);
         return Problem {
             container: Some(container.name.clone()),
-            run: Some(Run { previous: false, restarts: container.restarts }),
+            run: Some(Run {
+                previous: container.last_exit.is_some(),
+                restarts: container.restarts,
+            }),
             ..Problem::delay(with_detail(cause, probe))
         };
     }
@@ -192,6 +200,7 @@ fn pod_problem(pod: &Pod, events: &[&Event]) -> Problem {
         Some(event) if !pod.containers.iter().any(has_started) => {
             Problem::healable(Trouble::CannotStart, format!("cannot start: {}", event.message))
         }
+        _ if pod.phase == "Running" => Problem::delay("not ready yet"),
         _ => Problem::delay("starting"),
     }
 }

@@ -63,7 +63,6 @@ pub enum Trouble {
     Unschedulable,
     CannotCreatePods,
     PodFailed,
-    NoProgress,
     Unreadable,
     Other,
 }

@@ -60,12 +60,12 @@ fn a_stalled_resource_and_fail_when_end_the_wait_at_once() {
 }
 
 #[test]
-fn a_wildcard_path_holds_when_all_its_matches_do() {
+fn a_wildcard_path_holds_when_any_match_does() {
     let widgets = Widgets::new();
     let create = widgets.create(json!({"waitFor": "jsonpath={.status.shards[*].state}=Up"}));
-    widgets.report(json!({"shards": [{"state": "Up"}, {"state": "Down"}]}));
+    widgets.report(json!({"shards": [{"state": "Down"}, {"state": "Down"}]}));
     assert_held(&widgets.app, &create, "Down");
-    widgets.report(json!({"shards": [{"state": "Up"}, {"state": "Up"}]}));
+    widgets.report(json!({"shards": [{"state": "Down"}, {"state": "Up"}]}));
     create.wait().unwrap();
 }
 

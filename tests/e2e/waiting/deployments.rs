@@ -29,7 +29,7 @@ fn a_failing_init_container_is_named_with_a_command_that_works() {
     let failure = app.up(failing).failed(&["init container \"migrate\" exited with code 1"]);
     let command =
         failure.message.lines().find_map(|line| line.trim().strip_prefix("See: kubectl "));
-    let output = std::process::Command::new(testbed::Tool::Kubectl.path())
+    let output = std::process::Command::new(testbed::Tool::Kubectl.program("kubectl"))
         .args(command.unwrap().split(' '))
         .env("KUBECONFIG", &bed.admin.kubeconfig_path)
         .env("HOME", testbed::scratch_dir("kubectl"))

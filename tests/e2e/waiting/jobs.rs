@@ -77,3 +77,13 @@ fn a_stream_of_changes_does_not_put_off_the_timeout() {
         update.wait().failed(&["was not ready after 2s"]);
     }
 }
+
+#[test]
+fn a_job_that_deletes_its_crashing_pod_still_gives_the_cause() {
+    let (bed, app) = start();
+    let pod_spec = json!({"restartPolicy": "OnFailure", "containers": logging("main", "testbed/crash", "disk full")});
+    let create = app.start_up(job("").pod_spec(pod_spec));
+    app.wait_for_message("disk full");
+    bed.patch("batch/v1", "Job", "app", json!({"spec": {"activeDeadlineSeconds": 1}}));
+    create.wait().failed(&["DeadlineExceeded", "exited with code 1", "disk full"]);
+}

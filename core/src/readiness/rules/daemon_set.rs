@@ -1,5 +1,7 @@
 //! A DaemonSet is ready when every node that it selects runs an available pod of the new revision.
 
+use std::collections::HashMap;
+
 use super::{ON_DELETE, active, count_of, have_ready_containers, unobserved, waiting};
 use crate::object::{Json, Object};
 use crate::readiness::Readiness;
@@ -25,9 +27,10 @@ pub fn ready(set: &Json, inquiry: &mut Inquiry) -> Readiness {
     }
     let all = pods(set, inquiry, Need::Diagnose);
     let new = new_pods(set, &all);
+    let nodes: HashMap<_, _> = new.iter().map(|pod| (&pod.name, &pod.node)).collect();
     for problem in pod_problems(inquiry, &new) {
-        let pod = new.iter().find(|pod| problem.pod.as_ref() == Some(&pod.name));
-        inquiry.report(Problem { node: pod.and_then(|pod| pod.node.clone()), ..problem });
+        let node = problem.pod.as_ref().and_then(|pod| nodes.get(pod)?.as_ref().cloned());
+        inquiry.report(Problem { node, ..problem });
     }
     if (new.len() as i64) < wanted {
         report_refused_pods(inquiry, set, &all);

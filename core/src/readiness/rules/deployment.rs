@@ -39,8 +39,8 @@ pub fn ready(deployment: &Json, inquiry: &mut Inquiry) -> Readiness {
             "no progress within its progressDeadlineSeconds ({seconds}), with {reason}"
         ));
     }
-    let cause = format!("the rollout has made no progress for {seconds}s");
-    inquiry.report(Problem::healable(Trouble::NoProgress, cause));
+    // The default is no promise of the program's, and a readiness gate may be closed for days.
+    inquiry.warn(format!("the rollout has made no progress for {seconds}s; the wait goes on"));
     waiting(reason)
 }
 

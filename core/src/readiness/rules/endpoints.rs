@@ -32,18 +32,19 @@ pub fn judge(service: &Service, inquiry: &mut Inquiry) -> Readiness {
     let selector = service.selector.iter().map(|(key, value)| format!("{key}={value}"));
     waiting(match all.iter().map(|endpoints| endpoints.unready).sum::<usize>() {
         0 if service.selector.is_empty() => "no endpoints, and no selector to find any".into(),
-        0 => format!("no running pod matches {}", selector.collect::<Vec<_>>().join(",")),
+        0 => format!("no ready pod matches {}", selector.collect::<Vec<_>>().join(",")),
         unready => format!("0 of {} ready", counted(unready as i64, "endpoint")),
     })
 }
 
 /// Endpoints don't say which selector they were made for, and ours may just have changed.
+/// With `publishNotReadyAddresses` they also call every pod ready.
 fn is_selected(service: &Service, pod: &str, inquiry: &mut Inquiry) -> bool {
     let matches =
         |pod: &&Pod| service.selector.iter().all(|(key, value)| pod.label(key) == Some(value));
     service.selector.is_empty()
         || match inquiry.ask::<Pod>(Need::Decide, Relation::Pods, pod) {
-            Answer::Found(pods) => pods.iter().any(matches),
+            Answer::Found(pods) => pods.iter().filter(|pod| pod.ready).any(matches),
             Answer::Pending => false,
             Answer::Unavailable(_) => true,
         }

@@ -23,8 +23,9 @@ pub fn ready(job: &Json, inquiry: &mut Inquiry) -> Readiness {
     // `FailureTarget` settles the outcome. `Failed` follows only when the last pod has stopped.
     if let Some(failure) = ["Failed", "FailureTarget"].iter().find_map(|it| true_condition(job, it))
     {
-        let pods = pods(job, inquiry, Need::Diagnose);
-        let failed = last_failed(&pods);
+        let mut pods = pods(job, inquiry, Need::Diagnose);
+        let failed = failed_pods(&pods);
+        pods.retain(|pod| pod.phase != "Succeeded");
         report_pods(inquiry, &if failed.is_empty() { pods } else { failed });
         return Readiness::Failed(says(failure));
     }
@@ -42,8 +43,11 @@ pub fn ready(job: &Json, inquiry: &mut Inquiry) -> Readiness {
     }
     let all = pods(job, inquiry, Need::Diagnose);
     let running = active(all.iter().copied());
-    // A failed pod is history while another one is having its try.
-    report_pods(inquiry, &if running.is_empty() { last_failed(&all) } else { running });
+    // A failed pod is history while another is having its try, and once a later one has succeeded.
+    let last_success = all.iter().filter(|pod| pod.phase == "Succeeded").map(|it| it.created).max();
+    let mut failed = failed_pods(&all);
+    failed.retain(|pod| Some(pod.created) > last_success);
+    report_pods(inquiry, &if running.is_empty() { failed } else { running });
     if count(&job["status"]["active"]) < to_run(job) {
         report_refused_pods(inquiry, job, &all);
     }
@@ -101,7 +105,7 @@ fn pods<'a>(job: &Json, inquiry: &mut Inquiry<'a>, need: Need) -> Vec<&'a Pod> {
 }
 
 /// The failed pods, newest first, so that the log that is shown is the last try's.
-fn last_failed<'a>(pods: &[&'a Pod]) -> Vec<&'a Pod> {
+fn failed_pods<'a>(pods: &[&'a Pod]) -> Vec<&'a Pod> {
     let mut failed: Vec<_> = pods.iter().copied().filter(|pod| pod.phase == "Failed").collect();
     failed.sort_by_key(|pod| std::cmp::Reverse(pod.created));
     failed

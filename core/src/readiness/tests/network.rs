@@ -65,7 +65,7 @@ fn endpoints_need_a_ready_pod_that_the_current_selector_matches() {
     service("r1").with([slice(false)]).is("waiting: 0 of 1 endpoint ready");
     service("r2")
         .with([slice(true)])
-        .is("waiting: no running pod matches controller-revision-hash=r2");
+        .is("waiting: no ready pod matches controller-revision-hash=r2");
 
     let old_server = service("r1").forbidding(Relation::EndpointSlices);
     old_server.clone().with([object("v1 Endpoints", "subsets: [{addresses: [{}]}]")]).is("ready");

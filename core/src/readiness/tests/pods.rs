@@ -120,11 +120,35 @@ fn a_job_is_let_off_only_if_the_program_suspended_it() {
 }
 
 #[test]
-fn a_jobs_failed_try_is_no_trouble_while_the_next_one_runs() {
+fn a_jobs_failed_try_is_no_trouble_once_the_next_one_has_started() {
     let failed =
         "phase: Failed, containerStatuses: [{name: web, state: {terminated: {exitCode: 3}}}]";
     let job = case("batch/v1 Job", "status: {failed: 1}").with([pod("a", "app", "1", failed)]);
     let progress = "0 of 1 completion, 0 pods active, 1 failed";
     job.is(&format!("troubled: {progress}; Pod a: container \"web\" exited with code 3"));
-    job.with([pod("b", "app", "1", READY)]).is(&format!("waiting: {progress}"));
+    for next in [READY, "phase: Succeeded"] {
+        job.clone().with([pod("b", "app", "1", next)]).is(&format!("waiting: {progress}"));
+    }
+}
+
+#[test]
+fn a_sidecar_that_is_killed_as_its_pod_ends_has_not_crashed() {
+    let exited =
+        |name, code| format!("[{{name: {name}, state: {{terminated: {{exitCode: {code}}}}}}}]");
+    let yaml = format!(
+        "spec: {{initContainers: [{{name: proxy, restartPolicy: Always}}]}},
+         status: {{phase: Running, initContainerStatuses: {}, containerStatuses: {}}}",
+        exited("proxy", 143),
+        exited("web", 0),
+    );
+    case("v1 Pod", &yaml).is("waiting: its phase is Running; not ready yet");
+}
+
+#[test]
+fn a_crash_loop_that_is_caught_running_still_tells_of_its_last_exit() {
+    let mut restarted =
+        container("{running: {}}, restartCount: 4, lastState: {terminated: {exitCode: 3}}");
+    restarted.object["status"]["phase"] = "Running".into();
+    restarted.is("waiting: its phase is Running; container \"web\" is running but not ready, and last exited with code 3");
+    assert!(restarted.verdict().problems[0].run.unwrap().previous);
 }

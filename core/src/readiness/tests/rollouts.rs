@@ -100,8 +100,8 @@ fn a_progress_deadline_fails_only_the_write_and_the_program_that_it_belongs_to()
     };
     let kind = "apps/v1 Deployment";
     case(kind, &late(20)).applied_as("spec: {}").is(&failed(20));
-    case(kind, &late(600))
-        .is("troubled: 0 of 1 replica available; the rollout has made no progress for 600s");
+    case(kind, &late(600)).is("waiting: 0 of 1 replica available");
+    assert!(matches!(case(kind, &late(600)).verdict().notes[..], [Note::Warning(_)]));
     let applied = "metadata: {managedFields: [{operation: Apply, fieldsV1: {'f:spec': {'f:progressDeadlineSeconds': {}}}}]}";
     case(kind, &format!("{applied}, {}", late(600))).is(&failed(600));
 
