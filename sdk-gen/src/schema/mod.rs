@@ -38,6 +38,8 @@ pub fn base(api: &Api, sdks: Sdks) -> Value {
     let mut schema = package(BASE, BASE_VERSION, members, language);
     schema["displayName"] = json!("Kubernetes");
     schema["description"] = json!("Kubernetes objects, manifests and Helm charts.");
+    // Left out, the C# package would name Pulumi as its author.
+    schema["publisher"] = json!("pulumi-kubernetes-rs");
     schema["license"] = json!("Apache-2.0");
     schema["config"] = config;
     schema["provider"] = provider;

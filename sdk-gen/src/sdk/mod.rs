@@ -1,5 +1,7 @@
 //! Makes an SDK from a package schema, by running Pulumi's own generators, which are Go libraries.
 
+mod csharp;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
@@ -62,28 +64,29 @@ impl Language {
         }
         match self {
             Self::CSharp => {
-                module!("../codegen/dotnet/": "go.mod", "go.sum", "main.go", "languages.go")
+                module!("../../codegen/dotnet/": "go.mod", "go.sum", "main.go", "languages.go")
             }
-            _ => module!("../codegen/": "go.mod", "go.sum", "main.go", "languages.go"),
+            _ => module!("../../codegen/": "go.mod", "go.sum", "main.go", "languages.go"),
         }
     }
 }
 
 /// The first run downloads and compiles the generator. Go's own cache keeps it after that.
 pub fn generate(language: Language, schema: &Value) -> Result<Files, Error> {
-    let is_base = schema["name"] == BASE;
-    if language == Language::CSharp && schema.get("extensionParameterization").is_some() {
-        return Err(Error::CSharpExtension);
-    }
     let base = schema::base(&facts::built_in(), Sdks::Official);
-    let request = json!({"language": language.name(), "schema": schema, "base": base});
-    let mut files = run_generator(language, &request)?;
+    let mut request = json!({"language": language.name(), "schema": schema, "base": base});
     match language {
-        Language::Python if is_base => share_registration(&mut files),
-        Language::CSharp => add_base_class(&mut files, schema),
-        _ => {}
+        Language::CSharp if schema.get("extensionParameterization").is_some() => Err(Error::CSharpExtension),
+        Language::CSharp => {
+            let stand_ins = csharp::StandIns::put_into(&mut request["schema"]);
+            let mut files = run_generator(language, &request)?;
+            stand_ins.take_out_of(&mut files);
+            csharp::add_base_class(&mut files, schema);
+            Ok(files)
+        }
+        Language::Python if schema["name"] == BASE => run_generator(language, &request).map(share_registration),
+        Language::Python | Language::TypeScript => run_generator(language, &request),
     }
-    Ok(files)
 }
 
 fn run_generator(language: Language, request: &Value) -> Result<Files, Error> {
@@ -117,17 +120,11 @@ fn run_generator(language: Language, request: &Value) -> Result<Files, Error> {
 }
 
 /// Python's runtime refuses a second package that registers the same tokens at the same version.
-fn share_registration(files: &mut Files) {
+fn share_registration(mut files: Files) -> Files {
     for (_, content) in files.iter_mut().filter(|(path, _)| path.ends_with("/_utilities.py")) {
-        content.extend_from_slice(include_bytes!("../overlays/utilities.py.txt"));
+        content.extend_from_slice(include_bytes!("../../overlays/utilities.py.txt"));
     }
-}
-
-/// For Kubernetes, the generator derives each resource from a class that it expects the package to bring.
-fn add_base_class(files: &mut Files, schema: &Value) {
-    let root = schema["language"]["csharp"]["rootNamespace"].as_str().unwrap_or("Pulumi");
-    let class = include_str!("../overlays/KubernetesResource.cs").replace("PulumiRs", root);
-    files.insert("KubernetesResource.cs".to_owned(), class.into_bytes());
+    files
 }
 
 /// Makes `folder` hold just `files`. It must be missing, empty, or the result of an earlier call.

@@ -1,0 +1,6 @@
+name: options-helper
+description: A web app with typed options, on the official SDK
+runtime:
+  name: python
+  options:
+    virtualenv: venv

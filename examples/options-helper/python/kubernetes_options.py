@@ -1,0 +1,1 @@
+../../../sdk-gen/helpers/kubernetes_options.py

@@ -1,0 +1,3 @@
+name: options-helper
+description: A web app with typed options, on the official SDK
+runtime: nodejs

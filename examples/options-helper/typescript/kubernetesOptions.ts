@@ -1,0 +1,1 @@
+../../../sdk-gen/helpers/kubernetesOptions.ts

@@ -1,0 +1,1 @@
+../typescript/crd.yaml

@@ -1,0 +1,6 @@
+name: typed-options
+description: A web app with typed options, on the generated SDK
+runtime:
+  name: python
+  options:
+    virtualenv: venv

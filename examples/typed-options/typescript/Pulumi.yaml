@@ -1,0 +1,3 @@
+name: typed-options
+description: A web app with typed options, on the generated SDK
+runtime: nodejs

@@ -1,0 +1,3 @@
+name: web-app
+description: A Deployment behind a Service and an Ingress
+runtime: dotnet

@@ -1,0 +1,79 @@
+//! Makes up for what Pulumi's C# generator leaves to the package.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::Files;
+
+/// The generator uses a field's name as that of a parameter and a private variable, even `max-surge` or `2fa`.
+/// So it gets a stand-in for each such name, and the real one goes back where the wire needs it.
+#[derive(Default)]
+pub struct StandIns(BTreeSet<String>);
+
+impl StandIns {
+    pub fn put_into(schema: &mut Value) -> Self {
+        let mut all = Self::default();
+        for section in ["resources", "types"] {
+            for member in schema[section].as_object_mut().into_iter().flat_map(|members| members.values_mut()) {
+                for (key, value) in member.as_object_mut().into_iter().flatten() {
+                    match (key.as_str(), value) {
+                        ("properties" | "inputProperties", Value::Object(properties)) => {
+                            let named = std::mem::take(properties).into_iter();
+                            *properties = named.map(|(name, property)| (all.replace(&name), property)).collect();
+                        }
+                        ("required" | "requiredInputs", Value::Array(names)) => {
+                            names.iter_mut().for_each(|name| *name = all.replace(name.as_str().unwrap_or("")).into());
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        }
+        all
+    }
+
+    fn replace(&mut self, name: &str) -> String {
+        let is_identifier = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && !name.starts_with(|c: char| c.is_ascii_digit());
+        if is_identifier {
+            return name.to_owned();
+        }
+        self.0.insert(name.to_owned());
+        stand_in(name)
+    }
+
+    pub fn take_out_of(&self, files: &mut Files) {
+        for (_, content) in files.iter_mut().filter(|(path, _)| path.ends_with(".cs")) {
+            let source = String::from_utf8_lossy(content);
+            let lines = source.lines().map(|line| self.restore(line) + "\n");
+            *content = lines.collect::<String>().into_bytes();
+        }
+    }
+
+    fn restore(&self, line: &str) -> String {
+        let found = line.contains(PREFIX).then(|| self.0.iter().find(|name| line.contains(&stand_in(name))));
+        let Some(name) = found.flatten() else { return line.to_owned() };
+        let (stand_in, code) = (stand_in(name), line.trim_start());
+        if code.trim_end_matches([',', ')']).ends_with(&format!(" {stand_in}")) {
+            let indent = &line[..line.len() - code.len()];
+            return format!("{indent}[OutputConstructorParameter({name:?})] {code}");
+        }
+        line.replace(&format!("{stand_in:?}"), &format!("{name:?}"))
+    }
+}
+
+const PREFIX: &str = "wire__";
+
+/// Distinct for each name, and no stand-in holds another.
+fn stand_in(name: &str) -> String {
+    let spell = |c: char| if c.is_ascii_alphanumeric() { c.to_string() } else { format!("_{:x}", u32::from(c)) };
+    format!("{PREFIX}{}__", name.chars().map(spell).collect::<String>())
+}
+
+/// For Kubernetes, the generator derives each resource from a class that it expects the package to bring.
+pub fn add_base_class(files: &mut Files, schema: &Value) {
+    let root = schema["language"]["csharp"]["rootNamespace"].as_str().unwrap_or("Pulumi");
+    let class = include_str!("../../overlays/KubernetesResource.cs").replace("PulumiRs", root);
+    files.insert("KubernetesResource.cs".to_owned(), class.into_bytes());
+}
