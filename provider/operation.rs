@@ -63,6 +63,7 @@ struct Voice {
     redactor: Redactor,
     status: String,
     warnings: HashSet<String>,
+    has_spoken: bool,
 }
 
 impl Operation {
@@ -80,6 +81,11 @@ impl Operation {
     /// The same operation with the timeout that the user chose, counted from its start. `None` changes nothing.
     pub fn with_timeout(&self, timeout: Option<Duration>) -> Self {
         Self { timeout: timeout.or(self.timeout), ..self.clone() }
+    }
+
+    /// The same operation with an option's timeout, unless it has one from `customTimeouts`.
+    pub fn or_timeout(&self, timeout: Option<Duration>) -> Self {
+        Self { timeout: self.timeout.or(timeout), ..self.clone() }
     }
 
     /// The same operation, ending `limit` from now at the latest: for work that it can do without.
@@ -148,7 +154,7 @@ impl Operation {
     pub fn status(&self, message: impl AsRef<str>) {
         let mut voice = self.voice();
         if voice.status != message.as_ref() {
-            voice.status = message.as_ref().into();
+            (voice.status, voice.has_spoken) = (message.as_ref().into(), true);
             self.log.send(&self.urn, Level::Status, voice.redactor.mask(message.as_ref()));
         }
     }
@@ -157,12 +163,19 @@ impl Operation {
     pub fn warn(&self, message: impl AsRef<str>) {
         let mut voice = self.voice();
         if voice.warnings.insert(message.as_ref().into()) {
+            voice.has_spoken = true;
             self.log.send(&self.urn, Level::Warning, voice.redactor.mask(message.as_ref()));
         }
     }
 
     pub fn info(&self, message: impl AsRef<str>) {
+        self.voice().has_spoken = true;
         self.log.send(&self.urn, Level::Info, self.mask(message.as_ref()));
+    }
+
+    /// Whether anything has been sent to the log.
+    pub fn has_spoken(&self) -> bool {
+        self.voice().has_spoken
     }
 
     /// Writes to the log that the engine's `-v` turns on.

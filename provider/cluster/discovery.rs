@@ -63,6 +63,13 @@ impl Cluster {
         Ok(find(slot.insert(Listing { requested, resources })))
     }
 
+    /// A kind that has been looked up before, without a request.
+    pub fn known(&self, gvk: &Gvk) -> Option<ApiResource> {
+        let slot = self.discovery.resources.slot(&group_version_path(&gvk.group, &gvk.version));
+        let listing = slot.try_lock().ok()?;
+        listing.as_ref()?.resources.iter().find(|resource| resource.gvk == *gvk).cloned()
+    }
+
     /// Looks a kind up under any API version, its own first. An object outlives the version that made it.
     pub async fn resolve_any_version(
         &self,

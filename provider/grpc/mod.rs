@@ -4,7 +4,15 @@
 
 pub mod codec;
 pub mod monitor;
+mod engine;
+mod messages;
+mod process;
 pub mod proto;
+mod server;
+mod session;
+mod status;
+
+pub use process::{Arguments, serve};
 
 /// The engine's own limit on a message, in both directions.
 pub const MAX_MESSAGE: usize = 400 << 20;

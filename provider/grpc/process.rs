@@ -1,0 +1,139 @@
+//! The plugin as a process: the engine's arguments, the port line, logging and the ways to end.
+
+use std::io::{self, Write};
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tonic::transport::server::TcpIncoming;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::MAX_MESSAGE;
+use super::proto::resource_provider_server::ResourceProviderServer;
+use super::server::Server;
+use super::session::Session;
+
+/// Protobuf decoding recurses before we can bound it, as deep as the engine's own limit allows.
+/// Only the part of a stack that is used takes memory.
+const STACK_SIZE: usize = 64 << 20;
+
+/// The work is mostly waiting. More threads would only cost memory.
+const MAX_THREADS: usize = 4;
+
+/// How long cancelled operations get to report what they have created.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+/// What the engine passes: `[--logtostderr] [-v=<n>] [--tracing <endpoint>] [<engine host:port>]`.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Arguments {
+    verbosity: u32,
+    engine: Option<String>,
+}
+
+impl Arguments {
+    /// Flags that a newer engine may add are skipped.
+    pub fn parse(arguments: impl IntoIterator<Item = String>) -> Self {
+        let (mut parsed, mut arguments) = (Self::default(), arguments.into_iter());
+        while let Some(argument) = arguments.next() {
+            let Some(flag) = argument.strip_prefix('-').map(|flag| flag.trim_start_matches('-')) else {
+                parsed.engine = Some(argument);
+                continue;
+            };
+            match flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value.to_string()))) {
+                ("v", value) => parsed.verbosity = value.or_else(|| arguments.next()).and_then(|level| level.parse().ok()).unwrap_or(0),
+                ("tracing", None) => drop(arguments.next()),
+                _ => {}
+            }
+        }
+        parsed
+    }
+}
+
+/// Serves the engine until a signal comes or the engine has gone.
+pub fn serve(arguments: Arguments) -> io::Result<()> {
+    start_logging(arguments.verbosity);
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).thread_stack_size(STACK_SIZE).enable_all().build()?;
+    let result = runtime.block_on(run(arguments.engine));
+    // Dropping the tasks ends the programs that they started, and removes their temporary files.
+    runtime.shutdown_timeout(LAST_WORDS);
+    result
+}
+
+async fn run(engine: Option<String>) -> io::Result<()> {
+    let session = Arc::new(Session::start());
+    engine.iter().for_each(|address| session.engine.connect(address));
+    let ending = ending(engine.is_some())?;
+    let incoming = TcpIncoming::bind((Ipv4Addr::LOCALHOST, 0).into())?.with_nodelay(Some(true));
+    writeln!(io::stdout(), "{}", incoming.local_addr()?.port())?;
+    tracing::info!("pulumi-resource-kubernetes {}", crate::PLUGIN_VERSION);
+
+    let service = ResourceProviderServer::new(Server(session.clone())).max_decoding_message_size(MAX_MESSAGE);
+    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+    let mut builder = tonic::transport::Server::builder();
+    let mut server = std::pin::pin!(builder.add_service(service).serve_with_incoming_shutdown(incoming, async { stopped.await.unwrap_or(()) }));
+    tokio::select! {
+        result = &mut server => return result.map_err(io::Error::other),
+        () = ending => {}
+    }
+    session.cancel();
+    drop(stop);
+    tokio::time::timeout(LAST_WORDS, server).await.unwrap_or(Ok(())).map_err(io::Error::other)
+}
+
+/// Completes on SIGINT or SIGTERM and, for a plugin that an engine started, when that engine has gone.
+#[cfg(unix)]
+fn ending(has_parent: bool) -> io::Result<impl Future<Output = ()>> {
+    use std::os::unix::process::parent_id;
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate, parent) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, parent_id());
+    let orphaned = async move {
+        while parent_id() == parent {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    };
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            () = orphaned, if has_parent => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn ending(_has_parent: bool) -> io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
+
+/// Only our own events are logged, to standard error: libraries log headers and bodies.
+fn start_logging(verbosity: u32) {
+    let level = match verbosity {
+        0 => LevelFilter::WARN,
+        1..5 => LevelFilter::INFO,
+        _ => LevelFilter::DEBUG,
+    };
+    let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    tracing_subscriber::registry().with(layer).with(Targets::new().with_target("provider", level)).init();
+    // A panic's message may quote a value, and so a secret.
+    std::panic::set_hook(Box::new(|panic| tracing::error!("panicked at {}", panic.location().map(ToString::to_string).unwrap_or_default())));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_engines_flags_are_read_or_skipped() {
+        for (line, verbosity, engine) in [
+            ("", 0, None),
+            ("--logtostderr -v=9 --tracing http://127.0.0.1:2 127.0.0.1:1", 9, Some("127.0.0.1:1")),
+            ("--new-flag -v 3 --tracing file:trace", 3, None),
+        ] {
+            let expected = Arguments { verbosity, engine: engine.map(String::from) };
+            assert_eq!(Arguments::parse(line.split_whitespace().map(String::from)), expected);
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The `ResourceProvider` service. Each handler decodes, calls one operation and encodes.
+
+use std::sync::Arc;
+
+use futures_util::stream;
+use tonic::{Request, Response, Status};
+
+use super::codec::encode;
+use super::messages::{self, properties, timeout};
+use super::proto::resource_provider_server::ResourceProvider;
+use super::proto::*;
+use super::session::Session;
+use crate::operations::{self, Query};
+
+type Answer<T> = std::result::Result<Response<T>, Status>;
+
+pub struct Server(pub Arc<Session>);
+
+#[tonic::async_trait]
+impl ResourceProvider for Server {
+    async fn handshake(&self, request: Request<ProviderHandshakeRequest>) -> Answer<ProviderHandshakeResponse> {
+        let address = request.into_inner().engine_address;
+        if !address.is_empty() {
+            self.0.engine.connect(&address);
+        }
+        Ok(Response::new(ProviderHandshakeResponse {
+            accept_secrets: true,
+            accept_resources: true,
+            accept_outputs: false,
+            supports_autonaming_configuration: true,
+        }))
+    }
+
+    async fn get_plugin_info(&self, _: Request<()>) -> Answer<PluginInfo> {
+        Ok(Response::new(PluginInfo { version: crate::PLUGIN_VERSION.into() }))
+    }
+
+    async fn attach(&self, request: Request<PluginAttach>) -> Answer<()> {
+        self.0.attach(&request.into_inner().address);
+        Ok(Response::new(()))
+    }
+
+    async fn cancel(&self, _: Request<()>) -> Answer<()> {
+        self.0.cancel();
+        Ok(Response::new(()))
+    }
+
+    async fn check_config(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
+        let request = request.into_inner();
+        let operation = &self.0.operation(&request.urn);
+        let inputs = properties(operation, request.news)?;
+        let work = async { Ok(messages::check_response(operation, operations::check_config(operation, inputs))) };
+        self.0.answer("CheckConfig", operation, work).await
+    }
+
+    async fn diff_config(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
+        let request = request.into_inner();
+        let operation = &self.0.operation(&request.urn);
+        let (old, new) = (properties(operation, request.olds)?, properties(operation, request.news)?);
+        let work = async { operations::diff_config(&old, &new).map(messages::diff_response) };
+        self.0.answer("DiffConfig", operation, work).await
+    }
+
+    async fn configure(&self, request: Request<ConfigureRequest>) -> Answer<ConfigureResponse> {
+        let operation = &self.0.operation("");
+        let config = messages::config(operation, request.into_inner())?;
+        let work = async {
+            self.0.configure(operations::configure(&config)?);
+            Ok(ConfigureResponse {
+                accept_secrets: true,
+                supports_preview: true,
+                accept_resources: true,
+                accept_outputs: false,
+                supports_autonaming_configuration: true,
+            })
+        };
+        self.0.answer("Configure", operation, work).await
+    }
+
+    async fn check(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
+        let mut request = request.into_inner();
+        let (plugin, operation) = (self.0.plugin()?, &self.0.operation(&request.urn));
+        let (old, new) = (properties(operation, request.olds.take())?, properties(operation, request.news.take())?);
+        let work = async {
+            let checked = operations::check(&plugin, operation, old, new, messages::naming(&request)).await;
+            Ok(messages::check_response(operation, checked))
+        };
+        self.0.answer("Check", operation, work).await
+    }
+
+    async fn diff(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
+        let request = request.into_inner();
+        let (plugin, operation) = (self.0.plugin()?, &self.0.operation(&request.urn));
+        let old = messages::stored(operation, request.id, request.olds, request.old_inputs)?;
+        let edit = messages::edit(operation, old, request.news, &request.ignore_changes)?;
+        let work = async { operations::diff(&plugin, operation, edit).await.map(messages::diff_response) };
+        self.0.answer("Diff", operation, work).await
+    }
+
+    async fn create(&self, request: Request<CreateRequest>) -> Answer<CreateResponse> {
+        let request = request.into_inner();
+        let operation = &self.0.operation(&request.urn).with_timeout(timeout(request.timeout));
+        let (plugin, inputs) = (self.0.plugin()?, properties(operation, request.properties)?);
+        let work = async {
+            let stored = operations::create(&plugin, operation, inputs, request.preview).await?;
+            Ok(CreateResponse { id: stored.id, properties: Some(encode(stored.outputs)) })
+        };
+        self.0.answer("Create", operation, work).await
+    }
+
+    async fn read(&self, request: Request<ReadRequest>) -> Answer<ReadResponse> {
+        let request = request.into_inner();
+        let operation = &self.0.operation(&request.urn).with_timeout(timeout(request.timeout));
+        let plugin = self.0.plugin()?;
+        let stored = messages::stored(operation, request.id, request.properties, request.inputs)?;
+        let work = async { operations::read(&plugin, operation, stored).await.map(messages::read_response) };
+        self.0.answer("Read", operation, work).await
+    }
+
+    async fn update(&self, request: Request<UpdateRequest>) -> Answer<UpdateResponse> {
+        let request = request.into_inner();
+        let operation = &self.0.operation(&request.urn).with_timeout(timeout(request.timeout));
+        let plugin = self.0.plugin()?;
+        let old = messages::stored(operation, request.id, request.olds, request.old_inputs)?;
+        let edit = messages::edit(operation, old, request.news, &request.ignore_changes)?;
+        let work = async {
+            let stored = operations::update(&plugin, operation, edit, request.preview).await?;
+            Ok(UpdateResponse { properties: Some(encode(stored.outputs)) })
+        };
+        self.0.answer("Update", operation, work).await
+    }
+
+    async fn delete(&self, request: Request<DeleteRequest>) -> Answer<()> {
+        let request = request.into_inner();
+        let operation = &self.0.operation(&request.urn).with_timeout(timeout(request.timeout));
+        let plugin = self.0.plugin()?;
+        let stored = messages::stored(operation, request.id, request.properties, request.old_inputs)?;
+        self.0.answer("Delete", operation, operations::delete(&plugin, operation, stored)).await
+    }
+
+    type ListStream = stream::Iter<std::vec::IntoIter<std::result::Result<ListResponse, Status>>>;
+
+    async fn list(&self, request: Request<ListRequest>) -> Answer<Self::ListStream> {
+        let ListRequest { token, query, limit, page_size, continuation_token } = request.into_inner();
+        let (plugin, operation) = (self.0.plugin()?, &self.0.operation(""));
+        let query = Query { token, filters: properties(operation, query)?, limit, page_size, continuation: continuation_token };
+        let work = async {
+            let page = if query.filters.contains_unknown() { None } else { Some(operations::list(&plugin, operation, query).await?) };
+            Ok(stream::iter(messages::list_responses(page)))
+        };
+        self.0.answer("List", operation, work).await
+    }
+
+    async fn call(&self, request: Request<CallRequest>) -> Answer<CallResponse> {
+        Err(Status::unimplemented(format!("no Kubernetes resource has methods, so {} cannot be called", request.into_inner().tok)))
+    }
+
+    async fn invoke(&self, _: Request<InvokeRequest>) -> Answer<InvokeResponse> {
+        Err(Status::unimplemented("Invoke"))
+    }
+
+    async fn construct(&self, _: Request<ConstructRequest>) -> Answer<ConstructResponse> {
+        Err(Status::unimplemented("Construct"))
+    }
+
+    async fn parameterize(&self, _: Request<ParameterizeRequest>) -> Answer<ParameterizeResponse> {
+        Err(Status::unimplemented("Parameterize"))
+    }
+
+    async fn get_schema(&self, _: Request<GetSchemaRequest>) -> Answer<GetSchemaResponse> {
+        Err(Status::unimplemented("GetSchema"))
+    }
+
+    async fn get_mapping(&self, _: Request<GetMappingRequest>) -> Answer<GetMappingResponse> {
+        Err(Status::unimplemented("GetMapping"))
+    }
+
+    async fn get_mappings(&self, _: Request<GetMappingsRequest>) -> Answer<GetMappingsResponse> {
+        Err(Status::unimplemented("GetMappings"))
+    }
+}

@@ -1,0 +1,92 @@
+//! What outlives one call: the engine, the configured plugin and the cancellation.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use provider_core::urn::Urn;
+use tokio_util::sync::CancellationToken;
+use tonic::{Response, Status};
+use tracing::Instrument;
+
+use super::engine::Engine;
+use super::status::status;
+use crate::operation::Operation;
+use crate::operations::Error;
+use crate::plugin::Plugin;
+
+/// How long a reply waits for the engine to take the call's messages.
+const FLUSH_LIMIT: Duration = Duration::from_millis(300);
+
+pub struct Session {
+    pub engine: Arc<Engine>,
+    run: Mutex<Run>,
+}
+
+/// An attached plugin serves one run after another.
+#[derive(Default)]
+struct Run {
+    plugin: Option<Arc<Plugin>>,
+    cancellation: CancellationToken,
+}
+
+impl Session {
+    pub fn start() -> Self {
+        Self { engine: Arc::new(Engine::start()), run: Mutex::default() }
+    }
+
+    fn run(&self) -> MutexGuard<'_, Run> {
+        self.run.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn operation(&self, urn: &str) -> Operation {
+        Operation::new(urn, self.engine.clone(), self.run().cancellation.clone())
+    }
+
+    pub fn plugin(&self) -> Result<Arc<Plugin>, Status> {
+        self.run().plugin.clone().ok_or_else(|| Status::failed_precondition("the provider has not been configured"))
+    }
+
+    pub fn configure(&self, plugin: Plugin) {
+        self.run().plugin = Some(Arc::new(plugin));
+    }
+
+    pub fn attach(&self, engine_address: &str) {
+        self.engine.connect(engine_address);
+        *self.run() = Run::default();
+    }
+
+    /// Ends the operations that are running, and any that the run still starts.
+    pub fn cancel(&self) {
+        self.run().cancellation.cancel();
+    }
+
+    /// Runs one operation. A panic fails only this call, and its messages arrive before its reply.
+    pub async fn answer<T>(&self, call: &'static str, operation: &Operation, work: impl Future<Output = Result<T, Error>>) -> Result<Response<T>, Status> {
+        let span = tracing::info_span!("call", call, resource = Urn::parse(operation.urn()).name);
+        let result = AssertUnwindSafe(work).catch_unwind().instrument(span.clone()).await;
+        let result = result.unwrap_or_else(|_| Err(Error::Failed(format!("The provider has a bug: it panicked in {call}. Please report this."))));
+        tracing::info!(parent: &span, ok = result.is_ok(), elapsed = ?operation.started().elapsed());
+        operation.status("");
+        if operation.has_spoken() {
+            let _ = tokio::time::timeout(FLUSH_LIMIT, self.engine.flush()).await;
+        }
+        result.map(Response::new).map_err(|error| status(operation, error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_fails_its_own_call_and_no_other() {
+        let session = Session::start();
+        let operation = session.operation("urn");
+        let broken = session.answer::<()>("Create", &operation, async { panic!("a bug") });
+        let (broken, sound) = tokio::join!(broken, session.answer("Create", &operation, async { Ok(1) }));
+        assert!(broken.unwrap_err().message().contains("panicked in Create"));
+        assert_eq!(sound.unwrap().into_inner(), 1);
+    }
+}

@@ -1,0 +1,66 @@
+//! What the operations of one configured provider share.
+
+use std::path::PathBuf;
+
+use provider_core::config::Config;
+use provider_core::kinds::{self, Scope};
+use provider_core::object::Gvk;
+
+use crate::cluster::Cluster;
+use crate::connection::{ConnectError, Connection, Source};
+use crate::ledger::Ledger;
+use crate::operation::Operation;
+
+pub struct Plugin {
+    pub config: Config,
+    pub target: Target,
+    /// The namespace of objects that name none.
+    pub default_namespace: String,
+    pub ledger: Ledger,
+}
+
+/// Where objects go.
+pub enum Target {
+    Cluster(Cluster),
+    /// Render mode, in which no cluster is asked anything.
+    Directory(PathBuf),
+    /// The kubeconfig cannot be used. Previews and invokes work all the same.
+    Nowhere(ConnectError),
+}
+
+pub fn source_of(config: &Config) -> Source {
+    Source { kubeconfig: config.kubeconfig.clone(), context: config.context.clone(), cluster: config.cluster.clone() }
+}
+
+impl Plugin {
+    /// Reads the kubeconfig, and makes no request.
+    pub fn new(config: Config) -> Self {
+        let connection = Connection::open(&source_of(&config));
+        let of_context = connection.as_ref().ok().and_then(Connection::default_namespace);
+        let default_namespace = config.namespace.as_deref().or(of_context).unwrap_or("default").into();
+        let target = match (&config.render_directory, connection) {
+            (Some(directory), _) => Target::Directory(directory.into()),
+            (None, Ok(connection)) => Target::Cluster(Cluster::new(connection, &config.client)),
+            (None, Err(error)) => Target::Nowhere(error),
+        };
+        Self { config, target, default_namespace, ledger: Ledger::default() }
+    }
+
+    /// The cluster, or why there is none.
+    pub fn cluster(&self) -> Result<&Cluster, String> {
+        match &self.target {
+            Target::Cluster(cluster) => Ok(cluster),
+            Target::Directory(_) => Err("this needs a cluster, but the provider has renderYamlToDirectory set".into()),
+            Target::Nowhere(error) => Err(error.to_string()),
+        }
+    }
+
+    /// A kind's scope, from the built-in table, the CRDs of this run or the server. `None` if none of them knows.
+    pub async fn scope(&self, operation: &Operation, gvk: &Gvk) -> Option<Scope> {
+        if let Some(scope) = kinds::scope(gvk).or_else(|| self.ledger.scope(gvk)) {
+            return Some(scope);
+        }
+        let resource = self.cluster().ok()?.resolve(operation, gvk).await.ok()??;
+        Some(if resource.namespaced { Scope::Namespaced } else { Scope::Cluster })
+    }
+}
