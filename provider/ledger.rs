@@ -23,9 +23,15 @@ struct Entries {
 /// The last resource to create, update or ask for an object in this run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Claim {
-    Holds { urn: String, manager: String, uid: Option<String> },
+    Holds {
+        urn: String,
+        manager: String,
+        uid: Option<String>,
+    },
     /// Its create failed, because the object existed.
-    Wants { urn: String },
+    Wants {
+        urn: String,
+    },
 }
 
 /// Counts an object as being worked on, until it is dropped.
@@ -43,7 +49,11 @@ impl Ledger {
     pub fn note_crd(&self, crd: &Value) {
         let spec = |keys: &[&str]| crd.get("spec").at(keys).text();
         if let (Some(group), Some(kind)) = (spec(&["group"]), spec(&["names", "kind"])) {
-            let scope = if spec(&["scope"]) == Some("Cluster") { Scope::Cluster } else { Scope::Namespaced };
+            let scope = if spec(&["scope"]) == Some("Cluster") {
+                Scope::Cluster
+            } else {
+                Scope::Namespaced
+            };
             self.entries().scopes.insert((group.into(), kind.into()), scope);
         }
     }

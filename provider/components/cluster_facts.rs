@@ -25,7 +25,7 @@ pub(super) async fn add_scopes(
     kinds: Vec<Gvk>,
 ) -> Result<(), ApiError> {
     let look_up = async |gvk: Gvk| {
-        let scope = match ((context.checked_scope)(&gvk), context.cluster) {
+        let scope = match (context.ledger.scope(&gvk), context.cluster) {
             (None, Some(cluster)) => {
                 cluster.resolve(operation, &gvk).await?.map(|resource| match resource.namespaced {
                     true => Scope::Namespaced,

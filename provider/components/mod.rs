@@ -14,9 +14,7 @@ pub mod values;
 pub use invoke::invoke;
 use provider_core::component::{self, Children, Draft, Scopes, Settings};
 use provider_core::config::Config;
-use provider_core::kinds::Scope;
 use provider_core::manifest::ManifestError;
-use provider_core::object::Gvk;
 use provider_core::options::{self, Layer};
 use provider_core::value::Value;
 pub use register::{Monitor, register};
@@ -24,6 +22,7 @@ pub use starvation::Handouts;
 
 use self::inputs::Inputs;
 use crate::cluster::{ApiError, Cluster};
+use crate::ledger::Ledger;
 use crate::operation::{Operation, Stop};
 use crate::tools::{ToolError, Tools};
 
@@ -35,8 +34,8 @@ pub struct Context<'a> {
     /// `None` in render mode, or if the kubeconfig can't be used.
     pub cluster: Option<&'a Cluster>,
     pub default_namespace: &'a str,
-    /// The scope of a kind whose CRD is in the program, and may not be on the cluster yet.
-    pub checked_scope: &'a (dyn Fn(&Gvk) -> Option<Scope> + Sync),
+    /// Knows the scope of a kind whose CRD is in the program, and may not be on the cluster yet.
+    pub ledger: &'a Ledger,
 }
 
 #[derive(Debug, thiserror::Error)]

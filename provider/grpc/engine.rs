@@ -43,7 +43,13 @@ impl Log for Engine {
             Level::Warning => LogSeverity::Warning,
         };
         let ephemeral = level == Level::Status;
-        let _ = self.0.send(Item::Message(LogRequest { severity: severity.into(), message, urn: urn.into(), stream_id: 0, ephemeral }));
+        let _ = self.0.send(Item::Message(LogRequest {
+            severity: severity.into(),
+            message,
+            urn: urn.into(),
+            stream_id: 0,
+            ephemeral,
+        }));
     }
 }
 

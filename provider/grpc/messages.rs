@@ -23,16 +23,27 @@ pub fn properties(operation: &Operation, properties: Option<Struct>) -> Result<V
     Ok(value)
 }
 
-pub fn stored(operation: &Operation, id: String, outputs: Option<Struct>, inputs: Option<Struct>) -> Result<Stored, Status> {
+pub fn stored(
+    operation: &Operation,
+    id: String,
+    outputs: Option<Struct>,
+    inputs: Option<Struct>,
+) -> Result<Stored, Status> {
     let (outputs, inputs) = (decode(outputs)?, properties(operation, inputs)?);
     // The outputs hide whole lists for one secret element, which would mask every word in them.
     operation.learn_secrets(if inputs.is_empty() { &outputs } else { outputs.get("__inputs") });
     Ok(Stored { id, outputs, inputs })
 }
 
-pub fn edit(operation: &Operation, old: Stored, inputs: Option<Struct>, ignored: &[String]) -> Result<Edit, Status> {
+pub fn edit(
+    operation: &Operation,
+    old: Stored,
+    inputs: Option<Struct>,
+    ignored: &[String],
+) -> Result<Edit, Status> {
     let ignored = ignored.iter().map(|path| Path::parse(path)).collect::<Result<_, _>>();
-    let ignored = ignored.map_err(|error| Status::invalid_argument(format!("ignoreChanges: {error}")))?;
+    let ignored =
+        ignored.map_err(|error| Status::invalid_argument(format!("ignoreChanges: {error}")))?;
     Ok(Edit { old, inputs: properties(operation, inputs)?, ignored })
 }
 
@@ -44,7 +55,9 @@ pub fn timeout(seconds: f64) -> Option<Duration> {
 pub fn naming(request: &proto::CheckRequest) -> Naming<'_> {
     match &request.autonaming {
         Some(options) if options.mode() == Mode::Disable => Naming::Disabled,
-        Some(options) if !options.proposed_name.is_empty() => Naming::Proposed(&options.proposed_name),
+        Some(options) if !options.proposed_name.is_empty() => {
+            Naming::Proposed(&options.proposed_name)
+        }
         _ => Naming::Suffix { resource: Urn::parse(&request.urn).name, seed: &request.random_seed },
     }
 }
@@ -53,13 +66,17 @@ pub fn naming(request: &proto::CheckRequest) -> Naming<'_> {
 pub fn config(operation: &Operation, request: proto::ConfigureRequest) -> Result<Value, Status> {
     let config = properties(operation, request.args)?;
     let variables = request.variables.into_iter();
-    let variables = variables.filter_map(|(key, value)| Some((key.rsplit(':').next()?.to_string(), Value::from(value))));
+    let variables = variables
+        .filter_map(|(key, value)| Some((key.rsplit(':').next()?.to_string(), Value::from(value))));
     Ok(if config.is_empty() { variables.collect::<Map>().into() } else { config })
 }
 
 pub fn check_response(operation: &Operation, checked: Checked) -> proto::CheckResponse {
     let failures = checked.failures.iter();
-    let failures = failures.map(|failure| proto::CheckFailure { property: failure.property.clone(), reason: operation.mask(&failure.reason) });
+    let failures = failures.map(|failure| proto::CheckFailure {
+        property: failure.property.clone(),
+        reason: operation.mask(&failure.reason),
+    });
     proto::CheckResponse { failures: failures.collect(), inputs: Some(encode(checked.inputs)) }
 }
 
@@ -83,7 +100,10 @@ pub fn diff_response(difference: Difference) -> proto::DiffResponse {
         };
         response.diffs.extend(entry.path.top_key().map(String::from));
         response.replaces.extend(entry.replaces.then(|| entry.path.to_string()));
-        response.detailed_diff.insert(entry.path.to_string(), proto::PropertyDiff { kind: kind.into(), input_diff: entry.old_is_input });
+        response.detailed_diff.insert(
+            entry.path.to_string(),
+            proto::PropertyDiff { kind: kind.into(), input_diff: entry.old_is_input },
+        );
     }
     response.diffs.sort();
     response.diffs.dedup();
@@ -92,15 +112,28 @@ pub fn diff_response(difference: Difference) -> proto::DiffResponse {
 
 pub fn read_response(found: Option<Stored>) -> proto::ReadResponse {
     let Some(Stored { id, outputs, inputs }) = found else { return proto::ReadResponse::default() };
-    proto::ReadResponse { id, properties: Some(encode(outputs)), inputs: (!inputs.is_null()).then(|| encode(inputs)) }
+    proto::ReadResponse {
+        id,
+        properties: Some(encode(outputs)),
+        inputs: (!inputs.is_null()).then(|| encode(inputs)),
+    }
 }
 
 /// `None` stands for a query that holds an unknown.
 pub fn list_responses(page: Option<Page>) -> Vec<Result<proto::ListResponse, Status>> {
     use list_response::{Computed, Continuation, Response};
     let responses = page.map_or(vec![Response::Computed(Computed {})], |page| {
-        let results = page.objects.into_iter().map(|object| Response::Result(list_response::Result { id: object.id(), name: object.name }));
-        results.chain(page.continuation.map(|continuation_token| Response::Continuation(Continuation { continuation_token }))).collect()
+        let results = page.objects.into_iter().map(|object| {
+            Response::Result(list_response::Result { id: object.id(), name: object.name })
+        });
+        results
+            .chain(page.continuation.map(|continuation_token| {
+                Response::Continuation(Continuation { continuation_token })
+            }))
+            .collect()
     });
-    responses.into_iter().map(|response| Ok(proto::ListResponse { response: Some(response) })).collect()
+    responses
+        .into_iter()
+        .map(|response| Ok(proto::ListResponse { response: Some(response) }))
+        .collect()
 }

@@ -3,9 +3,9 @@
 //! Protobuf types stay in this module, which knows nothing of Kubernetes.
 
 pub mod codec;
-pub mod monitor;
 mod engine;
 mod messages;
+mod monitor;
 mod process;
 pub mod proto;
 mod server;

@@ -37,12 +37,21 @@ impl Arguments {
     pub fn parse(arguments: impl IntoIterator<Item = String>) -> Self {
         let (mut parsed, mut arguments) = (Self::default(), arguments.into_iter());
         while let Some(argument) = arguments.next() {
-            let Some(flag) = argument.strip_prefix('-').map(|flag| flag.trim_start_matches('-')) else {
+            let Some(flag) = argument.strip_prefix('-').map(|flag| flag.trim_start_matches('-'))
+            else {
                 parsed.engine = Some(argument);
                 continue;
             };
-            match flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value.to_string()))) {
-                ("v", value) => parsed.verbosity = value.or_else(|| arguments.next()).and_then(|level| level.parse().ok()).unwrap_or(0),
+            match flag
+                .split_once('=')
+                .map_or((flag, None), |(name, value)| (name, Some(value.to_string())))
+            {
+                ("v", value) => {
+                    parsed.verbosity = value
+                        .or_else(|| arguments.next())
+                        .and_then(|level| level.parse().ok())
+                        .unwrap_or(0)
+                }
                 ("tracing", None) => drop(arguments.next()),
                 _ => {}
             }
@@ -55,7 +64,11 @@ impl Arguments {
 pub fn serve(arguments: Arguments) -> io::Result<()> {
     start_logging(arguments.verbosity);
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).thread_stack_size(STACK_SIZE).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(STACK_SIZE)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(run(arguments.engine));
     // Dropping the tasks ends the programs that they started, and removes their temporary files.
     runtime.shutdown_timeout(LAST_WORDS);
@@ -70,10 +83,15 @@ async fn run(engine: Option<String>) -> io::Result<()> {
     writeln!(io::stdout(), "{}", incoming.local_addr()?.port())?;
     tracing::info!("pulumi-resource-kubernetes {}", crate::PLUGIN_VERSION);
 
-    let service = ResourceProviderServer::new(Server(session.clone())).max_decoding_message_size(MAX_MESSAGE);
+    let service =
+        ResourceProviderServer::new(Server(session.clone())).max_decoding_message_size(MAX_MESSAGE);
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let mut builder = tonic::transport::Server::builder();
-    let mut server = std::pin::pin!(builder.add_service(service).serve_with_incoming_shutdown(incoming, async { stopped.await.unwrap_or(()) }));
+    let mut server = std::pin::pin!(
+        builder
+            .add_service(service)
+            .serve_with_incoming_shutdown(incoming, async { stopped.await.unwrap_or(()) })
+    );
     tokio::select! {
         result = &mut server => return result.map_err(io::Error::other),
         () = ending => {}
@@ -88,7 +106,8 @@ async fn run(engine: Option<String>) -> io::Result<()> {
 fn ending(has_parent: bool) -> io::Result<impl Future<Output = ()>> {
     use std::os::unix::process::parent_id;
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate, parent) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, parent_id());
+    let (mut interrupt, mut terminate, parent) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, parent_id());
     let orphaned = async move {
         while parent_id() == parent {
             tokio::time::sleep(Duration::from_millis(500)).await;
@@ -116,9 +135,17 @@ fn start_logging(verbosity: u32) {
         _ => LevelFilter::DEBUG,
     };
     let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
-    tracing_subscriber::registry().with(layer).with(Targets::new().with_target("provider", level)).init();
+    tracing_subscriber::registry()
+        .with(layer)
+        .with(Targets::new().with_target("provider", level))
+        .init();
     // A panic's message may quote a value, and so a secret.
-    std::panic::set_hook(Box::new(|panic| tracing::error!("panicked at {}", panic.location().map(ToString::to_string).unwrap_or_default())));
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(
+            "panicked at {}",
+            panic.location().map(ToString::to_string).unwrap_or_default()
+        )
+    }));
 }
 
 #[cfg(test)]

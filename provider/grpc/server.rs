@@ -5,12 +5,15 @@ use std::sync::Arc;
 use futures_util::stream;
 use tonic::{Request, Response, Status};
 
-use super::codec::encode;
+use super::codec::{decode, encode};
 use super::messages::{self, properties, timeout};
+use super::monitor::Parent;
 use super::proto::resource_provider_server::ResourceProvider;
 use super::proto::*;
 use super::session::Session;
-use crate::operations::{self, Query};
+use crate::components::{self, Component};
+use crate::operations::{self, Error, Query};
+use crate::schema::{self, Identity};
 
 type Answer<T> = std::result::Result<Response<T>, Status>;
 
@@ -18,7 +21,10 @@ pub struct Server(pub Arc<Session>);
 
 #[tonic::async_trait]
 impl ResourceProvider for Server {
-    async fn handshake(&self, request: Request<ProviderHandshakeRequest>) -> Answer<ProviderHandshakeResponse> {
+    async fn handshake(
+        &self,
+        request: Request<ProviderHandshakeRequest>,
+    ) -> Answer<ProviderHandshakeResponse> {
         let address = request.into_inner().engine_address;
         if !address.is_empty() {
             self.0.engine.connect(&address);
@@ -49,14 +55,17 @@ impl ResourceProvider for Server {
         let request = request.into_inner();
         let operation = &self.0.operation(&request.urn);
         let inputs = properties(operation, request.news)?;
-        let work = async { Ok(messages::check_response(operation, operations::check_config(operation, inputs))) };
+        let work = async {
+            Ok(messages::check_response(operation, operations::check_config(operation, inputs)))
+        };
         self.0.answer("CheckConfig", operation, work).await
     }
 
     async fn diff_config(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
         let request = request.into_inner();
         let operation = &self.0.operation(&request.urn);
-        let (old, new) = (properties(operation, request.olds)?, properties(operation, request.news)?);
+        let (old, new) =
+            (properties(operation, request.olds)?, properties(operation, request.news)?);
         let work = async { operations::diff_config(&old, &new).map(messages::diff_response) };
         self.0.answer("DiffConfig", operation, work).await
     }
@@ -80,9 +89,13 @@ impl ResourceProvider for Server {
     async fn check(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
         let mut request = request.into_inner();
         let (plugin, operation) = (self.0.plugin()?, &self.0.operation(&request.urn));
-        let (old, new) = (properties(operation, request.olds.take())?, properties(operation, request.news.take())?);
+        let (old, new) = (
+            properties(operation, request.olds.take())?,
+            properties(operation, request.news.take())?,
+        );
         let work = async {
-            let checked = operations::check(&plugin, operation, old, new, messages::naming(&request)).await;
+            let checked =
+                operations::check(&plugin, operation, old, new, messages::naming(&request)).await;
             Ok(messages::check_response(operation, checked))
         };
         self.0.answer("Check", operation, work).await
@@ -93,7 +106,8 @@ impl ResourceProvider for Server {
         let (plugin, operation) = (self.0.plugin()?, &self.0.operation(&request.urn));
         let old = messages::stored(operation, request.id, request.olds, request.old_inputs)?;
         let edit = messages::edit(operation, old, request.news, &request.ignore_changes)?;
-        let work = async { operations::diff(&plugin, operation, edit).await.map(messages::diff_response) };
+        let work =
+            async { operations::diff(&plugin, operation, edit).await.map(messages::diff_response) };
         self.0.answer("Diff", operation, work).await
     }
 
@@ -113,7 +127,9 @@ impl ResourceProvider for Server {
         let operation = &self.0.operation(&request.urn).with_timeout(timeout(request.timeout));
         let plugin = self.0.plugin()?;
         let stored = messages::stored(operation, request.id, request.properties, request.inputs)?;
-        let work = async { operations::read(&plugin, operation, stored).await.map(messages::read_response) };
+        let work = async {
+            operations::read(&plugin, operation, stored).await.map(messages::read_response)
+        };
         self.0.answer("Read", operation, work).await
     }
 
@@ -134,48 +150,144 @@ impl ResourceProvider for Server {
         let request = request.into_inner();
         let operation = &self.0.operation(&request.urn).with_timeout(timeout(request.timeout));
         let plugin = self.0.plugin()?;
-        let stored = messages::stored(operation, request.id, request.properties, request.old_inputs)?;
+        let stored =
+            messages::stored(operation, request.id, request.properties, request.old_inputs)?;
         self.0.answer("Delete", operation, operations::delete(&plugin, operation, stored)).await
     }
 
     type ListStream = stream::Iter<std::vec::IntoIter<std::result::Result<ListResponse, Status>>>;
 
     async fn list(&self, request: Request<ListRequest>) -> Answer<Self::ListStream> {
-        let ListRequest { token, query, limit, page_size, continuation_token } = request.into_inner();
+        let ListRequest { token, query, limit, page_size, continuation_token } =
+            request.into_inner();
         let (plugin, operation) = (self.0.plugin()?, &self.0.operation(""));
-        let query = Query { token, filters: properties(operation, query)?, limit, page_size, continuation: continuation_token };
+        let query = Query {
+            token,
+            filters: properties(operation, query)?,
+            limit,
+            page_size,
+            continuation: continuation_token,
+        };
         let work = async {
-            let page = if query.filters.contains_unknown() { None } else { Some(operations::list(&plugin, operation, query).await?) };
+            let page = if query.filters.contains_unknown() {
+                None
+            } else {
+                Some(operations::list(&plugin, operation, query).await?)
+            };
             Ok(stream::iter(messages::list_responses(page)))
         };
         self.0.answer("List", operation, work).await
     }
 
     async fn call(&self, request: Request<CallRequest>) -> Answer<CallResponse> {
-        Err(Status::unimplemented(format!("no Kubernetes resource has methods, so {} cannot be called", request.into_inner().tok)))
+        Err(Status::unimplemented(format!(
+            "no Kubernetes resource has methods, so {} cannot be called",
+            request.into_inner().tok
+        )))
     }
 
-    async fn invoke(&self, _: Request<InvokeRequest>) -> Answer<InvokeResponse> {
-        Err(Status::unimplemented("Invoke"))
+    async fn invoke(&self, request: Request<InvokeRequest>) -> Answer<InvokeResponse> {
+        let request = request.into_inner();
+        let (plugin, operation) = (self.0.plugin()?, &self.0.operation(""));
+        let arguments = properties(operation, request.args)?;
+        let work = async {
+            let result = components::invoke(&plugin.context(), operation, &request.tok, &arguments)
+                .await
+                .map_err(failed)?;
+            Ok(InvokeResponse { r#return: Some(encode(result)), failures: Vec::new() })
+        };
+        self.0.answer("Invoke", operation, work).await
     }
 
-    async fn construct(&self, _: Request<ConstructRequest>) -> Answer<ConstructResponse> {
-        Err(Status::unimplemented("Construct"))
+    async fn construct(&self, request: Request<ConstructRequest>) -> Answer<ConstructResponse> {
+        let mut request = request.into_inner();
+        let Some(component) = Component::from_token(&request.r#type) else {
+            return Err(Status::invalid_argument(format!(
+                "this provider has no component {:?}",
+                request.r#type
+            )));
+        };
+        let (plugin, inputs) = (self.0.plugin()?, decode(request.inputs.take())?);
+        let (name, workers) = (
+            request.name.clone(),
+            usize::try_from(request.parallel).ok().filter(|count| *count > 0),
+        );
+        plugin.ledger.note_preview(request.dry_run);
+        let parent = Parent::register(request).await.map_err(Status::unknown)?;
+        let operation = &self.0.operation(&parent.urn);
+        let work = async {
+            let children = match component
+                .children(&plugin.context(), operation, &name, &inputs)
+                .await
+                .map_err(failed)?
+            {
+                Some(children) => Some(
+                    components::register(&parent, children, workers.unwrap_or(usize::MAX)).await?,
+                ),
+                None => None,
+            };
+            Ok(parent.response(children))
+        };
+        self.0.answer("Construct", operation, work).await
     }
 
-    async fn parameterize(&self, _: Request<ParameterizeRequest>) -> Answer<ParameterizeResponse> {
-        Err(Status::unimplemented("Parameterize"))
+    async fn parameterize(
+        &self,
+        request: Request<ParameterizeRequest>,
+    ) -> Answer<ParameterizeResponse> {
+        use parameterize_request::{Parameters, ParametersValue};
+        let (schemas, operation) = (&self.0.schemas, &self.0.operation(""));
+        let work = async {
+            let Identity { name, version } = match request.into_inner().parameters {
+                Some(Parameters::Args(arguments)) => {
+                    schemas.add(operation, &arguments.args).await.map_err(failed)?
+                }
+                Some(Parameters::Value(ParametersValue { name, version, value })) => {
+                    let identity = Identity { name, version };
+                    schemas.restore(identity.clone(), value);
+                    identity
+                }
+                None => return Err(Error::Invalid("the request has no parameters".into())),
+            };
+            Ok(ParameterizeResponse { name, version })
+        };
+        self.0.answer("Parameterize", operation, work).await
     }
 
-    async fn get_schema(&self, _: Request<GetSchemaRequest>) -> Answer<GetSchemaResponse> {
-        Err(Status::unimplemented("GetSchema"))
+    async fn get_schema(&self, request: Request<GetSchemaRequest>) -> Answer<GetSchemaResponse> {
+        let GetSchemaRequest {
+            version: format,
+            subpackage_name: name,
+            subpackage_version: version,
+        } = request.into_inner();
+        let extension = (!name.is_empty()).then_some(Identity { name, version });
+        let work = async {
+            Ok(GetSchemaResponse { schema: self.0.schemas.get(format, extension).map_err(failed)? })
+        };
+        self.0.answer("GetSchema", &self.0.operation(""), work).await
     }
 
-    async fn get_mapping(&self, _: Request<GetMappingRequest>) -> Answer<GetMappingResponse> {
-        Err(Status::unimplemented("GetMapping"))
+    async fn get_mapping(&self, request: Request<GetMappingRequest>) -> Answer<GetMappingResponse> {
+        let request = request.into_inner();
+        let (provider, mapping) =
+            schema::mapping(&request.key, &request.provider).unwrap_or_default();
+        Ok(Response::new(GetMappingResponse {
+            provider: provider.into(),
+            data: mapping.into_bytes(),
+        }))
     }
 
-    async fn get_mappings(&self, _: Request<GetMappingsRequest>) -> Answer<GetMappingsResponse> {
-        Err(Status::unimplemented("GetMappings"))
+    async fn get_mappings(
+        &self,
+        request: Request<GetMappingsRequest>,
+    ) -> Answer<GetMappingsResponse> {
+        let providers = schema::mapped_providers(&request.into_inner().key);
+        Ok(Response::new(GetMappingsResponse {
+            providers: providers.iter().map(|name| name.to_string()).collect(),
+        }))
     }
+}
+
+fn failed(cause: impl ToString) -> Error {
+    Error::Failed(cause.to_string())
 }

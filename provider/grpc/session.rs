@@ -15,12 +15,14 @@ use super::status::status;
 use crate::operation::Operation;
 use crate::operations::Error;
 use crate::plugin::Plugin;
+use crate::schema::Schemas;
 
 /// How long a reply waits for the engine to take the call's messages.
 const FLUSH_LIMIT: Duration = Duration::from_millis(300);
 
 pub struct Session {
     pub engine: Arc<Engine>,
+    pub schemas: Schemas,
     run: Mutex<Run>,
 }
 
@@ -33,7 +35,11 @@ struct Run {
 
 impl Session {
     pub fn start() -> Self {
-        Self { engine: Arc::new(Engine::start()), run: Mutex::default() }
+        Self {
+            engine: Arc::new(Engine::start()),
+            schemas: Schemas::default(),
+            run: Mutex::default(),
+        }
     }
 
     fn run(&self) -> MutexGuard<'_, Run> {
@@ -45,7 +51,10 @@ impl Session {
     }
 
     pub fn plugin(&self) -> Result<Arc<Plugin>, Status> {
-        self.run().plugin.clone().ok_or_else(|| Status::failed_precondition("the provider has not been configured"))
+        self.run()
+            .plugin
+            .clone()
+            .ok_or_else(|| Status::failed_precondition("the provider has not been configured"))
     }
 
     pub fn configure(&self, plugin: Plugin) {
@@ -63,10 +72,19 @@ impl Session {
     }
 
     /// Runs one operation. A panic fails only this call, and its messages arrive before its reply.
-    pub async fn answer<T>(&self, call: &'static str, operation: &Operation, work: impl Future<Output = Result<T, Error>>) -> Result<Response<T>, Status> {
+    pub async fn answer<T>(
+        &self,
+        call: &'static str,
+        operation: &Operation,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<Response<T>, Status> {
         let span = tracing::info_span!("call", call, resource = Urn::parse(operation.urn()).name);
         let result = AssertUnwindSafe(work).catch_unwind().instrument(span.clone()).await;
-        let result = result.unwrap_or_else(|_| Err(Error::Failed(format!("The provider has a bug: it panicked in {call}. Please report this."))));
+        let result = result.unwrap_or_else(|_| {
+            Err(Error::Failed(format!(
+                "The provider has a bug: it panicked in {call}. Please report this."
+            )))
+        });
         tracing::info!(parent: &span, ok = result.is_ok(), elapsed = ?operation.started().elapsed());
         operation.status("");
         if operation.has_spoken() {
@@ -85,7 +103,8 @@ mod tests {
         let session = Session::start();
         let operation = session.operation("urn");
         let broken = session.answer::<()>("Create", &operation, async { panic!("a bug") });
-        let (broken, sound) = tokio::join!(broken, session.answer("Create", &operation, async { Ok(1) }));
+        let (broken, sound) =
+            tokio::join!(broken, session.answer("Create", &operation, async { Ok(1) }));
         assert!(broken.unwrap_err().message().contains("panicked in Create"));
         assert_eq!(sound.unwrap().into_inner(), 1);
     }

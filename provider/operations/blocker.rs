@@ -22,11 +22,18 @@ pub enum Blocker {
     Namespace(String),
     /// The ID of the account.
     ServiceAccount(String),
-    Webhook { name: String, service: Option<ObjectRef>, fault: String },
+    Webhook {
+        name: String,
+        service: Option<ObjectRef>,
+        fault: String,
+    },
     /// An aggregated API that is down, in the server's words.
     ApiService(String),
     /// The CRD lacks a field of the object, but this run may be about to add it.
-    Schema { gvk: Gvk, fault: String },
+    Schema {
+        gvk: Gvk,
+        fault: String,
+    },
     /// An earlier object of the same name is still being deleted.
     Predecessor,
 }
@@ -39,14 +46,19 @@ impl Blocker {
             _ => return None,
         };
         if let Some((name, fault)) = refusal.dead_webhook() {
-            return Some(Self::Webhook { name: name.into(), service: service_in(fault), fault: fault.into() });
+            return Some(Self::Webhook {
+                name: name.into(),
+                service: service_in(fault),
+                fault: fault.into(),
+            });
         }
         if refusal.names_undeclared_field() && plugin.ledger.scope(gvk).is_some() {
             return Some(Self::Schema { gvk: gvk.clone(), fault: refusal.to_string() });
         }
         (refusal.missing_namespace().map(|name| Self::Namespace(name.into())))
             .or(refusal.missing_service_account().map(|id| Self::ServiceAccount(id.into())))
-            .or((refusal.code == 503 && !kinds::is_built_in_group(&gvk.group)).then(|| Self::ApiService(refusal.to_string())))
+            .or((refusal.code == 503 && !kinds::is_built_in_group(&gvk.group))
+                .then(|| Self::ApiService(refusal.to_string())))
             .or(is_unknown_path(refusal).then(|| Self::Kind(gvk.clone())))
     }
 
@@ -54,16 +66,20 @@ impl Blocker {
     fn may_be_cleared_by(&self, object: &ObjectRef) -> bool {
         let kind = object.gvk.kind.as_str();
         // A workload may be the operator that installs a CRD, or the server behind a webhook or an API.
-        let runs = matches!(kind, "Deployment" | "StatefulSet" | "DaemonSet" | "Job" | "Pod" | "Release");
+        let runs =
+            matches!(kind, "Deployment" | "StatefulSet" | "DaemonSet" | "Job" | "Pod" | "Release");
         let defines = |gvk: &Gvk| {
-            matches!(kind, "CustomResourceDefinition" | "APIService") && object.name.ends_with(&format!(".{}", gvk.group))
+            matches!(kind, "CustomResourceDefinition" | "APIService")
+                && object.name.ends_with(&format!(".{}", gvk.group))
         };
         match self {
             Self::Kind(gvk) => runs || defines(gvk),
             Self::Schema { gvk, .. } => defines(gvk),
             Self::Namespace(name) => kind == "Namespace" && object.name == *name,
             Self::ServiceAccount(id) => kind == "ServiceAccount" && object.id() == *id,
-            Self::Webhook { service: Some(service), .. } => (runs || kind == "Service") && object.namespace == service.namespace,
+            Self::Webhook { service: Some(service), .. } => {
+                (runs || kind == "Service") && object.namespace == service.namespace
+            }
             Self::Webhook { service: None, .. } | Self::ApiService(_) => runs,
             Self::Predecessor => false,
         }
@@ -84,7 +100,9 @@ impl Blocker {
         let advice = match self {
             Self::Kind(gvk) => return advice_on_kind(gvk),
             Self::Namespace(_) | Self::ServiceAccount(_) => "Create it, or correct the name",
-            Self::Webhook { .. } | Self::ApiService(_) => "Start its server, or remove its configuration",
+            Self::Webhook { .. } | Self::ApiService(_) => {
+                "Start its server, or remove its configuration"
+            }
             Self::Schema { .. } => "Correct the field, or add it to the CRD",
             Self::Predecessor => "Look at its finalizers",
         };
@@ -108,8 +126,12 @@ fn advice_on_kind(gvk: &Gvk) -> String {
     }
     let groups = kinds::groups_of(&gvk.kind);
     match (kinds::removal(gvk), kinds::nearest_kind(gvk), groups.first()) {
-        (Some(removal), ..) => format!("Kubernetes 1.{} removed it; use {}.", removal.minor, removal.successor),
-        (_, _, Some(_)) if groups.contains(&gvk.group.as_str()) => "`kubectl api-versions` lists the versions that it has.".into(),
+        (Some(removal), ..) => {
+            format!("Kubernetes 1.{} removed it; use {}.", removal.minor, removal.successor)
+        }
+        (_, _, Some(_)) if groups.contains(&gvk.group.as_str()) => {
+            "`kubectl api-versions` lists the versions that it has.".into()
+        }
         (_, _, Some(&"")) => format!("A {} has the apiVersion v1.", gvk.kind),
         (_, _, Some(group)) => format!("A {} is in the group {group}.", gvk.kind),
         (_, Some(kind), None) => format!("Did you mean {kind:?}?"),
@@ -119,8 +141,13 @@ fn advice_on_kind(gvk: &Gvk) -> String {
 
 /// The Service in a URL such as `https://name.namespace.svc:443/path`.
 fn service_in(fault: &str) -> Option<ObjectRef> {
-    let (name, namespace) = fault.split_once("https://")?.1.split_once(".svc")?.0.split_once('.')?;
-    Some(ObjectRef { gvk: Gvk::new("v1", "Service"), namespace: Some(namespace.into()), name: name.into() })
+    let (name, namespace) =
+        fault.split_once("https://")?.1.split_once(".svc")?.0.split_once('.')?;
+    Some(ObjectRef {
+        gvk: Gvk::new("v1", "Service"),
+        namespace: Some(namespace.into()),
+        name: name.into(),
+    })
 }
 
 impl fmt::Display for Blocker {
@@ -129,9 +156,13 @@ impl fmt::Display for Blocker {
             Self::Kind(gvk) => write!(f, "the cluster does not serve the kind {gvk}"),
             Self::Namespace(name) => write!(f, "the Namespace {name} does not exist"),
             Self::ServiceAccount(id) => write!(f, "the ServiceAccount {id} does not exist"),
-            Self::Webhook { name, fault, .. } => write!(f, "the webhook {name} does not answer ({fault})"),
+            Self::Webhook { name, fault, .. } => {
+                write!(f, "the webhook {name} does not answer ({fault})")
+            }
             Self::ApiService(fault) | Self::Schema { fault, .. } => f.write_str(fault),
-            Self::Predecessor => f.write_str("an earlier object of that name is still being deleted"),
+            Self::Predecessor => {
+                f.write_str("an earlier object of that name is still being deleted")
+            }
         }
     }
 }
@@ -162,8 +193,14 @@ where
         };
         let error = match (attempt.await, last.take()) {
             (Ok(done), _) => return Ok(done),
-            (Err(WriteError::Api(ApiError::Stopped { stop, last: None })), Some((blocker, problem))) => {
-                return Err(WriteError::Blocked { message: format!("{stop} while {problem}. {}", blocker.advice()), blocker });
+            (
+                Err(WriteError::Api(ApiError::Stopped { stop, last: None })),
+                Some((blocker, problem)),
+            ) => {
+                return Err(WriteError::Blocked {
+                    message: format!("{stop} while {problem}. {}", blocker.advice()),
+                    blocker,
+                });
             }
             (Err(error), _) => error,
         };
@@ -177,9 +214,16 @@ where
             last_progress = Instant::now();
         }
         let is_hopeless = matches!(&blocker, Blocker::Kind(gvk) if is_hopeless(gvk));
-        if dry_run || is_hopeless || (!is_at_work && last_progress.elapsed() >= blocker.patience(operation)) {
+        if dry_run
+            || is_hopeless
+            || (!is_at_work && last_progress.elapsed() >= blocker.patience(operation))
+        {
             let message = format!("{problem}. {}", blocker.advice());
-            return Err(if is_hopeless { WriteError::Unserved(message) } else { WriteError::Blocked { blocker, message } });
+            return Err(if is_hopeless {
+                WriteError::Unserved(message)
+            } else {
+                WriteError::Blocked { blocker, message }
+            });
         }
         operation.status(format!("Waiting: {problem}"));
         // If the operation must stop, the next attempt says so.
@@ -190,13 +234,24 @@ where
 
 /// The blocker in words, with the root cause where one more request can tell it.
 async fn diagnose(cluster: &Cluster, blocker: &Blocker, operation: &Operation) -> String {
-    let Blocker::Webhook { name, service: Some(service), .. } = blocker else { return blocker.to_string() };
-    let endpoints = ApiResource { gvk: Gvk::new("v1", "Endpoints"), plural: "endpoints".into(), namespaced: true, has_status: false };
+    let Blocker::Webhook { name, service: Some(service), .. } = blocker else {
+        return blocker.to_string();
+    };
+    let endpoints = ApiResource {
+        gvk: Gvk::new("v1", "Endpoints"),
+        plural: "endpoints".into(),
+        namespaced: true,
+        has_status: false,
+    };
     let request = Request::get(endpoints.object_path(service));
     let operation = operation.for_at_most(Duration::from_secs(2));
-    let has_ready_pod = |endpoints: Json| items(&endpoints["subsets"]).iter().any(|subset| !items(&subset["addresses"]).is_empty());
+    let has_ready_pod = |endpoints: Json| {
+        items(&endpoints["subsets"]).iter().any(|subset| !items(&subset["addresses"]).is_empty())
+    };
     match operation.within(cluster.attempt(&request)).await {
-        Ok(Ok(reply)) if !reply.json().is_ok_and(has_ready_pod) => format!("the webhook {name} does not answer: its {service} has no ready pod"),
+        Ok(Ok(reply)) if !reply.json().is_ok_and(has_ready_pod) => {
+            format!("the webhook {name} does not answer: its {service} has no ready pod")
+        }
         _ => blocker.to_string(),
     }
 }
@@ -222,8 +277,15 @@ mod tests {
     #[test]
     fn a_webhook_waits_for_the_workloads_beside_its_service() {
         let fault = "failed to call webhook: Post \"https://hook.ops.svc:443/check?timeout=10s\": connection refused";
-        let webhook = Blocker::Webhook { name: String::new(), service: service_in(fault), fault: fault.into() };
+        let webhook = Blocker::Webhook {
+            name: String::new(),
+            service: service_in(fault),
+            fault: fault.into(),
+        };
         let deployment = |id| ObjectRef::from_id(Gvk::new("apps/v1", "Deployment"), id);
-        assert!(webhook.may_be_cleared_by(&deployment("ops/server")) && !webhook.may_be_cleared_by(&deployment("shop/api")));
+        assert!(
+            webhook.may_be_cleared_by(&deployment("ops/server"))
+                && !webhook.may_be_cleared_by(&deployment("shop/api"))
+        );
     }
 }

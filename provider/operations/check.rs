@@ -31,7 +31,13 @@ impl Checked {
 }
 
 /// `old_inputs` is empty for a new object. Check works without a cluster, and then knows less.
-pub async fn check(plugin: &Plugin, operation: &Operation, old_inputs: Value, mut inputs: Value, naming: Naming<'_>) -> Checked {
+pub async fn check(
+    plugin: &Plugin,
+    operation: &Operation,
+    old_inputs: Value,
+    mut inputs: Value,
+    naming: Naming<'_>,
+) -> Checked {
     let mut findings = Findings::default();
     if !old_inputs.is_empty() && is_skipped(plugin, operation).await {
         return Checked::new(operation, old_inputs, findings);
@@ -70,8 +76,13 @@ async fn is_skipped(plugin: &Plugin, operation: &Operation) -> bool {
 fn identify(urn: Urn, inputs: &mut Value, findings: &mut Findings) -> Option<Gvk> {
     if let Some(of_token) = Gvk::from_token(urn.token) {
         // Pulumi YAML does not fill in constants as the SDKs do.
-        let patched = of_token.kind.strip_suffix("Patch").map(|kind| Gvk { kind: kind.into(), ..of_token.clone() });
-        let kind = patched.filter(kinds::is_built_in).map_or(of_token.kind.clone(), |patched| patched.kind);
+        let patched = of_token
+            .kind
+            .strip_suffix("Patch")
+            .map(|kind| Gvk { kind: kind.into(), ..of_token.clone() });
+        let kind = patched
+            .filter(kinds::is_built_in)
+            .map_or(of_token.kind.clone(), |patched| patched.kind);
         for (field, value) in [("apiVersion", of_token.api_version()), ("kind", kind)] {
             if inputs.get(field).is_null() || inputs.get(field).as_str() == Some("core/v1") {
                 inputs.set(&[field], value.into());
@@ -80,9 +91,17 @@ fn identify(urn: Urn, inputs: &mut Value, findings: &mut Findings) -> Option<Gvk
     }
     let gvk = gvk_of(inputs);
     match &gvk {
-        None => findings.fail("kind", "an object needs an apiVersion and a kind, both known strings"),
+        None => {
+            findings.fail("kind", "an object needs an apiVersion and a kind, both known strings")
+        }
         Some(gvk) if kinds::is_built_in_list(gvk) => {
-            findings.fail("kind", format!("a {} is no object; declare its items, or pass it to a ConfigGroup", gvk.kind));
+            findings.fail(
+                "kind",
+                format!(
+                    "a {} is no object; declare its items, or pass it to a ConfigGroup",
+                    gvk.kind
+                ),
+            );
         }
         Some(_) => {}
     }
@@ -92,7 +111,10 @@ fn identify(urn: Urn, inputs: &mut Value, findings: &mut Findings) -> Option<Gvk
     }
     for keys in [NAME, NAMESPACE, GENERATE_NAME] {
         let value = inputs.at(&keys);
-        if !value.is_null() && !value.is_unknown() && value.as_str().is_none_or(|text| text.contains(['/', '%'])) {
+        if !value.is_null()
+            && !value.is_unknown()
+            && value.as_str().is_none_or(|text| text.contains(['/', '%']))
+        {
             findings.fail(keys.join("."), "must be a string without \"/\" or \"%\"; in YAML, quote one that looks like a number");
         }
     }
@@ -111,12 +133,19 @@ fn check_patch(plugin: &Plugin, inputs: &Value, findings: &mut Findings) {
     }
 }
 
-fn name(plugin: &Plugin, inputs: &mut Value, old_inputs: &Value, naming: &Naming, findings: &mut Findings) {
+fn name(
+    plugin: &Plugin,
+    inputs: &mut Value,
+    old_inputs: &Value,
+    naming: &Naming,
+    findings: &mut Findings,
+) {
     if old_inputs.is_empty() && naming::is_named_by_go(inputs) {
         findings.warn("The annotation pulumi.com/autonamed is reserved for the provider. Take it out of the program.");
     }
     naming::assign(inputs, old_inputs, naming, findings);
-    let can_generate = plugin.config.apply_mode == ApplyMode::ClientSide && !matches!(plugin.target, Target::Directory(_));
+    let can_generate = plugin.config.apply_mode == ApplyMode::ClientSide
+        && !matches!(plugin.target, Target::Directory(_));
     if !naming::is_named(inputs) && !inputs.at(&GENERATE_NAME).is_null() && !can_generate {
         findings.fail(
             "metadata.generateName",
@@ -136,7 +165,13 @@ fn label(plugin: &Plugin, inputs: &mut Value, old_inputs: &Value) {
 }
 
 /// Writes the default namespace into the inputs, so that a later change of the default shows.
-async fn place(plugin: &Plugin, operation: &Operation, gvk: &Gvk, inputs: &mut Value, old_inputs: &Value) {
+async fn place(
+    plugin: &Plugin,
+    operation: &Operation,
+    gvk: &Gvk,
+    inputs: &mut Value,
+    old_inputs: &Value,
+) {
     if inputs.at(&NAMESPACE).text().is_some() || inputs.at(&NAMESPACE).is_unknown() {
         return;
     }
@@ -156,7 +191,9 @@ fn check_options(plugin: &Plugin, gvk: &Gvk, inputs: &Value, findings: &mut Find
         findings.warn(format!("replaceUnready has no effect on a {}: it is for Jobs.", gvk.kind));
     }
     let hook = inputs.at(&["metadata", "annotations", "helm.sh/hook"]).text();
-    if let Some(hook) = hook.filter(|_| !config.suppress_helm_hook_warnings && !config.run_helm_hooks) {
+    if let Some(hook) =
+        hook.filter(|_| !config.suppress_helm_hook_warnings && !config.run_helm_hooks)
+    {
         findings.warn(format!(
             "This is a Helm hook ({hook}), but is applied as an ordinary object. To run it as a hook, use a Release, or \
              a v4 Chart with runHelmHooks. suppressHelmHookWarnings hides this warning."
@@ -167,14 +204,21 @@ fn check_options(plugin: &Plugin, gvk: &Gvk, inputs: &Value, findings: &mut Find
 /// Leaves out of a built-in kind the fields that the server does not know, since applying one fails.
 ///
 /// A custom resource keeps all of its fields: its CRD may be changing in this very run.
-async fn check_fields(plugin: &Plugin, operation: &Operation, gvk: &Gvk, inputs: &mut Value, findings: &mut Findings) {
+async fn check_fields(
+    plugin: &Plugin,
+    operation: &Operation,
+    gvk: &Gvk,
+    inputs: &mut Value,
+    findings: &mut Findings,
+) {
     let Some(cluster) = plugin.cluster().ok().filter(|_| kinds::is_built_in(gvk)) else { return };
     let document = cluster.openapi(operation, gvk).await.ok().flatten();
     let Some(schema) = document.as_ref().and_then(|document| document.schema(gvk)) else { return };
     let own = [options::INPUT, naming::AUTO_NAME].map(|key| (key, inputs.remove(&[key])));
     for field in schema.remove_unknown_fields(inputs) {
         let top = field.path.top_key().unwrap_or_default();
-        let meant = field.nearest.as_deref().or(provider_core::suggest::nearest(top, [options::INPUT]));
+        let meant =
+            field.nearest.as_deref().or(provider_core::suggest::nearest(top, [options::INPUT]));
         let meant = meant.map(|name| format!(" Did you mean {name:?}?")).unwrap_or_default();
         let problem = format!("This cluster's {gvk} has no field {}", field.path);
         if plugin.config.reject_unknown_fields {
@@ -183,5 +227,7 @@ async fn check_fields(plugin: &Plugin, operation: &Operation, gvk: &Gvk, inputs:
             findings.warn(format!("{problem}, so it is left out.{meant}"));
         }
     }
-    own.into_iter().filter_map(|(key, value)| Some((key, value?))).for_each(|(key, value)| inputs.set(&[key], value));
+    own.into_iter()
+        .filter_map(|(key, value)| Some((key, value?)))
+        .for_each(|(key, value)| inputs.set(&[key], value));
 }

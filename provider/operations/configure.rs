@@ -23,7 +23,9 @@ fn parse(inputs: &Value, findings: &mut Findings) -> Config {
 pub fn configure(inputs: &Value) -> Result<Plugin, Error> {
     let mut findings = Findings::default();
     let config = parse(inputs, &mut findings);
-    findings.into_result().map_err(|failures| Error::cannot("configure", "the Kubernetes provider", failures))?;
+    findings
+        .into_result()
+        .map_err(|failures| Error::cannot("configure", "the Kubernetes provider", failures))?;
     Ok(Plugin::new(config))
 }
 
@@ -33,7 +35,10 @@ pub fn check_config(operation: &Operation, inputs: Value) -> Checked {
     let config = parse(&inputs, &mut findings);
     let is_set = |key: &str| !inputs.get(key).is_null() && inputs.get(key).as_str() != Some("");
     if config.strict_mode && Urn::parse(operation.urn()).name.starts_with("default") {
-        findings.fail("", "strict mode prohibits the default provider: give each resource an explicit one");
+        findings.fail(
+            "",
+            "strict mode prohibits the default provider: give each resource an explicit one",
+        );
     } else if config.strict_mode {
         for key in ["kubeconfig", "context"].into_iter().filter(|key| !is_set(key)) {
             findings.fail(key, format!("strict mode requires the provider's {key:?} to be set"));
@@ -41,7 +46,8 @@ pub fn check_config(operation: &Operation, inputs: Value) -> Checked {
     }
     if is_set("renderYamlToDirectory") {
         // The SDKs copy $KUBECONFIG into an explicit provider by themselves.
-        let is_ambient = |key| key == "kubeconfig" && config.kubeconfig == std::env::var("KUBECONFIG").ok();
+        let is_ambient =
+            |key| key == "kubeconfig" && config.kubeconfig == std::env::var("KUBECONFIG").ok();
         for key in LOCATION.into_iter().filter(|key| is_set(key) && !is_ambient(*key)) {
             findings.fail(key, format!("{key:?} cannot be set together with \"renderYamlToDirectory\", which uses no cluster"));
         }
@@ -53,10 +59,13 @@ pub fn check_config(operation: &Operation, inputs: Value) -> Checked {
 
 /// A replaced provider replaces all its resources, so only another cluster or directory replaces it.
 pub fn diff_config(old: &Value, new: &Value) -> Result<Difference, Error> {
-    let keys: BTreeSet<&String> = [old, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
+    let keys: BTreeSet<&String> =
+        [old, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
     let is_changed = |key: &str| !same(&mut Path::default(), old.get(key), new.get(key));
-    let is_identified = !old.get("clusterIdentifier").is_null() && !new.get("clusterIdentifier").is_null();
-    let has_moved = !is_identified && LOCATION.into_iter().any(is_changed) && names_another_server(old, new)?;
+    let is_identified =
+        !old.get("clusterIdentifier").is_null() && !new.get("clusterIdentifier").is_null();
+    let has_moved =
+        !is_identified && LOCATION.into_iter().any(is_changed) && names_another_server(old, new)?;
     let entry = |key: &String| Entry {
         path: Path::of(&[key]),
         kind: match (old.get(key).is_null(), new.get(key).is_null()) {
@@ -71,7 +80,8 @@ pub fn diff_config(old: &Value, new: &Value) -> Result<Difference, Error> {
         },
         old_is_input: true,
     };
-    let entries = keys.into_iter().filter(|key| *key != "__internal" && is_changed(key)).map(entry).collect();
+    let entries =
+        keys.into_iter().filter(|key| *key != "__internal" && is_changed(key)).map(entry).collect();
     Ok(Difference::of(entries))
 }
 
@@ -102,7 +112,9 @@ mod tests {
     #[test]
     fn only_another_cluster_replaces_a_provider() {
         let here = kubeconfig(json!({"server": "https://127.0.0.1:1"}));
-        let proxied = kubeconfig(json!({"server": "https://127.0.0.1:1/", "proxy-url": "http://127.0.0.1:3"}));
+        let proxied = kubeconfig(
+            json!({"server": "https://127.0.0.1:1/", "proxy-url": "http://127.0.0.1:3"}),
+        );
         let there = kubeconfig(json!({"server": "https://127.0.0.1:2"}));
         for (old, new, replaced) in [
             (json!({"version": "4.1.0"}), json!({"version": "4.2.0"}), None),
@@ -110,14 +122,26 @@ mod tests {
             (json!({"kubeconfig": here}), json!({"kubeconfig": there}), Some("kubeconfig")),
             (json!({"kubeconfig": "/gone"}), json!({"kubeconfig": there}), None),
             (json!({"context": "a"}), json!({"context": "b"}), None),
-            (json!({"kubeconfig": here, "clusterIdentifier": "a"}), json!({"kubeconfig": there, "clusterIdentifier": "a"}), None),
-            (json!({"clusterIdentifier": "a"}), json!({"clusterIdentifier": "b"}), Some("clusterIdentifier")),
+            (
+                json!({"kubeconfig": here, "clusterIdentifier": "a"}),
+                json!({"kubeconfig": there, "clusterIdentifier": "a"}),
+                None,
+            ),
+            (
+                json!({"clusterIdentifier": "a"}),
+                json!({"clusterIdentifier": "b"}),
+                Some("clusterIdentifier"),
+            ),
             (json!({}), json!({"clusterIdentifier": "b"}), None),
             (json!({}), json!({"renderYamlToDirectory": "out"}), Some("renderYamlToDirectory")),
         ] {
             let entries = diff_config(&old.into(), &new.clone().into()).unwrap().entries;
             assert_eq!(entries.len(), 1, "{new}");
-            assert_eq!(entries[0].replaces.then(|| entries[0].path.to_string()).as_deref(), replaced, "{new}");
+            assert_eq!(
+                entries[0].replaces.then(|| entries[0].path.to_string()).as_deref(),
+                replaced,
+                "{new}"
+            );
         }
     }
 }

@@ -19,14 +19,22 @@ use crate::operation::Operation;
 use crate::plugin::{Plugin, Target};
 use crate::wait;
 
-pub async fn create(plugin: &Plugin, operation: &Operation, inputs: Value, preview: bool) -> Result<Stored, Error> {
+pub async fn create(
+    plugin: &Plugin,
+    operation: &Operation,
+    inputs: Value,
+    preview: bool,
+) -> Result<Stored, Error> {
     plugin.ledger.note_preview(preview);
     let desired = Desired::new(plugin, operation, inputs)?;
     let operation = &operation.or_timeout(desired.options.timeout);
     let manager = desired.manager(plugin, None);
     if preview {
         let live = rehearse(plugin, operation, &desired, &manager).await?;
-        return Ok(Stored { outputs: State::new(live, desired.inputs, manager).into_outputs(), ..Stored::default() });
+        return Ok(Stored {
+            outputs: State::new(live, desired.inputs, manager).into_outputs(),
+            ..Stored::default()
+        });
     }
     if let Target::Directory(directory) = &plugin.target {
         render::write(operation, directory, &desired)?;
@@ -36,7 +44,12 @@ pub async fn create(plugin: &Plugin, operation: &Operation, inputs: Value, previ
     create_on_cluster(plugin, operation, desired, manager).await
 }
 
-pub(super) async fn create_on_cluster(plugin: &Plugin, operation: &Operation, desired: Desired, manager: String) -> Result<Stored, Error> {
+pub(super) async fn create_on_cluster(
+    plugin: &Plugin,
+    operation: &Operation,
+    desired: Desired,
+    manager: String,
+) -> Result<Stored, Error> {
     let object = &desired.object;
     let cluster = plugin.cluster().map_err(|cause| Error::cannot("create", object, cause))?;
     let body = desired.body().map_err(|cause| Error::cannot("create", object, cause))?;
@@ -57,10 +70,21 @@ pub(super) async fn create_on_cluster(plugin: &Plugin, operation: &Operation, de
             Err(Error::cannot("create", object, cause))
         }
         Err(cause) => {
-            let Some(attempt) = writer.doubt().cloned() else { return Err(Error::cannot("create", object, cause)) };
-            let state = State { unconfirmed: Some(attempt), ..State::new(desired.echo(), desired.inputs.clone(), manager) };
-            let stored = Stored { id: id_of(cluster, &desired), outputs: state.into_outputs(), ..Stored::default() };
-            let cause = format!("{cause}\nThe server may have created it, so it is in the state. The next `pulumi up` finds out.");
+            let Some(attempt) = writer.doubt().cloned() else {
+                return Err(Error::cannot("create", object, cause));
+            };
+            let state = State {
+                unconfirmed: Some(attempt),
+                ..State::new(desired.echo(), desired.inputs.clone(), manager)
+            };
+            let stored = Stored {
+                id: id_of(cluster, &desired),
+                outputs: state.into_outputs(),
+                ..Stored::default()
+            };
+            let cause = format!(
+                "{cause}\nThe server may have created it, so it is in the state. The next `pulumi up` finds out."
+            );
             Err(Error::cannot("confirm the creation of", object, cause).keeping(stored))
         }
     }
@@ -68,7 +92,8 @@ pub(super) async fn create_on_cluster(plugin: &Plugin, operation: &Operation, de
 
 /// The ID of an object that the server has not returned.
 fn id_of(cluster: &Cluster, desired: &Desired) -> String {
-    let is_namespaced = cluster.known(&desired.object.gvk).is_none_or(|resource| resource.namespaced);
+    let is_namespaced =
+        cluster.known(&desired.object.gvk).is_none_or(|resource| resource.namespaced);
     if is_namespaced { desired.object.id() } else { desired.object.name.clone() }
 }
 
@@ -84,21 +109,36 @@ pub(super) async fn finish(
 ) -> Result<Stored, Error> {
     let object = written.object_ref().unwrap_or_else(|| desired.object.clone());
     if !desired.is_patch {
-        let (manager, uid) = (state.field_manager.clone().unwrap_or_default(), written.uid().map(String::from));
+        let (manager, uid) =
+            (state.field_manager.clone().unwrap_or_default(), written.uid().map(String::from));
         plugin.ledger.claim(&object, Claim::Holds { urn: operation.urn().into(), manager, uid });
     }
-    let stored = |live: Value| Stored { id: object.id(), outputs: State { live, ..state }.into_outputs(), ..Stored::default() };
+    let stored = |live: Value| Stored {
+        id: object.id(),
+        outputs: State { live, ..state }.into_outputs(),
+        ..Stored::default()
+    };
     let waiting = wait::until_ready(cluster, operation, resource, written, &desired.options);
     match AssertUnwindSafe(waiting).catch_unwind().await {
         Ok(Ok(live)) => Ok(stored(live.into())),
-        Ok(Err(unready)) => Err(Error::Failed(unready.message).keeping(stored(unready.last_seen.into()))),
-        Err(_) => Err(Error::cannot("wait for", &object, "the provider has a bug").keeping(stored(desired.echo()))),
+        Ok(Err(unready)) => {
+            Err(Error::Failed(unready.message).keeping(stored(unready.last_seen.into())))
+        }
+        Err(_) => Err(Error::cannot("wait for", &object, "the provider has a bug")
+            .keeping(stored(desired.echo()))),
     }
 }
 
 /// The object as a preview shows it: from a dry run if one is possible, and else the inputs.
-async fn rehearse(plugin: &Plugin, operation: &Operation, desired: &Desired, manager: &str) -> Result<Value, Error> {
-    let (Ok(cluster), Ok(body)) = (plugin.cluster(), desired.body()) else { return Ok(desired.echo()) };
+async fn rehearse(
+    plugin: &Plugin,
+    operation: &Operation,
+    desired: &Desired,
+    manager: &str,
+) -> Result<Value, Error> {
+    let (Ok(cluster), Ok(body)) = (plugin.cluster(), desired.body()) else {
+        return Ok(desired.echo());
+    };
     if desired.is_patch || plugin.config.apply_mode == ApplyMode::ClientSide {
         let mut echo = desired.echo();
         // A name from `generateName` will be another one next time.

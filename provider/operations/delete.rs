@@ -36,14 +36,27 @@ pub async fn delete(plugin: &Plugin, operation: &Operation, stored: Stored) -> R
         Ok(Some(resource)) => resource,
         Ok(None) => return Ok(()),
         Err(error) if is_unreachable(cluster, &error) && plugin.config.delete_unreachable => {
-            operation.warn(format!("{object} is dropped from the state, because deleteUnreachable is set and {error}"));
+            operation.warn(format!(
+                "{object} is dropped from the state, because deleteUnreachable is set and {error}"
+            ));
             return Ok(());
         }
         Err(error) => return Err(Error::cannot("delete", &object, error)),
     };
-    let deletion = Deletion { plugin, cluster, operation, resource: &resource, object: &object, old: &old, options: &options };
+    let deletion = Deletion {
+        plugin,
+        cluster,
+        operation,
+        resource: &resource,
+        object: &object,
+        old: &old,
+        options: &options,
+    };
     if Urn::parse(operation.urn()).is_patch_of(&object.gvk) {
-        return deletion.release().await.map_err(|cause| Error::cannot("take back the patch of", &object, cause));
+        return deletion
+            .release()
+            .await
+            .map_err(|cause| Error::cannot("take back the patch of", &object, cause));
     }
     deletion.run().await
 }
@@ -69,22 +82,36 @@ impl Deletion<'_> {
     async fn run(&self) -> Result<(), Error> {
         let outcome = match self.plugin.ledger.claim_on(self.object) {
             Some(Claim::Wants { urn }) if urn != self.operation.urn() => {
-                let cause = format!("the resource {:?} wants the same object. If that is its new name, give it an alias", Urn::parse(&urn).name);
+                let cause = format!(
+                    "the resource {:?} wants the same object. If that is its new name, give it an alias",
+                    Urn::parse(&urn).name
+                );
                 return Err(Error::cannot("delete", self.object, cause));
             }
             Some(claim @ Claim::Holds { .. }) if claim != self.own_claim() => Outcome::TakenOver,
             _ => {
-                let request = unblocked(self.plugin, self.cluster, self.operation, &self.resource.gvk, false, |_| self.request());
+                let request = unblocked(
+                    self.plugin,
+                    self.cluster,
+                    self.operation,
+                    &self.resource.gvk,
+                    false,
+                    |_| self.request(),
+                );
                 request.await.map_err(|cause| Error::cannot("delete", self.object, cause))?.1
             }
         };
         match outcome {
             Outcome::Absent => {}
             Outcome::TakenOver => {
-                self.operation.warn(format!("{} stays on the cluster: another Pulumi resource has taken it over.", self.object));
+                self.operation.warn(format!(
+                    "{} stays on the cluster: another Pulumi resource has taken it over.",
+                    self.object
+                ));
                 // Otherwise the new owner could neither change nor remove the fields that both have set.
                 if let Err(error) = self.hand_over().await {
-                    self.operation.warn(format!("This resource's fields stay on {}: {error}", self.object));
+                    self.operation
+                        .warn(format!("This resource's fields stay on {}: {error}", self.object));
                 }
             }
             Outcome::Accepted(_) if self.skips_wait() => {}
@@ -101,29 +128,49 @@ impl Deletion<'_> {
     }
 
     fn own_claim(&self) -> Claim {
-        Claim::Holds { urn: self.operation.urn().into(), manager: self.manager().into(), uid: self.old.uid().map(String::from) }
+        Claim::Holds {
+            urn: self.operation.urn().into(),
+            manager: self.manager().into(),
+            uid: self.old.uid().map(String::from),
+        }
     }
 
     fn skips_wait(&self) -> bool {
         self.options.skip_await
             && matches!(
                 self.object.gvk.group_kind(),
-                ("", "Namespace" | "Pod" | "ReplicationController") | ("batch", "Job") | ("apps", "Deployment" | "DaemonSet" | "StatefulSet")
+                ("", "Namespace" | "Pod" | "ReplicationController")
+                    | ("batch", "Job")
+                    | ("apps", "Deployment" | "DaemonSet" | "StatefulSet")
             )
     }
 
     /// An object that nobody has touched since the state was stored goes in one request. Any other is looked at first.
     async fn request(&self) -> Result<Outcome, WriteError> {
-        let mut preconditions = self.old.live.at(&["metadata", "resourceVersion"]).text().filter(|_| self.is_surely_ours()).map(|version| {
-            json!({"uid": self.old.uid(), "resourceVersion": version})
-        });
+        let mut preconditions = self
+            .old
+            .live
+            .at(&["metadata", "resourceVersion"])
+            .text()
+            .filter(|_| self.is_surely_ours())
+            .map(|version| json!({"uid": self.old.uid(), "resourceVersion": version}));
         loop {
             let known = match preconditions.take() {
                 Some(known) => known,
                 None => match self.cluster.get(self.operation, self.resource, self.object).await? {
                     None => return Ok(Outcome::Absent),
-                    Some(live) if self.old.unconfirmed.as_ref().is_some_and(|attempt| !was_made_by(&live, attempt)) => return Ok(Outcome::Absent),
-                    Some(live) if is_taken_over(&live, self.manager(), self.old.uid()) => return Ok(Outcome::TakenOver),
+                    Some(live)
+                        if self
+                            .old
+                            .unconfirmed
+                            .as_ref()
+                            .is_some_and(|attempt| !was_made_by(&live, attempt)) =>
+                    {
+                        return Ok(Outcome::Absent);
+                    }
+                    Some(live) if is_taken_over(&live, self.manager(), self.old.uid()) => {
+                        return Ok(Outcome::TakenOver);
+                    }
                     Some(live) if live.is_being_deleted() => return Ok(Outcome::Accepted(live)),
                     Some(live) => json!({"uid": live.uid()}),
                 },
@@ -131,7 +178,11 @@ impl Deletion<'_> {
             let is_guess = known.get("resourceVersion").is_some();
             match self.send(self.options.propagation, known).await {
                 Ok(reply) => return Ok(Outcome::Accepted(reply)),
-                Err(error) if self.cluster.means_gone(self.operation, self.resource, &error).await? => return Ok(Outcome::Absent),
+                Err(error)
+                    if self.cluster.means_gone(self.operation, self.resource, &error).await? =>
+                {
+                    return Ok(Outcome::Absent);
+                }
                 Err(error) if is_guess && error.is_refusal(Refusal::is_conflict) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -141,12 +192,19 @@ impl Deletion<'_> {
     /// A refresh stores the object as it is, even after another resource has taken it over.
     fn is_surely_ours(&self) -> bool {
         let metadata = self.old.live.get("metadata").to_json().unwrap_or_default();
-        self.old.unconfirmed.is_none() && !is_taken_over(&json!({"metadata": metadata}), self.manager(), None)
+        self.old.unconfirmed.is_none()
+            && !is_taken_over(&json!({"metadata": metadata}), self.manager(), None)
     }
 
     async fn send(&self, propagation: Propagation, preconditions: Json) -> Result<Json, ApiError> {
         let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": format!("{propagation:?}"), "preconditions": preconditions});
-        self.cluster.send(self.operation, &Request::delete(self.resource.object_path(self.object), &options)).await?.json()
+        self.cluster
+            .send(
+                self.operation,
+                &Request::delete(self.resource.object_path(self.object), &options),
+            )
+            .await?
+            .json()
     }
 
     /// A foreground delete ends with a write by the garbage collector. If a dead webhook refuses
@@ -155,14 +213,24 @@ impl Deletion<'_> {
         let mut backoff = Backoff::up_to(Duration::from_secs(30));
         while self.options.propagation == Propagation::Foreground {
             tokio::time::sleep(COLLECTOR_DELAY + backoff.delay() * 4).await;
-            let Ok(Some(live)) = self.cluster.get(self.operation, self.resource, self.object).await else { continue };
-            let (own, others): (Vec<_>, Vec<_>) = items(&live["metadata"]["finalizers"]).iter().partition(|name| *name == "foregroundDeletion");
+            let Ok(Some(live)) = self.cluster.get(self.operation, self.resource, self.object).await
+            else {
+                continue;
+            };
+            let (own, others): (Vec<_>, Vec<_>) = items(&live["metadata"]["finalizers"])
+                .iter()
+                .partition(|name| *name == "foregroundDeletion");
             if own.is_empty() {
                 break;
             }
-            let probe = Request::merge_patch(self.resource.object_path(self.object), &json!({"metadata": {"finalizers": others}}));
+            let probe = Request::merge_patch(
+                self.resource.object_path(self.object),
+                &json!({"metadata": {"finalizers": others}}),
+            );
             let refused = self.cluster.attempt(&probe.dry_run(true)).await.err();
-            if let Some((webhook, _)) = refused.as_ref().and_then(ApiError::refusal).and_then(Refusal::dead_webhook) {
+            if let Some((webhook, _)) =
+                refused.as_ref().and_then(ApiError::refusal).and_then(Refusal::dead_webhook)
+            {
                 self.operation.warn(format!(
                     "The webhook {webhook} does not answer, which stops a foreground delete. {} is deleted in the background instead.",
                     self.object
@@ -184,16 +252,25 @@ impl Deletion<'_> {
     /// Applies nothing under the resource's manager, which removes the fields that it alone owns.
     async fn release(&self) -> Result<(), WriteError> {
         let release = |resource: ApiResource| async move {
-            let Some(live) = self.cluster.get(self.operation, &resource, self.object).await? else { return Ok(()) };
+            let Some(live) = self.cluster.get(self.operation, &resource, self.object).await? else {
+                return Ok(());
+            };
             if !ownership::writers(&live).contains(&self.manager()) {
                 return Ok(());
             }
             // With the UID, an object that was deleted a moment ago is not created again.
             let metadata = json!({"name": live.name(), "uid": live.uid()});
             let nothing = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata});
-            self.cluster.send(self.operation, &Request::apply(resource.object_path(self.object), &nothing, self.manager())).await?;
+            self.cluster
+                .send(
+                    self.operation,
+                    &Request::apply(resource.object_path(self.object), &nothing, self.manager()),
+                )
+                .await?;
             Ok(())
         };
-        unblocked(self.plugin, self.cluster, self.operation, &self.resource.gvk, false, release).await.map(drop)
+        unblocked(self.plugin, self.cluster, self.operation, &self.resource.gvk, false, release)
+            .await
+            .map(drop)
     }
 }

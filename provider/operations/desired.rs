@@ -28,9 +28,14 @@ impl Desired {
     /// For a create, which is where an object gets its name for good.
     pub fn new(plugin: &Plugin, operation: &Operation, inputs: Value) -> Result<Self, Error> {
         let seed = fastrand::u128(..).to_be_bytes();
-        let name = match (inputs.at(&NAME).text().or(inputs.get(AUTO_NAME).text()), inputs.at(&GENERATE_NAME).text()) {
+        let name = match (
+            inputs.at(&NAME).text().or(inputs.get(AUTO_NAME).text()),
+            inputs.at(&GENERATE_NAME).text(),
+        ) {
             (Some(name), _) => name.into(),
-            _ if inputs.at(&NAME).is_unknown() || inputs.at(&GENERATE_NAME).is_unknown() => String::new(),
+            _ if inputs.at(&NAME).is_unknown() || inputs.at(&GENERATE_NAME).is_unknown() => {
+                String::new()
+            }
             (None, Some(prefix)) => naming::generated(prefix, &seed),
             (None, None) => naming::with_suffix(Urn::parse(operation.urn()).name, &seed),
         };
@@ -39,12 +44,24 @@ impl Desired {
     }
 
     /// For an object that exists, whose ID says what it is called.
-    pub fn at(plugin: &Plugin, operation: &Operation, inputs: Value, object: &ObjectRef) -> Result<Self, Error> {
+    pub fn at(
+        plugin: &Plugin,
+        operation: &Operation,
+        inputs: Value,
+        object: &ObjectRef,
+    ) -> Result<Self, Error> {
         Self::named(plugin, operation, inputs, object.namespace.clone(), object.name.clone())
     }
 
-    fn named(plugin: &Plugin, operation: &Operation, mut inputs: Value, namespace: Option<String>, name: String) -> Result<Self, Error> {
-        let gvk = gvk_of(&inputs).ok_or_else(|| Error::Invalid("the inputs have no apiVersion or no kind".into()))?;
+    fn named(
+        plugin: &Plugin,
+        operation: &Operation,
+        mut inputs: Value,
+        namespace: Option<String>,
+        name: String,
+    ) -> Result<Self, Error> {
+        let gvk = gvk_of(&inputs)
+            .ok_or_else(|| Error::Invalid("the inputs have no apiVersion or no kind".into()))?;
         normalize(&mut inputs, &gvk);
         let is_patch = Urn::parse(operation.urn()).is_patch_of(&gvk);
         let object = ObjectRef { gvk, namespace, name };
@@ -55,7 +72,14 @@ impl Desired {
     pub fn echo(&self) -> Value {
         let mut echo = self.inputs.clone();
         if !naming::is_named(&echo) {
-            echo.set(&NAME, if self.object.name.is_empty() { Value::Unknown } else { self.object.name.as_str().into() });
+            echo.set(
+                &NAME,
+                if self.object.name.is_empty() {
+                    Value::Unknown
+                } else {
+                    self.object.name.as_str().into()
+                },
+            );
         }
         echo
     }
@@ -72,7 +96,12 @@ impl Desired {
     pub fn manager(&self, plugin: &Plugin, stored: Option<&str>) -> String {
         match plugin.config.apply_mode {
             ApplyMode::ClientSide => MANAGER_PREFIX.into(),
-            _ => self.options.field_manager.as_deref().or(stored).map_or_else(unique_manager, String::from),
+            _ => self
+                .options
+                .field_manager
+                .as_deref()
+                .or(stored)
+                .map_or_else(unique_manager, String::from),
         }
     }
 }
@@ -95,11 +124,18 @@ pub fn options_of(plugin: &Plugin, inputs: &Value, object: &ObjectRef) -> Option
 }
 
 /// Opens a resource's state, and says which object it is about.
-pub fn open(operation: &Operation, id: &str, outputs: Value, old_inputs: &Value) -> Result<(ObjectRef, State), Error> {
+pub fn open(
+    operation: &Operation,
+    id: &str,
+    outputs: Value,
+    old_inputs: &Value,
+) -> Result<(ObjectRef, State), Error> {
     let state = State::from_outputs(outputs, old_inputs);
     let token = Urn::parse(operation.urn()).token;
     let gvk = state.gvk().or_else(|| Gvk::from_token(token));
-    let gvk = gvk.ok_or_else(|| Error::Invalid(format!("{token:?} is not the type of a Kubernetes object")))?;
+    let gvk = gvk.ok_or_else(|| {
+        Error::Invalid(format!("{token:?} is not the type of a Kubernetes object"))
+    })?;
     let mut object = ObjectRef::from_id(gvk, id);
     // An import keeps the ID that it was given, which may be a bare name.
     if object.namespace.is_none() && state.uid().is_some() {

@@ -41,16 +41,30 @@ impl Difference {
 pub async fn diff(plugin: &Plugin, operation: &Operation, edit: Edit) -> Result<Difference, Error> {
     let (object, old) = open(operation, &edit.old.id, edit.old.outputs, &edit.old.inputs)?;
     let desired = Desired::at(plugin, operation, edit.inputs, &object)?;
-    let mutable = Mutable { config_maps: plugin.config.config_map_mutable, secrets: plugin.config.secret_mutable };
-    let judge = |change: &Change| replacement(change, &object.gvk, desired.is_patch, &old.live, &desired.inputs, mutable);
+    let mutable = Mutable {
+        config_maps: plugin.config.config_map_mutable,
+        secrets: plugin.config.secret_mutable,
+    };
+    let judge = |change: &Change| {
+        replacement(change, &object.gvk, desired.is_patch, &old.live, &desired.inputs, mutable)
+    };
 
     let mut changes = changes(&object, &old, &edit.old.inputs, &desired.inputs, &edit.ignored);
-    let is_undecided = |change: &Change| change.doubt.is_some() || judge(change) == Replace::UnlessAccepted;
-    let result = if changes.iter().any(is_undecided) { dry_run(plugin, operation, &desired, &old, &edit.ignored).await } else { None };
-    changes.retain(|change| !(change.doubt.is_some() && result.as_ref().is_some_and(|result| change.is_void(&old.live, result))));
+    let is_undecided =
+        |change: &Change| change.doubt.is_some() || judge(change) == Replace::UnlessAccepted;
+    let result = if changes.iter().any(is_undecided) {
+        dry_run(plugin, operation, &desired, &old, &edit.ignored).await
+    } else {
+        None
+    };
+    changes.retain(|change| {
+        !(change.doubt.is_some()
+            && result.as_ref().is_some_and(|result| change.is_void(&old.live, result)))
+    });
 
     let entry = |change: Change| Entry {
-        replaces: judge(&change) == Replace::Yes || (judge(&change) == Replace::UnlessAccepted && result.is_none()),
+        replaces: judge(&change) == Replace::Yes
+            || (judge(&change) == Replace::UnlessAccepted && result.is_none()),
         // The outputs spell `x-kubernetes-*` keys differently, and only the inputs are sure to have an option.
         old_is_input: change.kind == Kind::Delete
             || is_option_path(&change.path)
@@ -65,7 +79,9 @@ pub async fn diff(plugin: &Plugin, operation: &Operation, edit: Edit) -> Result<
         entries.push(Entry { path, kind: Kind::Update, replaces: true, old_is_input: true });
     }
     let cause = entries.iter().find(|entry| entry.replaces).map(|entry| &entry.path);
-    if let (Some(cause), Some(data), false) = (cause, data_at_risk(&object.gvk, &old.live), desired.is_patch) {
+    if let (Some(cause), Some(data), false) =
+        (cause, data_at_risk(&object.gvk, &old.live), desired.is_patch)
+    {
         operation.warn(format!("Changing {cause} replaces {object}. That deletes {data}."));
     }
     Ok(Difference {
@@ -76,7 +92,13 @@ pub async fn diff(plugin: &Plugin, operation: &Operation, edit: Edit) -> Result<
 }
 
 /// The object as it would be after an update. `None` if the server refuses it, or cannot be asked.
-async fn dry_run(plugin: &Plugin, operation: &Operation, desired: &Desired, old: &State, ignored: &[Path]) -> Option<Value> {
+async fn dry_run(
+    plugin: &Plugin,
+    operation: &Operation,
+    desired: &Desired,
+    old: &State,
+    ignored: &[Path],
+) -> Option<Value> {
     let cluster = plugin.cluster().ok()?;
     let body = desired.body().ok()?;
     let resource = cluster.resolve(operation, &desired.object.gvk).await.ok()??;
@@ -91,15 +113,20 @@ async fn dry_run(plugin: &Plugin, operation: &Operation, desired: &Desired, old:
 fn keeps_its_name(object: &ObjectRef, inputs: &Value) -> bool {
     let namespace = inputs.at(&NAMESPACE);
     let stays = |old| !namespace.is_unknown() && namespace.text().unwrap_or("default") == old;
-    inputs.at(&NAME).as_str() == Some(&object.name) && !naming::is_named_by_go(inputs) && object.namespace.as_deref().is_none_or(stays)
+    inputs.at(&NAME).as_str() == Some(&object.name)
+        && !naming::is_named_by_go(inputs)
+        && object.namespace.as_deref().is_none_or(stays)
 }
 
 /// `replaceUnready`. A Job that cannot be read is left alone.
 async fn is_unready_job(plugin: &Plugin, operation: &Operation, desired: &Desired) -> bool {
     let Desired { object, options, is_patch, .. } = desired;
-    let applies = options.replace_unready && !is_patch && object.gvk.group_kind() == ("batch", "Job");
+    let applies =
+        options.replace_unready && !is_patch && object.gvk.group_kind() == ("batch", "Job");
     let Some(cluster) = plugin.cluster().ok().filter(|_| applies) else { return false };
     let Ok(Some(resource)) = cluster.resolve(operation, &object.gvk).await else { return false };
     let Ok(Some(job)) = cluster.get(operation, &resource, object).await else { return false };
-    !items(&job["status"]["conditions"]).iter().any(|condition| condition["type"] == "Complete" && condition["status"] == "True")
+    !items(&job["status"]["conditions"])
+        .iter()
+        .any(|condition| condition["type"] == "Complete" && condition["status"] == "True")
 }

@@ -16,7 +16,11 @@ use crate::plugin::{Plugin, Target};
 use crate::wait;
 
 /// `None` means that the object does not exist, and drops a refreshed resource from the state.
-pub async fn read(plugin: &Plugin, operation: &Operation, stored: Stored) -> Result<Option<Stored>, Error> {
+pub async fn read(
+    plugin: &Plugin,
+    operation: &Operation,
+    stored: Stored,
+) -> Result<Option<Stored>, Error> {
     if stored.outputs.is_empty() {
         let (object, _) = open(operation, &stored.id, Value::Null, &Value::Null)?;
         // `.get` sends its empty arguments, and an import nothing at all.
@@ -29,15 +33,29 @@ pub async fn read(plugin: &Plugin, operation: &Operation, stored: Stored) -> Res
     refresh(plugin, operation, stored).await
 }
 
-async fn refresh(plugin: &Plugin, operation: &Operation, stored: Stored) -> Result<Option<Stored>, Error> {
+async fn refresh(
+    plugin: &Plugin,
+    operation: &Operation,
+    stored: Stored,
+) -> Result<Option<Stored>, Error> {
     let (object, old) = open(operation, &stored.id, stored.outputs, &stored.inputs)?;
     let cluster = plugin.cluster().map_err(|cause| Error::cannot("read", &object, cause))?;
-    let unchanged = |old: State| Stored { id: stored.id.clone(), outputs: old.into_outputs(), inputs: Value::Null };
+    let unchanged = |old: State| Stored {
+        id: stored.id.clone(),
+        outputs: old.into_outputs(),
+        inputs: Value::Null,
+    };
     let (resource, live) = match find(cluster, operation, &object).await {
-        Ok(Some(found)) if old.unconfirmed.as_ref().is_none_or(|attempt| was_made_by(&found.1, attempt)) => found,
+        Ok(Some(found))
+            if old.unconfirmed.as_ref().is_none_or(|attempt| was_made_by(&found.1, attempt)) =>
+        {
+            found
+        }
         Ok(_) => return Ok(None),
         Err(error) if is_unreachable(cluster, &error) && plugin.config.delete_unreachable => {
-            operation.warn(format!("{object} is dropped from the state, because deleteUnreachable is set and {error}"));
+            operation.warn(format!(
+                "{object} is dropped from the state, because deleteUnreachable is set and {error}"
+            ));
             return Ok(None);
         }
         Err(error) if is_unreachable(cluster, &error) && plugin.config.skip_update_unreachable => {
@@ -57,10 +75,15 @@ async fn refresh(plugin: &Plugin, operation: &Operation, stored: Stored) -> Resu
     // Only a managed resource has inputs. One that the program merely reads need not be ready.
     let is_managed = !stored.inputs.is_empty();
     let options = options_of(plugin, &old.inputs, &object);
-    let readiness = if is_managed { wait::check_once(cluster, operation, &resource, &live, &options).await } else { Ok(()) };
+    let readiness = if is_managed {
+        wait::check_once(cluster, operation, &resource, &live, &options).await
+    } else {
+        Ok(())
+    };
 
     let mut live = Value::from(live);
-    let mut inputs = refreshed_inputs(if is_managed { &stored.inputs } else { &old.inputs }, &old.live, &live);
+    let mut inputs =
+        refreshed_inputs(if is_managed { &stored.inputs } else { &old.inputs }, &old.live, &live);
     if !stored.inputs.get(naming::AUTO_NAME).is_null() {
         inputs.set(&[naming::AUTO_NAME], stored.inputs.get(naming::AUTO_NAME).clone());
     }
@@ -74,16 +97,34 @@ async fn refresh(plugin: &Plugin, operation: &Operation, stored: Stored) -> Resu
 }
 
 /// Reads an object under whichever version its kind is served.
-pub(super) async fn find(cluster: &Cluster, operation: &Operation, object: &ObjectRef) -> Result<Option<(ApiResource, Json)>, ApiError> {
-    let Some(resource) = cluster.resolve_any_version(operation, &object.gvk).await? else { return Ok(None) };
+pub(super) async fn find(
+    cluster: &Cluster,
+    operation: &Operation,
+    object: &ObjectRef,
+) -> Result<Option<(ApiResource, Json)>, ApiError> {
+    let Some(resource) = cluster.resolve_any_version(operation, &object.gvk).await? else {
+        return Ok(None);
+    };
     Ok(cluster.get(operation, &resource, object).await?.map(|live| (resource, live)))
 }
 
 /// Reads an object for an import or, if `may_wait`, for a `.get`, which waits if a rule gives it a `waitFor`.
-async fn fetch(plugin: &Plugin, operation: &Operation, mut object: ObjectRef, may_wait: bool) -> Result<Option<Value>, Error> {
+async fn fetch(
+    plugin: &Plugin,
+    operation: &Operation,
+    mut object: ObjectRef,
+    may_wait: bool,
+) -> Result<Option<Value>, Error> {
     let cluster = plugin.cluster().map_err(|cause| Error::cannot("read", &object, cause))?;
-    let mut resource = cluster.resolve(operation, &object.gvk).await.map_err(|cause| Error::cannot("read", &object, cause))?;
-    let is_namespaced = resource.as_ref().map_or(kinds::scope(&object.gvk) == Some(kinds::Scope::Namespaced), |resource| resource.namespaced);
+    let mut resource = cluster
+        .resolve(operation, &object.gvk)
+        .await
+        .map_err(|cause| Error::cannot("read", &object, cause))?;
+    let is_namespaced = resource
+        .as_ref()
+        .map_or(kinds::scope(&object.gvk) == Some(kinds::Scope::Namespaced), |resource| {
+            resource.namespaced
+        });
     if is_namespaced {
         object.namespace.get_or_insert_with(|| "default".into());
     }
@@ -108,7 +149,9 @@ async fn fetch(plugin: &Plugin, operation: &Operation, mut object: ObjectRef, ma
             break resource;
         }
         operation.status(format!("Waiting: the cluster does not serve the kind {}", object.gvk));
-        operation.within(tokio::time::sleep(backoff.delay())).await.map_err(|stop| Error::cannot("read", &object, format!("{stop} before its kind was served")))?;
+        operation.within(tokio::time::sleep(backoff.delay())).await.map_err(|stop| {
+            Error::cannot("read", &object, format!("{stop} before its kind was served"))
+        })?;
         resource = cluster.resolve(operation, &object.gvk).await.map_err(fail)?;
     };
     let live = wait::until_exists(cluster, operation, &resource, &object, &by_rule).await;
@@ -118,7 +161,10 @@ async fn fetch(plugin: &Plugin, operation: &Operation, mut object: ObjectRef, ma
 /// What a rule may match on. Option annotations on somebody else's object are not for us.
 fn rule_subject(live: Option<&Value>) -> Value {
     let mut subject = Value::object();
-    subject.set(&["metadata", "labels"], live.map(|live| live.at(&["metadata", "labels"]).clone()).unwrap_or_default());
+    subject.set(
+        &["metadata", "labels"],
+        live.map(|live| live.at(&["metadata", "labels"]).clone()).unwrap_or_default(),
+    );
     subject
 }
 
@@ -127,13 +173,20 @@ fn identity(object: &ObjectRef) -> Value {
     identity.set(&["apiVersion"], object.gvk.api_version().into());
     identity.set(&["kind"], object.gvk.kind.as_str().into());
     identity.set(&NAME, object.name.as_str().into());
-    object.namespace.iter().for_each(|namespace| identity.set(&NAMESPACE, namespace.as_str().into()));
+    object
+        .namespace
+        .iter()
+        .for_each(|namespace| identity.set(&NAMESPACE, namespace.as_str().into()));
     identity
 }
 
 /// The state of an object that the stack has not had before.
 fn adopt(plugin: &Plugin, id: String, object: &ObjectRef, live: Value) -> Stored {
     let inputs = imported_inputs(&live, &object.gvk);
-    let manager = if plugin.config.apply_mode == ApplyMode::ClientSide { MANAGER_PREFIX.into() } else { unique_manager() };
+    let manager = if plugin.config.apply_mode == ApplyMode::ClientSide {
+        MANAGER_PREFIX.into()
+    } else {
+        unique_manager()
+    };
     Stored { id, outputs: State::new(live, inputs.clone(), manager).into_outputs(), inputs }
 }

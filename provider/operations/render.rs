@@ -18,8 +18,9 @@ const FOLDERS: [&str; 2] = ["0-crd", "1-manifest"];
 pub fn write(operation: &Operation, directory: &Path, desired: &Desired) -> Result<(), Error> {
     let file = file_of(directory, &desired.object);
     let body = desired.body().map_err(|cause| Error::cannot("render", &desired.object, cause))?;
-    write_privately(directory, &file, &to_yaml(&body))
-        .map_err(|cause| Error::cannot("render", &desired.object, format!("{}: {cause}", file.display())))?;
+    write_privately(directory, &file, &to_yaml(&body)).map_err(|cause| {
+        Error::cannot("render", &desired.object, format!("{}: {cause}", file.display()))
+    })?;
     if desired.inputs.contains_secret() {
         operation.warn(format!("{} holds secret values in clear.", file.display()));
     }
@@ -34,7 +35,11 @@ pub fn remove(directory: &Path, object: &ObjectRef) {
 fn file_of(directory: &Path, object: &ObjectRef) -> PathBuf {
     let ObjectRef { gvk, namespace, name } = object;
     let api_version = gvk.api_version().replace(':', "_");
-    let file = format!("{api_version}-{}-{}-{name}.yaml", gvk.kind.to_lowercase(), namespace.as_deref().unwrap_or("default"));
+    let file = format!(
+        "{api_version}-{}-{}-{name}.yaml",
+        gvk.kind.to_lowercase(),
+        namespace.as_deref().unwrap_or("default")
+    );
     directory.join(FOLDERS[usize::from(!kinds::is_crd(gvk))]).join(file.replace(['/', '\\'], "_"))
 }
 
@@ -60,10 +65,16 @@ mod tests {
     fn a_file_has_gos_name_and_stays_in_its_folder() {
         for (api_version, kind, name, file) in [
             ("apps/v1", "Deployment", "web", "1-manifest/apps_v1-deployment-default-web.yaml"),
-            ("apiextensions.k8s.io/v1", "CustomResourceDefinition", "a.b", "0-crd/apiextensions.k8s.io_v1-customresourcedefinition-default-a.b.yaml"),
+            (
+                "apiextensions.k8s.io/v1",
+                "CustomResourceDefinition",
+                "a.b",
+                "0-crd/apiextensions.k8s.io_v1-customresourcedefinition-default-a.b.yaml",
+            ),
             ("v1", "Pod", "/../../a", "1-manifest/v1-pod-default-_.._.._a.yaml"),
         ] {
-            let object = ObjectRef { gvk: Gvk::new(api_version, kind), namespace: None, name: name.into() };
+            let object =
+                ObjectRef { gvk: Gvk::new(api_version, kind), namespace: None, name: name.into() };
             assert_eq!(file_of(Path::new("out"), &object), Path::new("out").join(file));
         }
     }

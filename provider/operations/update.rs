@@ -17,15 +17,27 @@ use crate::cluster::{ApiResource, Cluster};
 use crate::operation::Operation;
 use crate::plugin::{Plugin, Target};
 
-pub async fn update(plugin: &Plugin, operation: &Operation, edit: Edit, preview: bool) -> Result<Stored, Error> {
+pub async fn update(
+    plugin: &Plugin,
+    operation: &Operation,
+    edit: Edit,
+    preview: bool,
+) -> Result<Stored, Error> {
     plugin.ledger.note_preview(preview);
     let Edit { old: Stored { id, outputs, inputs: old_inputs }, inputs, ignored } = edit;
     let (object, old) = open(operation, &id, outputs, &old_inputs)?;
     let desired = Desired::at(plugin, operation, inputs, &object)?;
     let operation = &operation.or_timeout(desired.options.timeout);
     let manager = desired.manager(plugin, old.field_manager.as_deref());
-    let state = State { initial_api_version: old.initial_api_version.clone(), ..State::new(Value::Null, desired.inputs.clone(), manager.clone()) };
-    let stored = |state: State| Stored { id: id.clone(), outputs: state.into_outputs(), ..Stored::default() };
+    let state = State {
+        initial_api_version: old.initial_api_version.clone(),
+        ..State::new(Value::Null, desired.inputs.clone(), manager.clone())
+    };
+    let stored = |state: State| Stored {
+        id: id.clone(),
+        outputs: state.into_outputs(),
+        ..Stored::default()
+    };
 
     if let (Target::Directory(directory), false) = (&plugin.target, preview) {
         render::write(operation, directory, &desired)?;
@@ -40,13 +52,18 @@ pub async fn update(plugin: &Plugin, operation: &Operation, edit: Edit, preview:
         (Err(cause), _) => return Err(Error::cannot("update", &object, cause)),
         (_, Err(cause)) => return Err(Error::cannot("update", &object, cause)),
     };
-    if !preview && was_never_created(cluster, operation, &desired, &old).await.map_err(|cause| Error::cannot("update", &object, cause))? {
+    if !preview
+        && was_never_created(cluster, operation, &desired, &old)
+            .await
+            .map_err(|cause| Error::cannot("update", &object, cause))?
+    {
         return create_on_cluster(plugin, operation, desired, manager).await;
     }
 
     let _work = plugin.ledger.begin(&object);
     let writer = Writer::new(plugin, cluster, operation, &desired, &manager, preview);
-    let only_options = old.field_manager.as_ref() == Some(&manager) && changes_only_options(&desired, &old, &ignored);
+    let only_options = old.field_manager.as_ref() == Some(&manager)
+        && changes_only_options(&desired, &old, &ignored);
     let write = |resource: ApiResource| {
         let (writer, body, old, ignored, object) = (&writer, &body, &old, &ignored, &object);
         async move {
@@ -58,19 +75,35 @@ pub async fn update(plugin: &Plugin, operation: &Operation, edit: Edit, preview:
     };
     match unblocked(plugin, cluster, operation, &desired.object.gvk, preview, write).await {
         Ok((_, live)) if preview => Ok(stored(State { live: live.into(), ..state })),
-        Ok((resource, live)) => finish(plugin, cluster, operation, &desired, &resource, live, state).await,
-        Err(cause) if preview && cause.is_inconclusive() => Ok(stored(State { live: desired.echo(), ..state })),
+        Ok((resource, live)) => {
+            finish(plugin, cluster, operation, &desired, &resource, live, state).await
+        }
+        Err(cause) if preview && cause.is_inconclusive() => {
+            Ok(stored(State { live: desired.echo(), ..state }))
+        }
         // The old state stays, but marked, so that the next `up` applies even if the program is put back.
-        Err(cause) if writer.doubt().is_some() => Err(Error::cannot("confirm the update of", &object, cause).keeping(stored(old))),
+        Err(cause) if writer.doubt().is_some() => {
+            Err(Error::cannot("confirm the update of", &object, cause).keeping(stored(old)))
+        }
         Err(cause) => Err(Error::cannot("update", &object, cause)),
     }
 }
 
 /// Whether the state is of a create that got no reply, and that turns out to have made nothing.
-async fn was_never_created(cluster: &Cluster, operation: &Operation, desired: &Desired, old: &State) -> Result<bool, WriteError> {
+async fn was_never_created(
+    cluster: &Cluster,
+    operation: &Operation,
+    desired: &Desired,
+    old: &State,
+) -> Result<bool, WriteError> {
     let Some(attempt) = &old.unconfirmed else { return Ok(false) };
-    let Some(resource) = cluster.resolve(operation, &desired.object.gvk).await? else { return Ok(true) };
-    Ok(!cluster.get(operation, &resource, &desired.object).await?.is_some_and(|live| was_made_by(&live, attempt)))
+    let Some(resource) = cluster.resolve(operation, &desired.object.gvk).await? else {
+        return Ok(true);
+    };
+    Ok(!cluster
+        .get(operation, &resource, &desired.object)
+        .await?
+        .is_some_and(|live| was_made_by(&live, attempt)))
 }
 
 /// Whether the options differ and nothing else does, so that there is nothing to write.

@@ -7,5 +7,4 @@ mod faults;
 mod harness;
 mod sdk;
 mod takeover;
-mod harness;
 mod waiting;

@@ -36,7 +36,9 @@ impl WriteError {
     /// `live` is the object that is in the way, if it could be read.
     pub(super) fn exists(urn: &str, live: Option<&Json>) -> Self {
         let mut message = String::from("it already exists.");
-        let Some((live, object)) = live.and_then(|live| Some((live, live.object_ref()?))) else { return Self::Exists(message) };
+        let Some((live, object)) = live.and_then(|live| Some((live, live.object_ref()?))) else {
+            return Self::Exists(message);
+        };
         let writers = writers(live);
         let created = text(&live["metadata"]["creationTimestamp"]).unwrap_or("an unknown time");
         let _ = write!(message, " It was created at {created}");
@@ -60,9 +62,13 @@ impl WriteError {
     /// Whether a dry run that failed like this says nothing about the real write, which comes after others.
     pub fn is_inconclusive(&self) -> bool {
         match self {
-            Self::Api(ApiError::Unreachable(_)) | Self::Blocked { .. } | Self::Exists(_) | Self::Missing => true,
+            Self::Api(ApiError::Unreachable(_))
+            | Self::Blocked { .. }
+            | Self::Exists(_)
+            | Self::Missing => true,
             Self::Api(error) => error.is_refusal(|refusal| {
-                matches!(refusal.code, 403 | 404) || refusal.message().contains("does not support dry run")
+                matches!(refusal.code, 403 | 404)
+                    || refusal.message().contains("does not support dry run")
             }),
             Self::Unserved(_) => false,
         }

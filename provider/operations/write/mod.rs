@@ -31,11 +31,30 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(plugin: &'a Plugin, cluster: &'a Cluster, operation: &'a Operation, desired: &'a Desired, manager: &'a str, dry_run: bool) -> Self {
+    pub fn new(
+        plugin: &'a Plugin,
+        cluster: &'a Cluster,
+        operation: &'a Operation,
+        desired: &'a Desired,
+        manager: &'a str,
+        dry_run: bool,
+    ) -> Self {
         // Client-side apply has one name for all resources, which would prove nothing.
         let is_shared = manager == provider_core::ownership::MANAGER_PREFIX;
-        let attempt = Attempt { manager: if is_shared { unique_manager() } else { manager.into() }, since: jiff::Timestamp::now() };
-        Self { plugin, cluster, operation, desired, manager, dry_run, attempt, in_doubt: false.into() }
+        let attempt = Attempt {
+            manager: if is_shared { unique_manager() } else { manager.into() },
+            since: jiff::Timestamp::now(),
+        };
+        Self {
+            plugin,
+            cluster,
+            operation,
+            desired,
+            manager,
+            dry_run,
+            attempt,
+            in_doubt: false.into(),
+        }
     }
 
     /// The attempt, if a write may have been stored although it did not succeed.
@@ -62,7 +81,9 @@ impl<'a> Writer<'a> {
         let result = self.cluster.send(self.operation, &request).await;
         self.in_doubt.fetch_or(request.is_in_doubt(), Ordering::Relaxed);
         let reply = result?;
-        let is_hidden = |warning: &&String| self.plugin.config.suppress_deprecation_warnings && warning.contains("deprecated");
+        let is_hidden = |warning: &&String| {
+            self.plugin.config.suppress_deprecation_warnings && warning.contains("deprecated")
+        };
         for warning in reply.warnings.iter().filter(|warning| !is_hidden(warning)) {
             self.operation.warn(format!("The API server warns: {warning}"));
         }
@@ -74,9 +95,15 @@ impl<'a> Writer<'a> {
     }
 
     /// Replaces the object's `managedFields`, unless it has changed since `live`.
-    async fn set_owners(&self, resource: &ApiResource, live: &Json, entries: Vec<Json>) -> Result<Json, ApiError> {
+    async fn set_owners(
+        &self,
+        resource: &ApiResource,
+        live: &Json,
+        entries: Vec<Json>,
+    ) -> Result<Json, ApiError> {
         let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": entries}});
-        let request = Request::merge_patch(resource.object_path(self.object()), &patch).query("fieldManager", self.manager);
+        let request = Request::merge_patch(resource.object_path(self.object()), &patch)
+            .query("fieldManager", self.manager);
         self.cluster.send(self.operation, &request).await?.json()
     }
 }

@@ -15,15 +15,21 @@ impl StandIns {
     pub fn put_into(schema: &mut Value) -> Self {
         let mut all = Self::default();
         for section in ["resources", "types"] {
-            for member in schema[section].as_object_mut().into_iter().flat_map(|members| members.values_mut()) {
+            for member in
+                schema[section].as_object_mut().into_iter().flat_map(|members| members.values_mut())
+            {
                 for (key, value) in member.as_object_mut().into_iter().flatten() {
                     match (key.as_str(), value) {
                         ("properties" | "inputProperties", Value::Object(properties)) => {
                             let named = std::mem::take(properties).into_iter();
-                            *properties = named.map(|(name, property)| (all.replace(&name), property)).collect();
+                            *properties = named
+                                .map(|(name, property)| (all.replace(&name), property))
+                                .collect();
                         }
                         ("required" | "requiredInputs", Value::Array(names)) => {
-                            names.iter_mut().for_each(|name| *name = all.replace(name.as_str().unwrap_or("")).into());
+                            names.iter_mut().for_each(|name| {
+                                *name = all.replace(name.as_str().unwrap_or("")).into()
+                            });
                         }
                         _ => {}
                     }
@@ -52,7 +58,9 @@ impl StandIns {
     }
 
     fn restore(&self, line: &str) -> String {
-        let found = line.contains(PREFIX).then(|| self.0.iter().find(|name| line.contains(&stand_in(name))));
+        let found = line
+            .contains(PREFIX)
+            .then(|| self.0.iter().find(|name| line.contains(&stand_in(name))));
         let Some(name) = found.flatten() else { return line.to_owned() };
         let (stand_in, code) = (stand_in(name), line.trim_start());
         if code.trim_end_matches([',', ')']).ends_with(&format!(" {stand_in}")) {
@@ -67,7 +75,9 @@ const PREFIX: &str = "wire__";
 
 /// Distinct for each name, and no stand-in holds another.
 fn stand_in(name: &str) -> String {
-    let spell = |c: char| if c.is_ascii_alphanumeric() { c.to_string() } else { format!("_{:x}", u32::from(c)) };
+    let spell = |c: char| {
+        if c.is_ascii_alphanumeric() { c.to_string() } else { format!("_{:x}", u32::from(c)) }
+    };
     format!("{PREFIX}{}__", name.chars().map(spell).collect::<String>())
 }
 

@@ -76,7 +76,9 @@ pub fn generate(language: Language, schema: &Value) -> Result<Files, Error> {
     let base = schema::base(&facts::built_in(), Sdks::Official);
     let mut request = json!({"language": language.name(), "schema": schema, "base": base});
     match language {
-        Language::CSharp if schema.get("extensionParameterization").is_some() => Err(Error::CSharpExtension),
+        Language::CSharp if schema.get("extensionParameterization").is_some() => {
+            Err(Error::CSharpExtension)
+        }
         Language::CSharp => {
             let stand_ins = csharp::StandIns::put_into(&mut request["schema"]);
             let mut files = run_generator(language, &request)?;
@@ -84,7 +86,9 @@ pub fn generate(language: Language, schema: &Value) -> Result<Files, Error> {
             csharp::add_base_class(&mut files, schema);
             Ok(files)
         }
-        Language::Python if schema["name"] == BASE => run_generator(language, &request).map(share_registration),
+        Language::Python if schema["name"] == BASE => {
+            run_generator(language, &request).map(share_registration)
+        }
         Language::Python | Language::TypeScript => run_generator(language, &request),
     }
 }
