@@ -91,7 +91,9 @@ impl Plugin {
         if let Some(scope) = kinds::scope(gvk).or_else(|| self.ledger.scope(gvk)) {
             return Some(scope);
         }
-        let resource = self.cluster().ok()?.resolve(operation, gvk).await.ok()??;
+        // The engine checks one resource at a time, and the API's own server may be next in line.
+        let cluster = self.cluster().ok()?.without_waiting_for_aggregated_apis();
+        let resource = cluster.resolve(operation, gvk).await.ok()??;
         Some(if resource.namespaced { Scope::Namespaced } else { Scope::Cluster })
     }
 }

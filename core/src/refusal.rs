@@ -7,6 +7,8 @@ use std::fmt;
 
 use crate::object::{Json, items, text};
 
+const API_SERVICE_DOWN: &str = "APIServiceDown";
+
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub code: u16,
@@ -26,6 +28,16 @@ impl Refusal {
         let status =
             serde_json::from_slice::<Json>(body).ok().filter(|status| status["kind"] == "Status");
         Self { code, status: status.unwrap_or_default() }
+    }
+
+    /// The 503 that the server would send if it said which APIService is down, and why.
+    pub fn of_api_service(name: &str, fault: &str) -> Self {
+        let message = format!("the APIService {name} is not available ({fault})");
+        Self { code: 503, status: serde_json::json!({"message": message, "reason": API_SERVICE_DOWN}) }
+    }
+
+    pub fn is_of_api_service(&self) -> bool {
+        self.status["reason"] == API_SERVICE_DOWN
     }
 
     pub fn message(&self) -> &str {

@@ -2,6 +2,7 @@
 //!
 //! It knows nothing of Pulumi. Making one sends no request.
 
+mod aggregation;
 mod discovery;
 mod error;
 mod gate;
@@ -41,6 +42,7 @@ pub struct Cluster {
     pub(crate) feeds: Arc<crate::wait::Feeds>,
     request_timeout: Duration,
     gzip: bool,
+    waits_for_aggregated_apis: bool,
 }
 
 impl Cluster {
@@ -56,6 +58,7 @@ impl Cluster {
             feeds: Arc::default(),
             request_timeout: settings.timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT),
             gzip: !is_local,
+            waits_for_aggregated_apis: true,
         }
     }
 
@@ -86,13 +89,17 @@ impl Cluster {
                 result = self.exchange(pass, request) => result,
                 stop = stopped => Err(stop.into()),
             };
-            match &result {
-                Ok(_) => operation.debug(format_args!("{request}")),
-                Err(error) => operation.debug(format_args!("{request}: {error}")),
-            }
-            result
+            let Err(error) = result else {
+                operation.debug(format_args!("{request}"));
+                return Ok(result);
+            };
+            let error = self.explain(operation, request, error).await;
+            operation.debug(format_args!("{request}: {error}"));
+            let is_final =
+                !self.waits_for_aggregated_apis && error.is_refusal(Refusal::is_of_api_service);
+            if is_final { Ok(Err(error)) } else { Err(error) }
         };
-        self.contact.retry(operation, attempt).await
+        self.contact.retry(operation, attempt).await?
     }
 
     /// Sends a request once, on behalf of no operation.

@@ -7,7 +7,7 @@ use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use provider_core::object::Json;
+use provider_core::object::{Json, json_depth};
 use provider_core::refusal::Refusal;
 use serde::Deserialize;
 
@@ -88,7 +88,7 @@ impl Lines {
 /// Parses a reply or a line of one. The error does not quote it, since it may hold secrets.
 pub fn parse_json(bytes: &[u8]) -> Result<Json, ApiError> {
     let deeply = |error| {
-        if depth(bytes) > MAX_DEPTH {
+        if json_depth(bytes) > MAX_DEPTH {
             return Err(error);
         }
         let mut parser = serde_json::Deserializer::from_slice(bytes);
@@ -100,22 +100,6 @@ pub fn parse_json(bytes: &[u8]) -> Result<Json, ApiError> {
             "the server's reply is not JSON ({error}). Is the kubeconfig's server an API server?"
         ))
     })
-}
-
-fn depth(json: &[u8]) -> usize {
-    let (mut depth, mut deepest, mut in_string, mut escaped) = (0usize, 0, false, false);
-    for byte in json {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => in_string = !in_string,
-            b'{' | b'[' if !in_string => depth += 1,
-            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        deepest = deepest.max(depth);
-    }
-    deepest
 }
 
 async fn read_more(incoming: &mut Incoming, buffer: &mut BytesMut) -> Result<bool, ApiError> {

@@ -124,6 +124,10 @@ impl Request {
         }
     }
 
+    pub(super) fn path(&self) -> &str {
+        &self.path
+    }
+
     /// Whether an attempt at this write may have been stored although no reply said so.
     pub fn is_in_doubt(&self) -> bool {
         self.in_doubt.load(Ordering::Relaxed)

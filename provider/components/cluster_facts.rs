@@ -85,9 +85,8 @@ async fn kinds_in(
         Ok(reply) => reply,
         Err(error) if error.code() == Some(404) => return Ok(Vec::new()),
         Err(error) if is_down(&error) => {
-            operation.warn(format!(
-                "The cluster's {api_version} API is down, so the chart can't see its kinds."
-            ));
+            let cause = cluster.explain(operation, &request, error).await;
+            operation.warn(format!("The chart can't see the kinds of {api_version}: {cause}."));
             return Ok(Vec::new());
         }
         Err(_) => cluster.send(operation, &request).await?,

@@ -78,11 +78,21 @@ impl Blocker {
             Self::Namespace(name) => kind == "Namespace" && object.name == *name,
             Self::ServiceAccount(id) => kind == "ServiceAccount" && object.id() == *id,
             Self::Webhook { service: Some(service), .. } => {
-                (runs || kind == "Service") && object.namespace == service.namespace
+                // A manifest may leave the namespace to the provider.
+                (runs || kind == "Service")
+                    && (object.namespace.is_none() || object.namespace == service.namespace)
             }
             Self::Webhook { service: None, .. } | Self::ApiService(_) => runs,
             Self::Predecessor => false,
         }
+    }
+
+    /// The way out if what would clear this came in the object's own manifest, and has not reached us.
+    fn starvation(&self, plugin: &Plugin, object: &ObjectRef) -> Option<String> {
+        let mut needs = plugin.handouts.needs_of(object).into_iter();
+        let absent =
+            needs.find(|need| self.may_be_cleared_by(need) && !plugin.handouts.has_arrived(need))?;
+        Some(plugin.handouts.advice(&absent))
     }
 
     fn patience(&self, operation: &Operation) -> Duration {
@@ -175,13 +185,18 @@ pub async fn unblocked<T, F>(
     plugin: &Plugin,
     cluster: &Cluster,
     operation: &Operation,
-    gvk: &Gvk,
+    object: &ObjectRef,
     dry_run: bool,
     write: impl Fn(ApiResource) -> F,
 ) -> Result<(ApiResource, T), WriteError>
 where
     F: Future<Output = Result<T, WriteError>>,
 {
+    let gvk = &object.gvk;
+    plugin.handouts.note_arrival(gvk, &object.name);
+    let advice = |blocker: &Blocker| {
+        blocker.starvation(plugin, object).filter(|_| !dry_run).unwrap_or_else(|| blocker.advice())
+    };
     let mut backoff = Backoff::up_to(Duration::from_secs(1));
     let mut last_progress = Instant::now();
     let mut last: Option<(Blocker, String)> = None;
@@ -198,7 +213,7 @@ where
                 Some((blocker, problem)),
             ) => {
                 return Err(WriteError::Blocked {
-                    message: format!("{stop} while {problem}. {}", blocker.advice()),
+                    message: format!("{stop} while {problem}. {}", advice(&blocker)),
                     blocker,
                 });
             }
@@ -218,7 +233,7 @@ where
             || is_hopeless
             || (!is_at_work && last_progress.elapsed() >= blocker.patience(operation))
         {
-            let message = format!("{problem}. {}", blocker.advice());
+            let message = format!("{problem}. {}", advice(&blocker));
             return Err(if is_hopeless {
                 WriteError::Unserved(message)
             } else {
@@ -226,6 +241,12 @@ where
             });
         }
         operation.status(format!("Waiting: {problem}"));
+        if let Some(starvation) = blocker.starvation(plugin, object)
+            && !is_at_work
+            && plugin.handouts.take_standstill()
+        {
+            operation.warn(format!("{object} waits, since {problem}. {starvation}"));
+        }
         // If the operation must stop, the next attempt says so.
         let _ = operation.within(tokio::time::sleep(backoff.delay())).await;
         last = Some((blocker, problem));

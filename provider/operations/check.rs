@@ -57,6 +57,9 @@ pub async fn check(
     place(plugin, operation, &gvk, &mut inputs, &old_inputs).await;
     check_options(plugin, &gvk, &inputs, &mut findings);
     check_fields(plugin, operation, &gvk, &mut inputs, &mut findings).await;
+    if let Some(name) = old_inputs.at(&NAME).text() {
+        plugin.handouts.note_arrival(&gvk, name);
+    }
     if kinds::is_crd(&gvk) {
         plugin.ledger.note_crd(&inputs);
     }

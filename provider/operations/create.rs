@@ -59,7 +59,7 @@ pub(super) async fn create_on_cluster(
         let (writer, body) = (&writer, body.clone());
         async move { writer.create(&resource, body).await }
     };
-    match unblocked(plugin, cluster, operation, &object.gvk, false, write).await {
+    match unblocked(plugin, cluster, operation, object, false, write).await {
         Ok((resource, live)) => {
             drop(body);
             let state = State::new(Value::Null, desired.inputs.clone(), manager);
@@ -152,7 +152,7 @@ async fn rehearse(
         let (writer, body) = (&writer, body.clone());
         async move { writer.create(&resource, body).await }
     };
-    match unblocked(plugin, cluster, operation, &desired.object.gvk, true, write).await {
+    match unblocked(plugin, cluster, operation, &desired.object, true, write).await {
         Ok((_, live)) => {
             let mut live = Value::from(live);
             live.remove(&["status"]);

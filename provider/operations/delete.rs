@@ -90,15 +90,8 @@ impl Deletion<'_> {
             }
             Some(claim @ Claim::Holds { .. }) if claim != self.own_claim() => Outcome::TakenOver,
             _ => {
-                let request = unblocked(
-                    self.plugin,
-                    self.cluster,
-                    self.operation,
-                    &self.resource.gvk,
-                    false,
-                    |_| self.request(),
-                );
-                request.await.map_err(|cause| Error::cannot("delete", self.object, cause))?.1
+                let request = self.unblocked(|_| self.request());
+                request.await.map_err(|cause| Error::cannot("delete", self.object, cause))?
             }
         };
         match outcome {
@@ -121,6 +114,14 @@ impl Deletion<'_> {
             },
         }
         Ok(())
+    }
+
+    async fn unblocked<T, F>(&self, write: impl Fn(ApiResource) -> F) -> Result<T, WriteError>
+    where
+        F: Future<Output = Result<T, WriteError>>,
+    {
+        let served = ObjectRef { gvk: self.resource.gvk.clone(), ..self.object.clone() };
+        Ok(unblocked(self.plugin, self.cluster, self.operation, &served, false, write).await?.1)
     }
 
     fn manager(&self) -> &str {
@@ -269,8 +270,6 @@ impl Deletion<'_> {
                 .await?;
             Ok(())
         };
-        unblocked(self.plugin, self.cluster, self.operation, &self.resource.gvk, false, release)
-            .await
-            .map(drop)
+        self.unblocked(release).await
     }
 }

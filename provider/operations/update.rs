@@ -73,7 +73,7 @@ pub async fn update(
             writer.update(&resource, Json::clone(body), old, ignored).await
         }
     };
-    match unblocked(plugin, cluster, operation, &desired.object.gvk, preview, write).await {
+    match unblocked(plugin, cluster, operation, &desired.object, preview, write).await {
         Ok((_, live)) if preview => Ok(stored(State { live: live.into(), ..state })),
         Ok((resource, live)) => {
             finish(plugin, cluster, operation, &desired, &resource, live, state).await

@@ -5,6 +5,7 @@ mod connecting;
 mod engine;
 mod faults;
 mod harness;
+mod manifests;
 mod sdk;
 mod takeover;
 mod waiting;

@@ -68,16 +68,15 @@ pub(super) fn number(value: f64) -> Json {
     }
 }
 
-/// Makes every whole number an integer. Returns how deeply the value nests.
-pub(super) fn settle_numbers(value: &mut Json) -> usize {
+/// Makes every whole number an integer.
+pub(super) fn settle_numbers(value: &mut Json) {
     match value {
-        Json::Array(items) => 1 + items.iter_mut().map(settle_numbers).max().unwrap_or(0),
-        Json::Object(fields) => 1 + fields.values_mut().map(settle_numbers).max().unwrap_or(0),
+        Json::Array(items) => items.iter_mut().for_each(settle_numbers),
+        Json::Object(fields) => fields.values_mut().for_each(settle_numbers),
         _ => {
             if let Some(float) = value.as_f64().filter(|_| value.is_f64()) {
                 *value = number(float);
             }
-            0
         }
     }
 }

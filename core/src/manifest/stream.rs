@@ -2,7 +2,7 @@
 
 use super::encoding::line_after;
 use super::{Document, MAX_DEPTH, ManifestError, Origin, scalar, too_deep, yaml};
-use crate::object::Json;
+use crate::object::{Json, json_depth};
 
 pub(super) fn read(origin: &Origin, text: &str) -> Result<Vec<Document>, ManifestError> {
     let mut documents = Vec::new();
@@ -83,7 +83,12 @@ fn json_values(text: &str) -> Option<Result<Values, JsonFault>> {
     let text = text.trim_start_matches('\u{FEFF}');
     text.trim_start().starts_with('{').then(|| {
         let mut values = Vec::new();
-        let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Json>();
+        let mut parser = serde_json::Deserializer::from_str(text);
+        // The parser's own limit is lower than ours, so it stays on only to stop what is past both.
+        if json_depth(text.as_bytes()) <= MAX_DEPTH {
+            parser.disable_recursion_limit();
+        }
+        let mut stream = parser.into_iter::<Json>();
         let (mut line, mut counted) = (1, 0);
         loop {
             let start = text.len() - text[stream.byte_offset()..].trim_start().len();
@@ -92,11 +97,9 @@ fn json_values(text: &str) -> Option<Result<Values, JsonFault>> {
             let fault = match stream.next() {
                 None => return Ok(values),
                 Some(Ok(mut value)) => {
-                    if scalar::settle_numbers(&mut value) <= MAX_DEPTH {
-                        values.push((line, value));
-                        continue;
-                    }
-                    Fault { line, problem: too_deep() }
+                    scalar::settle_numbers(&mut value);
+                    values.push((line, value));
+                    continue;
                 }
                 Some(Err(error)) => json_fault(&error),
             };
@@ -108,5 +111,9 @@ fn json_values(text: &str) -> Option<Result<Values, JsonFault>> {
 fn json_fault(error: &serde_json::Error) -> Fault {
     let message = error.to_string();
     let cause = message.split(" at line ").next().unwrap_or_default();
-    Fault { line: error.line().max(1), problem: format!("invalid JSON: {cause}") }
+    let problem = match cause {
+        "recursion limit exceeded" => too_deep(),
+        _ => format!("invalid JSON: {cause}"),
+    };
+    Fault { line: error.line().max(1), problem }
 }

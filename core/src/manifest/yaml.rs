@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
+use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, Tag};
 use serde_json::Map;
 
 use super::encoding::line_after;
@@ -56,7 +56,10 @@ impl Reader {
         for event in Parser::new_from_str_with_options(&text, options) {
             let (event, span) = event.map_err(|error| Fault {
                 line: error.marker().line().clamp(1, text.lines().count().max(1)),
-                problem: format!("invalid YAML: {}", error.info()),
+                problem: match error.kind() {
+                    ErrorKind::RecursionLimitExceeded => too_deep(),
+                    _ => format!("invalid YAML: {}", error.info()),
+                },
             })?;
             let line = span.start.line();
             if self.open.is_empty() {

@@ -31,7 +31,7 @@ fn install(tools: &[Tool]) -> Result<()> {
 
 /// Prints a tool's folder, given the name of its variant.
 fn locate(name: &str) -> Result<()> {
-    let mut tools = Tool::FOR_TESTS.into_iter().chain([Tool::Linters, Tool::Biome]);
+    let mut tools = Tool::FOR_TESTS.into_iter().chain([Tool::Biome]);
     let Some(tool) = tools.find(|tool| format!("{tool:?}") == name) else {
         bail!("no tool is named {name}")
     };

@@ -36,6 +36,10 @@ pub enum Tool {
     PulumiYaml,
     /// Pulumi's own Kubernetes provider.
     GoPlugin,
+    /// Pulumi's SDK generators. sdk-gen starts them with `go run`, so installing them only fills Go's own caches.
+    SdkGenerators,
+    /// The .NET SDK, for its C# compiler.
+    Dotnet,
     /// `ruff`, `mypy` and `shellcheck`.
     Linters,
     /// A folder whose `node_modules` has Biome.
@@ -44,7 +48,7 @@ pub enum Tool {
 
 impl Tool {
     /// What the tests need, the quickest to install first.
-    pub const FOR_TESTS: [Tool; 13] = [
+    pub const FOR_TESTS: [Tool; 16] = [
         Tool::Etcd,
         Tool::Kubernetes(Version::Current),
         Tool::Kubernetes(Version::Old),
@@ -55,8 +59,11 @@ impl Tool {
         Tool::Node,
         Tool::NodeSdks,
         Tool::PythonSdks,
+        Tool::Linters,
+        Tool::Dotnet,
         Tool::Pulumi,
         Tool::PulumiYaml,
+        Tool::SdkGenerators,
         Tool::GoPlugin,
     ];
 
@@ -144,6 +151,8 @@ impl Tool {
             Tool::Pulumi => "pulumi-3.277.0".into(),
             Tool::PulumiYaml => "pulumi-yaml-1.36.0".into(),
             Tool::GoPlugin => "go-plugin-f47bc2d6f199".into(),
+            Tool::SdkGenerators => "sdk-generators-3.277.0-dotnet-3.107.1".into(),
+            Tool::Dotnet => "dotnet-8.0.408".into(),
             Tool::Linters => "ruff-0.17.8-mypy-2.5.0-shellcheck-0.11.0".into(),
             Tool::Biome => "biome-2.6.11".into(),
         }
@@ -179,6 +188,8 @@ impl Tool {
                 to.go("github.com/pulumi/pulumi-yaml/cmd/pulumi-language-yaml", "v1.36.0", "")
             }
             Tool::GoPlugin => to.go_plugin(),
+            Tool::SdkGenerators => to.sdk_generators(),
+            Tool::Dotnet => to.conda(&["dotnet-sdk=8.0.408"]),
             Tool::Linters => to.python(&["shellcheck=0.11.0"], &["ruff==0.17.8", "mypy==2.5.0"]),
             Tool::Biome => to.npm(&["@biomejs/biome@2.6.11"]),
         }
@@ -266,6 +277,13 @@ impl Installer {
         )?;
         fs::write(self.dir.join("src/main.go"), include_str!("../assets/go-plugin/main.go"))?;
         self.go_build(".", "pulumi-resource-kubernetes", "")
+    }
+
+    fn sdk_generators(&self) -> Result<()> {
+        ["sdk-gen/codegen", "sdk-gen/codegen/dotnet"].into_iter().try_for_each(|module| {
+            let module = format!("-C={}", crate::repository().join(module).display());
+            self.go_command(&["list", &module, "-export", "-trimpath", "-gcflags=all=-dwarf=false"])
+        })
     }
 
     fn go_build(&self, package: &str, program: &str, linker_flags: &str) -> Result<()> {

@@ -131,9 +131,15 @@ fn nesting_is_limited_in_every_syntax() {
     for key in ["a", "\"a\""] {
         assert!(read(&nested(key, MAX_DEPTH)).is_ok());
         for depth in [MAX_DEPTH + 1, 100_000] {
-            assert!(read(&nested(key, depth)).is_err());
+            assert!(read(&nested(key, depth)).unwrap_err().problem.contains("nested more than"));
         }
     }
+    let stream = |depth| read(&format!("{{}} {}", nested("\"a\"", depth)));
+    assert_eq!(stream(MAX_DEPTH).unwrap().len(), 2);
+    assert!(stream(MAX_DEPTH + 1).unwrap_err().problem.contains("nested more than"));
+    let block = |depth| read(&(0..depth).map(|level| " ".repeat(level) + "a:\n").collect::<String>());
+    assert!(block(MAX_DEPTH).is_ok());
+    assert!(block(MAX_DEPTH + 1).unwrap_err().problem.contains("nested more than"));
     let through_alias = format!("a: &a {}\nb: [*a]", nested("a", MAX_DEPTH - 1));
     assert!(read(&through_alias).unwrap_err().problem.contains("nested more than"));
 }
