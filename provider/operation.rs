@@ -93,6 +93,16 @@ impl Operation {
         self.with_timeout(Some(self.timeout().min(self.started.elapsed() + limit)))
     }
 
+    /// The same operation, ending `limit` from now unless the user has set a timeout for the whole of it.
+    pub fn or_from_now(&self, limit: Duration) -> Self {
+        if self.has_own_timeout() { self.clone() } else { self.anew(limit) }
+    }
+
+    /// The same operation, ending `limit` from now whatever its deadline was: for cleaning up.
+    pub fn anew(&self, limit: Duration) -> Self {
+        Self { started: Instant::now(), timeout: Some(limit), ..self.clone() }
+    }
+
     pub fn urn(&self) -> &str {
         &self.urn
     }

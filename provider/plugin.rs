@@ -15,21 +15,15 @@ use crate::tools::Tools;
 
 pub struct Plugin {
     pub config: Config,
-    pub target: Target,
+    /// In render mode, where objects go. No cluster is then asked anything, except for a Release.
+    pub render_directory: Option<PathBuf>,
+    /// If the kubeconfig cannot be used, previews and invokes work all the same.
+    cluster: Result<Cluster, ConnectError>,
     /// The namespace of objects that name none.
     pub default_namespace: String,
     pub ledger: Ledger,
     pub tools: Tools,
     pub handouts: Handouts,
-}
-
-/// Where objects go.
-pub enum Target {
-    Cluster(Cluster),
-    /// Render mode, in which no cluster is asked anything.
-    Directory(PathBuf),
-    /// The kubeconfig cannot be used. Previews and invokes work all the same.
-    Nowhere(ConnectError),
 }
 
 pub fn source_of(config: &Config) -> Source {
@@ -47,15 +41,11 @@ impl Plugin {
         let of_context = connection.as_ref().ok().and_then(Connection::default_namespace);
         let default_namespace =
             config.namespace.as_deref().or(of_context).unwrap_or("default").into();
-        let target = match (&config.render_directory, connection) {
-            (Some(directory), _) => Target::Directory(directory.into()),
-            (None, Ok(connection)) => Target::Cluster(Cluster::new(connection, &config.client)),
-            (None, Err(error)) => Target::Nowhere(error),
-        };
         let tools = Tools::new(&config);
         Self {
+            render_directory: config.render_directory.as_ref().map(PathBuf::from),
+            cluster: connection.map(|connection| Cluster::new(connection, &config.client)),
             config,
-            target,
             default_namespace,
             ledger: Ledger::default(),
             tools,
@@ -77,13 +67,16 @@ impl Plugin {
 
     /// The cluster, or why there is none.
     pub fn cluster(&self) -> Result<&Cluster, String> {
-        match &self.target {
-            Target::Cluster(cluster) => Ok(cluster),
-            Target::Directory(_) => {
-                Err("this needs a cluster, but the provider has renderYamlToDirectory set".into())
-            }
-            Target::Nowhere(error) => Err(error.to_string()),
+        if self.render_directory.is_some() {
+            return Err(
+                "this needs a cluster, but the provider has renderYamlToDirectory set".into()
+            );
         }
+        self.cluster_in_any_mode().map_err(ToString::to_string)
+    }
+
+    pub fn cluster_in_any_mode(&self) -> Result<&Cluster, &ConnectError> {
+        self.cluster.as_ref()
     }
 
     /// A kind's scope, from the built-in table, the CRDs of this run or the server. `None` if none of them knows.

@@ -21,6 +21,7 @@ pub mod quantity;
 pub mod readiness;
 pub mod redact;
 pub mod refusal;
+pub mod release;
 pub mod state;
 pub mod suggest;
 pub mod three_way;

@@ -33,7 +33,10 @@ impl Refusal {
     /// The 503 that the server would send if it said which APIService is down, and why.
     pub fn of_api_service(name: &str, fault: &str) -> Self {
         let message = format!("the APIService {name} is not available ({fault})");
-        Self { code: 503, status: serde_json::json!({"message": message, "reason": API_SERVICE_DOWN}) }
+        Self {
+            code: 503,
+            status: serde_json::json!({"message": message, "reason": API_SERVICE_DOWN}),
+        }
     }
 
     pub fn is_of_api_service(&self) -> bool {

@@ -18,8 +18,14 @@ impl Cluster {
     }
 
     /// A 503 says only "service unavailable". If an APIService is the cause, the error names it.
-    pub async fn explain(&self, operation: &Operation, request: &Request, error: ApiError) -> ApiError {
-        let Some(name) = api_service_for(request.path()).filter(|_| error.code() == Some(503)) else {
+    pub async fn explain(
+        &self,
+        operation: &Operation,
+        request: &Request,
+        error: ApiError,
+    ) -> ApiError {
+        let Some(name) = api_service_for(request.path()).filter(|_| error.code() == Some(503))
+        else {
             return error;
         };
         let request = Request::get(format!("{API_SERVICES}/{name}"));

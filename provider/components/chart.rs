@@ -12,8 +12,9 @@ use super::inputs::{Inputs, report};
 use super::sources::to_drafts;
 use super::{Context, Error, cluster_facts, values};
 use crate::operation::Operation;
-use crate::tools::ToolError;
-use crate::tools::helm::{Capabilities, ChartSource, Dependencies, Pem, PostRenderer, Render};
+use crate::tools::helm::{
+    Capabilities, ChartSource, Dependencies, Kubeconfig, Pem, PostRenderer, Render,
+};
 use crate::tools::url::Login;
 
 pub(super) async fn drafts(
@@ -42,9 +43,8 @@ pub(super) async fn drafts(
     if chart.metadata.is_deprecated {
         operation.warn(format!("The chart {} is deprecated.", chart.metadata.name));
     }
-    let kubeconfig =
-        context.cluster.map(|cluster| cluster.connection().kubeconfig_for_tools()).transpose();
-    let kubeconfig = kubeconfig.map_err(ToolError::io("write a kubeconfig for Helm"))?;
+    let kubeconfig = context.cluster.map(|cluster| cluster.connection().kubeconfig_for_tools());
+    let kubeconfig = kubeconfig.as_deref().map(Kubeconfig::write).transpose()?;
     let request = Render {
         chart: &chart,
         release,
@@ -52,7 +52,7 @@ pub(super) async fn drafts(
         values: &Json::Null,
         capabilities: &capabilities,
         include_crds,
-        kubeconfig: kubeconfig.as_deref(),
+        kubeconfig: kubeconfig.as_ref().map(Kubeconfig::path),
     };
     let renderer = Renderer { context, operation, request, hooks, post_renderer };
     let mut drafts = match values.contains_unknown() {

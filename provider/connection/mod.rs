@@ -16,16 +16,14 @@ mod session;
 mod tls;
 mod transport;
 
-use std::io::Write;
+use std::fmt;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::Incoming;
-use tempfile::TempPath;
 
 pub use environment::Environment;
 pub use error::{ConnectError, SendError};
@@ -129,12 +127,9 @@ impl Connection {
         session.transport.send(request).await
     }
 
-    /// A kubeconfig whose only context is this one, for Helm. Only the user can read the file, and
-    /// dropping the value deletes it.
-    pub fn kubeconfig_for_tools(&self) -> io::Result<TempPath> {
-        let mut file = tempfile::Builder::new().prefix("kubeconfig-").suffix(".json").tempfile()?;
-        file.write_all(self.settings.selection.to_kubeconfig().to_string().as_bytes())?;
-        Ok(file.into_temp_path())
+    /// A kubeconfig whose only context is this one, for Helm. It holds credentials.
+    pub fn kubeconfig_for_tools(&self) -> String {
+        self.settings.selection.to_kubeconfig().to_string()
     }
 }
 

@@ -6,6 +6,7 @@ use prost_types::Struct;
 use provider_core::diff::Kind;
 use provider_core::naming::Naming;
 use provider_core::path::Path;
+use provider_core::release;
 use provider_core::urn::Urn;
 use provider_core::value::{Map, Value};
 use tonic::Status;
@@ -31,7 +32,12 @@ pub fn stored(
 ) -> Result<Stored, Status> {
     let (outputs, inputs) = (decode(outputs)?, properties(operation, inputs)?);
     // The outputs hide whole lists for one secret element, which would mask every word in them.
-    operation.learn_secrets(if inputs.is_empty() { &outputs } else { outputs.get("__inputs") });
+    // A Release's `__inputs` is one secret, whatever it holds.
+    operation.learn_secrets(match Urn::parse(operation.urn()).token {
+        release::TOKEN => outputs.get("values"),
+        _ if inputs.is_empty() => &outputs,
+        _ => outputs.get("__inputs"),
+    });
     Ok(Stored { id, outputs, inputs })
 }
 

@@ -90,8 +90,8 @@ impl Blocker {
     /// The way out if what would clear this came in the object's own manifest, and has not reached us.
     fn starvation(&self, plugin: &Plugin, object: &ObjectRef) -> Option<String> {
         let mut needs = plugin.handouts.needs_of(object).into_iter();
-        let absent =
-            needs.find(|need| self.may_be_cleared_by(need) && !plugin.handouts.has_arrived(need))?;
+        let absent = needs
+            .find(|need| self.may_be_cleared_by(need) && !plugin.handouts.has_arrived(need))?;
         Some(plugin.handouts.advice(&absent))
     }
 

@@ -1,5 +1,6 @@
 //! Check: validates a resource's inputs, and completes them with a name and a namespace.
 
+use futures_util::FutureExt;
 use provider_core::config::ApplyMode;
 use provider_core::findings::{Failure, Findings};
 use provider_core::kinds::{self, Scope};
@@ -12,8 +13,9 @@ use provider_core::urn::Urn;
 use provider_core::value::{NotJson, Value};
 
 use super::desired::is_unreachable;
+use super::release;
 use crate::operation::Operation;
-use crate::plugin::{Plugin, Target};
+use crate::plugin::Plugin;
 
 const MANAGED_BY: [&str; 3] = ["metadata", "labels", "app.kubernetes.io/managed-by"];
 
@@ -41,6 +43,9 @@ pub async fn check(
     let mut findings = Findings::default();
     if !old_inputs.is_empty() && is_skipped(plugin, operation).await {
         return Checked::new(operation, old_inputs, findings);
+    }
+    if release::is_release(operation) {
+        return release::check(plugin, operation, &old_inputs, &inputs).boxed().await;
     }
     let urn = Urn::parse(operation.urn());
     let Some(gvk) = identify(urn, &mut inputs, &mut findings) else {
@@ -147,8 +152,8 @@ fn name(
         findings.warn("The annotation pulumi.com/autonamed is reserved for the provider. Take it out of the program.");
     }
     naming::assign(inputs, old_inputs, naming, findings);
-    let can_generate = plugin.config.apply_mode == ApplyMode::ClientSide
-        && !matches!(plugin.target, Target::Directory(_));
+    let can_generate =
+        plugin.config.apply_mode == ApplyMode::ClientSide && plugin.render_directory.is_none();
     if !naming::is_named(inputs) && !inputs.at(&GENERATE_NAME).is_null() && !can_generate {
         findings.fail(
             "metadata.generateName",

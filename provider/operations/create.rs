@@ -12,11 +12,11 @@ use provider_core::value::Value;
 use super::blocker::unblocked;
 use super::desired::Desired;
 use super::write::{WriteError, Writer};
-use super::{Error, Stored, render};
+use super::{Error, Stored, release, render};
 use crate::cluster::{ApiResource, Cluster};
 use crate::ledger::Claim;
 use crate::operation::Operation;
-use crate::plugin::{Plugin, Target};
+use crate::plugin::Plugin;
 use crate::wait;
 
 pub async fn create(
@@ -26,6 +26,9 @@ pub async fn create(
     preview: bool,
 ) -> Result<Stored, Error> {
     plugin.ledger.note_preview(preview);
+    if release::is_release(operation) {
+        return release::create(plugin, operation, &inputs, preview).boxed().await;
+    }
     let desired = Desired::new(plugin, operation, inputs)?;
     let operation = &operation.or_timeout(desired.options.timeout);
     let manager = desired.manager(plugin, None);
@@ -36,7 +39,7 @@ pub async fn create(
             ..Stored::default()
         });
     }
-    if let Target::Directory(directory) = &plugin.target {
+    if let Some(directory) = &plugin.render_directory {
         render::write(operation, directory, &desired)?;
         let outputs = State::new(desired.echo(), desired.inputs, manager).into_outputs();
         return Ok(Stored { id: desired.object.id(), outputs, ..Stored::default() });

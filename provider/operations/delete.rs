@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use provider_core::object::{Json, Object, ObjectRef, items};
 use provider_core::options::{Options, Propagation};
 use provider_core::ownership::{self, is_taken_over, was_made_by};
@@ -13,21 +14,24 @@ use serde_json::json;
 use super::blocker::unblocked;
 use super::desired::{is_unreachable, open, options_of};
 use super::write::WriteError;
-use super::{Error, Stored, render};
+use super::{Error, Stored, release, render};
 use crate::cluster::{ApiError, ApiResource, Backoff, Cluster, Request};
 use crate::ledger::Claim;
 use crate::operation::Operation;
-use crate::plugin::{Plugin, Target};
+use crate::plugin::Plugin;
 use crate::wait;
 
 /// How long the garbage collector may take over a foreground delete before we ask whether it can finish.
 const COLLECTOR_DELAY: Duration = Duration::from_secs(2);
 
 pub async fn delete(plugin: &Plugin, operation: &Operation, stored: Stored) -> Result<(), Error> {
+    if release::is_release(operation) {
+        return release::delete(plugin, operation, stored).boxed().await;
+    }
     let (object, old) = open(operation, &stored.id, stored.outputs, &stored.inputs)?;
     let options = options_of(plugin, &old.inputs, &object);
     let operation = &operation.or_timeout(options.timeout);
-    if let Target::Directory(directory) = &plugin.target {
+    if let Some(directory) = &plugin.render_directory {
         render::remove(directory, &object);
         return Ok(());
     }

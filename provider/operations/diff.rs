@@ -11,9 +11,9 @@ use provider_core::value::Value;
 
 use super::desired::{Desired, open};
 use super::write::Writer;
-use super::{Edit, Error};
+use super::{Edit, Error, release};
 use crate::operation::Operation;
-use crate::plugin::{Plugin, Target};
+use crate::plugin::Plugin;
 
 #[derive(Debug, Default)]
 pub struct Difference {
@@ -39,6 +39,9 @@ impl Difference {
 }
 
 pub async fn diff(plugin: &Plugin, operation: &Operation, edit: Edit) -> Result<Difference, Error> {
+    if release::is_release(operation) {
+        return Ok(release::diff(&edit));
+    }
     let (object, old) = open(operation, &edit.old.id, edit.old.outputs, &edit.old.inputs)?;
     let desired = Desired::at(plugin, operation, edit.inputs, &object)?;
     let mutable = Mutable {
@@ -86,7 +89,7 @@ pub async fn diff(plugin: &Plugin, operation: &Operation, edit: Edit) -> Result<
     }
     Ok(Difference {
         delete_first: cause.is_some() && keeps_its_name(&object, &desired.inputs),
-        forced: matches!(plugin.target, Target::Directory(_)) && plugin.config.always_render,
+        forced: plugin.render_directory.is_some() && plugin.config.always_render,
         entries,
     })
 }

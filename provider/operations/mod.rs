@@ -9,6 +9,7 @@ mod desired;
 mod diff;
 mod list;
 mod read;
+mod release;
 mod render;
 mod update;
 mod write;

@@ -1,5 +1,6 @@
 //! Read: refresh, import and `.get`.
 
+use futures_util::FutureExt;
 use provider_core::config::ApplyMode;
 use provider_core::naming::{NAME, NAMESPACE};
 use provider_core::object::{Json, ObjectRef};
@@ -9,10 +10,10 @@ use provider_core::value::Value;
 use provider_core::{kinds, naming};
 
 use super::desired::{is_unreachable, open, options_of, unique_manager};
-use super::{Error, Stored};
+use super::{Error, Stored, release};
 use crate::cluster::{ApiError, ApiResource, Backoff, Cluster};
 use crate::operation::Operation;
-use crate::plugin::{Plugin, Target};
+use crate::plugin::Plugin;
 use crate::wait;
 
 /// `None` means that the object does not exist, and drops a refreshed resource from the state.
@@ -21,13 +22,16 @@ pub async fn read(
     operation: &Operation,
     stored: Stored,
 ) -> Result<Option<Stored>, Error> {
+    if release::is_release(operation) {
+        return release::read(plugin, operation, stored).boxed().await;
+    }
     if stored.outputs.is_empty() {
         let (object, _) = open(operation, &stored.id, Value::Null, &Value::Null)?;
         // `.get` sends its empty arguments, and an import nothing at all.
         let live = fetch(plugin, operation, object.clone(), !stored.outputs.is_null()).await?;
         return Ok(live.map(|live| adopt(plugin, stored.id, &object, live)));
     }
-    if matches!(plugin.target, Target::Directory(_)) {
+    if plugin.render_directory.is_some() {
         return Ok(Some(stored));
     }
     refresh(plugin, operation, stored).await

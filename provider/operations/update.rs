@@ -1,5 +1,6 @@
 //! Update: changes an object in place and waits until it is ready again.
 
+use futures_util::FutureExt;
 use provider_core::diff::{changes, same};
 use provider_core::object::Json;
 use provider_core::options::take_off;
@@ -12,10 +13,10 @@ use super::blocker::unblocked;
 use super::create::{create_on_cluster, finish};
 use super::desired::{Desired, open};
 use super::write::{WriteError, Writer};
-use super::{Edit, Error, Stored, render};
+use super::{Edit, Error, Stored, release, render};
 use crate::cluster::{ApiResource, Cluster};
 use crate::operation::Operation;
-use crate::plugin::{Plugin, Target};
+use crate::plugin::Plugin;
 
 pub async fn update(
     plugin: &Plugin,
@@ -24,6 +25,9 @@ pub async fn update(
     preview: bool,
 ) -> Result<Stored, Error> {
     plugin.ledger.note_preview(preview);
+    if release::is_release(operation) {
+        return release::update(plugin, operation, edit, preview).boxed().await;
+    }
     let Edit { old: Stored { id, outputs, inputs: old_inputs }, inputs, ignored } = edit;
     let (object, old) = open(operation, &id, outputs, &old_inputs)?;
     let desired = Desired::at(plugin, operation, inputs, &object)?;
@@ -39,7 +43,7 @@ pub async fn update(
         ..Stored::default()
     };
 
-    if let (Target::Directory(directory), false) = (&plugin.target, preview) {
+    if let (Some(directory), false) = (&plugin.render_directory, preview) {
         render::write(operation, directory, &desired)?;
         if object != desired.object {
             render::remove(directory, &object);

@@ -145,9 +145,18 @@ impl Config {
 
     /// The options in force for an object. Bad ones are left unset and reported in `findings`.
     pub fn options_for(&self, object: &Value, findings: &mut Findings) -> Options {
-        let options = Options::from(
-            Layer::of_object(object, findings).or(&self.await_rules.layer_for(object)),
-        );
+        self.options_within(&Layer::default(), object, findings)
+    }
+
+    /// The same for an object inside something that has options of its own.
+    pub fn options_within(
+        &self,
+        outer: &Layer,
+        object: &Value,
+        findings: &mut Findings,
+    ) -> Options {
+        let own = Layer::of_object(object, findings);
+        let options = Options::from(own.or(outer).or(&self.await_rules.layer_for(object)));
         Options {
             await_all: self.await_all,
             patch_force: options.patch_force || self.patch_force,

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use provider_core::manifest;
 use provider_core::object::{Json, items, text};
 use serde_json::json;
+use tokio::sync::OnceCell;
 
-use super::{Helm, yaml_safe_json};
+use super::{Contents, Helm, yaml_safe_json};
 use crate::tools::ToolError;
 use crate::tools::program::Program;
 use crate::tools::scratch::Scratch;
@@ -62,7 +63,25 @@ pub struct Chart {
     /// The absolute path of a folder or an archive.
     pub path: PathBuf,
     pub metadata: Metadata,
-    _download: Option<Scratch>,
+    contents: OnceCell<Contents>,
+    download: Option<Scratch>,
+}
+
+impl Chart {
+    pub fn is_local(&self) -> bool {
+        self.download.is_none()
+    }
+
+    pub async fn contents(&self) -> Result<&Contents, ToolError> {
+        let read = || async {
+            let path = self.path.clone();
+            let contents = tokio::task::spawn_blocking(move || Contents::read(&path)).await;
+            contents
+                .unwrap_or_else(|panic| Err(panic.into()))
+                .map_err(ToolError::io("read the chart"))
+        };
+        self.contents.get_or_try_init(read).await
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,9 +101,19 @@ impl Helm {
                 Some(path) => (self.prepare_local(source, path).await?, None),
                 None => self.download(source).await.map(|(path, files)| (path, Some(files)))?,
             };
-            Ok(Arc::new(Chart { metadata: self.metadata(&path).await?, path, _download: download }))
+            let metadata = self.metadata(&path).await?;
+            Ok(Arc::new(Chart { metadata, path, contents: OnceCell::new(), download }))
         };
-        self.charts.get(source.clone(), fetch).await
+        let chart = self.charts.get(source.clone(), fetch).await?;
+        // A Release asks again, for the version that it found here.
+        let exact = ChartSource { version: Some(chart.metadata.version.clone()), ..source.clone() };
+        self.charts.get(exact, async { Ok(chart) }).await
+    }
+
+    /// The text of the files in the chart's `crds/`.
+    pub async fn crds(&self, chart: &Chart) -> Result<String, ToolError> {
+        let output = self.command(&["show", "crds"]).operands([&chart.path]).run().await?;
+        Ok(String::from_utf8_lossy(&output).into_owned())
     }
 
     /// The chart's own `values.yaml`.

@@ -3,24 +3,29 @@
 //! [`Helm::fetch`] brings a chart to the local disk once, and every later command takes its path, so
 //! only this module handles repositories and credentials. [`Helm::command`] starts any other command.
 
+mod contents;
 mod fetch;
-mod lookup;
+pub mod option_filter;
 mod post_renderer;
+mod releases;
 mod render;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use contents::{Contents, Mentions};
 pub use fetch::{Chart, ChartSource, Dependencies, Metadata, Pem};
 pub use post_renderer::PostRenderer;
 use provider_core::config::HelmSettings;
 use provider_core::object::Json;
+pub use releases::{Deployment, Handle, Pace};
 pub use render::{Capabilities, Render};
 use tokio::sync::OnceCell;
 
 use super::ToolError;
 use super::memo::Memo;
 use super::program::Program;
+use super::scratch::Scratch;
 
 const ADVICE: &str = "Install Helm 3 or 4 (https://helm.sh/docs/intro/install/) and put it on PATH, \
     or give its path in the provider's helmPath or in PULUMI_K8S_HELM_PATH.";
@@ -52,6 +57,23 @@ pub struct Helm {
 pub struct Version {
     pub major: u32,
     pub minor: u32,
+}
+
+/// A kubeconfig in a private file, for as long as this lives.
+pub struct Kubeconfig {
+    path: PathBuf,
+    _folder: Scratch,
+}
+
+impl Kubeconfig {
+    pub fn write(text: &str) -> Result<Self, ToolError> {
+        let folder = Scratch::new()?;
+        Ok(Self { path: folder.write("kubeconfig.json", text)?, _folder: folder })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
 }
 
 impl Helm {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use provider_core::object::Json;
 use sha2::{Digest, Sha256};
 
-use super::{Chart, Helm, Version, lookup, with_values};
+use super::{Chart, Helm, Version, contents, with_values};
 use crate::tools::ToolError;
 
 /// The first Helm whose `template` can reach a cluster for `lookup` without validating against it.
@@ -110,10 +110,6 @@ impl Helm {
 
 /// Values count too, since charts pass them to `tpl`.
 async fn uses_lookup(request: &Render<'_>) -> Result<bool, ToolError> {
-    let path = request.chart.path.clone();
-    let in_chart = tokio::task::spawn_blocking(move || lookup::is_used_in(&path)).await;
-    let in_chart = in_chart
-        .unwrap_or_else(|panic| Err(panic.into()))
-        .map_err(ToolError::io("read the chart"))?;
-    Ok(in_chart || lookup::is_called_in(&request.values.to_string().replace("\\n", " ")))
+    Ok(request.chart.contents().await?.calls_lookup
+        || contents::calls_lookup(&request.values.to_string().replace("\\n", " ")))
 }

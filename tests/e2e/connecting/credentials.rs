@@ -73,8 +73,8 @@ fn oidc(expiry: i64) -> (String, Value) {
 fn passwords_and_oidc_tokens_are_sent() {
     let mock = Mock::start();
     let (token, oidc_user) = oidc(9_000_000_000);
-    let for_tools = open(mock.cluster.clone(), oidc_user.clone()).kubeconfig_for_tools().unwrap();
-    assert!(!fs::read_to_string(for_tools).unwrap().contains("rotates"));
+    let for_tools = open(mock.cluster.clone(), oidc_user.clone()).kubeconfig_for_tools();
+    assert!(!for_tools.contains("rotates"));
     for user in [json!({"username": "me", "password": "pw"}), oidc_user, json!({})] {
         status_of(&open(mock.cluster.clone(), user), "/").unwrap();
     }

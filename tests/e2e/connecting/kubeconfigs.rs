@@ -43,7 +43,7 @@ fn a_kubeconfig_is_found_in_every_form() {
     for (form, source, variables) in [
         ("JSON", source(whole), vec![]),
         ("YAML", source(provider_core::manifest::to_yaml(whole)), vec![]),
-        ("a path", source(&file), vec![("KUBECONFIG", "/missing")]),
+        ("a path", source(file), vec![("KUBECONFIG", "/missing")]),
         ("a path from home", source("~/.kube/config"), vec![]),
         ("a path with a colon", source(write(home.join("arn:aws: eks"), whole)), vec![]),
         ("a list", source(&list), vec![]),
@@ -200,20 +200,22 @@ fn tools_get_a_private_kubeconfig_with_only_the_chosen_context() {
     for source in [chosen, inline, Source::default()] {
         let connection = Connection::open_in(&source, &pod(&bed, &home, &[])).unwrap();
         assert!(!format!("{connection:?} {source:?}").contains(&bed.admin.token));
-        let file = connection.kubeconfig_for_tools().unwrap();
-        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
-        assert!(!fs::read_to_string(&file).unwrap().contains("hunter2"));
+        let private =
+            provider::tools::helm::Kubeconfig::write(&connection.kubeconfig_for_tools()).unwrap();
+        let file = private.path();
+        assert_eq!(fs::metadata(file).unwrap().permissions().mode() & 0o777, 0o600);
+        assert!(!fs::read_to_string(file).unwrap().contains("hunter2"));
         let before = bed.requests().len();
         let helm = Command::new(Tool::Helm3.program("helm"))
             .env_clear()
             .env("HOME", &home)
-            .env("KUBECONFIG", &file)
+            .env("KUBECONFIG", file)
             .arg("list")
             .output();
         assert!(helm.as_ref().unwrap().status.success(), "{helm:?}");
         testbed::until("Helm's requests in the audit log", || bed.requests().len() > before);
         let path = file.to_path_buf();
-        drop(file);
+        drop(private);
         assert!(!path.exists());
     }
 }

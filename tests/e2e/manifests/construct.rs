@@ -22,7 +22,8 @@ pub struct Child {
 pub fn construct(provider: &Provider, token: &str, inputs: Value) -> Result<Vec<Child>, Failure> {
     let monitor = Monitor::default();
     let reply = block_on(async {
-        let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap().with_nodelay(Some(true));
+        let incoming =
+            TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap().with_nodelay(Some(true));
         let request = proto::ConstructRequest {
             r#type: token.into(),
             name: "app".into(),
@@ -43,11 +44,20 @@ pub fn construct(provider: &Provider, token: &str, inputs: Value) -> Result<Vec<
         Child {
             name: request.name.clone(),
             inputs: from_struct(request.object.clone()),
-            dependencies: request.dependencies.iter().map(|urn| urn.rsplit("::").next().unwrap().into()).collect(),
+            dependencies: request
+                .dependencies
+                .iter()
+                .map(|urn| urn.rsplit("::").next().unwrap().into())
+                .collect(),
             retain_on_delete: request.retain_on_delete,
         }
     };
-    Ok(from_struct(reply.into_inner().state)["resources"].as_array().into_iter().flatten().map(child).collect())
+    Ok(from_struct(reply.into_inner().state)["resources"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(child)
+        .collect())
 }
 
 /// The children's names, without the prefix and the namespace.
@@ -68,12 +78,18 @@ impl resource_monitor_server::ResourceMonitor for Monitor {
         &self,
         request: Request<proto::RegisterResourceRequest>,
     ) -> Result<Response<proto::RegisterResourceResponse>, Status> {
-        let reply = proto::RegisterResourceResponse { urn: urn(request.get_ref()), ..Default::default() };
+        let reply =
+            proto::RegisterResourceResponse { urn: urn(request.get_ref()), ..Default::default() };
         self.0.lock().unwrap().push(request.into_inner());
         Ok(Response::new(reply))
     }
 
-    async fn register_resource_outputs(&self, _: Request<proto::RegisterResourceOutputsRequest>) -> Result<Response<()>, Status> {
-        Err(Status::failed_precondition("outputs on a component would show as a change to a stack made by Go"))
+    async fn register_resource_outputs(
+        &self,
+        _: Request<proto::RegisterResourceOutputsRequest>,
+    ) -> Result<Response<()>, Status> {
+        Err(Status::failed_precondition(
+            "outputs on a component would show as a change to a stack made by Go",
+        ))
     }
 }

@@ -11,7 +11,8 @@ use super::*;
 use crate::harness::objects::{With, crd, deployment, object};
 
 const EXAMPLE: &str = "examples/operator/python";
-const CONFIGURATION: (&str, &str) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+const CONFIGURATION: (&str, &str) =
+    ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
 
 const LEGACY_TYPESCRIPT: &str = r#"new k8s.yaml.ConfigFile("workshop", {file: "operator.yaml"});"#;
 
@@ -27,7 +28,10 @@ impl Workshop {
         let bed = Bed::new();
         let (name, stack) = (format!("{}-workshop", bed.namespace), stack(&bed));
         let file = fs::read_to_string(repository().join(EXAMPLE).join("operator.yaml")).unwrap();
-        stack.write("operator.yaml", file.replace("workshop", &name).replace("python:3.13", "testbed/ready-when:go"));
+        stack.write(
+            "operator.yaml",
+            file.replace("workshop", &name).replace("python:3.13", "testbed/ready-when:go"),
+        );
         stack.env("PULUMI_SKIP_CHECKPOINTS", "true");
         Workshop { bed, name, stack }
     }
@@ -45,15 +49,23 @@ impl Workshop {
         let service = self.bed.wait_for("v1", "Service", &format!("{}/webhook", self.name));
         let mut configuration = self.bed.wait_for(CONFIGURATION.0, CONFIGURATION.1, &self.name);
         let authority = Authority::generate();
-        configuration["webhooks"][0]["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(&authority.pem).into();
-        self.bed.patch(CONFIGURATION.0, CONFIGURATION.1, &self.name, json!({"webhooks": configuration["webhooks"]}));
+        configuration["webhooks"][0]["clientConfig"]["caBundle"] =
+            BASE64_STANDARD.encode(&authority.pem).into();
+        self.bed.patch(
+            CONFIGURATION.0,
+            CONFIGURATION.1,
+            &self.name,
+            json!({"webhooks": configuration["webhooks"]}),
+        );
 
-        let address = SocketAddr::new(service["spec"]["clusterIP"].as_str().unwrap().parse().unwrap(), 8443);
+        let address =
+            SocketAddr::new(service["spec"]["clusterIP"].as_str().unwrap().parse().unwrap(), 8443);
         let certificate = authority.server(&[&format!("webhook.{}.svc", self.name)]);
         let server = WebServer::at(address, Some(&certificate), |request| {
             let review: Value = serde_json::from_slice(&request.body).unwrap();
             let response = json!({"response": {"uid": review["request"]["uid"], "allowed": true}, "request": null});
-            WebReply::new(200, review.with(response).to_string()).header("content-type", "application/json")
+            WebReply::new(200, review.with(response).to_string())
+                .header("content-type", "application/json")
         });
         let signal = json!({"metadata": {"namespace": self.name}});
         self.bed.apply(object("v1", "ConfigMap", "signal-go").with(signal));
@@ -66,14 +78,20 @@ impl Workshop {
         up.wait_for_message(waiting);
         let server = self.start_server(&mut up);
         assert_eq!(up.wait().ok().changes().len(), 149 + 1, "the objects and their component");
-        assert!(self.is_there(&format!("{}.example.com/v1", self.name), "Widget", "widget-30").is_some());
+        assert!(
+            self.is_there(&format!("{}.example.com/v1", self.name), "Widget", "widget-30")
+                .is_some()
+        );
         assert!(!server.requests().is_empty(), "the webhook was never called");
         server
     }
 
     fn destroy(&self, flags: &[&str]) {
         self.stack.run(&[&["destroy"], flags].concat()).ok();
-        assert!(self.stack.resources().is_empty() && self.bed.get("v1", "Namespace", &self.name).is_none());
+        assert!(
+            self.stack.resources().is_empty()
+                && self.bed.get("v1", "Namespace", &self.name).is_none()
+        );
     }
 }
 
@@ -94,7 +112,9 @@ fn the_python_example_converges_with_two_workers() {
 
 #[test]
 fn yaml_v2_converges_with_one_worker_from_python() {
-    let workshop = Workshop::new(|bed| Stack::python(bed, r#"k8s.yaml.v2.ConfigFile("workshop", file="operator.yaml")"#));
+    let workshop = Workshop::new(|bed| {
+        Stack::python(bed, r#"k8s.yaml.v2.ConfigFile("workshop", file="operator.yaml")"#)
+    });
     let server = workshop.converge(&["--parallel", "1"], "0 of 1");
     assert_eq!(server.requests().len(), 31, "each custom resource is admitted once");
 }
@@ -111,9 +131,19 @@ fn yaml_v2_converges_with_one_worker_from_typescript() {
 fn typescripts_own_config_file_says_how_many_workers_it_needs_and_converges_with_them() {
     let workshop = Workshop::new(|bed| Stack::typescript(bed, LEGACY_TYPESCRIPT));
     let rules = json!([{"match": {"kind": "Widget"}, "timeoutSeconds": 8}, {"match": {"kind": "ClusterIssuer"}, "timeoutSeconds": 8}]);
-    let starved = workshop.stack.config("kubernetes:awaitRules", &rules.to_string()).run(&["up", "--parallel", "2"]);
+    let starved = workshop.stack.config("kubernetes:awaitRules", &rules.to_string()).run(&[
+        "up",
+        "--parallel",
+        "2",
+    ]);
     let output = starved.failed(&["--parallel ", "yaml/v2"]).output();
-    let workers = output.split("--parallel ").last().unwrap().split(|c: char| !c.is_ascii_digit()).next().unwrap();
+    let workers = output
+        .split("--parallel ")
+        .last()
+        .unwrap()
+        .split(|c: char| !c.is_ascii_digit())
+        .next()
+        .unwrap();
 
     let workshop = Workshop::new(|bed| Stack::typescript(bed, LEGACY_TYPESCRIPT));
     workshop.converge(&["--parallel", workers], "0 of 1");
@@ -144,7 +174,10 @@ fn destroy_removes_a_custom_resource_while_its_operator_can_still_finalize_it() 
     for part in &objects[1..] {
         let text = |pointer| part.pointer(pointer).and_then(Value::as_str).unwrap();
         let live = bed.get(text("/apiVersion"), text("/kind"), text("/metadata/name"));
-        assert!(live.is_some_and(|live| live["metadata"]["deletionTimestamp"].is_null()), "{part} went first");
+        assert!(
+            live.is_some_and(|live| live["metadata"]["deletionTimestamp"].is_null()),
+            "{part} went first"
+        );
     }
     let _operator = bed.operate(&api_version, "Widget", |client, path, _, _| {
         client.merge_patch(path, &json!({"metadata": {"finalizers": null}}));

@@ -77,7 +77,10 @@ fn objects(reply: Result<Value, Failure>) -> Result<Vec<Value>, Failure> {
 
 /// `[<namespace>/]<name>` of each object, as the SDKs name their children.
 fn ids(objects: &[Value]) -> Vec<String> {
-    let id = |metadata: &Value| match (metadata["namespace"].as_str(), metadata["name"].as_str().unwrap()) {
+    let id = |metadata: &Value| match (
+        metadata["namespace"].as_str(),
+        metadata["name"].as_str().unwrap(),
+    ) {
         (Some(namespace), name) => format!("{namespace}/{name}"),
         (None, name) => name.to_owned(),
     };

@@ -13,32 +13,51 @@ use crate::harness::{Failed, in_background};
 pub fn spied(bed: &Bed, helm: Tool, first: &str) -> (Provider, PathBuf) {
     let dir = scratch_dir("spy");
     let (log, real) = (dir.join("log"), helm.program("helm"));
-    let script = format!("echo \"$*\" >> '{}'\n{first}\nexec '{}' \"$@\"", log.display(), real.display());
+    let script =
+        format!("echo \"$*\" >> '{}'\n{first}\nexec '{}' \"$@\"", log.display(), real.display());
     (Launch::new(bed).config(json!({"helmPath": write_script(&dir, "helm", &script)})).start(), log)
 }
 
 fn temporary_folders(provider: &Provider) -> Vec<PathBuf> {
     let paths = fs::read_dir(provider.scratch()).unwrap().map(|entry| entry.unwrap().path());
-    paths.filter(|path| path.file_name().unwrap().to_string_lossy().starts_with("pulumi-kubernetes-")).collect()
+    paths
+        .filter(|path| {
+            path.file_name().unwrap().to_string_lossy().starts_with("pulumi-kubernetes-")
+        })
+        .collect()
 }
 
 #[test]
 fn a_missing_program_comes_with_a_way_to_install_it() {
     let provider = Launch::new(&Bed::new()).env("PATH", scratch_dir("empty")).start();
-    construct(&provider, CHART, json!({"chart": "web"})).failed(&["\"helm\" was not found", "helm.sh/docs", "helmPath"]);
-    construct(&provider, DIRECTORY, json!({"directory": "."})).failed(&["\"kustomize\" was not found", "kustomizePath"]);
+    construct(&provider, CHART, json!({"chart": "web"})).failed(&[
+        "\"helm\" was not found",
+        "helm.sh/docs",
+        "helmPath",
+    ]);
+    construct(&provider, DIRECTORY, json!({"directory": "."}))
+        .failed(&["\"kustomize\" was not found", "kustomizePath"]);
 }
 
 #[test]
 fn a_chart_is_rendered_once_and_its_values_are_no_arguments() {
     let (provider, log) = spied(&Bed::new(), Tool::Helm3, "");
-    write_chart(provider.scratch(), "web", &[("templates/a.yaml", &config_map("a", "v: {{ .Values.v }}"))]);
+    write_chart(
+        provider.scratch(),
+        "web",
+        &[("templates/a.yaml", &config_map("a", "v: {{ .Values.v }}"))],
+    );
     for _ in 0..2 {
-        let children = construct(&provider, CHART, json!({"chart": "web", "values": {"v": "hunter22"}})).unwrap();
+        let children =
+            construct(&provider, CHART, json!({"chart": "web", "values": {"v": "hunter22"}}))
+                .unwrap();
         assert_eq!(children[0].inputs["data"]["v"], "hunter22");
     }
     let log = fs::read_to_string(log).unwrap();
-    assert_eq!(log.lines().map(|line| line.split(' ').next().unwrap()).collect::<Vec<_>>(), ["version", "show", "template"]);
+    assert_eq!(
+        log.lines().map(|line| line.split(' ').next().unwrap()).collect::<Vec<_>>(),
+        ["version", "show", "template"]
+    );
     assert!(!log.contains("hunter22"));
 }
 
@@ -46,26 +65,33 @@ fn a_chart_is_rendered_once_and_its_values_are_no_arguments() {
 fn names_and_paths_that_look_like_flags_stay_text() {
     for helm in HELMS {
         let provider = start(&Bed::new(), helm);
-        let chart = write_chart(provider.scratch(), "web", &[("templates/a.yaml", &config_map("a", ""))]);
+        let chart =
+            write_chart(provider.scratch(), "web", &[("templates/a.yaml", &config_map("a", ""))]);
         fs::rename(chart, provider.scratch().join("--help $(x), 'y'")).unwrap();
         let inputs = json!({"chart": "--help $(x), 'y'"});
         assert_eq!(names(&construct(&provider, CHART, inputs).unwrap()), ["a"]);
-        construct(&provider, CHART, json!({"chart": "--help $(x), 'y'", "name": "--help"})).failed(&["invalid release name"]);
-        construct(&provider, CHART, json!({"chart": "--help/x"})).failed(&["repo --help not found"]);
+        construct(&provider, CHART, json!({"chart": "--help $(x), 'y'", "name": "--help"}))
+            .failed(&["invalid release name"]);
+        construct(&provider, CHART, json!({"chart": "--help/x"}))
+            .failed(&["repo --help not found"]);
     }
 }
 
 #[test]
 fn helm_and_its_files_go_when_the_update_is_cancelled_or_the_plugin_is_killed() {
     let bed = Bed::new();
-    let hang = r#"[ "$1" = template ] && { trap ': > ended; exit' TERM; : > started; sleep 200 & wait; }"#;
+    let hang =
+        r#"[ "$1" = template ] && { trap ': > ended; exit' TERM; : > started; sleep 200 & wait; }"#;
     for is_killed in [false, true] {
         let (provider, _) = spied(&bed, Tool::Helm3, hang);
         write_chart(provider.scratch(), "web", &[]);
         let caller = provider.clone();
         let call = in_background(move || construct(&caller, CHART, json!({"chart": "web"})));
         until("Helm to start", || provider.scratch().join("started").exists());
-        assert_eq!(fs::metadata(&temporary_folders(&provider)[0]).unwrap().permissions().mode() & 0o777, 0o700);
+        assert_eq!(
+            fs::metadata(&temporary_folders(&provider)[0]).unwrap().permissions().mode() & 0o777,
+            0o700
+        );
         if is_killed {
             provider.process().signal(libc::SIGKILL);
             until("the temporary files to go", || temporary_folders(&provider).is_empty());

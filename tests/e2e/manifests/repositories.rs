@@ -22,7 +22,14 @@ const AUTHORIZATION: &str = "Basic bWU6cEBzczpodW50ZXIyMg==";
 fn archive(version: &str) -> Vec<u8> {
     let dir = scratch_dir("package");
     let metadata = format!("{{apiVersion: v2, name: web, version: {version}}}");
-    write_chart(&dir, "web", &[("Chart.yaml", &metadata), ("templates/a.yaml", &config_map("v{{ .Chart.Version }}", ""))]);
+    write_chart(
+        &dir,
+        "web",
+        &[
+            ("Chart.yaml", &metadata),
+            ("templates/a.yaml", &config_map("v{{ .Chart.Version }}", "")),
+        ],
+    );
     Command::new("tar").args(["-czf", "-", "web"]).current_dir(dir).output().unwrap().stdout
 }
 
@@ -35,32 +42,45 @@ fn serve(certificate: Option<&Certificate>) -> WebServer {
         let archive = archive(version);
         files.insert(format!("/web-{version}.tgz"), archive.clone());
         let mut blob = |media_type: &str, bytes: Vec<u8>| {
-            let descriptor = json!({"mediaType": media_type, "digest": digest(&bytes), "size": bytes.len()});
+            let descriptor =
+                json!({"mediaType": media_type, "digest": digest(&bytes), "size": bytes.len()});
             files.insert(format!("/v2/charts/web/blobs/{}", digest(&bytes)), bytes);
             descriptor
         };
         let config = json!({"apiVersion": "v2", "name": "web", "version": version}).to_string();
         let config = blob("application/vnd.cncf.helm.config.v1+json", config.into());
         let layer = blob("application/vnd.cncf.helm.chart.content.v1.tar+gzip", archive);
-        let manifest = json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]}).to_string();
+        let manifest =
+            json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]})
+                .to_string();
         for reference in [version.to_owned(), digest(manifest.as_bytes())] {
             files.insert(format!("/v2/charts/web/manifests/{reference}"), manifest.clone().into());
         }
     }
     let entries = VERSIONS.map(|v| json!({"apiVersion": "v2", "name": "web", "version": v, "urls": [format!("web-{v}.tgz")]}));
-    files.insert("/index.yaml".into(), json!({"apiVersion": "v1", "entries": {"web": entries}}).to_string().into());
-    files.insert("/v2/charts/web/tags/list".into(), json!({"name": "charts/web", "tags": VERSIONS}).to_string().into());
+    files.insert(
+        "/index.yaml".into(),
+        json!({"apiVersion": "v1", "entries": {"web": entries}}).to_string().into(),
+    );
+    files.insert(
+        "/v2/charts/web/tags/list".into(),
+        json!({"name": "charts/web", "tags": VERSIONS}).to_string().into(),
+    );
 
     let wants_login = certificate.is_some();
-    WebServer::start(certificate, move |request| match files.get(request.target.split('?').next().unwrap()) {
-        _ if wants_login && request.authorization != AUTHORIZATION => {
-            WebReply::new(401, "").header("www-authenticate", "Basic realm=\"charts\"")
+    WebServer::start(certificate, move |request| {
+        match files.get(request.target.split('?').next().unwrap()) {
+            _ if wants_login && request.authorization != AUTHORIZATION => {
+                WebReply::new(401, "").header("www-authenticate", "Basic realm=\"charts\"")
+            }
+            Some(body) if request.target.contains("/manifests/") => {
+                WebReply::new(200, body.clone())
+                    .header("content-type", MANIFEST)
+                    .header("docker-content-digest", digest(body))
+            }
+            Some(body) => WebReply::new(200, body.clone()),
+            None => WebReply::new(404, ""),
         }
-        Some(body) if request.target.contains("/manifests/") => {
-            WebReply::new(200, body.clone()).header("content-type", MANIFEST).header("docker-content-digest", digest(body))
-        }
-        Some(body) => WebReply::new(200, body.clone()),
-        None => WebReply::new(404, ""),
     })
 }
 
@@ -74,7 +94,8 @@ fn versions_are_resolved_and_each_chart_is_downloaded_once() {
     for helm in HELMS {
         let (provider, server) = (start(&bed, helm), serve(None));
         let in_repository = json!({"chart": "web", "repositoryOpts": {"repo": server.url}});
-        let in_registry = json!({"chart": format!("oci://{}/charts/web", server.address), "plainHttp": true});
+        let in_registry =
+            json!({"chart": format!("oci://{}/charts/web", server.address), "plainHttp": true});
         for source in [in_repository, in_registry] {
             let version = |choice: Value| version_of(&provider, source.clone().with(choice));
             assert_eq!(version(json!({})).unwrap(), "v1.1.0");
@@ -96,7 +117,8 @@ fn versions_are_resolved_and_each_chart_is_downloaded_once() {
 fn a_login_reaches_the_server_but_no_argument_message_or_file_of_the_users() {
     let (bed, authority) = (Bed::new(), Authority::generate());
     let server = serve(Some(&authority.server(&["127.0.0.1"])));
-    let options = json!({"username": "me", "password": PASSWORD, "caFile": text_asset(&authority.pem)});
+    let options =
+        json!({"username": "me", "password": PASSWORD, "caFile": text_asset(&authority.pem)});
     let oci = format!("oci://{}/charts/web", server.address);
     for helm in HELMS {
         let (provider, log) = spied(&bed, helm, "");
@@ -113,7 +135,8 @@ fn a_login_reaches_the_server_but_no_argument_message_or_file_of_the_users() {
             let wrong = inputs.with(json!({"repositoryOpts": {"password": "wrong-hunter22"}}));
             assert!(!version_of(&provider, wrong).failed(&["401"]).message.contains("hunter22"));
         }
-        let untrusted = json!({"chart": oci, "repositoryOpts": options.clone().with(json!({"caFile": null}))});
+        let untrusted =
+            json!({"chart": oci, "repositoryOpts": options.clone().with(json!({"caFile": null}))});
         version_of(&provider, untrusted).failed(&["certificate"]);
 
         let ca = write(provider.scratch(), "ca.pem", &authority.pem);
@@ -122,11 +145,17 @@ fn a_login_reaches_the_server_but_no_argument_message_or_file_of_the_users() {
             json!({"repo": server.url, "username": "me", "password": PASSWORD, "ca_file": ca, "version": "1.0.0"}),
             json!({"repo": in_url, "caFile": ca, "version": "1.0.0"}),
         ] {
-            let objects = template(&provider, json!({"chart": "web", "repo": "ignored", "fetch_opts": fetch_opts}));
+            let objects = template(
+                &provider,
+                json!({"chart": "web", "repo": "ignored", "fetch_opts": fetch_opts}),
+            );
             assert_eq!(ids(&objects.unwrap()), ["v1.0.0"]);
         }
         assert!(!fs::read_to_string(log).unwrap().contains("hunter22"));
-        let found = Command::new("grep").args(["-rlE", "hunter22|bWU6cEBz", "."]).current_dir(provider.scratch()).output();
+        let found = Command::new("grep")
+            .args(["-rlE", "hunter22|bWU6cEBz", "."])
+            .current_dir(provider.scratch())
+            .output();
         assert_eq!(String::from_utf8_lossy(&found.unwrap().stdout), "");
     }
 }
@@ -136,10 +165,18 @@ fn a_repository_that_helm_knows_is_used_by_its_name() {
     let (server, dir) = (serve(None), scratch_dir("helm"));
     let (config, cache) = (dir.join("repositories.yaml"), dir.join("cache"));
     let mut add = Command::new(Tool::Helm3.program("helm"));
-    add.args(["repo", "add", "known", &server.url]).env_clear().env("HELM_REPOSITORY_CONFIG", &config).env("HELM_REPOSITORY_CACHE", &cache);
+    add.args(["repo", "add", "known", &server.url])
+        .env_clear()
+        .env("HELM_REPOSITORY_CONFIG", &config)
+        .env("HELM_REPOSITORY_CACHE", &cache);
     assert!(add.env("HOME", &dir).output().unwrap().status.success());
-    let settings = json!({"helmReleaseSettings": {"repositoryConfigPath": config, "repositoryCache": cache}});
+    let settings =
+        json!({"helmReleaseSettings": {"repositoryConfigPath": config, "repositoryCache": cache}});
     let provider = Launch::new(&Bed::new()).tools(&[Tool::Helm3]).config(settings).start();
     assert_eq!(version_of(&provider, json!({"chart": "known/web"})).unwrap(), "v1.1.0");
-    assert_eq!(ids(&template(&provider, json!({"chart": "web", "repo": "known", "version": "1.0.0"})).unwrap()), ["v1.0.0"]);
+    assert_eq!(
+        ids(&template(&provider, json!({"chart": "web", "repo": "known", "version": "1.0.0"}))
+            .unwrap()),
+        ["v1.0.0"]
+    );
 }

@@ -137,7 +137,8 @@ fn nesting_is_limited_in_every_syntax() {
     let stream = |depth| read(&format!("{{}} {}", nested("\"a\"", depth)));
     assert_eq!(stream(MAX_DEPTH).unwrap().len(), 2);
     assert!(stream(MAX_DEPTH + 1).unwrap_err().problem.contains("nested more than"));
-    let block = |depth| read(&(0..depth).map(|level| " ".repeat(level) + "a:\n").collect::<String>());
+    let block =
+        |depth| read(&(0..depth).map(|level| " ".repeat(level) + "a:\n").collect::<String>());
     assert!(block(MAX_DEPTH).is_ok());
     assert!(block(MAX_DEPTH + 1).unwrap_err().problem.contains("nested more than"));
     let through_alias = format!("a: &a {}\nb: [*a]", nested("a", MAX_DEPTH - 1));

@@ -1,0 +1,152 @@
+//! A Release's outputs, and how new inputs differ from them.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::{CHECKSUM, Revision, is_unfinished, objects};
+use crate::component::chart::merge_values;
+use crate::diff::{Change, Kind};
+use crate::path::{Path, Step};
+use crate::state::copy_secrets;
+use crate::value::{Map, Value};
+
+const INPUTS: &str = "__inputs";
+
+/// Older Go plugins stored these among the inputs.
+const OBSOLETE: [&str; 2] = ["checksum", "resourceNames"];
+
+/// The outputs for a revision, or for a preview, which has none.
+///
+/// A revision may have values from earlier inputs, so what was secret in `old` outputs stays so.
+pub fn outputs(inputs: &Value, revision: Option<&Revision>, old: &Value) -> Value {
+    let mut stored = inputs.clone();
+    stored.remove(&[CHECKSUM]);
+    let mut outputs = inputs.clone();
+    outputs.set(&[INPUTS], stored.secret());
+    let Some(revision) = revision else {
+        outputs.set(&["status"], Value::Unknown);
+        outputs.set(&["resourceNames"], Value::Unknown);
+        return outputs;
+    };
+    let mut values = inputs.get("values").clone().revealed();
+    if revision.values.is_object() {
+        merge_values(&mut values, revision.values.clone().into());
+    }
+    copy_secrets(&mut values, inputs.get("values"));
+    copy_secrets(&mut values, old.get("values"));
+    outputs.set(&["values"], values);
+    outputs.set(&["version"], revision.version.as_str().into());
+    let status = json!({
+        "name": revision.name,
+        "namespace": revision.namespace,
+        "revision": revision.number,
+        "status": revision.status,
+        "chart": revision.chart,
+        "version": revision.version,
+        "appVersion": revision.app_version,
+    });
+    outputs.set(&["status"], status.into());
+    outputs.set(&["resourceNames"], objects::names(&revision.manifest).into());
+    outputs
+}
+
+/// The inputs that outputs were made from.
+pub fn inputs_of(outputs: &Value) -> Value {
+    let mut inputs = outputs.get(INPUTS).plain().clone();
+    OBSOLETE.iter().for_each(|key| drop(inputs.remove(&[key])));
+    // Secrets inside a secret don't always survive the engine, and the outputs have the same ones.
+    copy_secrets(&mut inputs, outputs);
+    if !outputs.get(CHECKSUM).is_null() {
+        inputs.set(&[CHECKSUM], outputs.get(CHECKSUM).clone());
+    }
+    inputs
+}
+
+/// New inputs that differ from the outputs, and old inputs that are gone. So drift in a declared value
+/// shows after a refresh, and a value that somebody added does not.
+///
+/// `engine_inputs` are newer than the outputs after a Diff that found nothing. A release that Go made
+/// gets its first checksum that way.
+pub fn changes(
+    outputs: &Value,
+    engine_inputs: &Value,
+    new: &Value,
+    ignored: &[Path],
+) -> Vec<Change> {
+    let old = inputs_of(outputs);
+    let mut changes = compare_inputs(&old, outputs, new);
+    // The outputs of a revision that did not come up say what was tried, not what is there.
+    if changes.is_empty() && outputs.at(&["status", "status"]).as_str() == Some("failed") {
+        changes = compare_inputs(&old, &old, new);
+    }
+    let checksum = outputs.get(CHECKSUM).text().or(engine_inputs.get(CHECKSUM).text());
+    if checksum.zip(new.get(CHECKSUM).text()).is_some_and(|(old, new)| old != new) {
+        changes.push(Change { path: Path::of(&[CHECKSUM]), kind: Kind::Update, doubt: None });
+    }
+    let chart = Path::of(&["chart"]);
+    changes.retain(|change| {
+        let path = if change.path.top_key() == Some(CHECKSUM) { &chart } else { &change.path };
+        !ignored.iter().any(|pattern| pattern.covers(path) || pattern.covers(&change.path))
+    });
+    changes
+}
+
+/// Whether a refresh has found the release as an interrupted Helm left it.
+pub fn was_interrupted(outputs: &Value) -> bool {
+    outputs.at(&["status", "status"]).as_str().is_some_and(is_unfinished)
+}
+
+fn compare_inputs(old: &Value, current: &Value, new: &Value) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for key in keys(old, new).into_iter().filter(|key| *key != CHECKSUM) {
+        let values = [old, current, new].map(|inputs| inputs.get(key));
+        // Each release of the plugin writes out the zero values of the inputs that it knows.
+        if !values.into_iter().all(is_zero) {
+            let [old, current, new] = values.map(|value| Some(value).filter(|it| !it.is_null()));
+            compare(&mut Path::of(&[key]), old, current, new, &mut changes);
+        }
+    }
+    changes
+}
+
+fn keys<'a>(first: &'a Value, second: &'a Value) -> BTreeSet<&'a str> {
+    let maps = [first, second].into_iter().filter_map(Value::as_object);
+    maps.flat_map(Map::keys).map(String::as_str).collect()
+}
+
+fn is_zero(value: &Value) -> bool {
+    value.is_empty() || value.as_bool() == Some(false) || value.as_str() == Some("")
+}
+
+/// A null among values is a value: it removes the chart's default.
+fn compare(
+    path: &mut Path,
+    old: Option<&Value>,
+    current: Option<&Value>,
+    new: Option<&Value>,
+    changes: &mut Vec<Change>,
+) {
+    let kind = match (current, new) {
+        (_, None) if old.is_some() => Kind::Delete,
+        (_, None) => return,
+        (None, Some(_)) => Kind::Add,
+        (Some(current), Some(new)) if current.as_object().and(new.as_object()).is_some() => {
+            for key in keys(old.unwrap_or(new), new) {
+                let [old, current, new] = [old, Some(current), Some(new)]
+                    .map(|value| value.and_then(|value| value.as_object()?.get(key)));
+                path.within(Step::Key(key.into()), |path| {
+                    compare(path, old, current, new, changes)
+                });
+            }
+            return;
+        }
+        (Some(current), Some(new))
+            if new.to_json().is_ok_and(|new| current.to_json() == Ok(new)) =>
+        {
+            return;
+        }
+        (Some(_), Some(_)) => Kind::Update,
+    };
+    changes.push(Change { path: path.clone(), kind, doubt: None });
+}

@@ -1,0 +1,144 @@
+//! Check: gives the inputs their fixed shape, and finds the chart.
+
+use std::path::Path;
+
+use provider_core::component::chart::Rendered;
+use provider_core::component::known_json;
+use provider_core::findings::Findings;
+use provider_core::naming;
+use provider_core::release::inputs::{self, Defaults, is_on};
+use provider_core::release::{CHECKSUM, objects};
+use provider_core::urn::Urn;
+use provider_core::value::Value;
+
+use crate::components::values;
+use crate::operation::Operation;
+use crate::operations::Checked;
+use crate::plugin::Plugin;
+use crate::tools::ToolError;
+use crate::tools::helm::{
+    Capabilities, Chart, ChartSource, Dependencies, Pem, Render, option_filter,
+};
+use crate::tools::url::Login;
+
+/// The inputs that decide which chart it is.
+const SOURCE: [&str; 7] =
+    ["chart", "dependencyUpdate", "devel", "keyring", "repositoryOpts", "verify", "version"];
+
+pub async fn check(plugin: &Plugin, operation: &Operation, old: &Value, given: &Value) -> Checked {
+    let mut findings = Findings::default();
+    operation
+        .learn_secret_text(given.at(&["repositoryOpts", "password"]).text().unwrap_or_default());
+    let values =
+        match given.get("values").is_unknown() || given.get("valueYamlFiles").contains_unknown() {
+            true => Ok(Value::Unknown),
+            false => values::merged(&plugin.tools, operation, given).await,
+        };
+    let values = values.unwrap_or_else(|error| {
+        findings.fail("", error.to_string());
+        Value::object()
+    });
+    let name =
+        naming::with_suffix(Urn::parse(operation.urn()).name, &fastrand::u128(..).to_be_bytes());
+    let defaults = Defaults {
+        name: old.get("name").text().unwrap_or(&name),
+        namespace: &plugin.default_namespace,
+        keyring: &format!("{}/.gnupg/pubring.gpg", std::env::var("HOME").unwrap_or_default()),
+    };
+    let mut inputs = inputs::shape(given, values, &defaults, &mut findings);
+    if plugin.render_directory.is_some() {
+        findings.warn("A Release is installed on the cluster even with renderYamlToDirectory. A Chart is rendered.");
+    }
+
+    if SOURCE.iter().any(|key| inputs.get(key).contains_unknown()) {
+        if inputs.get("version").text().is_none() {
+            inputs.set(&["version"], Value::Unknown);
+        }
+    } else if findings.failures.is_empty() {
+        match operation.within(resolve(plugin, old, &mut inputs, &mut findings)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => findings.fail("chart", error.to_string()),
+            Err(stop) => findings.fail("chart", stop.to_string()),
+        }
+    }
+    Checked::new(operation, inputs, findings)
+}
+
+/// Writes the chart's exact version into the inputs, so that an unpinned chart upgrades by itself.
+async fn resolve(
+    plugin: &Plugin,
+    old: &Value,
+    inputs: &mut Value,
+    findings: &mut Findings,
+) -> Result<(), ToolError> {
+    let helm = &plugin.tools.helm;
+    let chart = helm.fetch(&source(inputs)).await?;
+    if chart.metadata.is_deprecated {
+        findings.warn(format!("The chart {} is deprecated.", chart.metadata.name));
+    }
+    inputs.set(&["version"], chart.metadata.version.as_str().into());
+    let contents = chart.contents().await?;
+    if chart.is_local() {
+        inputs.set(&[CHECKSUM], contents.checksum().into());
+    }
+    if contents.mentions.and_in(&known_json(inputs.get("values")).to_string()).options {
+        check_options(plugin, &chart, inputs, findings).await;
+    }
+    // Objects of these kinds may be checked before the release is installed.
+    if old.get("version").text() != inputs.get("version").text() && !is_on(inputs, "skipCrds") {
+        for crd in objects::read(&helm.crds(&chart).await?).into_values() {
+            plugin.ledger.note_crd(&crd.into());
+        }
+    }
+    Ok(())
+}
+
+/// A chart that can't be rendered without its cluster has its options checked when Helm renders it.
+async fn check_options(plugin: &Plugin, chart: &Chart, inputs: &Value, findings: &mut Findings) {
+    let Ok(values) = inputs.get("values").to_json() else { return };
+    let request = Render {
+        chart,
+        release: inputs.get("name").text().unwrap_or("release"),
+        namespace: inputs.get("namespace").text().unwrap_or(&plugin.default_namespace),
+        values: &values,
+        capabilities: &Capabilities::default(),
+        include_crds: false,
+        kubeconfig: None,
+    };
+    let Ok(output) = plugin.tools.helm.render(&request).await else { return };
+    for document in Rendered::read(&output).unwrap_or_default().manifests {
+        option_filter::check_options(&document.object, findings);
+    }
+}
+
+pub(super) fn source(inputs: &Value) -> ChartSource {
+    let repository = |key| inputs.at(&["repositoryOpts", key]).text();
+    let file = |path: Option<&str>| path.map(|path| Pem::Path(path.into()));
+    let chart = inputs.get("chart").text().unwrap_or_default();
+    let is_local = Path::new(chart).is_file() || Path::new(chart).join("Chart.yaml").exists();
+    let (chart, url) = match repository("repo") {
+        _ if chart.starts_with("oci://") => (chart.into(), None),
+        Some(url) if url.contains("://") => (chart.into(), Some(url.into())),
+        Some(name) if !chart.contains('/') && !is_local => (format!("{name}/{chart}"), None),
+        _ => (chart.into(), None),
+    };
+    let [username, password] =
+        ["username", "password"].map(|key| repository(key).unwrap_or_default().into());
+    ChartSource {
+        chart,
+        repository: url,
+        version: inputs.get("version").text().map(String::from),
+        devel: is_on(inputs, "devel"),
+        login: Some(Login { username, password }).filter(|login| *login != Login::default()),
+        ca: file(repository("caFile")),
+        certificate: file(repository("certFile")),
+        key: file(repository("keyFile")),
+        verify: is_on(inputs, "verify"),
+        keyring: file(inputs.get("keyring").text()),
+        plain_http: false,
+        dependencies: match is_on(inputs, "dependencyUpdate") {
+            true => Dependencies::Update,
+            false => Dependencies::Leave,
+        },
+    }
+}
