@@ -6,6 +6,7 @@ mod engine;
 mod faults;
 mod harness;
 mod manifests;
+mod resources;
 mod sdk;
 mod takeover;
 mod waiting;

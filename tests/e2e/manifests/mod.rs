@@ -6,6 +6,8 @@ mod convergence;
 mod engine_charts;
 mod files;
 mod programs;
+mod release_failures;
+mod releases;
 mod rendering;
 mod repositories;
 mod retries;

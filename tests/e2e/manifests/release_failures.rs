@@ -1,0 +1,202 @@
+//! Releases that fail, or are interrupted.
+
+use serde_json::json;
+use testbed::{Tool, until};
+
+use super::releases::{Rig, job, with_each_helm};
+use super::*;
+use crate::harness::objects::{self, With};
+use crate::harness::{Change, Failed, secret};
+
+fn image(name: &str) -> Value {
+    json!({"values": {"image": name}})
+}
+
+#[test]
+fn a_failed_wait_is_explained_and_the_next_up_goes_on_from_there() {
+    with_each_helm(|rig| {
+        let crashing = image("testbed/crash").with(json!({"pulumiOptions": {"graceSeconds": 1}}));
+        let failure = rig.up(crashing).failed(&["Deployment", "exit code 1", "kubectl logs"]);
+        assert_eq!(failure.partial.unwrap().outputs["status"]["status"], "failed");
+        assert_eq!(rig.history(), ["failed"]);
+        assert_eq!(rig.up(json!({})).unwrap(), Change::Update);
+        assert_eq!(rig.history(), ["superseded", "deployed"]);
+    });
+}
+
+#[test]
+fn a_failed_hook_is_explained_by_its_pod() {
+    with_each_helm(|rig| {
+        rig.template(
+            "migrate",
+            job("migrate", "testbed/crash").annotated("helm.sh/hook", "pre-install"),
+        );
+        assert!(rig.up(json!({})).failed(&["pre-install", "Job", "exit code 1"]).partial.is_some());
+    });
+}
+
+#[test]
+fn a_chart_that_does_not_render_leaves_nothing_and_tells_no_secret() {
+    with_each_helm(|rig| {
+        rig.template("bad", json!({"fault": "{{ fail .Values.password }}"}));
+        let failure = rig
+            .up(json!({"values": {"password": secret(json!("hunter22"))}}))
+            .failed(&["bad.yaml", "[secret]"]);
+        assert!(
+            failure.partial.is_none()
+                && !failure.message.contains("hunter22")
+                && rig.history().is_empty()
+        );
+        rig.up(json!({"chart": "./missing"})).failed(&["chart: ", "./missing"]);
+    });
+}
+
+#[test]
+fn atomic_undoes_an_install_or_an_upgrade_whose_wait_fails() {
+    with_each_helm(|rig| {
+        let atomic = |name| image(name).with(json!({"atomic": true}));
+        assert!(
+            rig.up(atomic("testbed/invalid-name")).failed(&["was uninstalled"]).partial.is_none()
+        );
+        assert!(rig.history().is_empty() && rig.bed.get("v1", "ConfigMap", "settings").is_none());
+        rig.up(atomic("nginx")).unwrap();
+        assert!(
+            rig.up(atomic("testbed/invalid-name"))
+                .failed(&["rolled back to revision 1"])
+                .partial
+                .is_none()
+        );
+        assert_eq!(
+            (rig.values()["image"].as_str(), &*rig.history()[2]),
+            (Some("nginx"), "deployed")
+        );
+    });
+}
+
+#[test]
+fn cleanup_on_fail_deletes_what_the_upgrade_made_and_not_what_it_adopted() {
+    let mut rig = Rig::new(Tool::Helm3);
+    rig.bed.apply(objects::config_map("adopted", json!({})));
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    rig.up(json!({})).unwrap();
+    for name in ["adopted", "added"] {
+        rig.template(name, objects::config_map(name, json!({})));
+    }
+    rig.next_run();
+    let upgrade =
+        image("testbed/invalid-name").with(json!({"cleanupOnFail": true, "takeOwnership": true}));
+    rig.up(upgrade).failed(&["Deployment"]);
+    let exists = |name| rig.bed.get("v1", "ConfigMap", name).is_some();
+    assert_eq!(["adopted", "added", "settings"].map(exists), [true, false, true]);
+}
+
+/// Starts an `up` that a hook holds, and kills Helm and the plugin at one stroke, as a lost machine does.
+fn kill_during(rig: &mut Rig, event: &str, inputs: Value) {
+    rig.template("hook", job(event, "testbed/complete-when:go").annotated("helm.sh/hook", event));
+    rig.next_run();
+    let deploying = rig.release.start_up(rig.inputs(inputs));
+    rig.bed.wait_for("batch/v1", "Job", event);
+    let plugin = rig.provider.process().id();
+    let threads = fs::read_dir(format!("/proc/{plugin}/task")).unwrap();
+    let children: String = threads
+        .flat_map(|thread| fs::read_to_string(thread.unwrap().path().join("children")))
+        .collect();
+    let is_helm = |id: &&str| {
+        fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|name| name == "helm\n")
+    };
+    rig.provider.process().signal(libc::SIGSTOP);
+    let helm = children.split_whitespace().find(is_helm).unwrap();
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-c", "kill -9 $0", helm])
+            .status()
+            .unwrap()
+            .success()
+    );
+    rig.provider.process().signal(libc::SIGKILL);
+    deploying.wait().unwrap_err();
+    rig.bed.signal("go");
+    rig.next_run();
+}
+
+#[test]
+fn an_upgrade_that_was_killed_recovers_by_itself() {
+    with_each_helm(|mut rig| {
+        rig.up(json!({})).unwrap();
+        kill_during(&mut rig, "pre-upgrade", image("nginx:2"));
+        assert_eq!(rig.history(), ["deployed", "pending-upgrade"]);
+        rig.release.refresh().unwrap();
+        assert_eq!(rig.up(image("nginx:2")).unwrap(), Change::Update);
+        assert_eq!(rig.history(), ["superseded", "failed", "deployed"]);
+        assert_eq!(rig.values()["image"], "nginx:2");
+    });
+}
+
+#[test]
+fn an_install_that_was_killed_recovers_and_only_for_its_own_resource() {
+    with_each_helm(|mut rig| {
+        kill_during(&mut rig, "pre-install", json!({}));
+        assert_eq!(rig.history(), ["pending-install"]);
+        let other = rig.provider.resource("other").with_token("kubernetes:helm.sh/v3:Release");
+        other.up(rig.inputs(json!({}))).failed(&["already exists", "pending-install"]);
+        assert_eq!(rig.up(json!({})).unwrap(), Change::Create);
+        assert_eq!(rig.history().last().unwrap(), "deployed");
+    });
+}
+
+#[test]
+fn somebody_elses_upgrade_is_waited_for() {
+    let mut rig = Rig::new(Tool::Helm3);
+    rig.template(
+        "hook",
+        job("hook", "testbed/complete-when:go").annotated("helm.sh/hook", "pre-upgrade"),
+    );
+    rig.up(json!({})).unwrap();
+    let mut theirs = rig.helm(&["upgrade", "web", "CHART"]);
+    let theirs = crate::harness::in_background(move || theirs.output().unwrap());
+    rig.bed.wait_for("batch/v1", "Job", "hook");
+    rig.next_run();
+    let ours = rig.release.start_up(rig.inputs(image("nginx:2")));
+    rig.release.wait_for_message("Pulumi did not start it");
+    rig.bed.signal("go");
+    assert!(theirs.wait().status.success());
+    ours.wait().unwrap();
+    assert_eq!(rig.history(), ["superseded", "superseded", "deployed"]);
+}
+
+#[test]
+fn a_cancelled_install_is_tracked() {
+    with_each_helm(|rig| {
+        rig.template(
+            "hook",
+            job("hook", "testbed/never-ready").annotated("helm.sh/hook", "pre-install"),
+        );
+        let installing = rig.release.start_up(rig.inputs(json!({})));
+        rig.bed.wait_for("batch/v1", "Job", "hook");
+        rig.provider.cancel();
+        assert!(installing.wait().failed(&["cancelled"]).partial.is_some());
+        assert_eq!(rig.history(), ["failed"]);
+    });
+}
+
+#[test]
+fn an_uninstall_names_the_finalizer_that_holds_it_and_leaves_what_the_chart_keeps() {
+    let mut rig = Rig::new(Tool::Helm4);
+    rig.template(
+        "held",
+        objects::config_map("held", json!({}))
+            .with(json!({"metadata": {"finalizers": ["example.com/hold"]}})),
+    );
+    rig.template(
+        "kept",
+        objects::config_map("kept", json!({})).annotated("helm.sh/resource-policy", "keep"),
+    );
+    rig.up(json!({})).unwrap();
+    rig.next_run();
+    let uninstalling = rig.release.start_destroy();
+    rig.release.wait_for_message("example.com/hold");
+    rig.bed.patch("v1", "ConfigMap", "held", json!({"metadata": {"finalizers": null}}));
+    uninstalling.wait().unwrap();
+    until("the rest to go", || rig.bed.get("v1", "ConfigMap", "settings").is_none());
+    assert!(rig.bed.get("v1", "ConfigMap", "kept").is_some());
+}
