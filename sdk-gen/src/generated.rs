@@ -1,5 +1,6 @@
-//! The parts of committed files that come from the definition of the options: the helpers' fields, and the docs' table.
+//! The parts of committed files that come from the definitions of the options and the config keys.
 
+use provider_core::config::{self, KEYS, Key};
 use provider_core::options::{DEFINITIONS, Definition, Type};
 
 use crate::names::{pascal_case, snake_case};
@@ -15,7 +16,7 @@ pub struct Block {
     pub text: String,
 }
 
-pub fn blocks() -> [Block; 4] {
+pub fn blocks() -> [Block; 5] {
     let each = |write: fn(&Definition) -> String, gap| {
         DEFINITIONS.iter().map(write).collect::<Vec<_>>().join(gap)
     };
@@ -25,7 +26,23 @@ pub fn blocks() -> [Block; 4] {
         Block { path: "sdk-gen/helpers/kubernetes_options.py", text: each(python, "") },
         Block { path: "sdk-gen/helpers/KubernetesOptions.cs", text: each(csharp, "\n") },
         Block { path: "docs/options.md", text: heading.to_owned() + &each(table_row, "") },
+        Block {
+            path: "docs/configuration.md",
+            text: format!("| Key | Variable | Meaning | Go knows it |\n|---|---|---|---|\n{}", config_rows("", KEYS)),
+        },
     ]
+}
+
+fn config_rows(prefix: &str, keys: &[Key]) -> String {
+    let row = |key: &Key| match key.value_type {
+        config::Type::Object(fields) => config_rows(&format!("{}.", key.name), fields),
+        _ => {
+            let variable = key.variable.map(|name| format!("`{name}`")).unwrap_or_default();
+            let is_known = if key.known_to_go { "Yes" } else { "No" };
+            format!("| `{prefix}{}` | {variable} | {} | {is_known} |\n", key.name, key.description)
+        }
+    };
+    keys.iter().map(row).collect()
 }
 
 impl Block {

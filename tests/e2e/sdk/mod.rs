@@ -1,14 +1,30 @@
 //! The package schema, the generated SDKs, the helpers for the official SDKs, and typed CRDs.
 
 mod committed;
+mod csharp;
 mod official;
+mod programs;
+mod schema;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use sdk_gen::sdk::{self, Language};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
-use testbed::Tool;
+use testbed::{Bed, Stack, Tool};
+
+fn generate(language: Language, schema: &Value, folder: &Path) {
+    Tool::SdkGenerators.dir();
+    sdk::write(folder, &sdk::generate(language, schema).unwrap_or_else(|error| panic!("{error}"))).unwrap();
+}
+
+/// Applies the project's `crd.yaml`.
+fn install_crd(bed: &Bed, stack: &Stack) {
+    let crd = fs::read_to_string(stack.dir.join("crd.yaml")).unwrap();
+    bed.apply(provider_core::manifest::read_value("crd.yaml", &crd).unwrap());
+}
 
 /// A folder in the test bed's cache, which `fill` makes once for each set of `inputs`.
 fn cached(name: &str, inputs: &[&[u8]], fill: impl FnOnce(&Path)) -> PathBuf {
