@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use crate::kinds;
-use crate::object::Gvk;
+use crate::object::{Gvk, Json};
 use crate::value::{Map, Value};
 
 /// Metadata that only the server sets.
@@ -84,6 +84,21 @@ pub fn spell_extensions(value: &mut Value, spelling: Spelling) {
                 map.insert(key.replace(from, to), field);
             }
         }
+        _ => {}
+    }
+}
+
+/// Gives each port of a built-in object the protocol that it would get by default.
+pub fn add_default_protocols(value: &mut Json) {
+    match value {
+        Json::Object(fields) => {
+            let ports = fields.get_mut("ports").and_then(Json::as_array_mut).into_iter().flatten();
+            for port in ports.filter_map(Json::as_object_mut) {
+                port.entry("protocol").or_insert_with(|| "TCP".into());
+            }
+            fields.values_mut().for_each(add_default_protocols);
+        }
+        Json::Array(items) => items.iter_mut().for_each(add_default_protocols),
         _ => {}
     }
 }

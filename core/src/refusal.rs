@@ -96,6 +96,11 @@ impl Refusal {
         self.is_bad_apply() && self.message().contains("field not declared in schema")
     }
 
+    /// Up to 1.20, a server can't apply a port that leaves its protocol to the default.
+    pub fn wants_protocol(&self) -> bool {
+        self.is_bad_apply() && self.message().contains("omits key field \"protocol\"")
+    }
+
     /// Whether the server does not take an apply with a `resourceVersion` for a create.
     pub fn refuses_create_by_apply(&self) -> bool {
         self.code == 415 || self.message().contains("should not be set on objects to be created")

@@ -108,6 +108,16 @@ impl Request {
         self
     }
 
+    /// The same request with another body.
+    pub fn edited(self, edit: impl FnOnce(&mut Json)) -> Self {
+        let body = self.body.map(|(content_type, bytes)| {
+            let mut json = super::parse_json(&bytes).unwrap_or_default();
+            edit(&mut json);
+            (content_type, json.to_string().into())
+        });
+        Self { body, ..self }
+    }
+
     pub fn query_if(self, condition: bool, key: &str, value: impl fmt::Display) -> Self {
         if condition { self.query(key, value) } else { self }
     }

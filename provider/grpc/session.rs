@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use super::engine::Engine;
 use super::status::status;
-use crate::operation::Operation;
+use crate::operation::{Level, Log, Operation};
 use crate::operations::Error;
 use crate::plugin::Plugin;
 use crate::schema::Schemas;
@@ -58,6 +58,11 @@ impl Session {
     }
 
     pub fn configure(&self, plugin: Plugin) {
+        self.engine.send(
+            "",
+            Level::Debug,
+            format!("Kubernetes provider (Rust) {}", crate::PLUGIN_VERSION),
+        );
         self.run().plugin = Some(Arc::new(plugin));
     }
 

@@ -28,7 +28,10 @@ pub fn blocks() -> [Block; 5] {
         Block { path: "docs/options.md", text: heading.to_owned() + &each(table_row, "") },
         Block {
             path: "docs/configuration.md",
-            text: format!("| Key | Variable | Meaning | Go knows it |\n|---|---|---|---|\n{}", config_rows("", KEYS)),
+            text: format!(
+                "| Key | Variable | Meaning | Go knows it |\n|---|---|---|---|\n{}",
+                config_rows("", KEYS)
+            ),
         },
     ]
 }

@@ -11,6 +11,7 @@ use provider_core::readiness::is_awaited;
 use provider_core::release::{Revision, objects};
 use provider_core::value::Value;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{AFTERMATH, Release};
 use crate::cluster::{ApiError, ApiResource, Request};
@@ -34,9 +35,11 @@ impl Release<'_> {
         if let Some(object) = missing.iter().find(|object| object.gvk.kind != "Job") {
             return Err(format!("{object} was deleted after Helm had applied it"));
         }
-        wait::until_all_ready(self.cluster, operation, awaited)
-            .await
-            .map_err(|unready| unready.message)
+        let result = wait::until_all_ready(self.cluster, operation, awaited).await;
+        let is_capped = !self.operation.has_own_timeout() && operation.deadline() <= Instant::now();
+        let advice =
+            if is_capped { "\nA Release waits no longer than its input `timeout`." } else { "" };
+        result.map_err(|unready| unready.message + advice)
     }
 
     /// Shows what Helm's own wait is waiting for. It decides nothing, since the objects may not be applied yet.

@@ -52,11 +52,7 @@ impl Writer<'_> {
             keep_live_values(&mut body, &live, ignored, Some(self.heir(old)));
         }
         self.place(resource, &mut body);
-        Ok(self
-            .cluster
-            .send(self.operation, &self.apply(resource, &body, true).dry_run(true))
-            .await?
-            .json()?)
+        Ok(self.exchange(self.apply(resource, &body, true).dry_run(true)).await?.json()?)
     }
 
     /// Upsert: applies over somebody's object, and marks it, so that its former resource does not delete it.

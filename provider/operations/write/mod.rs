@@ -6,14 +6,17 @@ mod new;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use provider_core::kinds;
+use provider_core::normalize::add_default_protocols;
 use provider_core::object::{Json, Object, ObjectRef};
+use provider_core::refusal::Refusal;
 use provider_core::state::Attempt;
 use serde_json::json;
 
 pub use error::WriteError;
 
 use super::desired::{Desired, unique_manager};
-use crate::cluster::{ApiError, ApiResource, Cluster, Request};
+use crate::cluster::{ApiError, ApiResource, Cluster, Reply, Request};
 use crate::operation::Operation;
 use crate::plugin::Plugin;
 
@@ -77,10 +80,7 @@ impl<'a> Writer<'a> {
     }
 
     async fn send(&self, request: Request) -> Result<Json, ApiError> {
-        let request = request.dry_run(self.dry_run);
-        let result = self.cluster.send(self.operation, &request).await;
-        self.in_doubt.fetch_or(request.is_in_doubt(), Ordering::Relaxed);
-        let reply = result?;
+        let reply = self.exchange(request.dry_run(self.dry_run)).await?;
         let is_hidden = |warning: &&String| {
             self.plugin.config.suppress_deprecation_warnings && warning.contains("deprecated")
         };
@@ -88,6 +88,18 @@ impl<'a> Writer<'a> {
             self.operation.warn(format!("The API server warns: {warning}"));
         }
         reply.json()
+    }
+
+    async fn exchange(&self, mut request: Request) -> Result<Reply, ApiError> {
+        let mut result = self.cluster.send(self.operation, &request).await;
+        if result.as_ref().is_err_and(|error| error.is_refusal(Refusal::wants_protocol))
+            && kinds::is_built_in(&self.object().gvk)
+        {
+            request = request.edited(add_default_protocols);
+            result = self.cluster.send(self.operation, &request).await;
+        }
+        self.in_doubt.fetch_or(request.is_in_doubt(), Ordering::Relaxed);
+        result
     }
 
     async fn read(&self, resource: &ApiResource) -> Result<Option<Json>, ApiError> {

@@ -16,7 +16,8 @@ fn image(name: &str) -> Value {
 fn a_failed_wait_is_explained_and_the_next_up_goes_on_from_there() {
     with_each_helm(|rig| {
         let crashing = image("testbed/crash").with(json!({"pulumiOptions": {"graceSeconds": 1}}));
-        let failure = rig.up(crashing).failed(&["Deployment", "exit code 1", "kubectl logs"]);
+        let failure =
+            rig.up(crashing).failed(&["Deployment", "exited with code 1", "kubectl logs"]);
         assert_eq!(failure.partial.unwrap().outputs["status"]["status"], "failed");
         assert_eq!(rig.history(), ["failed"]);
         assert_eq!(rig.up(json!({})).unwrap(), Change::Update);
@@ -31,7 +32,12 @@ fn a_failed_hook_is_explained_by_its_pod() {
             "migrate",
             job("migrate", "testbed/crash").annotated("helm.sh/hook", "pre-install"),
         );
-        assert!(rig.up(json!({})).failed(&["pre-install", "Job", "exit code 1"]).partial.is_some());
+        assert!(
+            rig.up(json!({}))
+                .failed(&["pre-install", "Job", "exited with code 1"])
+                .partial
+                .is_some()
+        );
     });
 }
 

@@ -223,7 +223,11 @@ fn options_inside_the_chart_hold_and_stay_off_the_cluster() {
 
         assert_eq!(rig.up(json!({"pulumiOptions": {"graceSeconds": 5}})).unwrap(), Change::Update);
         assert_eq!(rig.history(), ["deployed"], "an option alone makes no revision");
-        rig.up(json!({"waitForJobs": true, "timeout": 2})).failed(&["Job", "timeout of 2s"]);
+        rig.up(json!({"waitForJobs": true, "timeout": 2})).failed(&[
+            "Job",
+            "after 2s",
+            "its input `timeout`",
+        ]);
 
         rig.template(
             "gate",
@@ -280,11 +284,10 @@ fn the_other_switches_reach_helm() {
             job("hook", "testbed/crash").annotated("helm.sh/hook", "pre-install,pre-upgrade"),
         );
         let first = json!({"skipCrds": true, "disableWebhooks": true, "disableCRDHooks": true, "skipAwait": true});
-        let elsewhere = first
-            .clone()
-            .with(json!({"name": null, "namespace": namespace, "createNamespace": true}));
+        let elsewhere =
+            first.clone().with(json!({"namespace": namespace, "createNamespace": true}));
         let other = rig.provider.resource("other").with_token("kubernetes:helm.sh/v3:Release");
-        other.up(rig.inputs(elsewhere)).unwrap();
+        other.up(rig.inputs(elsewhere).with(json!({"name": null}))).unwrap();
         assert_eq!(other.state().id.strip_prefix(&format!("{namespace}/other-")).unwrap().len(), 8);
 
         rig.bed.apply(objects::config_map("settings", json!({})));

@@ -40,8 +40,7 @@ fn the_input_beats_the_annotation_which_beats_the_rules() {
         provider.resource(name).up(edit(objects::deployment(name, "testbed/never-ready")))
     };
     up("by-rule", |it| it).unwrap();
-    up("by-annotation", |it| it.annotated("pulumi.com/skipAwait", "false"))
-        .failed(&["timeout of 1s"]);
+    up("by-annotation", |it| it.annotated("pulumi.com/skipAwait", "false")).failed(&["after 1s"]);
     up("by-input", |it| {
         it.annotated("pulumi.com/skipAwait", "false")
             .with(json!({"pulumiOptions": {"skipAwait": true}}))

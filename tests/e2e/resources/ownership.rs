@@ -29,7 +29,7 @@ fn a_conflict_names_the_field_its_owner_and_the_ways_out() {
     bed.apply_as("their-operator", labelled(json!({"tier": "theirs"})));
     let edit = labelled(json!({"tier": "two"}));
     resource.up(edit.clone()).failed(&[
-        ".metadata.labels.tier",
+        "metadata.labels.tier",
         "their-operator",
         "ignoreChanges",
         "patchForce",

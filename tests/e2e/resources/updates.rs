@@ -122,4 +122,8 @@ fn every_operation_works_on_an_old_server() {
     assert_eq!(resource.refresh().unwrap().unwrap().change, Change::Same);
     resource.destroy().unwrap();
     assert!(bed.get("v1", "Service", "app").is_none());
+
+    let containers = json!([{"name": "main", "image": "nginx", "ports": [{"containerPort": 80}]}]);
+    let pod = json!({"spec": {"template": {"spec": {"containers": containers}}}});
+    resource.up(objects::deployment("app", "nginx").with(pod)).unwrap();
 }

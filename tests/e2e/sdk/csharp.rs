@@ -29,12 +29,18 @@ fn syntax_errors(folder: &Path) -> Vec<String> {
     files_under(&Tool::Dotnet.dir(), &mut tools);
     files_under(folder, &mut sources);
     let tool = |path| tools.iter().find(|it| it.ends_with(path)).expect(path);
-    let sources = sources.iter().filter(|it| it.extension().is_some_and(|extension| extension == "cs"));
+    let sources =
+        sources.iter().filter(|it| it.extension().is_some_and(|extension| extension == "cs"));
     let scratch = scratch_dir("csc");
-    fs::write(scratch.join("sources"), sources.map(|it| format!("{it:?}\n")).collect::<String>()).unwrap();
+    fs::write(scratch.join("sources"), sources.map(|it| format!("{it:?}\n")).collect::<String>())
+        .unwrap();
     let mut compiler = Command::new(tool("dotnet/dotnet"));
     compiler.current_dir(scratch).env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
-    let (_, report) = attempt(compiler.arg(tool("Roslyn/bincore/csc.dll")).args(["-nologo", "-parseonly", "@sources"]));
+    let (_, report) = attempt(compiler.arg(tool("Roslyn/bincore/csc.dll")).args([
+        "-nologo",
+        "-parseonly",
+        "@sources",
+    ]));
     report.lines().map(String::from).collect()
 }
 
@@ -43,10 +49,15 @@ fn the_sdk_and_the_example_have_no_syntax_error() {
     let sdk = scratch_dir("csharp").join("sdk");
     let mut api = sdk_gen::facts::built_in();
     let crd = fs::read(testbed::repository().join("examples/typed-crd/yaml/crd.yaml")).unwrap();
-    let crds = sdk_gen::crd::among("crd.yaml", provider_core::manifest::read_bytes("crd.yaml", &crd).unwrap());
+    let crds = sdk_gen::crd::among(
+        "crd.yaml",
+        provider_core::manifest::read_bytes("crd.yaml", &crd).unwrap(),
+    );
     api.merge(sdk_gen::crd::read(&crds.unwrap()).unwrap());
     generate(Language::CSharp, &schema::base(&api, Sdks::Generated), &sdk);
-    assert!(fs::read_to_string(sdk.join("Apps/V1/Deployment.cs")).unwrap().contains("PulumiOptions"));
+    assert!(
+        fs::read_to_string(sdk.join("Apps/V1/Deployment.cs")).unwrap().contains("PulumiOptions")
+    );
     assert_eq!(syntax_errors(&sdk), [""; 0]);
     assert_eq!(syntax_errors(&testbed::repository().join("examples/web-app/csharp")), [""; 0]);
 
@@ -60,14 +71,25 @@ fn its_provider_and_its_invokes_are_understood() {
     let config = json!({"enableServerSideApply": "true", "kubeClientSettings": r#"{"burst":120,"qps":50.5}"#});
     let provider = Launch::new(&Bed::new()).config(config).tools(&[Tool::Helm3]).start();
     // It takes a missing result for a provider that is not configured.
-    assert_eq!(provider.invoke("kubernetes:yaml:decode", json!({"text": "# Nothing."})).unwrap(), json!({"result": []}));
+    assert_eq!(
+        provider.invoke("kubernetes:yaml:decode", json!({"text": "# Nothing."})).unwrap(),
+        json!({"result": []})
+    );
     // Its `helm.sh/v2` Chart runs Helm by itself, and then decodes with a namespace.
     let arguments = json!({"text": objects::config_map("a", json!({})).to_string(), "defaultNamespace": "shop"});
-    assert_eq!(provider.invoke("kubernetes:yaml:decode", arguments).unwrap()["result"][0]["metadata"]["namespace"], "shop");
+    assert_eq!(
+        provider.invoke("kubernetes:yaml:decode", arguments).unwrap()["result"][0]["metadata"]["namespace"],
+        "shop"
+    );
 
-    fs::write(provider.scratch().join("Chart.yaml"), "{apiVersion: v2, name: empty, version: 1.0.0}").unwrap();
+    fs::write(
+        provider.scratch().join("Chart.yaml"),
+        "{apiVersion: v2, name: empty, version: 1.0.0}",
+    )
+    .unwrap();
     let options = json!({"release_name": "a", "path": ".", "api_versions": [], "values": {}, "fetch_opts": {}});
-    let reply = provider.invoke("kubernetes:helm:template", json!({"jsonOpts": options.to_string()}));
+    let reply =
+        provider.invoke("kubernetes:helm:template", json!({"jsonOpts": options.to_string()}));
     assert_eq!(reply.unwrap(), json!({"result": []}));
 }
 
@@ -83,7 +105,10 @@ fn its_v1beta1_alb_ingress_has_a_hostname_when_it_is_created() {
         .with(json!({"metadata": {"labels": {}}, "spec": {"tls": [], "rules": [{"http": {"paths": paths}}]}}))
         .annotated("alb.ingress.kubernetes.io/actions.ssl-redirect", r#"{"Type": "redirect"}"#)
         .annotated("testbed/load-balancer", "after:1");
-    let resource = Launch::new(&bed).config(json!({"suppressDeprecationWarnings": "true"})).start().resource("web");
+    let resource = Launch::new(&bed)
+        .config(json!({"suppressDeprecationWarnings": "true"}))
+        .start()
+        .resource("web");
     resource.up(ingress.clone()).unwrap();
     let hostname = &resource.state().outputs["status"]["loadBalancer"]["ingress"][0]["hostname"];
     assert!(hostname.as_str().unwrap().ends_with(".lb.test"));

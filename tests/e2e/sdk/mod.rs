@@ -17,7 +17,8 @@ use testbed::{Bed, Stack, Tool};
 
 fn generate(language: Language, schema: &Value, folder: &Path) {
     Tool::SdkGenerators.dir();
-    sdk::write(folder, &sdk::generate(language, schema).unwrap_or_else(|error| panic!("{error}"))).unwrap();
+    sdk::write(folder, &sdk::generate(language, schema).unwrap_or_else(|error| panic!("{error}")))
+        .unwrap();
 }
 
 /// Applies the project's `crd.yaml`.

@@ -33,7 +33,8 @@ impl Example {
             self.stack.env("PYTHONPATH", sdk);
             return;
         }
-        let package: Value = serde_json::from_slice(&fs::read(sdk.join("package.json")).unwrap()).unwrap();
+        let package: Value =
+            serde_json::from_slice(&fs::read(sdk.join("package.json")).unwrap()).unwrap();
         let link = self.stack.dir.join("node_modules").join(package["name"].as_str().unwrap());
         fs::create_dir_all(link.parent().unwrap()).unwrap();
         symlink(sdk, link).unwrap();
@@ -41,11 +42,19 @@ impl Example {
 
     fn type_check(&self) -> (bool, String) {
         if self.language == Language::TypeScript {
-            return attempt(self.stack.command(Tool::NodeSdks.dir().join("node_modules/.bin/tsc")).arg("--noEmit"));
+            return attempt(
+                self.stack
+                    .command(Tool::NodeSdks.dir().join("node_modules/.bin/tsc"))
+                    .arg("--noEmit"),
+            );
         }
         let mut mypy = self.stack.command(Tool::Linters.program("mypy"));
         mypy.arg("--config-file").arg(testbed::repository().join("mypy.ini"));
-        attempt(mypy.arg("--python-executable").arg(Tool::PythonSdks.program("python")).arg("__main__.py"))
+        attempt(
+            mypy.arg("--python-executable")
+                .arg(Tool::PythonSdks.program("python"))
+                .arg("__main__.py"),
+        )
     }
 
     /// It passes the type checker, comes up with no option on the cluster, and fails the checker with a typo.
@@ -57,7 +66,8 @@ impl Example {
         let live = self.bed.list(kind.0, kind.1).remove(0).to_string();
         assert!(!live.contains("pulumi.com/") && !live.contains("pulumiOptions"), "{live}");
         let resources = self.stack.resources().into_iter();
-        let mut resources = resources.filter(|it| it["type"].as_str().unwrap().ends_with(&format!(":{}", kind.1)));
+        let mut resources =
+            resources.filter(|it| it["type"].as_str().unwrap().ends_with(&format!(":{}", kind.1)));
         assert!(resources.next().unwrap()["inputs"].to_string().contains("timeoutSeconds"));
         let outputs = self.stack.outputs();
 
@@ -98,7 +108,13 @@ fn a_crd_gets_an_sdk_of_its_own() {
     for language in LANGUAGES {
         let example = Example::new("typed-crd", language);
         install_crd(&example.bed, &example.stack);
-        let arguments = ["package", "get-schema", "kubernetes", "--extension", "name=shop crd-manifest=crd.yaml"];
+        let arguments = [
+            "package",
+            "get-schema",
+            "kubernetes",
+            "--extension",
+            "name=shop crd-manifest=crd.yaml",
+        ];
         example.add_sdk(&example.stack.run(&arguments).ok().json());
         assert_eq!(example.verify(("shop.example.com/v1", "Database"))["keepDays"], 30);
     }

@@ -43,7 +43,9 @@ fn package_add_types_a_crd_for_yaml() {
     let bed = Bed::new();
     let stack = Stack::project(&bed, "examples/typed-crd/yaml");
     install_crd(&bed, &stack);
-    stack.run(&["package", "add", "kubernetes", "--extension", "name=shop crd-manifest=crd.yaml"]).ok();
+    stack
+        .run(&["package", "add", "kubernetes", "--extension", "name=shop crd-manifest=crd.yaml"])
+        .ok();
     stack.up().ok();
     assert_eq!(stack.outputs()["keepDays"], 30);
     stack.edit("engine: postgres", "engin: postgres").preview().failed(&["engin"]);
@@ -53,10 +55,17 @@ fn package_add_types_a_crd_for_yaml() {
 fn extension(provider: &Provider, words: &[&str]) -> Result<Vec<String>, Failure> {
     use proto::parameterize_request::{Parameters, ParametersArgs};
     let args = words.iter().map(|word| word.to_string()).collect();
-    let request = proto::ParameterizeRequest { parameters: Some(Parameters::Args(ParametersArgs { args })) };
+    let request =
+        proto::ParameterizeRequest { parameters: Some(Parameters::Args(ParametersArgs { args })) };
     let made = block_on(provider.client().parameterize(request))?.into_inner();
-    let request = proto::GetSchemaRequest { version: 0, subpackage_name: made.name, subpackage_version: made.version };
-    let schema: Value = serde_json::from_str(&block_on(provider.client().get_schema(request))?.into_inner().schema).unwrap();
+    let request = proto::GetSchemaRequest {
+        version: 0,
+        subpackage_name: made.name,
+        subpackage_version: made.version,
+    };
+    let schema: Value =
+        serde_json::from_str(&block_on(provider.client().get_schema(request))?.into_inner().schema)
+            .unwrap();
     Ok(schema["resources"].as_object().unwrap().keys().cloned().collect())
 }
 
@@ -68,7 +77,11 @@ fn crds_come_from_a_cluster_or_a_chart_and_a_bad_one_is_located() {
     let group = format!("{}.example.com", bed.namespace);
     let crd = bed.apply(objects::crd(&group, "Widget"));
     let widget = format!("mine:{group}/v1:Widget");
-    assert!(extension(&provider, &["name=mine", &format!("crd-cluster=*.{group}")]).unwrap().contains(&widget));
+    assert!(
+        extension(&provider, &["name=mine", &format!("crd-cluster=*.{group}")])
+            .unwrap()
+            .contains(&widget)
+    );
 
     let chart = provider.scratch().join("chart");
     fs::create_dir_all(chart.join("crds")).unwrap();
@@ -76,7 +89,12 @@ fn crds_come_from_a_cluster_or_a_chart_and_a_bad_one_is_located() {
     fs::write(chart.join("crds/widgets.yaml"), crd.to_string()).unwrap();
     assert!(extension(&provider, &["name=mine", "crd-chart=./chart"]).unwrap().contains(&widget));
 
-    let bad = objects::crd_with_schema(&group, "Widget", json!({"type": "object"}).with(json!({"properties": {"size": {"type": "int"}}})));
+    let bad = objects::crd_with_schema(
+        &group,
+        "Widget",
+        json!({"type": "object"}).with(json!({"properties": {"size": {"type": "int"}}})),
+    );
     fs::write(provider.scratch().join("bad.json"), bad.to_string()).unwrap();
-    extension(&provider, &["crd-manifest=bad.json"]).failed(&["bad.json", "openAPIV3Schema.properties.size.type"]);
+    extension(&provider, &["crd-manifest=bad.json"])
+        .failed(&["bad.json", "openAPIV3Schema.properties.size.type"]);
 }
