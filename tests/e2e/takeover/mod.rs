@@ -66,6 +66,7 @@ impl Trip {
         self.stack.plugin(Plugin::Go).up().ok();
         let made = self.live();
         self.take_over();
+        self.stack.env("REVISION", "two").preview().ok();
         self.edit(&made);
         self.hand_back(&made);
     }
@@ -105,8 +106,7 @@ impl Trip {
 
     /// The edit applies in place, under the plugin that ran last.
     fn edit(&self, made: &BTreeMap<String, Value>) {
-        let changes =
-            self.stack.env("REVISION", "two").run(&["up", "--skip-preview=false"]).ok().changes();
+        let changes = self.stack.env("REVISION", "two").up().ok().changes();
         assert!(changes.iter().all(|change| change.starts_with("update ")), "{changes:#?}");
         self.assert_same_objects(made);
         for (name, object) in self.live() {

@@ -1,6 +1,7 @@
 // Every component, and a Release. Each makes a ConfigMap and a Deployment.
 import * as fs from "node:fs";
 import * as k8s from "@pulumi/kubernetes";
+import * as pulumi from "@pulumi/pulumi";
 
 const { NAMESPACE: namespace = "", REVISION: revision = "" } = process.env;
 const labels = { revision, ...(revision === "one" ? { doomed: "soon" } : {}) };
@@ -48,4 +49,10 @@ new k8s.yaml.v2.ConfigGroup("group-v2", { yaml: manifest("group-v2") });
 new k8s.kustomize.v2.Directory("directory-v2", { directory: kustomization("directory-v2") });
 new k8s.helm.v4.Chart("chart-v4", { chart: "./chart", values: { labels } });
 
-new k8s.helm.v3.Release("release", { chart: "./chart", values: { labels } });
+new k8s.helm.v3.Release("release", {
+    chart: "./chart",
+    values: { labels, password: pulumi.secret("hunter22"), removed: null, nested: { list: [1, null], none: {} } },
+    valueYamlFiles: [new pulumi.asset.StringAsset("{size: 10000000, gone: null}")],
+    repositoryOpts: { username: "me" },
+    maxHistory: 5,
+});

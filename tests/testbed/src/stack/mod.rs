@@ -192,7 +192,7 @@ impl Stack {
     }
 
     /// Any `pulumi` command, as in `run(&["up", "--parallel", "2"])`. Operations neither ask nor preview first,
-    /// unless given `--skip-preview=false`.
+    /// since a driver can run its program only once.
     pub fn run(&self, arguments: &[&str]) -> Outcome {
         self.start(arguments).wait()
     }
