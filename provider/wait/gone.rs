@@ -57,8 +57,9 @@ pub async fn until_gone(subject: &Subject<'_>, reply: Json) -> Result<(), Unread
 
 /// The object, if the delete request may have left it there.
 async fn remains(subject: &Subject<'_>, reply: Json) -> Result<Option<Json>, Unready> {
-    // Up to 1.20, a Service gets a bare "Success" even if finalizers hold it.
-    if reply["kind"] == "Status" && reply["details"]["uid"].is_string() && reply["code"] != 202 {
+    // Up to 1.20, a Service gets a "Success" even if finalizers hold it.
+    let is_status = reply["kind"] == "Status" && reply["apiVersion"] == "v1";
+    if is_status && reply["code"] != 202 && subject.object.gvk.kind != "Service" {
         return Ok(None);
     }
     let metadata = &reply["metadata"];

@@ -11,6 +11,8 @@ use crate::object::Json;
 pub const TOKEN: &str = "kubernetes:helm.sh/v3:Release";
 
 /// The checked input and output that changes when a local chart is edited. It stays out of `__inputs`.
+///
+/// It is empty for any other chart, and absent from what Go has written.
 pub const CHECKSUM: &str = "chartChecksum";
 
 /// One revision of a release, as Helm has recorded it.

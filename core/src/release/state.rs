@@ -80,6 +80,15 @@ pub fn changes(
     if changes.is_empty() && outputs.at(&["status", "status"]).as_str() == Some("failed") {
         changes = compare_inputs(&old, &old, new);
     }
+    // Go's state lacks the nulls among its values, so only our own can show that one is new.
+    let is_ours = |stored: &Value| !stored.get(CHECKSUM).is_null();
+    changes.retain(|change| {
+        let adds_nulls =
+            change.kind == Kind::Add && change.path.find(new).is_none_or(Value::is_null);
+        !adds_nulls
+            || is_ours(outputs)
+            || is_ours(engine_inputs) && !has_key(engine_inputs, &change.path)
+    });
     let checksum = outputs.get(CHECKSUM).text().or(engine_inputs.get(CHECKSUM).text());
     if checksum.zip(new.get(CHECKSUM).text()).is_some_and(|(old, new)| old != new) {
         changes.push(Change { path: Path::of(&[CHECKSUM]), kind: Kind::Update, doubt: None });
@@ -108,6 +117,15 @@ fn compare_inputs(old: &Value, current: &Value, new: &Value) -> Vec<Change> {
         }
     }
     changes
+}
+
+/// Whether there is a value at the path, be it a null.
+fn has_key(value: &Value, path: &Path) -> bool {
+    let step = |value, step: &Step| match step {
+        Step::Key(key) => Value::as_object(value)?.get(key),
+        _ => None,
+    };
+    path.0.iter().try_fold(value, step).is_some()
 }
 
 fn keys<'a>(first: &'a Value, second: &'a Value) -> BTreeSet<&'a str> {

@@ -59,7 +59,8 @@ fn bad_inputs_are_all_named() {
 
 #[test]
 fn a_diff_shows_edits_and_drift_in_declared_values() {
-    let (old, _) = check("{chart: c, values: {a: 1, b: {c: [1], d: null}}}");
+    let (mut old, _) = check("{chart: c, values: {a: 1, b: {c: [1], d: null}}}");
+    old.set(&[CHECKSUM], "".into());
     let same = json!({"a": 1, "b": {"c": [1], "d": null}});
     for (live, new, expected) in [
         (same.clone(), "values: {a: {secret: 1}, b: {c: [1], d: null}}", vec![]),
@@ -106,6 +107,22 @@ fn a_checksum_counts_only_against_an_earlier_one() {
     assert_eq!(changes(&by_us, &with("b")), ["Update chartChecksum"]);
     assert_eq!(state::changes(&by_go, &with("a"), &with("b"), &[]).len(), 1);
     assert_eq!(state::changes(&by_us, &with("a"), &with("b"), &[Path::of(&["chart"])]), []);
+}
+
+#[test]
+fn a_null_that_go_did_not_store_is_no_change_but_a_later_one_is() {
+    let ours = |values: &str| {
+        let mut inputs = check(&format!("{{chart: c, values: {values}}}")).0;
+        inputs.set(&[CHECKSUM], "".into());
+        inputs
+    };
+    let by_go = installed(&check("{chart: c}").0, json!({}));
+    let (first, second) = (ours("{a: null}"), ours("{a: null, b: null}"));
+    assert!(
+        changes(&by_go, &first).is_empty()
+            && state::changes(&by_go, &first, &first, &[]).is_empty()
+    );
+    assert_eq!(state::changes(&by_go, &first, &second, &[])[0].path.to_string(), "values.b");
 }
 
 #[test]

@@ -78,9 +78,8 @@ async fn resolve(
     }
     inputs.set(&["version"], chart.metadata.version.as_str().into());
     let contents = chart.contents().await?;
-    if chart.is_local() {
-        inputs.set(&[CHECKSUM], contents.checksum().into());
-    }
+    let checksum = if chart.is_local() { contents.checksum() } else { String::new() };
+    inputs.set(&[CHECKSUM], checksum.into());
     if contents.mentions.and_in(&known_json(inputs.get("values")).to_string()).options {
         check_options(plugin, &chart, inputs, findings).await;
     }

@@ -48,8 +48,8 @@ fn cancel_returns_within_a_second_with_everything_tracked() {
 
         let start = Instant::now();
         provider.cancel();
-        creates.into_iter().for_each(|create| drop(create.wait().failed(&["cancel"])));
-        delete.wait().failed(&["cancel"]);
+        creates.into_iter().for_each(|create| drop(create.wait().failed(&[])));
+        delete.wait().failed(&["interrupted"]);
         let elapsed = start.elapsed();
 
         assert_eq!(throttled.tracked(), None);

@@ -121,7 +121,7 @@ fn every_operation_works_on_an_old_server() {
     assert_eq!(bed.get("v1", "Service", "app").unwrap()["metadata"]["labels"], json!({"a": "2"}));
     assert_eq!(resource.refresh().unwrap().unwrap().change, Change::Same);
     resource.destroy().unwrap();
-    assert!(bed.get("v1", "Service", "app").is_none());
+    assert_eq!(bed.get("v1", "Service", "app"), None);
 
     let containers = json!([{"name": "main", "image": "nginx", "ports": [{"containerPort": 80}]}]);
     let pod = json!({"spec": {"template": {"spec": {"containers": containers}}}});

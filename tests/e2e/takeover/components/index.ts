@@ -55,4 +55,6 @@ new k8s.helm.v3.Release("release", {
     valueYamlFiles: [new pulumi.asset.StringAsset("{size: 10000000, gone: null}")],
     repositoryOpts: { username: "me" },
     maxHistory: 5,
+    // The Go build under test drops nulls without this. Later ones always keep them.
+    allowNullValues: true,
 });
