@@ -122,7 +122,7 @@ fn leaks_under(dir: &Path, needles: &[&str]) -> Vec<String> {
             let content = String::from_utf8_lossy(&content);
             let content: String = content
                 .split_inclusive('\n')
-                .filter(|line| !line.contains("RegisterResource RPC"))
+                .filter(|line| !line.contains(" RPC finished") && !line.contains(" RPC prepared"))
                 .collect();
             for (at, _) in needles.iter().flat_map(|needle| content.match_indices(needle).take(5)) {
                 let around = content.floor_char_boundary(at.saturating_sub(150))

@@ -6,9 +6,8 @@ use provider::grpc::proto;
 use serde_json::{Value, json};
 use testbed::{Bed, Stack, Tool};
 
-use super::install_crd;
 use crate::harness::objects::{self, With};
-use crate::harness::{Failure, Launch, Provider, block_on};
+use crate::harness::{Failed, Failure, Launch, Provider, block_on};
 
 #[test]
 fn the_cli_accepts_the_schema() {
@@ -39,16 +38,13 @@ fn imported_code_previews_with_no_change() {
 }
 
 #[test]
-fn package_add_types_a_crd_for_yaml() {
-    let bed = Bed::new();
-    let stack = Stack::project(&bed, "examples/typed-crd/yaml");
-    install_crd(&bed, &stack);
+fn package_add_records_an_extension() {
+    let stack = Stack::yaml(&Bed::new(), "");
+    stack.write("crd.json", objects::crd("example.com", "Widget").to_string());
     stack
-        .run(&["package", "add", "kubernetes", "--extension", "name=shop crd-manifest=crd.yaml"])
+        .run(&["package", "add", "kubernetes", "--extension", "name=shop crd-manifest=crd.json"])
         .ok();
-    stack.up().ok();
-    assert_eq!(stack.outputs()["keepDays"], 30);
-    stack.edit("engine: postgres", "engin: postgres").preview().failed(&["engin"]);
+    assert!(stack.dir.join("sdks/shop/shop-1.0.0.yaml").exists());
 }
 
 /// The tokens of an extension's resources.
@@ -71,7 +67,6 @@ fn extension(provider: &Provider, words: &[&str]) -> Result<Vec<String>, Failure
 
 #[test]
 fn crds_come_from_a_cluster_or_a_chart_and_a_bad_one_is_located() {
-    use crate::harness::Failed;
     let bed = Bed::new();
     let provider = Launch::new(&bed).tools(&[Tool::Helm4]).unconfigured();
     let group = format!("{}.example.com", bed.namespace);

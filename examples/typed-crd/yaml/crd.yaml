@@ -1,1 +1,0 @@
-../typescript/crd.yaml
