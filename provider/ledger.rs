@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use provider_core::kinds::Scope;
 use provider_core::object::{Gvk, ObjectRef};
+use provider_core::state::{copy_secrets, secret_outline};
 use provider_core::value::Value;
 
 #[derive(Default)]
@@ -17,6 +18,8 @@ struct Entries {
     /// The objects being created or updated, with the number of operations on each.
     at_work: HashMap<ObjectRef, usize>,
     claims: HashMap<ObjectRef, Claim>,
+    /// Where each resource that has an object as its output has secrets in it.
+    secrets: HashMap<ObjectRef, Vec<Value>>,
     previewing: bool,
 }
 
@@ -78,6 +81,23 @@ impl Ledger {
 
     pub fn claim_on(&self, object: &ObjectRef) -> Option<Claim> {
         self.entries().claims.get(&in_any_version(object)).cloned()
+    }
+
+    pub fn note_secrets(&self, object: &ObjectRef, inputs: &Value) {
+        let Some(outline) = secret_outline(inputs) else { return };
+        let mut entries = self.entries();
+        let outlines = entries.secrets.entry(in_any_version(object)).or_default();
+        if !outlines.contains(&outline) {
+            outlines.push(outline);
+        }
+    }
+
+    /// A live object with the secrets of all its resources. A Patch or a `.get` sees its owner's fields too.
+    pub fn with_secrets(&self, object: &ObjectRef, mut live: Value) -> Value {
+        let entries = self.entries();
+        let outlines = entries.secrets.get(&in_any_version(object)).into_iter().flatten();
+        outlines.for_each(|outline| copy_secrets(&mut live, outline));
+        live
     }
 
     /// Read is not told whether the run is a preview, but the creates and updates before it are.

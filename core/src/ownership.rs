@@ -8,6 +8,9 @@ use crate::state::Attempt;
 /// The field manager of client-side apply, and the start of every other that the plugin makes up.
 pub const MANAGER_PREFIX: &str = "pulumi-kubernetes";
 
+/// Starts the field manager of a Patch that has secrets, so that other resources know to hide its fields.
+pub const SECRET_MANAGER_PREFIX: &str = "pulumi-kubernetes-secret";
+
 /// Starts the name of an entry that owns no real field, and says which resource took the object over.
 const ADOPTED_BY: &str = "pulumi-adopted-by-";
 

@@ -118,7 +118,7 @@ pub(super) async fn finish(
     }
     let stored = |live: Value| Stored {
         id: object.id(),
-        outputs: State { live, ..state }.into_outputs(),
+        outputs: State { live: plugin.ledger.with_secrets(&object, live), ..state }.into_outputs(),
         ..Stored::default()
     };
     let waiting = wait::until_ready(cluster, operation, resource, written, &desired.options);

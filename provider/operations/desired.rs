@@ -6,7 +6,7 @@ use provider_core::naming::{self, AUTO_NAME, GENERATE_NAME, NAME, NAMESPACE};
 use provider_core::normalize::normalize;
 use provider_core::object::{Gvk, Json, ObjectRef};
 use provider_core::options::{self, Options};
-use provider_core::ownership::MANAGER_PREFIX;
+use provider_core::ownership::{MANAGER_PREFIX, SECRET_MANAGER_PREFIX};
 use provider_core::state::{State, gvk_of};
 use provider_core::urn::Urn;
 use provider_core::value::{NotJson, Value};
@@ -65,6 +65,7 @@ impl Desired {
         normalize(&mut inputs, &gvk);
         let is_patch = Urn::parse(operation.urn()).is_patch_of(&gvk);
         let object = ObjectRef { gvk, namespace, name };
+        plugin.ledger.note_secrets(&object, &inputs);
         Ok(Self { options: options_of(plugin, &inputs, &object), inputs, object, is_patch })
     }
 
@@ -96,12 +97,13 @@ impl Desired {
     pub fn manager(&self, plugin: &Plugin, stored: Option<&str>) -> String {
         match plugin.config.apply_mode {
             ApplyMode::ClientSide => MANAGER_PREFIX.into(),
-            _ => self
-                .options
-                .field_manager
-                .as_deref()
-                .or(stored)
-                .map_or_else(unique_manager, String::from),
+            _ => match self.options.field_manager.as_deref().or(stored) {
+                Some(name) => name.into(),
+                None if self.is_patch && self.inputs.contains_secret() => {
+                    unique_manager().replace(MANAGER_PREFIX, SECRET_MANAGER_PREFIX)
+                }
+                None => unique_manager(),
+            },
         }
     }
 }

@@ -92,6 +92,7 @@ async fn refresh(
         inputs.set(&[naming::AUTO_NAME], stored.inputs.get(naming::AUTO_NAME).clone());
     }
     copy_secrets(&mut live, &old.live);
+    let live = plugin.ledger.with_secrets(&object, live);
     let outputs = State { live, inputs: inputs.clone(), unconfirmed: None, ..old }.into_outputs();
     let refreshed = Stored { id: stored.id, outputs, inputs };
     match readiness {
@@ -186,6 +187,7 @@ fn identity(object: &ObjectRef) -> Value {
 
 /// The state of an object that the stack has not had before.
 fn adopt(plugin: &Plugin, id: String, object: &ObjectRef, live: Value) -> Stored {
+    let live = plugin.ledger.with_secrets(object, live);
     let inputs = imported_inputs(&live, &object.gvk);
     let manager = if plugin.config.apply_mode == ApplyMode::ClientSide {
         MANAGER_PREFIX.into()

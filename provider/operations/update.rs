@@ -78,7 +78,9 @@ pub async fn update(
         }
     };
     match unblocked(plugin, cluster, operation, &desired.object, preview, write).await {
-        Ok((_, live)) if preview => Ok(stored(State { live: live.into(), ..state })),
+        Ok((_, live)) if preview => {
+            Ok(stored(State { live: plugin.ledger.with_secrets(&object, live.into()), ..state }))
+        }
         Ok((resource, live)) => {
             finish(plugin, cluster, operation, &desired, &resource, live, state).await
         }

@@ -10,7 +10,7 @@ mod secrecy;
 mod tests;
 
 pub use refresh::{imported_inputs, refreshed_inputs};
-pub use secrecy::{copy_secrets, hide_secret_data};
+pub use secrecy::{copy_secrets, hide_secret_data, secret_outline};
 
 use crate::naming::{AUTO_NAME, NAME, NAMESPACE};
 use crate::normalize::{Spelling, normalize, spell_extensions};
@@ -114,6 +114,7 @@ impl State {
         outputs.remove(&[AUTO_NAME]);
         inputs.remove(&[AUTO_NAME]);
         options::put_back(&mut outputs, &inputs);
+        secrecy::hide_secret_patches(&mut outputs, field_manager.as_deref());
         secrecy::protect(&mut outputs, &inputs);
         hide_secret_data(&mut inputs);
         compact::shrink(&mut inputs, &outputs);

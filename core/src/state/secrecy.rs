@@ -2,8 +2,9 @@
 
 use super::gvk_of;
 use crate::kinds;
+use crate::ownership::SECRET_MANAGER_PREFIX;
 use crate::redact::Redactor;
-use crate::value::Value;
+use crate::value::{Map, Value};
 
 const LAST_APPLIED: [&str; 3] =
     ["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"];
@@ -37,6 +38,36 @@ pub fn copy_secrets(target: &mut Value, source: &Value) {
         _ if source.contains_secret() => hide(target),
         _ => {}
     }
+}
+
+/// Just enough of a value for [`copy_secrets`], and none of its content. `None` if it has no secret.
+pub fn secret_outline(value: &Value) -> Option<Value> {
+    let Value::Object(fields) = value else {
+        return value.contains_secret().then(|| Value::Null.secret());
+    };
+    let fields =
+        fields.iter().filter_map(|(key, field)| Some((key.clone(), secret_outline(field)?)));
+    Some(fields.collect::<Map>().into()).filter(|outline: &Value| !outline.is_empty())
+}
+
+/// Hides the fields of each Patch that has secrets, other than the one with this manager.
+pub(super) fn hide_secret_patches(live: &mut Value, own_manager: Option<&str>) {
+    fn outline(fields: &Value) -> Value {
+        let fields = fields.as_object().into_iter().flatten();
+        let fields = fields
+            .filter_map(|(key, inner)| Some((key.strip_prefix("f:")?.into(), outline(inner))));
+        let outline = Value::from(fields.collect::<Map>());
+        if outline.is_empty() { outline.secret() } else { outline }
+    }
+    let is_secret =
+        |name: &str| name.starts_with(SECRET_MANAGER_PREFIX) && Some(name) != own_manager;
+    let entries = live.at(&["metadata", "managedFields"]).as_array().unwrap_or_default().iter();
+    let patches = entries.filter(|entry| entry.get("manager").text().is_some_and(is_secret));
+    let outlines: Vec<_> = patches.map(|entry| outline(entry.get("fieldsV1"))).collect();
+    outlines
+        .iter()
+        .filter(|outline| !outline.is_secret())
+        .for_each(|outline| copy_secrets(live, outline));
 }
 
 /// A Secret's data is secret whether or not the program says so.

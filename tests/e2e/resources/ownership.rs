@@ -3,6 +3,7 @@
 use testbed::Stack;
 
 use super::*;
+use crate::harness::{is_secret, secret};
 
 #[test]
 fn an_autoscalers_count_stays_if_replicas_are_ignored() {
@@ -72,6 +73,26 @@ fn a_patch_owns_only_its_fields_and_takes_them_back() {
     patch.destroy().unwrap();
     assert_eq!(labels(&bed), json!({"theirs": "1"}));
     patch.check(objects::object("v1", "ServiceAccount", "")).failed(&["needs the name"]);
+}
+
+#[test]
+fn a_patch_and_its_objects_owner_keep_each_others_secrets() {
+    let bed = Bed::new();
+    let provider = Provider::start(&bed);
+    let (owner, patch) = (
+        provider.resource("app"),
+        provider.resource("patch").with_token("kubernetes:core/v1:ServiceAccountPatch"),
+    );
+    owner.up(labelled(json!({"owners": secret(json!("one")), "plain": "1"}))).unwrap();
+    patch.up(labelled(json!({"patchs": secret(json!("two"))}))).unwrap();
+    owner.on(&Provider::start(&bed)).refresh().unwrap();
+    for resource in [owner, patch] {
+        let labels = &resource.state().outputs["metadata"]["labels"];
+        assert_eq!(
+            ["owners", "patchs", "plain"].map(|key| is_secret(&labels[key])),
+            [true, true, false]
+        );
+    }
 }
 
 #[test]

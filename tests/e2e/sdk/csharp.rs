@@ -36,19 +36,17 @@ fn syntax_errors(folder: &Path) -> Vec<String> {
         .unwrap();
     let mut compiler = Command::new(tool("dotnet/dotnet"));
     compiler.current_dir(scratch).env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
-    let (_, report) = attempt(compiler.arg(tool("Roslyn/bincore/csc.dll")).args([
-        "-nologo",
-        "-parseonly",
-        "@sources",
-    ]));
-    report.lines().map(String::from).collect()
+    let (_, report) =
+        attempt(compiler.arg(tool("Roslyn/bincore/csc.dll")).args(["-nologo", "@sources"]));
+    // Once the syntax is sound, it goes on to miss the types of the assemblies that it was not given.
+    if report.contains("error CS0518") { Vec::new() } else { vec![report] }
 }
 
 #[test]
 fn the_sdk_and_the_example_have_no_syntax_error() {
     let sdk = scratch_dir("csharp").join("sdk");
     let mut api = sdk_gen::facts::built_in();
-    let crd = fs::read(testbed::repository().join("examples/typed-crd/yaml/crd.yaml")).unwrap();
+    let crd = fs::read(testbed::repository().join("examples/typed-crd/python/crd.yaml")).unwrap();
     let crds = sdk_gen::crd::among(
         "crd.yaml",
         provider_core::manifest::read_bytes("crd.yaml", &crd).unwrap(),

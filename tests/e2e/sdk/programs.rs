@@ -8,7 +8,7 @@ use sdk_gen::sdk::Language;
 use serde_json::Value;
 use testbed::{Bed, Stack, Tool};
 
-use super::{attempt, generate, install_crd};
+use super::{attempt, generate, install_crd, run};
 
 const LANGUAGES: [Language; 2] = [Language::TypeScript, Language::Python];
 
@@ -35,6 +35,13 @@ impl Example {
         }
         let package: Value =
             serde_json::from_slice(&fs::read(sdk.join("package.json")).unwrap()).unwrap();
+        let tools = Tool::NodeSdks.dir().join("node_modules/.bin");
+        let install = format!(
+            "PATH='{}':$PATH; {}",
+            tools.display(),
+            package["scripts"]["postinstall"].as_str().unwrap()
+        );
+        run(self.stack.command("sh").args(["-c", &install]).current_dir(&sdk));
         let link = self.stack.dir.join("node_modules").join(package["name"].as_str().unwrap());
         fs::create_dir_all(link.parent().unwrap()).unwrap();
         symlink(sdk, link).unwrap();
