@@ -60,6 +60,7 @@ impl Plugin {
             tools: &self.tools,
             handouts: &self.handouts,
             cluster: self.cluster().ok(),
+            fault: self.cluster().err().filter(|_| self.render_directory.is_none()),
             default_namespace: &self.default_namespace,
             ledger: &self.ledger,
         }

@@ -55,11 +55,13 @@ pub(super) async fn drafts(
         kubeconfig: kubeconfig.as_ref().map(Kubeconfig::path),
     };
     let renderer = Renderer { context, operation, request, hooks, post_renderer };
-    let mut drafts = match values.contains_unknown() {
+    let lacks_values =
+        inputs.get("values").is_unknown() || inputs.get("valueYamlFiles").contains_unknown();
+    let mut drafts = match lacks_values || values.contains_unknown() {
         true => renderer.render_with_guesses(&values, inputs).await?,
         false => renderer.render(known_json(&values)).await?,
     };
-    if inputs.get("values").is_unknown() || inputs.get("valueYamlFiles").contains_unknown() {
+    if lacks_values {
         operation.warn(APPROXIMATE);
     }
 
@@ -177,6 +179,7 @@ impl Renderer<'_> {
 }
 
 async fn capabilities(context: &Context<'_>, operation: &Operation) -> Result<Capabilities, Error> {
+    context.require_cluster()?;
     let Some(cluster) = context.cluster else { return Ok(Capabilities::default()) };
     let (kube_version, api_versions) = tokio::try_join!(
         cluster_facts::kube_version(cluster, operation),

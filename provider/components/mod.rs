@@ -33,9 +33,18 @@ pub struct Context<'a> {
     pub handouts: &'a Handouts,
     /// `None` in render mode, or if the kubeconfig can't be used.
     pub cluster: Option<&'a Cluster>,
+    /// Why the kubeconfig can't be used, outside render mode.
+    pub fault: Option<String>,
     pub default_namespace: &'a str,
     /// Knows the scope of a kind whose CRD is in the program, and may not be on the cluster yet.
     pub ledger: &'a Ledger,
+}
+
+impl Context<'_> {
+    /// For a component whose children depend on what the cluster serves. A guess could delete some.
+    fn require_cluster(&self) -> Result<(), Error> {
+        self.fault.clone().map_or(Ok(()), |fault| Err(Error::Invalid(fault)))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -153,8 +162,11 @@ impl Component {
         let mut scopes = Scopes::of_drafts(&drafts);
         let lacks_namespace =
             |draft: &&Draft| draft.object.at(&["metadata", "namespace"]).text().is_none();
-        let kinds = drafts.iter().filter(lacks_namespace).filter_map(Draft::gvk);
-        cluster_facts::add_scopes(context, operation, &mut scopes, kinds.collect()).await?;
+        let kinds: Vec<_> = drafts.iter().filter(lacks_namespace).filter_map(Draft::gvk).collect();
+        cluster_facts::add_scopes(context, operation, &mut scopes, kinds.clone()).await?;
+        if !scopes.missing(kinds).is_empty() {
+            context.require_cluster()?;
+        }
 
         let namespace = namespace.unwrap_or(context.default_namespace);
         let settings = Settings {

@@ -9,9 +9,11 @@ settings = ConfigFile("settings", file="settings.yaml")
 settings_name = settings.get_resource("v1/ConfigMap", "settings").metadata.name
 
 labels = {"app": "web"}
-container = k8s.core.v1.ContainerArgs(
-    name="web", image="nginx:1.29", env_from=[{"config_map_ref": {"name": settings_name}}]
-)
+container: k8s.core.v1.ContainerArgsDict = {
+    "name": "web",
+    "image": "nginx:1.29",
+    "env_from": [{"config_map_ref": {"name": settings_name}}],
+}
 k8s.apps.v1.Deployment(
     "web",
     # Give up on a crash loop after two minutes, and don't trust a pod that has only just become ready.

@@ -77,7 +77,8 @@ impl Workshop {
         let mut up = self.stack.start(&[&["up"], flags].concat());
         up.wait_for_message(waiting);
         let server = self.start_server(&mut up);
-        assert_eq!(up.wait().ok().changes().len(), 149 + 1, "the objects and their component");
+        up.wait().ok();
+        assert_eq!(self.stack.resources().len(), 149 + 1, "the objects and their component");
         assert!(
             self.is_there(&format!("{}.example.com/v1", self.name), "Widget", "widget-30")
                 .is_some()

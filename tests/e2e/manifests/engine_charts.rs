@@ -46,7 +46,7 @@ fn a_secret_value_is_in_neither_state_nor_diff_and_an_unknown_one_deletes_no_chi
     assert!(
         !output.contains("hunter22")
             && !state.contains("hunter22")
-            && state.contains(r#""user": "me""#)
+            && state.contains(r#""user":"me""#)
     );
 
     // A preview does not know the ID of a replacement.

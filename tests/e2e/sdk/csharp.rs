@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use sdk_gen::schema::{self, Sdks};
-use sdk_gen::sdk::Language;
+use sdk_gen::sdk::{self, Language};
 use serde_json::json;
 use testbed::{Bed, Tool, scratch_dir};
 
@@ -52,7 +52,7 @@ fn the_sdk_and_the_example_have_no_syntax_error() {
         provider_core::manifest::read_bytes("crd.yaml", &crd).unwrap(),
     );
     api.merge(sdk_gen::crd::read(&crds.unwrap()).unwrap());
-    generate(Language::CSharp, &schema::base(&api, Sdks::Generated), &sdk);
+    sdk::write(&sdk, &generate(Language::CSharp, &schema::base(&api, Sdks::Generated))).unwrap();
     assert!(
         fs::read_to_string(sdk.join("Apps/V1/Deployment.cs")).unwrap().contains("PulumiOptions")
     );

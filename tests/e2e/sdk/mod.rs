@@ -15,10 +15,9 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use testbed::{Bed, Stack, Tool};
 
-fn generate(language: Language, schema: &Value, folder: &Path) {
+fn generate(language: Language, schema: &Value) -> sdk::Files {
     Tool::SdkGenerators.dir();
-    sdk::write(folder, &sdk::generate(language, schema).unwrap_or_else(|error| panic!("{error}")))
-        .unwrap();
+    sdk::generate(language, schema).unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// Applies the project's `crd.yaml`.

@@ -4,11 +4,11 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use sdk_gen::schema::{self, Sdks};
-use sdk_gen::sdk::Language;
+use sdk_gen::sdk::{self, Language};
 use serde_json::Value;
 use testbed::{Bed, Stack, Tool};
 
-use super::{attempt, generate, install_crd, run};
+use super::{attempt, cached, generate, install_crd, run};
 
 const LANGUAGES: [Language; 2] = [Language::TypeScript, Language::Python];
 
@@ -22,26 +22,31 @@ impl Example {
     fn new(name: &str, language: Language) -> Example {
         let bed = Bed::new();
         let stack = Stack::project(&bed, format!("examples/{name}/{}", language.name()));
+        stack.env("MYPY_CACHE_DIR", cached("mypy", &[name.as_bytes()], |_| ()));
         Example { bed, stack, language }
     }
 
     /// Does what npm or pip would with the generated SDK.
     fn add_sdk(&self, schema: &Value) {
-        let sdk = self.stack.dir.join("sdks").join(self.language.name());
-        generate(self.language, schema, &sdk);
+        let files = generate(self.language, schema);
+        let contents: Vec<&[u8]> =
+            files.iter().flat_map(|(name, content)| [name.as_bytes(), content]).collect();
+        let packages = Tool::NodeSdks.dir().join("node_modules");
+        // Compiling it, or checking its types for the first time, takes a minute or two.
+        let sdk = cached("sdk", &contents, |folder| {
+            sdk::write(folder, &files).unwrap();
+            if self.language == Language::TypeScript {
+                symlink(&packages, folder.join("node_modules")).unwrap();
+                let install =
+                    ["-c", "PATH=$PWD/node_modules/.bin:$PATH node scripts/postinstall.js"];
+                run(self.stack.command("sh").args(install).current_dir(folder));
+            }
+        });
         if self.language == Language::Python {
-            self.stack.env("PYTHONPATH", sdk);
+            self.stack.env("PYTHONPATH", &sdk);
             return;
         }
-        let package: Value =
-            serde_json::from_slice(&fs::read(sdk.join("package.json")).unwrap()).unwrap();
-        let tools = Tool::NodeSdks.dir().join("node_modules/.bin");
-        let install = format!(
-            "PATH='{}':$PATH; {}",
-            tools.display(),
-            package["scripts"]["postinstall"].as_str().unwrap()
-        );
-        run(self.stack.command("sh").args(["-c", &install]).current_dir(&sdk));
+        let package: Value = serde_json::from_slice(&files["package.json"]).unwrap();
         let link = self.stack.dir.join("node_modules").join(package["name"].as_str().unwrap());
         fs::create_dir_all(link.parent().unwrap()).unwrap();
         symlink(sdk, link).unwrap();
@@ -72,7 +77,8 @@ impl Example {
         self.stack.preview().ok().assert_no_changes();
         let live = self.bed.list(kind.0, kind.1).remove(0).to_string();
         assert!(!live.contains("pulumi.com/") && !live.contains("pulumiOptions"), "{live}");
-        let resources = self.stack.resources().into_iter();
+        let state = self.stack.state();
+        let resources = state["resources"].as_array().unwrap().iter();
         let mut resources =
             resources.filter(|it| it["type"].as_str().unwrap().ends_with(&format!(":{}", kind.1)));
         assert!(resources.next().unwrap()["inputs"].to_string().contains("timeoutSeconds"));
