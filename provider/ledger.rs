@@ -35,6 +35,10 @@ pub enum Claim {
     Wants {
         urn: String,
     },
+    /// It is a Helm release, which an install has brought to this revision.
+    Installed {
+        revision: u64,
+    },
 }
 
 /// Counts an object as being worked on, until it is dropped.

@@ -64,7 +64,7 @@ pub fn decoding(size: Size) -> String {
     table::comparison(
         "Decoding a manifest",
         "Ours / Go",
-        &[size.of(1000), size.of(10_000)].map(row),
+        &[size.of(1000), size.of(10_000), size.of(55_000)].map(row),
     )
 }
 

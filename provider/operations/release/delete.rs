@@ -3,6 +3,7 @@
 use provider_core::release::{objects, state};
 
 use super::Release;
+use crate::ledger::Claim;
 use crate::operation::Operation;
 use crate::operations::{Error, Stored};
 use crate::plugin::Plugin;
@@ -11,7 +12,10 @@ use crate::tools::helm::Pace;
 pub async fn delete(plugin: &Plugin, operation: &Operation, stored: Stored) -> Result<(), Error> {
     let inputs = state::inputs_of(&stored.outputs);
     let release = Release::open(plugin, operation, "uninstall", &stored.id, &inputs).await?;
-    if plugin.ledger.claim_on(&release.identity).is_some() {
+    // The replacement of an install that failed takes over its name.
+    let own = stored.outputs.at(&["status", "revision"]).as_f64().unwrap_or_default() as u64;
+    if matches!(plugin.ledger.claim_on(&release.identity), Some(Claim::Installed { revision }) if revision > own)
+    {
         operation.warn(format!(
             "{} stays on the cluster: this run has just installed it.",
             release.identity

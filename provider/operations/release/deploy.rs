@@ -227,9 +227,10 @@ impl<'a> Attempt<'a> {
     }
 
     fn stored(&self, revision: &Revision) -> Stored {
-        let Release { plugin, operation, identity, inputs, .. } = self.release;
-        let claim = Claim::Holds { urn: operation.urn().into(), manager: String::new(), uid: None };
-        plugin.ledger.claim(identity, claim);
+        let Release { plugin, identity, inputs, .. } = self.release;
+        if !self.is_upgrade {
+            plugin.ledger.claim(identity, Claim::Installed { revision: revision.number });
+        }
         let outputs = state::outputs(inputs, Some(revision), self.old_outputs);
         Stored { id: identity.id(), outputs, ..Stored::default() }
     }
@@ -258,6 +259,11 @@ impl<'a> Attempt<'a> {
             (Ok(Ok(_)), Err(cause)) => return Err(self.error(cause)),
             _ => return Err(self.unconfirmed(deployed.err())),
         };
+        if let Err(cause) = &deployed
+            && release.is_anothers(revision.number).await
+        {
+            return Err(self.error(cause));
+        }
         let outcome = match deployed {
             Ok(()) => self.finish(&revision).await,
             Err(cause) => Err(release.explain(cause, hooked.as_deref(), &self.stubs()).await),

@@ -97,6 +97,12 @@ impl Release<'_> {
         })
     }
 
+    /// Whether a revision is known to be somebody else's, as when two resources race for one name.
+    pub(super) async fn is_anothers(&self, number: u64) -> bool {
+        let record = self.record(&self.operation.anew(AFTERMATH), number).await;
+        record.is_ok_and(|record| !record.has_label(&self.label(number)))
+    }
+
     pub(super) async fn mark_failed(&self, number: u64, description: &str) -> Result<(), String> {
         let operation = &self.operation.anew(AFTERMATH);
         let record = self.record(operation, number).await?;

@@ -151,6 +151,32 @@ fn an_install_that_was_killed_recovers_and_only_for_its_own_resource() {
 }
 
 #[test]
+fn replacing_a_failed_install_keeps_the_new_one() {
+    let rig = Rig::new(Tool::Helm3);
+    rig.up(image("testbed/invalid-name")).unwrap_err();
+    let failed = rig.release.tracked();
+    rig.release.set_state(None);
+    rig.up(json!({})).unwrap();
+    rig.release.set_state(failed);
+    rig.release.destroy().unwrap();
+    assert_eq!(rig.history().last().unwrap(), "deployed");
+}
+
+#[test]
+fn the_loser_of_a_race_for_a_name_leaves_the_winner_alone() {
+    let rig = Rig::new(Tool::Helm3);
+    let hold = r#"[ "$1" = install ] && { : > held; while [ ! -e go ]; do sleep 0.1; done; }"#;
+    let (slow, _) = super::programs::spied(&rig.bed, Tool::Helm3, hold);
+    let loser = slow.resource("loser").with_token("kubernetes:helm.sh/v3:Release");
+    let losing = loser.start_up(rig.inputs(json!({"atomic": true})));
+    until("its Helm to start", || slow.scratch().join("held").exists());
+    rig.up(json!({})).unwrap();
+    write(slow.scratch(), "go", "");
+    assert!(losing.wait().failed(&["still in use"]).partial.is_none());
+    assert_eq!(rig.history(), ["deployed"]);
+}
+
+#[test]
 fn somebody_elses_upgrade_is_waited_for() {
     let mut rig = Rig::new(Tool::Helm3);
     rig.template(

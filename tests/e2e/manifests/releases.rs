@@ -108,7 +108,7 @@ pub fn with_each_helm(test: impl Fn(Rig) + Sync) {
 
 #[test]
 fn a_release_is_installed_upgraded_refreshed_and_uninstalled() {
-    with_each_helm(|mut rig| {
+    with_each_helm(|rig| {
         let files = json!([text_asset("{size: 1, nested: {a: 1, b: 1}}")]);
         let inputs = json!({"valueYamlFiles": files, "values": {"nested": {"b": secret(json!("hunter22"))}}});
         let (_, outputs) = rig.release.preview(rig.inputs(inputs.clone())).unwrap();
@@ -158,7 +158,6 @@ fn a_release_is_installed_upgraded_refreshed_and_uninstalled() {
             ["name"]
         );
 
-        rig.next_run();
         let state = rig.release.tracked();
         rig.release.destroy().unwrap();
         assert!(rig.history().is_empty() && rig.bed.get("apps/v1", "Deployment", "app").is_none());

@@ -33,17 +33,25 @@ impl Example {
             files.iter().flat_map(|(name, content)| [name.as_bytes(), content]).collect();
         let packages = Tool::NodeSdks.dir().join("node_modules");
         // Compiling it, or checking its types for the first time, takes a minute or two.
-        let sdk = cached("sdk", &contents, |folder| {
+        let sdk = cached(self.language.name(), &contents, |folder| {
             sdk::write(folder, &files).unwrap();
             if self.language == Language::TypeScript {
                 symlink(&packages, folder.join("node_modules")).unwrap();
                 let install =
                     ["-c", "PATH=$PWD/node_modules/.bin:$PATH node scripts/postinstall.js"];
                 run(self.stack.command("sh").args(install).current_dir(folder));
+            } else {
+                let install =
+                    "-m pip install --no-index --no-deps --no-build-isolation --target=installed .";
+                run(self
+                    .stack
+                    .command(Tool::PythonSdks.program("python"))
+                    .args(install.split(' '))
+                    .current_dir(folder));
             }
         });
         if self.language == Language::Python {
-            self.stack.env("PYTHONPATH", &sdk);
+            self.stack.env("PYTHONPATH", sdk.join("installed"));
             return;
         }
         let package: Value = serde_json::from_slice(&files["package.json"]).unwrap();
