@@ -209,17 +209,7 @@ fn resource_fields(kind: &ObjectType) -> (Vec<(&String, &Field)>, Vec<&str>) {
 
 /// The provider returns these keys with underscores, and takes them either way.
 fn property_name(key: &str) -> String {
-    const RENAMED: [&str; 7] = [
-        "embedded-resource",
-        "int-or-string",
-        "list-map-keys",
-        "list-type",
-        "map-type",
-        "preserve-unknown-fields",
-        "validations",
-    ];
-    let renamed = key.strip_prefix("x-kubernetes-").is_some_and(|rest| RENAMED.contains(&rest));
-    if renamed { key.replace('-', "_") } else { key.to_owned() }
+    if provider_core::normalize::is_extension(key) { key.replace('-', "_") } else { key.to_owned() }
 }
 
 /// A name for a property whose own is no C# identifier, or is that of its class.
