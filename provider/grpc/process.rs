@@ -19,8 +19,8 @@ use super::session::Session;
 /// Only the part of a stack that is used takes memory.
 const STACK_SIZE: usize = 64 << 20;
 
-/// The work is mostly waiting. More threads would only cost memory.
-const MAX_THREADS: usize = 4;
+/// The work is mostly waiting, and a call is so short that waking a second thread costs more than it.
+const THREADS: usize = 1;
 
 /// How long cancelled operations get to report what they have created.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -63,9 +63,8 @@ impl Arguments {
 /// Serves the engine until a signal comes or the engine has gone.
 pub fn serve(arguments: Arguments) -> io::Result<()> {
     start_logging(arguments.verbosity);
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads)
+        .worker_threads(THREADS)
         .thread_stack_size(STACK_SIZE)
         .enable_all()
         .build()?;

@@ -19,7 +19,7 @@ pub fn objects(size: Size) -> String {
     let counts = [size.of(1000), size.of(10_000)];
     let [few, many] = counts.map(|count| {
         let (bed, mut resources) = (Bed::on(cluster.clone()), Vec::new());
-        let create = measure(&bed, &Plugin::Ours, |provider| {
+        let create = measure(&bed, |provider| {
             resources =
                 (0..count).map(|number| provider.resource(&format!("settings-{number}"))).collect();
             in_parallel(&resources, |number, resource| {
@@ -27,7 +27,7 @@ pub fn objects(size: Size) -> String {
             });
         });
         let each = |step: fn(Resource)| {
-            measure(&bed, &Plugin::Ours, |provider| {
+            measure(&bed, |provider| {
                 in_parallel(&resources, |_, resource| step(resource.on(provider)))
             })
         };
@@ -49,33 +49,27 @@ pub fn objects(size: Size) -> String {
 
 pub fn decoding(size: Size) -> String {
     let bed = Bed::private();
-    let row = |count: usize| {
+    let [few, many, large] = [1000, 10_000, 55_000].map(|count| {
+        let count = size.of(count);
         let text = workloads::manifest((0..).flat_map(workloads::service).take(count));
-        let [ours, go] = [Plugin::Ours, Plugin::Go].map(|plugin| {
-            measure(&bed, &plugin, |provider| {
-                let decoded = provider
-                    .invoke("kubernetes:yaml:decode", json!({"text": text, "defaultNamespace": ""}))
-                    .unwrap();
-                assert_eq!(decoded["result"].as_array().map(Vec::len), Some(count));
-            })
+        let sample = measure(&bed, |provider| {
+            let decoded = provider.invoke("kubernetes:yaml:decode", json!({"text": text})).unwrap();
+            assert_eq!(decoded["result"].as_array().map(Vec::len), Some(count));
         });
-        (format!("{count} objects, {:.1} MB", text.len() as f64 / 1e6), ours, go)
-    };
-    table::comparison(
-        "Decoding a manifest",
-        "Ours / Go",
-        &[size.of(1000), size.of(10_000), size.of(55_000)].map(row),
-    )
+        (format!("{count} objects, {:.1} MB", text.len() as f64 / 1e6), sample)
+    });
+    let rows = [many, large].map(|(label, sample)| (label, few.1, sample));
+    table::comparison("Decoding and ordering a manifest", &format!("{} / more", few.0), &rows)
 }
 
 /// One plugin process, from its start to its end.
-fn measure(bed: &Bed, plugin: &Plugin, work: impl FnOnce(&Provider)) -> Sample {
-    let (meter, before, start) = (Meter::of(plugin), bed.requests().len(), Instant::now());
+fn measure(bed: &Bed, work: impl FnOnce(&Provider)) -> Sample {
+    let (meter, before, start) = (Meter::of(&Plugin::Ours), bed.requests().len(), Instant::now());
     let launch = Launch::of(meter.stand_in()).env(meter::VARIABLE, &meter.dir);
     let provider = launch.env("KUBECONFIG", &bed.admin.kubeconfig_path).start();
     work(&provider);
     let seconds = start.elapsed().as_secs_f64();
-    eprintln!("benchmark:   {plugin:?}: {seconds:.1} s");
+    eprintln!("benchmark:   {seconds:.1} s");
     provider.shut_down();
     Sample { seconds, usage: meter.take(), requests: bed.requests().len() - before }
 }
