@@ -215,8 +215,11 @@ impl Deletion<'_> {
     /// A foreground delete ends with a write by the garbage collector. If a dead webhook refuses
     /// that write, this deletes in the background instead. It runs until it is dropped.
     async fn unstick(&self) -> std::convert::Infallible {
+        if self.options.propagation != Propagation::Foreground {
+            return std::future::pending().await;
+        }
         let mut backoff = Backoff::up_to(Duration::from_secs(30));
-        while self.options.propagation == Propagation::Foreground {
+        loop {
             tokio::time::sleep(COLLECTOR_DELAY + backoff.delay() * 4).await;
             let Ok(Some(live)) = self.cluster.get(self.operation, self.resource, self.object).await
             else {

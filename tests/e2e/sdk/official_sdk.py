@@ -47,7 +47,8 @@ def main() -> None:
     root = Path(spec.origin).parent
     modules = json.loads(Path(spec.origin).read_text().split('resource_modules="""')[1].split('"""')[0])
     resources, types = {}, {}
-    for module in [*modules, {"mod": "index", "fqn": "pulumi_kubernetes", "classes": {}}]:
+    modules.append({"mod": "index", "fqn": "pulumi_kubernetes", "classes": {}})
+    for module in modules:
         folder = root.joinpath(*module["fqn"].split(".")[1:])
         for token, name in module["classes"].items():
             resources[token] = resource(folder / f"{name}.py", name)

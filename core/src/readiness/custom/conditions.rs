@@ -59,7 +59,7 @@ impl<'a> Conditions<'a> {
         let summary = self.summary();
         let matters = |condition: &&Condition| match condition.meaning() {
             Some(Meaning::Good) => summary.is_none() || condition.is_about_uptake(),
-            _ => !condition.observed().is_some_and(|observed| Some(observed) < self.generation),
+            _ => condition.observed().is_none_or(|observed| Some(observed) >= self.generation),
         };
         summary
             .into_iter()
