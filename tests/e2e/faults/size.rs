@@ -23,12 +23,9 @@ fn nested(levels: usize, innermost: Value, wrap: fn(Value) -> Value) -> Value {
 fn an_object_near_the_servers_limit_is_tracked_even_in_partial_state() {
     let bed = Bed::new();
     let large = objects::config_map("large", json!({"blob": "x".repeat(1_040_000)}));
-    let waiting = large
-        .clone()
-        .annotated("pulumi.com/waitFor", "jsonpath={.data.absent}")
-        .annotated("pulumi.com/timeoutSeconds", "3");
+    let waiting = large.clone().annotated("pulumi.com/failWhen", "jsonpath={.data.blob}");
     let stack = Stack::yaml(&bed, &objects::program([("large".into(), waiting)]));
-    let output = stack.up().failed(&["ConfigMap", "data.absent"]).errors().concat();
+    let output = stack.up().failed(&["ConfigMap", "data.blob"]).errors().concat();
     assert!(output.len() < 5000, "the error has {} bytes", output.len());
     assert!(stack.resource("large")["initErrors"].is_array());
 

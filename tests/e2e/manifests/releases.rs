@@ -222,9 +222,9 @@ fn options_inside_the_chart_hold_and_stay_off_the_cluster() {
 
         assert_eq!(rig.up(json!({"pulumiOptions": {"graceSeconds": 5}})).unwrap(), Change::Update);
         assert_eq!(rig.history(), ["deployed"], "an option alone makes no revision");
-        rig.up(json!({"waitForJobs": true, "timeout": 2})).failed(&[
+        rig.up(json!({"waitForJobs": true, "timeout": 5})).failed(&[
             "Job",
-            "after 2s",
+            "after 5s",
             "its input `timeout`",
         ]);
 

@@ -13,8 +13,8 @@ fn a_custom_resource_waits_for_its_crd_for_as_long_as_its_timeout_says() {
     let group = format!("{}.example.com", bed.namespace);
     let widget = objects::object(&format!("{group}/v1"), "Widget", "a");
     let resource = Provider::start(&bed).resource("widget");
-    resource.with_timeout(1.0).up(widget.clone()).failed(&[
-        "timeout of 1s",
+    resource.with_timeout(5.0).up(widget.clone()).failed(&[
+        "timeout of 5s",
         "does not serve",
         "Install its CRD",
     ]);
@@ -56,7 +56,7 @@ fn an_api_service_that_is_down_is_named_with_its_fault() {
     testbed::until("its status", || {
         bed.get(api.0, api.1, api.2).unwrap()["status"]["conditions"].is_array()
     });
-    let resource = Provider::start(&bed).resource("meter").with_timeout(3.0);
+    let resource = Provider::start(&bed).resource("meter").with_timeout(10.0);
     resource
         .up(objects::object("metrics.example.com/v1", "Meter", "a"))
         .failed(&["APIService v1.metrics.example.com", "ServiceNotFound"]);

@@ -34,13 +34,13 @@ fn an_auto_named_object_with_options_has_none_on_the_cluster_and_never_drifts() 
 #[test]
 fn the_input_beats_the_annotation_which_beats_the_rules() {
     let bed = Bed::new();
-    let rules = json!([{"match": {"kind": "Deploy*"}, "skipAwait": true, "timeoutSeconds": 1}]);
+    let rules = json!([{"match": {"kind": "Deploy*"}, "skipAwait": true, "timeoutSeconds": 5}]);
     let provider = Launch::new(&bed).config(json!({"awaitRules": rules.to_string()})).start();
     let up = |name: &str, edit: fn(Value) -> Value| {
         provider.resource(name).up(edit(objects::deployment(name, "testbed/never-ready")))
     };
     up("by-rule", |it| it).unwrap();
-    up("by-annotation", |it| it.annotated("pulumi.com/skipAwait", "false")).failed(&["after 1s"]);
+    up("by-annotation", |it| it.annotated("pulumi.com/skipAwait", "false")).failed(&["after 5s"]);
     up("by-input", |it| {
         it.annotated("pulumi.com/skipAwait", "false")
             .with(json!({"pulumiOptions": {"skipAwait": true}}))

@@ -76,6 +76,8 @@ impl Trip {
         let made = self.live();
         self.hand_back(&made);
         self.edit(&made);
+        // Go's wait can end on a copy of a Deployment from before the edit, and store that.
+        self.stack.refresh().ok();
         self.take_over();
         self.stack.destroy().ok();
         assert_eq!(self.live(), BTreeMap::new());

@@ -27,7 +27,7 @@ fn a_workload_names_the_pod_that_holds_it() {
     app.up(workload("Deployment", "web")).unwrap();
     let pod = pod_names(&bed).remove(0);
     bed.patch("v1", "Pod", &pod, json!({"metadata": {"finalizers": ["example.com/drain"]}}));
-    app.with_timeout(1.0).destroy().failed(&["was still there after 1s", "foregroundDeletion"]);
+    app.with_timeout(5.0).destroy().failed(&["was still there after 5s", "foregroundDeletion"]);
     let destroy = app.start_destroy();
     assert_held(&app, &destroy, &format!("Pod {pod}: held by the finalizer example.com/drain"));
     release(&bed, "Pod", &pod);

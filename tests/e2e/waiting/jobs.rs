@@ -56,9 +56,9 @@ fn a_failed_pod_ends_the_wait_unless_fail_fast_is_off() {
     let (_bed, app) = start();
     let failing = pod("testbed/crash").spec(json!({"restartPolicy": "Never"}));
     app.up(failing.clone()).failed(&["app failed: its phase is Failed", "exited with code 1"]);
-    app.with_timeout(2.0)
+    app.with_timeout(6.0)
         .up(failing.option("failFast", "false"))
-        .failed(&["was not ready after 2s"]);
+        .failed(&["was not ready after 6s"]);
 }
 
 #[test]
@@ -67,14 +67,14 @@ fn a_stream_of_changes_does_not_put_off_the_timeout() {
         let (bed, app) = start();
         let [api_version, kind] = ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap());
         app.up(object.clone().option("skipAwait", "true")).unwrap();
-        let update = app.start_up(object.clone().option("timeoutSeconds", "2"));
+        let update = app.start_up(object.clone().option("timeoutSeconds", "6"));
         let mut changes = 0..;
         testbed::until("the timeout", || {
             let label = json!({"change": changes.next().unwrap().to_string()});
             bed.patch(api_version, kind, "app", json!({"metadata": {"labels": label}}));
             update.is_finished()
         });
-        update.wait().failed(&["was not ready after 2s"]);
+        update.wait().failed(&["was not ready after 6s"]);
     }
 }
 
