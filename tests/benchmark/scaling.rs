@@ -49,16 +49,18 @@ pub fn objects(size: Size) -> String {
 
 pub fn decoding(size: Size) -> String {
     let bed = Bed::private();
-    let [few, many, large] = [1000, 10_000, 55_000].map(|count| {
-        let count = size.of(count);
-        let text = workloads::manifest((0..).flat_map(workloads::service).take(count));
+    let small = |count| (0..).flat_map(workloads::service).take(size.of(count)).collect();
+    let crds = (0..size.of(21)).map(|number| workloads::large_crd("example.com", number, 500));
+    let manifests: [Vec<_>; 4] = [small(1000), small(10_000), small(55_000), crds.collect()];
+    let [few, others @ ..] = manifests.map(|objects| {
+        let (count, text) = (objects.len(), workloads::manifest(objects));
         let sample = measure(&bed, |provider| {
             let decoded = provider.invoke("kubernetes:yaml:decode", json!({"text": text})).unwrap();
             assert_eq!(decoded["result"].as_array().map(Vec::len), Some(count));
         });
         (format!("{count} objects, {:.1} MB", text.len() as f64 / 1e6), sample)
     });
-    let rows = [many, large].map(|(label, sample)| (label, few.1, sample));
+    let rows = others.map(|(label, sample)| (label, few.1, sample));
     table::comparison("Decoding and ordering a manifest", &format!("{} / more", few.0), &rows)
 }
 
