@@ -5,6 +5,7 @@ use crate::findings::Findings;
 use crate::manifest::order::Stage;
 use crate::manifest::{self, Document, ManifestError};
 use crate::object::{Json, Object};
+use crate::release::objects::runs_on;
 use crate::value::Value;
 
 const HOOK: &str = "helm.sh/hook";
@@ -73,9 +74,7 @@ pub fn is_test_hook(hook: &Json) -> bool {
 pub fn staged_hooks(hooks: Vec<Document>) -> Result<Vec<Draft>, ManifestError> {
     let mut drafts = Vec::new();
     for hook in hooks {
-        let events = hook.object.annotation(HOOK).unwrap_or_default().to_lowercase();
-        let runs_on =
-            |wanted: [&str; 2]| events.split(',').any(|event| wanted.contains(&event.trim()));
+        let runs_on = |events: [&str; 2]| events.iter().any(|event| runs_on(&hook.object, event));
         let weight = &hook.object["metadata"]["annotations"]["helm.sh/hook-weight"];
         let weight = weight.as_i64().or_else(|| weight.as_str()?.parse().ok()).unwrap_or(0);
         let stage = if runs_on(["pre-install", "pre-upgrade"]) {

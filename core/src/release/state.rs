@@ -83,8 +83,7 @@ pub fn changes(
     // Go's state lacks the nulls among its values, so only our own can show that one is new.
     let is_ours = |stored: &Value| !stored.get(CHECKSUM).is_null();
     changes.retain(|change| {
-        let adds_nulls =
-            change.kind == Kind::Add && change.path.find(new).is_none_or(Value::is_null);
+        let adds_nulls = change.kind == Kind::Add && change.path.find(new).is_none();
         !adds_nulls
             || is_ours(outputs)
             || is_ours(engine_inputs) && !has_key(engine_inputs, &change.path)
