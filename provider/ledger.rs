@@ -114,7 +114,7 @@ impl Ledger {
     }
 }
 
-fn in_any_version(object: &ObjectRef) -> ObjectRef {
+pub fn in_any_version(object: &ObjectRef) -> ObjectRef {
     let mut object = object.clone();
     object.gvk.version.clear();
     if object.gvk.group == "extensions" {

@@ -9,6 +9,7 @@ pub mod ledger;
 pub mod operation;
 pub mod operations;
 pub mod plugin;
+pub mod replacements;
 pub mod schema;
 pub mod tools;
 pub mod wait;

@@ -11,6 +11,7 @@ use crate::components::{self, Handouts};
 use crate::connection::{ConnectError, Connection, Source};
 use crate::ledger::Ledger;
 use crate::operation::Operation;
+use crate::replacements::Replacements;
 use crate::tools::Tools;
 
 pub struct Plugin {
@@ -22,6 +23,7 @@ pub struct Plugin {
     /// The namespace of objects that name none.
     pub default_namespace: String,
     pub ledger: Ledger,
+    pub replacements: Replacements,
     pub tools: Tools,
     pub handouts: Handouts,
 }
@@ -48,6 +50,7 @@ impl Plugin {
             config,
             default_namespace,
             ledger: Ledger::default(),
+            replacements: Replacements::default(),
             tools,
             handouts: Handouts::default(),
         }

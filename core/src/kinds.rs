@@ -137,6 +137,11 @@ pub fn is_built_in_group(group: &str) -> bool {
     GROUPS.iter().any(|row| row.0 == group)
 }
 
+/// Whether a CRD or an APIService may add the group, whose name must then have a dot.
+pub fn is_extension_group(group: &str) -> bool {
+    group.contains('.') && !is_built_in_group(group)
+}
+
 /// Whether this is a built-in list such as `ConfigMapList`, which is no object of its own.
 pub fn is_built_in_list(gvk: &Gvk) -> bool {
     gvk.kind.strip_suffix("List").is_some_and(|item| {

@@ -66,7 +66,8 @@ impl Refusal {
     /// Whether an admission webhook or policy said no. It may choose any status code.
     pub fn is_denial(&self) -> bool {
         let message = self.message();
-        message.starts_with("admission webhook ") || message.contains("denied request:")
+        message.starts_with("admission webhook ") && !self.is_dry_run_unsupported()
+            || message.contains("denied request:")
     }
 
     /// Whether this is the 500 that an apply gets for a body that does not fit the schema.
@@ -138,6 +139,29 @@ impl Refusal {
 
     pub fn is_forbidden(&self) -> bool {
         self.code == 403 && !self.is_denial()
+    }
+
+    /// Whether the authorizer does not let the identity use this verb on the kind.
+    pub fn is_unauthorized_verb(&self) -> bool {
+        self.is_forbidden() && self.message().contains("\" cannot ")
+    }
+
+    pub fn exceeds_quota(&self) -> bool {
+        self.is_forbidden() && self.message().contains("exceeded quota: ")
+    }
+
+    /// Whether a webhook with side effects keeps the server from doing a dry run.
+    pub fn is_dry_run_unsupported(&self) -> bool {
+        self.message().contains("does not support dry run")
+    }
+
+    pub fn is_already_exists(&self) -> bool {
+        self.is_conflict() && self.status["reason"] == "AlreadyExists"
+    }
+
+    /// The fields that the causes name.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        items(&self.status["details"]["causes"]).iter().filter_map(|cause| text(&cause["field"]))
     }
 
     /// Whether the object exists, or has changed, when the request said that it must not.

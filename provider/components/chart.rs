@@ -8,6 +8,7 @@ use provider_core::manifest;
 use provider_core::object::{Json, Object};
 use provider_core::value::Value;
 
+use super::cluster_facts::Served;
 use super::inputs::{Inputs, report};
 use super::sources::to_drafts;
 use super::{Context, Error, cluster_facts, values};
@@ -35,11 +36,16 @@ pub(super) async fn drafts(
     });
     read.finish(operation)?;
 
-    let (chart, values, capabilities) = tokio::try_join!(
+    let (chart, values, (kube_version, served)) = tokio::try_join!(
         async { Ok(context.tools.helm.fetch(&source).await?) },
         values::merged(context.tools, operation, inputs),
-        capabilities(context, operation),
+        ask_cluster(context, operation),
     )?;
+    let api_versions = match context.cluster {
+        Some(cluster) => served.for_chart(cluster, operation, &chart, &known_json(&values)).await?,
+        None => Vec::new(),
+    };
+    let capabilities = Capabilities { kube_version, api_versions };
     if chart.metadata.is_deprecated {
         operation.warn(format!("The chart {} is deprecated.", chart.metadata.name));
     }
@@ -178,14 +184,16 @@ impl Renderer<'_> {
     }
 }
 
-async fn capabilities(context: &Context<'_>, operation: &Operation) -> Result<Capabilities, Error> {
+async fn ask_cluster(
+    context: &Context<'_>,
+    operation: &Operation,
+) -> Result<(Option<String>, Served), Error> {
     context.require_cluster()?;
-    let Some(cluster) = context.cluster else { return Ok(Capabilities::default()) };
-    let (kube_version, api_versions) = tokio::try_join!(
+    let Some(cluster) = context.cluster else { return Ok(Default::default()) };
+    Ok(tokio::try_join!(
         cluster_facts::kube_version(cluster, operation),
-        cluster_facts::api_versions(cluster, operation)
-    )?;
-    Ok(Capabilities { kube_version, api_versions })
+        Served::fetch(cluster, operation)
+    )?)
 }
 
 async fn source(

@@ -5,16 +5,17 @@
 
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use provider_core::component::Scopes;
-use provider_core::kinds::Scope;
-use provider_core::object::{Gvk, items, text};
+use provider_core::kinds::{Scope, is_extension_group};
+use provider_core::object::{Gvk, Json, items, text};
 
-use super::Context;
-use crate::cluster::{ApiError, Cluster, Request};
+use super::{Context, Error};
+use crate::cluster::{ApiError, Cluster, Reply, Request};
 use crate::operation::Operation;
+use crate::tools::helm::Chart;
 
-/// How long an extension API may answer 503 before it is left out, as Helm leaves it out at once.
+/// How long an extension API that a chart never asks about is tried, before it is left out.
 const EXTENSION_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Looks up the scope of each of these kinds that `scopes` lacks.
@@ -50,48 +51,78 @@ pub(super) async fn kube_version(
     Ok(text(&cluster.version(operation).await?["gitVersion"]).map(String::from))
 }
 
-/// Each served `<group>/<version>` and `<group>/<version>/<Kind>`. They are fetched anew for each
-/// chart, which must see the CRDs of the charts before it.
-pub(super) async fn api_versions(
-    cluster: &Cluster,
-    operation: &Operation,
-) -> Result<Vec<String>, ApiError> {
-    let mut all = cluster.api_versions(operation).await?;
-    let requests: Vec<_> =
-        all.iter().map(|version| kinds_in(cluster, operation, version)).collect();
-    let kinds = try_join_all(requests).await?;
-    all.extend(kinds.into_iter().flatten());
-    all.sort();
-    all.dedup();
-    Ok(all)
+/// What a cluster serves. It is fetched for each chart, which must see the CRDs of the charts before it.
+#[derive(Default)]
+pub(super) struct Served {
+    /// Each `<group>/<version>` and `<group>/<version>/<Kind>`.
+    api_versions: Vec<String>,
+    /// The group versions whose kinds could not be listed at the first try.
+    unlisted: Vec<String>,
 }
 
-async fn kinds_in(
-    cluster: &Cluster,
-    operation: &Operation,
-    api_version: &str,
-) -> Result<Vec<String>, ApiError> {
-    let request = Request::get(format!(
-        "/{}/{api_version}",
-        if api_version == "v1" { "api" } else { "apis" }
-    ));
-    let is_down = |error: &ApiError| error.code() == Some(503) && api_version.contains('.');
-    let mut reply = cluster.attempt(&request).await;
-    if reply.as_ref().is_err_and(is_down) {
-        tokio::time::sleep(EXTENSION_PATIENCE).await;
-        reply = cluster.attempt(&request).await;
+impl Served {
+    pub async fn fetch(cluster: &Cluster, operation: &Operation) -> Result<Self, ApiError> {
+        let mut served =
+            Self { api_versions: cluster.api_versions(operation).await?, unlisted: Vec::new() };
+        let list = async |api_version: String| {
+            let reply = cluster.attempt(&request(&api_version)).await;
+            (kinds(&api_version, reply), api_version)
+        };
+        for (kinds, api_version) in
+            join_all(served.api_versions.clone().into_iter().map(list)).await
+        {
+            match kinds {
+                Ok(kinds) => served.api_versions.extend(kinds),
+                Err(_) => served.unlisted.push(api_version),
+            }
+        }
+        Ok(served)
     }
-    let reply = match reply {
-        Ok(reply) => reply,
-        Err(error) if error.code() == Some(404) => return Ok(Vec::new()),
-        Err(error) if is_down(&error) => {
-            let cause = cluster.explain(operation, &request, error).await;
-            operation.warn(format!("The chart can't see the kinds of {api_version}: {cause}."));
+
+    /// Tries again what could not be listed. An extension that the chart never asks about may stay out.
+    pub async fn for_chart(
+        mut self,
+        cluster: &Cluster,
+        operation: &Operation,
+        chart: &Chart,
+        values: &Json,
+    ) -> Result<Vec<String>, Error> {
+        let list = async |api_version: &String| {
+            let (request, group) = (request(api_version), Gvk::new(api_version, "").group);
+            if !is_extension_group(&group) || chart.may_ask_about(api_version, values).await? {
+                let listed = kinds(api_version, cluster.send(operation, &request).await);
+                return listed
+                    .map_err(|cause| Error::Unlisted { api_version: api_version.clone(), cause });
+            }
+            let impatient = cluster.without_waiting_for_aggregated_apis();
+            let reply = impatient.send(&operation.for_at_most(EXTENSION_PATIENCE), &request).await;
+            Ok(kinds(api_version, reply).unwrap_or_else(|cause| {
+                operation.warn(format!("The chart can't see the kinds of {api_version}: {cause}."));
+                Vec::new()
+            }))
+        };
+        let lists: Vec<_> = self.unlisted.iter().map(list).collect();
+        self.api_versions.extend(try_join_all(lists).await?.into_iter().flatten());
+        self.api_versions.sort();
+        self.api_versions.dedup();
+        Ok(self.api_versions)
+    }
+}
+
+fn request(api_version: &str) -> Request {
+    Request::get(format!("/{}/{api_version}", if api_version == "v1" { "api" } else { "apis" }))
+}
+
+fn kinds(api_version: &str, reply: Result<Reply, ApiError>) -> Result<Vec<String>, ApiError> {
+    let list = match reply {
+        Err(error)
+            if error.code() == Some(404)
+                && is_extension_group(&Gvk::new(api_version, "").group) =>
+        {
             return Ok(Vec::new());
         }
-        Err(_) => cluster.send(operation, &request).await?,
+        reply => reply?.json()?,
     };
-    let list = reply.json()?;
     let kinds = items(&list["resources"]).iter().filter_map(|resource| text(&resource["kind"]));
     Ok(kinds.map(|kind| format!("{api_version}/{kind}")).collect())
 }

@@ -55,6 +55,11 @@ pub enum Error {
     Tool(#[from] ToolError),
     #[error("cannot ask the cluster what it serves: {0}")]
     Discovery(#[from] ApiError),
+    #[error(
+        "the chart may ask which kinds {api_version} has, and without them it could lose objects. \
+         Mend that API, or remove it. The cluster does not list them: {cause}"
+    )]
+    Unlisted { api_version: String, cause: ApiError },
     #[error("{0}")]
     Stopped(Stop),
     #[error("{0}")]

@@ -6,6 +6,7 @@ use provider_core::manifest::Document;
 use provider_core::object::Json;
 use provider_core::value::Value;
 
+use super::cluster_facts::Served;
 use super::inputs::Inputs;
 use super::{Context, Error, cluster_facts};
 use crate::cluster::ApiError;
@@ -37,16 +38,20 @@ pub(super) async fn render(
         (!read.flag("skip_crd_rendering"), read.flag("include_test_hook_resources"));
     read.finish(operation)?;
 
-    let (chart, capabilities) = tokio::try_join!(
+    let (chart, (mut capabilities, served)) = tokio::try_join!(
         async { Ok::<_, Error>(context.tools.helm.fetch(&source).await?) },
         complete(context, operation, given),
     )?;
     let values = Some(known_json(options.get("values"))).filter(|values| !values.is_null());
+    let values = values.unwrap_or_else(|| Json::Object(Default::default()));
+    if let Some((cluster, served)) = context.cluster.zip(served) {
+        capabilities.api_versions = served.for_chart(cluster, operation, &chart, &values).await?;
+    }
     let request = Render {
         chart: &chart,
         release,
         namespace: namespace.as_deref().unwrap_or("default"),
-        values: &values.unwrap_or_else(|| Json::Object(Default::default())),
+        values: &values,
         capabilities: &capabilities,
         include_crds,
         kubeconfig: None,
@@ -106,15 +111,15 @@ async fn complete(
     context: &Context<'_>,
     operation: &Operation,
     given: Capabilities,
-) -> Result<Capabilities, Error> {
-    let Some(cluster) = context.cluster else { return Ok(given) };
-    let mut capabilities = given;
+) -> Result<(Capabilities, Option<Served>), Error> {
+    let Some(cluster) = context.cluster else { return Ok((given, None)) };
+    let (mut capabilities, mut served) = (given, None);
     let ask = async {
         if capabilities.kube_version.is_none() {
             capabilities.kube_version = cluster_facts::kube_version(cluster, operation).await?;
         }
         if capabilities.api_versions.is_empty() {
-            capabilities.api_versions = cluster_facts::api_versions(cluster, operation).await?;
+            served = Some(Served::fetch(cluster, operation).await?);
         }
         Ok::<_, ApiError>(())
     };
@@ -125,5 +130,5 @@ async fn complete(
         )),
         Ok(()) => {}
     }
-    Ok(capabilities)
+    Ok((capabilities, served))
 }

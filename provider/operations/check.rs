@@ -40,6 +40,7 @@ pub async fn check(
     mut inputs: Value,
     naming: Naming<'_>,
 ) -> Checked {
+    plugin.replacements.note_check(operation.urn());
     let mut findings = Findings::default();
     if !old_inputs.is_empty() && is_skipped(plugin, operation).await {
         return Checked::new(operation, old_inputs, findings);

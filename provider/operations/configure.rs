@@ -61,7 +61,7 @@ pub fn check_config(operation: &Operation, inputs: Value) -> Checked {
 pub fn diff_config(old: &Value, new: &Value) -> Result<Difference, Error> {
     let keys: BTreeSet<&String> =
         [old, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
-    let is_changed = |key: &str| !same(&mut Path::default(), old.get(key), new.get(key));
+    let is_changed = |key: &str| !same(old.get(key), new.get(key));
     let is_identified =
         !old.get("clusterIdentifier").is_null() && !new.get("clusterIdentifier").is_null();
     let has_moved =

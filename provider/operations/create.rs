@@ -11,6 +11,7 @@ use provider_core::value::Value;
 
 use super::blocker::unblocked;
 use super::desired::Desired;
+use super::read::find;
 use super::write::{WriteError, Writer};
 use super::{Error, Stored, release, render};
 use crate::cluster::{ApiResource, Cluster};
@@ -142,6 +143,18 @@ async fn rehearse(
     let (Ok(cluster), Ok(body)) = (plugin.cluster(), desired.body()) else {
         return Ok(desired.echo());
     };
+    let note_existing = || plugin.replacements.note_created_again(&desired.object, &desired.inputs);
+    // In these modes no refusal shows that the object exists, and only a replacement makes it matter.
+    if plugin.config.apply_mode != ApplyMode::ServerSide
+        && !desired.is_patch
+        && plugin.replacements.has_dependents()
+    {
+        match find(cluster, operation, &desired.object).await.map_err(WriteError::from) {
+            Ok(found) => found.into_iter().for_each(|_| note_existing()),
+            Err(cause) if cause.is_inconclusive() => {}
+            Err(cause) => return Err(Error::cannot("create", &desired.object, cause)),
+        }
+    }
     if desired.is_patch || plugin.config.apply_mode == ApplyMode::ClientSide {
         let mut echo = desired.echo();
         // A name from `generateName` will be another one next time.
@@ -160,6 +173,10 @@ async fn rehearse(
             let mut live = Value::from(live);
             live.remove(&["status"]);
             Ok(live)
+        }
+        Err(WriteError::Exists(_)) if plugin.config.apply_mode == ApplyMode::ServerSide => {
+            note_existing();
+            Ok(desired.echo())
         }
         Err(cause) if cause.is_inconclusive() => Ok(desired.echo()),
         Err(cause) => Err(Error::cannot("create", &desired.object, cause)),

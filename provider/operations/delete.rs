@@ -62,7 +62,9 @@ pub async fn delete(plugin: &Plugin, operation: &Operation, stored: Stored) -> R
             .await
             .map_err(|cause| Error::cannot("take back the patch of", &object, cause));
     }
-    deletion.run().await
+    deletion.run().await?;
+    plugin.replacements.note_deleted(&object, &old.inputs);
+    Ok(())
 }
 
 struct Deletion<'a> {

@@ -86,8 +86,12 @@ async fn refresh(
     };
 
     let mut live = Value::from(live);
-    let mut inputs =
-        refreshed_inputs(if is_managed { &stored.inputs } else { &old.inputs }, &old.live, &live);
+    let mut inputs = refreshed_inputs(
+        &object.gvk,
+        if is_managed { &stored.inputs } else { &old.inputs },
+        &old.live,
+        &live,
+    );
     if !stored.inputs.get(naming::AUTO_NAME).is_null() {
         inputs.set(&[naming::AUTO_NAME], stored.inputs.get(naming::AUTO_NAME).clone());
     }

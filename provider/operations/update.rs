@@ -126,7 +126,7 @@ fn changes_only_options(desired: &Desired, old: &State, ignored: &[Path]) -> boo
         provider_core::options::put_back(&mut options, inputs);
         options
     };
-    if same(&mut Path::default(), &options(&old.inputs), &options(&desired.inputs)) {
+    if same(&options(&old.inputs), &options(&desired.inputs)) {
         return false;
     }
     let old = State { inputs: bare(&old.inputs), ..old.clone() };

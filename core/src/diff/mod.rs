@@ -3,20 +3,23 @@
 //! The old side is the object as last seen, cut to the fields that were applied. So fields and list
 //! elements that others added never show, and drift that a refresh recorded does.
 
+mod dry_run;
+mod equality;
 mod replacement;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 
-pub use replacement::{Mutable, Replace, data_at_risk, replacement};
+pub use dry_run::{Answer, DryRun, DryRuns, free_allocations};
+pub use equality::{same, same_field};
+pub use replacement::{Mutable, Replace, changes_identity, data_at_risk, replacement};
 
 use crate::kinds;
 use crate::naming::{AUTO_NAME, NAME, NAMESPACE, is_named};
 use crate::normalize::is_zero;
-use crate::object::ObjectRef;
+use crate::object::{Gvk, ObjectRef};
 use crate::path::{Path, Step};
-use crate::quantity::Quantity;
 use crate::state::State;
 use crate::value::{Map, Value};
 
@@ -55,8 +58,12 @@ pub fn changes(
     new: &Value,
     ignored: &[Path],
 ) -> Vec<Change> {
-    let mut walk =
-        Walk { old_inputs, built_in: kinds::is_built_in(&object.gvk), changes: Vec::new() };
+    let mut walk = Walk {
+        old_inputs,
+        gvk: &object.gvk,
+        built_in: kinds::is_built_in(&object.gvk),
+        changes: Vec::new(),
+    };
     walk.identity(object, &old.inputs, new);
     walk.fields(&mut Path::default(), &old.inputs, &old.live, new);
     walk.changes.retain(|change| !ignored.iter().any(|pattern| pattern.covers(&change.path)));
@@ -65,18 +72,19 @@ pub fn changes(
 
 impl Change {
     /// Whether the result of a dry run shows that applying leaves this part of the object as it was `seen`.
-    pub fn is_void(&self, seen: &Value, result: &Value) -> bool {
+    pub fn is_void(&self, gvk: &Gvk, seen: &Value, result: &Value) -> bool {
         // Positions in the inputs need not be those in the object, so a list is compared whole.
         let mut path = Path(
             self.path.0.iter().take_while(|step| matches!(step, Step::Key(_))).cloned().collect(),
         );
         let (seen, result) = (path.find(seen).unwrap_or(&NULL), path.find(result).unwrap_or(&NULL));
-        same(&mut path, seen, result)
+        same_field(gvk, &mut path, seen, result)
     }
 }
 
 struct Walk<'a> {
     old_inputs: &'a Value,
+    gvk: &'a Gvk,
     built_in: bool,
     changes: Vec<Change>,
 }
@@ -139,20 +147,21 @@ impl Walk<'_> {
                     path.within(Step::Index(index), |path| self.compare(path, applied, live, new));
                 }
             }
-            _ if same(path, old, new) => {}
+            _ if same_field(self.gvk, path, old, new) => {}
             _ => {
-                let doubt = same(path, applied, new).then_some(Doubt::Rewritten);
+                let doubt = same_field(self.gvk, path, applied, new).then_some(Doubt::Rewritten);
                 self.found(path, Kind::Update, doubt);
             }
         }
     }
 
     fn added(&mut self, path: &mut Path, applied: &Value, new: &Value) {
-        let was_applied = same(path, applied, new);
+        let was_applied = same_field(self.gvk, path, applied, new);
         if !is_zero(new) {
             return self.found(path, Kind::Add, was_applied.then_some(Doubt::Rewritten));
         }
-        let was_settled = path.find(self.old_inputs).is_some_and(|old| same(path, old, new));
+        let was_settled =
+            path.find(self.old_inputs).is_some_and(|old| same_field(self.gvk, path, old, new));
         if !was_applied && !was_settled {
             self.found(
                 path,
@@ -178,51 +187,4 @@ pub(crate) fn counterpart<'a>(element: &Value, index: usize, live: &'a Value) ->
         .or_else(|| live.iter().find(is_namesake))
         .or(in_place)
         .unwrap_or(&NULL)
-}
-
-/// Whether two values at a path mean the same. Secretness does not count, and an unknown equals nothing.
-pub fn same(path: &mut Path, a: &Value, b: &Value) -> bool {
-    match (a.plain(), b.plain()) {
-        (Value::Unknown, _) | (_, Value::Unknown) => false,
-        (Value::Object(first), Value::Object(second)) => {
-            (first.iter()).all(|(key, field)| {
-                path.within(Step::Key(key.clone()), |path| same(path, field, b.get(key)))
-            }) && second.iter().all(|(key, field)| field.is_null() || first.contains_key(key))
-        }
-        (Value::Array(first), Value::Array(second)) => {
-            first.len() == second.len()
-                && first
-                    .iter()
-                    .zip(second)
-                    .all(|(a, b)| path.within(Step::Any, |path| same(path, a, b)))
-        }
-        (a, b) => {
-            a == b
-                || (holds_quantity(path)
-                    && Quantity::from_value(a).is_some_and(|a| Quantity::from_value(b) == Some(a)))
-        }
-    }
-}
-
-fn holds_quantity(path: &Path) -> bool {
-    const LISTS: [&str; 11] = [
-        "limits",
-        "requests",
-        "hard",
-        "capacity",
-        "overhead",
-        "podFixed",
-        "max",
-        "min",
-        "default",
-        "defaultRequest",
-        "maxLimitRequestRatio",
-    ];
-    const FIELDS: [&str; 5] =
-        ["sizeLimit", "divisor", "averageValue", "targetValue", "targetAverageValue"];
-    let (Some(parent), Some(key)) = (path.key_from_end(1), path.key_from_end(0)) else {
-        return false;
-    };
-    (LISTS.contains(&parent) || FIELDS.contains(&key) || (parent, key) == ("target", "value"))
-        && !matches!(parent, "data" | "binaryData" | "labels" | "annotations")
 }

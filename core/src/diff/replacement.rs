@@ -1,17 +1,21 @@
 //! Which changes an update cannot make.
 
-use super::{Change, Doubt, Kind, same};
+use super::{Change, Doubt, Kind, same_field};
 use crate::naming::{NAME, NAMESPACE};
 use crate::object::Gvk;
 use crate::path::Path;
 use crate::value::Value;
 
+/// What is known of a change before the server is asked. See [`DryRuns::replace`](super::DryRuns::replace).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Replace {
     No,
+    /// The field never changes, or we replace for it by policy.
     Yes,
-    /// The answer depends on the server's version or on the object, so a dry run decides.
+    /// The field never changes, but the object may hold data, so the server has the last word.
     UnlessAccepted,
+    /// Some servers, or some objects, let the field change.
+    IfRefused,
 }
 
 /// Whether the provider's config lets data change in place. By default it is replaced, to roll its users.
@@ -49,8 +53,8 @@ const IMMUTABLE: &[(&str, &str, &str)] = &[
     ("storage.k8s.io", "StorageClass", "parameters provisioner reclaimPolicy volumeBindingMode"),
 ];
 
-/// Paths that some servers, or some objects, let change. Anything that holds data is here, to be sure.
-const SOMETIMES_IMMUTABLE: &[(&str, &str, &str)] = &[
+/// The same for the kinds that may hold data.
+const IMMUTABLE_WITH_DATA: &[(&str, &str, &str)] = &[
     (
         "",
         "PersistentVolume",
@@ -59,45 +63,48 @@ const SOMETIMES_IMMUTABLE: &[(&str, &str, &str)] = &[
          spec.nfs spec.photonPersistentDisk spec.portworxVolume spec.quobyte spec.rbd spec.scaleIO spec.storageos \
          spec.vsphereVolume",
     ),
-    (
-        "",
-        "PersistentVolumeClaim",
-        "spec.accessModes spec.selector spec.storageClassName spec.volumeName",
-    ),
+    ("", "PersistentVolumeClaim", "spec.accessModes spec.selector"),
     (
         "apps",
         "StatefulSet",
-        "spec.podManagementPolicy spec.revisionHistoryLimit spec.selector spec.serviceName spec.volumeClaimTemplates",
+        "spec.podManagementPolicy spec.selector spec.serviceName spec.volumeClaimTemplates",
     ),
+];
+
+/// Paths that some servers, or some objects, let change.
+const SOMETIMES_IMMUTABLE: &[(&str, &str, &str)] = &[
+    ("", "PersistentVolumeClaim", "spec.storageClassName spec.volumeName"),
+    ("apps", "StatefulSet", "spec.revisionHistoryLimit"),
     ("batch", "Job", "spec.completions"),
 ];
 
-/// Whether a change needs a new object. For a patch, only another target does.
+/// Whether a change makes the inputs name another object, or may do so.
+pub fn changes_identity(change: &Change, gvk: &Gvk, live: &Value) -> bool {
+    // In a preview all of `metadata` may be unknown. What holds data is not said to go on a guess.
+    [&NAME[..], &NAMESPACE, &["kind"]].iter().any(|keys| change.path == Path::of(keys))
+        || change.path == Path::of(&["metadata"]) && data_at_risk(gvk, live).is_none()
+}
+
+/// Whether a change needs a new object.
 pub fn replacement(
     change: &Change,
     gvk: &Gvk,
-    is_patch: bool,
     live: &Value,
     new: &Value,
     mutable: Mutable,
 ) -> Replace {
-    if [&NAME[..], &NAMESPACE, &["kind"]].iter().any(|keys| change.path == Path::of(keys)) {
+    if changes_identity(change, gvk, live) {
         return Replace::Yes;
     }
-    // The engine hides all of `metadata` when it asks whether the object must go before something
-    // that it depends on is replaced. That may be its namespace, but data is not deleted on a guess.
-    if change.path == Path::of(&["metadata"]) {
-        return if data_at_risk(gvk, live).is_none() { Replace::Yes } else { Replace::No };
-    }
     let is_so_already = || match (change.path.find(live), change.path.find(new)) {
-        (Some(live), Some(new)) => same(&mut change.path.clone(), live, new),
+        (Some(live), Some(new)) => same_field(gvk, &mut change.path.clone(), live, new),
         // The server keeps an address that it was once given, but a headless Service cannot get one.
         (Some(live), None) => {
             change.path == Path::of(&["spec", "clusterIP"]) && live.as_str() != Some("None")
         }
         _ => false,
     };
-    if is_patch || change.doubt == Some(Doubt::Rewritten) || is_so_already() {
+    if change.doubt == Some(Doubt::Rewritten) || is_so_already() {
         return Replace::No;
     }
     let touches = |paths: &str| {
@@ -120,7 +127,8 @@ pub fn replacement(
         ("", "ConfigMap") if data_changes(mutable.config_maps) => Replace::Yes,
         ("", "Secret") if data_changes(mutable.secrets) => Replace::Yes,
         _ if listed(IMMUTABLE) => Replace::Yes,
-        _ if listed(SOMETIMES_IMMUTABLE) => Replace::UnlessAccepted,
+        _ if listed(IMMUTABLE_WITH_DATA) => Replace::UnlessAccepted,
+        _ if listed(SOMETIMES_IMMUTABLE) => Replace::IfRefused,
         _ => Replace::No,
     }
 }

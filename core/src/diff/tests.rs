@@ -11,7 +11,7 @@ fn diff(kind: &str, applied: &str, live: &str, new: &str) -> String {
     let (old, new) = (State::new(yaml(live), yaml(applied), String::new()), yaml(new));
     let ignored = [Path::parse("spec.ignored[*].my-key").unwrap()];
     let describe = |change: &Change| {
-        let replace = replacement(change, &object.gvk, false, &old.live, &new, Mutable::default());
+        let replace = replacement(change, &object.gvk, &old.live, &new, Mutable::default());
         let doubt = change.doubt.map(|doubt| format!(" ({doubt:?}?)")).unwrap_or_default();
         let replace =
             if replace == Replace::No { String::new() } else { format!(", replace: {replace:?}") };
@@ -44,8 +44,8 @@ fn an_edit_shows_at_its_deepest_path() {
         ),
         (
             "v1 Service",
-            "spec: {limits: {cpu: 500m}, env: 500m}",
-            "spec: {limits: {cpu: 0.5}, env: 0.5}",
+            "spec: {resources: {limits: {cpu: 500m}}, env: 500m}",
+            "spec: {resources: {limits: {cpu: 0.5}}, env: 0.5}",
             "Update spec.env",
         ),
         ("v1 Service", "spec: {a: 1}", "spec: {a: 1, b: false}", "Add spec.b (Zero?)"),

@@ -1,7 +1,7 @@
 //! The inputs that a live object stands for.
 
 use super::secrecy::hide_secret_data;
-use crate::diff::{counterpart, same};
+use crate::diff::{counterpart, same_field};
 use crate::naming::{GO_MARK, is_named_by_go};
 use crate::normalize::normalize;
 use crate::object::Gvk;
@@ -13,9 +13,9 @@ use crate::value::Value;
 ///
 /// A field has drifted if it differs both from the input and from what was `seen` last time. One
 /// that the server rewrote or dropped when it was applied has not.
-pub fn refreshed_inputs(old_inputs: &Value, seen: &Value, live: &Value) -> Value {
+pub fn refreshed_inputs(gvk: &Gvk, old_inputs: &Value, seen: &Value, live: &Value) -> Value {
     let mut inputs =
-        refresh(&mut Path::default(), old_inputs, seen, live).unwrap_or_else(Value::object);
+        refresh(gvk, &mut Path::default(), old_inputs, seen, live).unwrap_or_else(Value::object);
     options::put_back(&mut inputs, old_inputs);
     if is_named_by_go(old_inputs) {
         inputs.set(&GO_MARK, "true".into());
@@ -24,7 +24,7 @@ pub fn refreshed_inputs(old_inputs: &Value, seen: &Value, live: &Value) -> Value
 }
 
 /// `None` for a field that is gone.
-fn refresh(path: &mut Path, input: &Value, seen: &Value, live: &Value) -> Option<Value> {
+fn refresh(gvk: &Gvk, path: &mut Path, input: &Value, seen: &Value, live: &Value) -> Option<Value> {
     let refreshed = match (input.plain(), live.plain()) {
         (Value::Object(fields), Value::Object(_)) => Value::Object(
             (fields.iter())
@@ -33,7 +33,7 @@ fn refresh(path: &mut Path, input: &Value, seen: &Value, live: &Value) -> Option
                     Some((
                         key.clone(),
                         path.within(step, |path| {
-                            refresh(path, field, seen.get(key), live.get(key))
+                            refresh(gvk, path, field, seen.get(key), live.get(key))
                         })?,
                     ))
                 })
@@ -42,14 +42,16 @@ fn refresh(path: &mut Path, input: &Value, seen: &Value, live: &Value) -> Option
         (Value::Array(items), Value::Array(_)) => {
             let refreshed = items.iter().enumerate().filter_map(|(index, item)| {
                 let (seen, live) = (counterpart(item, index, seen), counterpart(item, index, live));
-                path.within(Step::Index(index), |path| refresh(path, item, seen, live))
+                path.within(Step::Index(index), |path| refresh(gvk, path, item, seen, live))
             });
             let refreshed = Value::Array(refreshed.collect());
             // After drift a secret may sit at another position.
             let moved = input.contains_secret() && refreshed != *input.plain();
             refreshed.secret_if(moved)
         }
-        _ if same(path, input, live) || same(path, seen, live) => return Some(input.clone()),
+        _ if same_field(gvk, path, input, live) || same_field(gvk, path, seen, live) => {
+            return Some(input.clone());
+        }
         (_, Value::Null) => return None,
         _ => live.clone().secret_if(input.contains_secret()),
     };

@@ -101,7 +101,12 @@ fn a_refresh_changes_only_what_has_drifted() {
         ),
     ] {
         assert_eq!(
-            refreshed_inputs(&yaml(inputs), &yaml(seen), &yaml(live)),
+            refreshed_inputs(
+                &crate::object::Gvk::new("v1", "Pod"),
+                &yaml(inputs),
+                &yaml(seen),
+                &yaml(live)
+            ),
             yaml(refreshed),
             "{inputs} to {live}"
         );

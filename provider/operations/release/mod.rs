@@ -27,6 +27,7 @@ use super::{Difference, Edit, Entry, Error};
 use crate::cluster::{ApiError, Cluster};
 use crate::operation::Operation;
 use crate::plugin::Plugin;
+use crate::replacements::Fate;
 use crate::tools::helm::Handle;
 
 /// How long the steps after a failure may take, each.
@@ -36,18 +37,42 @@ pub(super) fn is_release(operation: &Operation) -> bool {
     Urn::parse(operation.urn()).token == release::TOKEN
 }
 
-pub(super) fn diff(edit: &Edit) -> Difference {
+/// `is_dependent` is for the engine's question before it deletes something that the release depends on.
+pub(super) async fn diff(
+    plugin: &Plugin,
+    operation: &Operation,
+    edit: &Edit,
+    is_dependent: bool,
+) -> Result<Difference, Error> {
     let changes = state::changes(&edit.old.outputs, &edit.old.inputs, &edit.inputs, &edit.ignored);
     let entries = changes.into_iter().map(|change| Entry {
-        replaces: matches!(change.path.top_key(), Some("name" | "namespace")),
+        replaces: !is_dependent && matches!(change.path.top_key(), Some("name" | "namespace")),
         old_is_input: change.path.find(&edit.old.outputs).is_none(),
         kind: change.kind,
         path: change.path,
     });
-    Difference {
-        forced: state::was_interrupted(&edit.old.outputs),
-        ..Difference::of(entries.collect())
+    let entries: Vec<_> = entries.collect();
+    let forced = state::was_interrupted(&edit.old.outputs)
+        || entries.is_empty() && is_gone(plugin, operation, edit).await?;
+    Ok(Difference { forced, ..Difference::of(entries) })
+}
+
+/// Whether this run takes the release away with its Namespace. An update then installs it again.
+async fn is_gone(plugin: &Plugin, operation: &Operation, edit: &Edit) -> Result<bool, Error> {
+    let identity = ObjectRef::from_id(Gvk::new("helm.sh/v3", "Release"), &edit.old.id);
+    let replacements = &plugin.replacements;
+    if replacements.planned_fate(&identity) == Fate::Gone || replacements.has_deleted(&identity) {
+        return Ok(true);
     }
+    if !replacements.is_dependent(operation.urn()) || plugin.cluster_in_any_mode().is_err() {
+        return Ok(false);
+    }
+    let release = Release::open(plugin, operation, "read", &edit.old.id, &edit.inputs).await?;
+    if release.contact().await.is_err_and(|error| is_unreachable(release.cluster, &error)) {
+        return Ok(false);
+    }
+    let latest = release.until_stopped(release.latest()).await;
+    Ok(latest.map_err(|cause| Error::cannot("read", &identity, cause))?.is_none())
 }
 
 /// One release, and the means to act on it.

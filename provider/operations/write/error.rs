@@ -67,8 +67,7 @@ impl WriteError {
             | Self::Exists(_)
             | Self::Missing => true,
             Self::Api(error) => error.is_refusal(|refusal| {
-                matches!(refusal.code, 403 | 404)
-                    || refusal.message().contains("does not support dry run")
+                matches!(refusal.code, 403 | 404) || refusal.is_dry_run_unsupported()
             }),
             Self::Unserved(_) => false,
         }

@@ -39,14 +39,17 @@ impl Writer<'_> {
         .await
     }
 
-    /// A forced dry run, which shows what the server would make of the inputs.
-    pub async fn try_out(
+    /// A dry run of the update that no conflict stops, which shows what the server would make of the inputs.
+    pub async fn dry_run_update(
         &self,
         resource: &ApiResource,
         mut body: Json,
         old: &State,
         ignored: &[Path],
     ) -> Result<Json, WriteError> {
+        if self.plugin.config.apply_mode == ApplyMode::ClientSide {
+            return self.update(resource, body, old, ignored).await;
+        }
         if !ignored.is_empty() {
             let live = self.read(resource).await?.ok_or(WriteError::Missing)?;
             keep_live_values(&mut body, &live, ignored, Some(self.heir(old)));

@@ -40,6 +40,16 @@ impl Writer<'_> {
         }
     }
 
+    /// A dry run of a create beside the object that exists. Only a POST is validated before it collides.
+    pub async fn dry_run_create(
+        &self,
+        resource: &ApiResource,
+        mut body: Json,
+    ) -> Result<Json, WriteError> {
+        self.place(resource, &mut body);
+        Ok(self.post(resource, &body).await?)
+    }
+
     /// An apply with a `resourceVersion` that no object has creates the object or answers 409, and
     /// leaves an Apply entry of our manager: all in one request.
     async fn create_by_apply(

@@ -43,12 +43,7 @@ impl Mentions {
 impl Contents {
     pub(super) fn read(path: &Path) -> io::Result<Self> {
         let mut contents = Self::default();
-        if path.is_dir() {
-            let rules = std::fs::read_to_string(path.join(".helmignore")).unwrap_or_default();
-            contents.add_folder(path, "", &Ignored::parse(&rules))?;
-        } else {
-            contents.add_archive("", &std::fs::read(path)?, 0);
-        }
+        each_file(path, &mut |name, bytes| contents.add_file(name, bytes))?;
         Ok(contents)
     }
 
@@ -57,38 +52,7 @@ impl Contents {
         digest[..16].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
-    fn add_folder(&mut self, folder: &Path, prefix: &str, ignored: &Ignored) -> io::Result<()> {
-        for entry in std::fs::read_dir(folder)? {
-            let entry = entry?;
-            let (path, name) = (entry.path(), format!("{prefix}{}", entry.file_name().display()));
-            if entry.file_name() == ".git" || ignored.covers(&name, path.is_dir()) {
-                continue;
-            }
-            if path.is_file() {
-                self.add_file(name, &std::fs::read(path)?, 0);
-            } else if path.is_dir() && name.matches('/').count() < MAX_NESTING {
-                self.add_folder(&path, &format!("{name}/"), ignored)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Takes what can be unpacked. Helm reports a damaged archive.
-    fn add_archive(&mut self, prefix: &str, bytes: &[u8], nesting: usize) {
-        let mut archive = tar::Archive::new(GzDecoder::new(bytes).take(MAX_UNPACKED));
-        for mut entry in archive.entries().into_iter().flatten().map_while(Result::ok) {
-            let mut file = Vec::new();
-            if entry.header().entry_type().is_file() && entry.read_to_end(&mut file).is_ok() {
-                let name = format!("{prefix}{}", String::from_utf8_lossy(&entry.path_bytes()));
-                self.add_file(name, &file, nesting + 1);
-            }
-        }
-    }
-
-    fn add_file(&mut self, name: String, bytes: &[u8], nesting: usize) {
-        if name.ends_with(".tgz") && name.contains("charts/") && nesting < MAX_NESTING {
-            return self.add_archive(&format!("{name}/"), bytes, nesting);
-        }
+    fn add_file(&mut self, name: String, bytes: &[u8]) {
         let text = String::from_utf8_lossy(bytes);
         self.calls_lookup |= calls_lookup(&text);
         self.mentions = self.mentions.and_in(&text);
@@ -96,6 +60,83 @@ impl Contents {
         if !name.ends_with("Chart.lock") && !name.ends_with("requirements.lock") {
             self.files.insert(name, Sha256::digest(bytes).into());
         }
+    }
+}
+
+/// Whether the chart at `path`, or a template among its `values`, may ask for a kind of `api_version`.
+pub(super) fn may_ask_about(path: &Path, values: &str, api_version: &str) -> io::Result<bool> {
+    let mut texts = vec![values.replace("\\\"", "\"")];
+    each_file(path, &mut |name, bytes| {
+        if !name.ends_with(".md") {
+            texts.push(String::from_utf8_lossy(bytes).into_owned());
+        }
+    })?;
+    Ok(asks_about(&texts, api_version))
+}
+
+/// A question that is not a plain string may be about any group that the texts name.
+fn asks_about(texts: &[String], api_version: &str) -> bool {
+    let group = api_version.split('/').next().unwrap_or_default();
+    let names_group = texts.iter().any(|text| text.contains(group));
+    let mut uses = texts.iter().flat_map(|text| text.split(".APIVersions").skip(1));
+    uses.any(|rest| {
+        match rest.strip_prefix(".Has").and_then(|rest| rest.trim_start().strip_prefix('"')) {
+            Some(question) => {
+                question.strip_prefix(api_version).is_some_and(|kind| kind.starts_with('/'))
+            }
+            None => names_group,
+        }
+    })
+}
+
+type Visit<'a> = &'a mut dyn FnMut(String, &[u8]);
+
+/// Visits the name and the bytes of each file of a chart's folder or archive, and of its subcharts.
+fn each_file(path: &Path, visit: Visit) -> io::Result<()> {
+    if !path.is_dir() {
+        visit_archive("", &std::fs::read(path)?, 0, visit);
+        return Ok(());
+    }
+    let rules = match std::fs::read(path.join(".helmignore")) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        rules => rules?,
+    };
+    visit_folder(path, "", &Ignored::parse(&String::from_utf8_lossy(&rules)), visit)
+}
+
+fn visit_folder(folder: &Path, prefix: &str, ignored: &Ignored, visit: Visit) -> io::Result<()> {
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        let (path, name) = (entry.path(), format!("{prefix}{}", entry.file_name().display()));
+        if entry.file_name() == ".git" || ignored.covers(&name, path.is_dir()) {
+            continue;
+        }
+        if path.is_file() {
+            visit_file(name, &std::fs::read(path)?, 0, visit);
+        } else if path.is_dir() && name.matches('/').count() < MAX_NESTING {
+            visit_folder(&path, &format!("{name}/"), ignored, visit)?;
+        }
+    }
+    Ok(())
+}
+
+/// Takes what can be unpacked. Helm reports a damaged archive.
+fn visit_archive(prefix: &str, bytes: &[u8], nesting: usize, visit: Visit) {
+    let mut archive = tar::Archive::new(GzDecoder::new(bytes).take(MAX_UNPACKED));
+    for mut entry in archive.entries().into_iter().flatten().map_while(Result::ok) {
+        let mut file = Vec::new();
+        if entry.header().entry_type().is_file() && entry.read_to_end(&mut file).is_ok() {
+            let name = format!("{prefix}{}", String::from_utf8_lossy(&entry.path_bytes()));
+            visit_file(name, &file, nesting + 1, visit);
+        }
+    }
+}
+
+fn visit_file(name: String, bytes: &[u8], nesting: usize, visit: Visit) {
+    if name.ends_with(".tgz") && name.contains("charts/") && nesting < MAX_NESTING {
+        visit_archive(&format!("{name}/"), bytes, nesting, visit);
+    } else {
+        visit(name, bytes);
     }
 }
 
@@ -160,7 +201,8 @@ mod tests {
     fn with_subchart(template: &str, time: u64) -> Contents {
         let mut contents = Contents::default();
         let subchart = pack("b/templates/a.yaml", template.as_bytes(), time);
-        contents.add_archive("", &pack("a/charts/b.tgz", &subchart, time), 0);
+        let chart = pack("a/charts/b.tgz", &subchart, time);
+        visit_archive("", &chart, 0, &mut |name, bytes| contents.add_file(name, bytes));
         contents
     }
 
@@ -173,6 +215,21 @@ mod tests {
             ("{{- /* no lookup here */ -}}", false),
         ] {
             assert_eq!(with_subchart(text, 0).calls_lookup, expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_chart_asks_about_a_group_by_a_plain_string_or_by_any_computed_one() {
+        for (text, expected) in [
+            (r#"{{ if .Capabilities.APIVersions.Has "a.io/v1/Widget" }}"#, true),
+            (r#"{{ if $.Capabilities.APIVersions.Has (printf "%s/v1/Widget" "a.io") }}"#, true),
+            (r#"{{ if has "a.io/v1/Widget" .Capabilities.APIVersions }}"#, true),
+            (r#"{{ if .Capabilities.APIVersions.Has "a.io/v1" }}"#, false),
+            (r#"{{ if .Capabilities.APIVersions.Has "b.io/v1/Widget" }} a.io"#, false),
+            ("{{ if .Capabilities.APIVersions.Has .Values.other }}", false),
+            ("apiVersion: a.io/v1", false),
+        ] {
+            assert_eq!(asks_about(&[text.into()], "a.io/v1"), expected, "{text}");
         }
     }
 

@@ -11,7 +11,7 @@ use provider_core::object::{Json, items, text};
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use super::{Contents, Helm, yaml_safe_json};
+use super::{Contents, Helm, contents, yaml_safe_json};
 use crate::tools::ToolError;
 use crate::tools::program::Program;
 use crate::tools::scratch::Scratch;
@@ -73,14 +73,22 @@ impl Chart {
     }
 
     pub async fn contents(&self) -> Result<&Contents, ToolError> {
-        let read = || async {
-            let path = self.path.clone();
-            let contents = tokio::task::spawn_blocking(move || Contents::read(&path)).await;
-            contents
-                .unwrap_or_else(|panic| Err(panic.into()))
-                .map_err(ToolError::io("read the chart"))
-        };
-        self.contents.get_or_try_init(read).await
+        self.contents.get_or_try_init(|| self.read(Contents::read)).await
+    }
+
+    /// Whether a template may ask `.Capabilities` for a kind of this API version.
+    pub async fn may_ask_about(&self, api_version: &str, values: &Json) -> Result<bool, ToolError> {
+        let (api_version, values) = (api_version.to_owned(), values.to_string());
+        self.read(move |path| contents::may_ask_about(path, &values, &api_version)).await
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Path) -> std::io::Result<T> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        let path = self.path.clone();
+        let result = tokio::task::spawn_blocking(move || read(&path)).await;
+        result.unwrap_or_else(|panic| Err(panic.into())).map_err(ToolError::io("read the chart"))
     }
 }
 

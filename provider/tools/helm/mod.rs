@@ -148,5 +148,6 @@ fn yaml_safe_json(value: &Json) -> String {
             _ => text.push(character),
         }
     }
-    text
+    // Helm 4 drops a last line that has no line break and fills its buffer of 4,096 bytes exactly.
+    text + "\n"
 }

@@ -247,3 +247,19 @@ fn missing_dependencies_are_fetched_only_on_request_or_by_the_lock_file() {
         assert_eq!(names(&run(false).unwrap()), ["part"]);
     }
 }
+
+#[test]
+fn values_arrive_whatever_their_length() {
+    let bed = Bed::new();
+    for helm in HELMS {
+        let provider = start(&bed, helm);
+        let text = config_map("length", r#"of: "{{ len (default "" .Values.a) }}""#);
+        let chart = write_chart(provider.scratch(), "app", &[("templates/a.yaml", &text)]);
+        for bytes in [4095, 4096, 8192] {
+            let length = bytes - r#"{"a":""}"#.len();
+            let inputs = json!({"chart": chart, "values": {"a": "x".repeat(length)}});
+            let children = construct(&provider, CHART, inputs).unwrap();
+            assert_eq!(children[0].inputs["data"]["of"], length.to_string(), "{helm:?}");
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! Files, kustomizations and charts: the invokes, the components and render mode.
 
+mod capabilities;
 mod charts;
 mod construct;
 mod convergence;

@@ -4,6 +4,7 @@ mod options;
 mod ownership;
 mod providers;
 mod reading;
+mod replacements;
 mod updates;
 
 use serde_json::{Value, json};

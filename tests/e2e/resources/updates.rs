@@ -127,3 +127,18 @@ fn every_operation_works_on_an_old_server() {
     let pod = json!({"spec": {"template": {"spec": {"containers": containers}}}});
     resource.up(objects::deployment("app", "nginx").with(pod)).unwrap();
 }
+
+#[test]
+fn text_in_a_custom_resource_is_never_read_as_a_quantity() {
+    let (bed, resource) = start();
+    let group = format!("{}.example.com", bed.namespace);
+    bed.apply(objects::crd(&group, "Widget"));
+    let api_version = format!("{group}/v1");
+    let spec = |version| json!({"spec": {"default": {"version": version}}});
+    let widget = |version| objects::object(&api_version, "Widget", "app").with(spec(version));
+    resource.up(widget("1.1")).unwrap();
+    assert_eq!(resource.up(widget("1.10")).unwrap(), Change::Update);
+    assert_eq!(bed.get(&api_version, "Widget", "app").unwrap()["spec"], spec("1.10")["spec"]);
+    bed.patch(&api_version, "Widget", "app", spec("1.100"));
+    assert_eq!(resource.refresh().unwrap().unwrap().change, Change::Update);
+}
