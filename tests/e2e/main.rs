@@ -6,6 +6,7 @@ mod engine;
 mod faults;
 mod harness;
 mod manifests;
+mod promises;
 mod resources;
 mod sdk;
 mod takeover;

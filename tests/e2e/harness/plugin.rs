@@ -44,7 +44,12 @@ struct Started {
 impl Launch {
     /// Our plugin, with `KUBECONFIG` naming the bed's administrator.
     pub fn new(bed: &Bed) -> Launch {
-        Launch::of(Plugin::Ours).env("KUBECONFIG", &bed.admin.kubeconfig_path)
+        Launch::on(Plugin::Ours, bed)
+    }
+
+    /// Any plugin, with the same `KUBECONFIG`.
+    pub fn on(plugin: Plugin, bed: &Bed) -> Launch {
+        Launch::of(plugin).env("KUBECONFIG", &bed.admin.kubeconfig_path)
     }
 
     /// A plugin that knows of no cluster.

@@ -1,7 +1,7 @@
 //! Releases that fail, or are interrupted.
 
 use serde_json::json;
-use testbed::{Tool, until};
+use testbed::{Plugin, Tool, until};
 
 use super::releases::{Rig, job, with_each_helm};
 use super::*;
@@ -97,9 +97,10 @@ fn cleanup_on_fail_deletes_what_the_upgrade_made_and_not_what_it_adopted() {
 }
 
 /// Starts an `up` that a hook holds, and kills Helm and the plugin at one stroke, as a lost machine does.
-fn kill_during(rig: &mut Rig, event: &str, inputs: Value) {
+/// The run after it has today's plugin.
+pub fn kill_during(rig: &mut Rig, plugin: Plugin, event: &str, inputs: Value) {
     rig.template("hook", job(event, "testbed/complete-when:go").annotated("helm.sh/hook", event));
-    rig.next_run();
+    rig.next_run_on(plugin);
     let deploying = rig.release.start_up(rig.inputs(inputs));
     rig.bed.wait_for("batch/v1", "Job", event);
     let plugin = rig.provider.process().id();
@@ -129,7 +130,7 @@ fn kill_during(rig: &mut Rig, event: &str, inputs: Value) {
 fn an_upgrade_that_was_killed_recovers_by_itself() {
     with_each_helm(|mut rig| {
         rig.up(json!({})).unwrap();
-        kill_during(&mut rig, "pre-upgrade", image("nginx:2"));
+        kill_during(&mut rig, Plugin::Ours, "pre-upgrade", image("nginx:2"));
         assert_eq!(rig.history(), ["deployed", "pending-upgrade"]);
         rig.release.refresh().unwrap();
         assert_eq!(rig.up(image("nginx:2")).unwrap(), Change::Update);
@@ -141,7 +142,7 @@ fn an_upgrade_that_was_killed_recovers_by_itself() {
 #[test]
 fn an_install_that_was_killed_recovers_and_only_for_its_own_resource() {
     with_each_helm(|mut rig| {
-        kill_during(&mut rig, "pre-install", json!({}));
+        kill_during(&mut rig, Plugin::Ours, "pre-install", json!({}));
         assert_eq!(rig.history(), ["pending-install"]);
         let other = rig.provider.resource("other").with_token("kubernetes:helm.sh/v3:Release");
         other.up(rig.inputs(json!({}))).failed(&["already exists", "pending-install"]);

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::json;
-use testbed::{Bed, Tool};
+use testbed::{Bed, Plugin, Tool};
 
 use super::*;
 use crate::harness::objects::{self, With};
@@ -40,7 +40,11 @@ impl Rig {
 
     /// Goes on with another plugin process, as the next run does.
     pub fn next_run(&mut self) {
-        self.provider = start(&self.bed, self.helm);
+        self.next_run_on(Plugin::Ours);
+    }
+
+    pub fn next_run_on(&mut self, plugin: Plugin) {
+        self.provider = Launch::on(plugin, &self.bed).tools(&[self.helm]).start();
         self.release = self.release.on(&self.provider);
     }
 

@@ -10,9 +10,10 @@ use testbed::{Bed, Plugin, Stack};
 
 use crate::harness::objects::{self, With};
 
-struct Trip {
-    bed: Bed,
-    stack: Stack,
+/// A stack that goes from one plugin to another.
+pub struct Trip {
+    pub bed: Bed,
+    pub stack: Stack,
     /// How many labelled objects the program has.
     count: usize,
 }
@@ -48,16 +49,17 @@ fn objects_trip() -> Trip {
             &adopted,
         )
         .ok();
-    Trip::new(bed, "objects", 12)
+    Trip::new(bed, "takeover/objects", 12)
 }
 
-fn components_trip() -> Trip {
-    Trip::new(Bed::new(), "components", 18)
+pub fn components_trip() -> Trip {
+    Trip::new(Bed::new(), "takeover/components", 18)
 }
 
 impl Trip {
-    fn new(bed: Bed, project: &str, count: usize) -> Trip {
-        let stack = Stack::project(&bed, format!("tests/e2e/takeover/{project}"));
+    /// `project` is a folder under `tests/e2e`.
+    pub fn new(bed: Bed, project: &str, count: usize) -> Trip {
+        let stack = Stack::project(&bed, format!("tests/e2e/{project}"));
         stack.env("NAMESPACE", &bed.namespace).env("REVISION", "one");
         Trip { bed, stack, count }
     }
@@ -79,22 +81,32 @@ impl Trip {
         // Go's wait can end on a copy of a Deployment from before the edit, and store that.
         self.stack.refresh().ok();
         self.take_over();
+        self.destroy();
+    }
+
+    pub fn destroy(&self) {
         self.stack.destroy().ok();
         assert_eq!(self.live(), BTreeMap::new());
     }
 
     /// With ours, nothing changes and nothing is written.
-    fn take_over(&self) {
+    pub fn take_over(&self) {
         let (requests, writes) = (self.bed.requests().len(), self.bed.writes().len());
         self.stack.plugin(Plugin::Ours).preview().ok().assert_no_changes();
         self.stack.refresh().ok().assert_no_changes();
         self.stack.up().ok().assert_no_changes();
-        assert!(self.bed.writes().len() == writes, "{:#?}", &self.bed.writes()[writes..]);
+        self.assert_no_writes_after(writes);
 
         let agents = |requests: &[testbed::Request]| {
             requests.iter().any(|it| it.user_agent.contains("(rust)"))
         };
         assert!(agents(&self.bed.requests()[requests..]), "our plugin did not run");
+    }
+
+    #[track_caller]
+    pub fn assert_no_writes_after(&self, count: usize) {
+        let writes = self.bed.writes();
+        assert!(writes.len() == count, "{:#?}", &writes[count..]);
     }
 
     /// Go sees no change, and replaces nothing even after a refresh.
@@ -107,9 +119,13 @@ impl Trip {
     }
 
     /// The edit applies in place, under the plugin that ran last.
-    fn edit(&self, made: &BTreeMap<String, Value>) {
+    pub fn edit(&self, made: &BTreeMap<String, Value>) {
         let changes = self.stack.env("REVISION", "two").up().ok().changes();
         assert!(changes.iter().all(|change| change.starts_with("update ")), "{changes:#?}");
+        self.assert_edited(made);
+    }
+
+    pub fn assert_edited(&self, made: &BTreeMap<String, Value>) {
         self.assert_same_objects(made);
         for (name, object) in self.live() {
             assert_eq!(object["metadata"]["labels"]["revision"], "two", "{name}");
@@ -132,24 +148,27 @@ impl Trip {
     }
 
     /// The labelled objects on the cluster.
-    fn live(&self) -> BTreeMap<String, Value> {
-        let group = format!("{}.example.com", self.bed.namespace);
-        let kinds =
-            [("v1", "ConfigMap"), ("v1", "Secret"), ("v1", "Service"), ("apps/v1", "Deployment")];
-        let mut objects: Vec<_> =
-            kinds.iter().flat_map(|(api_version, kind)| self.bed.list(api_version, kind)).collect();
-        if let Some(crd) = self.bed.get(
-            "apiextensions.k8s.io/v1",
-            "CustomResourceDefinition",
-            &format!("widgets.{group}"),
-        ) {
-            objects
-                .extend(self.bed.list(&format!("{group}/v1"), "Widget").into_iter().chain([crd]));
-        }
+    pub fn live(&self) -> BTreeMap<String, Value> {
+        let mut objects = objects_on(&self.bed);
         objects.retain(|object| object["metadata"]["labels"]["revision"].is_string());
         objects
             .into_iter()
             .map(|object| (object["metadata"]["name"].as_str().unwrap().to_owned(), object))
             .collect()
     }
+}
+
+/// All objects of the kinds that the programs label.
+pub fn objects_on(bed: &Bed) -> Vec<Value> {
+    let group = format!("{}.example.com", bed.namespace);
+    let kinds =
+        [("v1", "ConfigMap"), ("v1", "Secret"), ("v1", "Service"), ("apps/v1", "Deployment")];
+    let mut objects: Vec<_> =
+        kinds.iter().flat_map(|(api_version, kind)| bed.list(api_version, kind)).collect();
+    if let Some(crd) =
+        bed.get("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("widgets.{group}"))
+    {
+        objects.extend(bed.list(&format!("{group}/v1"), "Widget").into_iter().chain([crd]));
+    }
+    objects
 }

@@ -10,7 +10,7 @@ use testbed::{Bed, Stack, Tool, Version};
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let result = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["install"] => install(&Tool::FOR_TESTS),
+        ["install"] => install(Tool::for_tests()),
         ["where", tool] => locate(tool),
         ["demo"] | ["demo", "typescript"] => demo("typescript", Tool::NodeSdks),
         ["demo", "python"] => demo("python", Tool::PythonSdks),
@@ -25,13 +25,13 @@ fn main() -> ExitCode {
     )
 }
 
-fn install(tools: &[Tool]) -> Result<()> {
-    tools.iter().try_for_each(|tool| tool.install().map(drop))
+fn install(tools: impl IntoIterator<Item = Tool>) -> Result<()> {
+    tools.into_iter().try_for_each(|tool| tool.install().map(drop))
 }
 
 /// Prints a tool's folder, given the name of its variant.
 fn locate(name: &str) -> Result<()> {
-    let mut tools = Tool::FOR_TESTS.into_iter().chain([Tool::Biome]);
+    let mut tools = Tool::for_tests().chain([Tool::Biome]);
     let Some(tool) = tools.find(|tool| format!("{tool:?}") == name) else {
         bail!("no tool is named {name}")
     };
@@ -40,7 +40,7 @@ fn locate(name: &str) -> Result<()> {
 }
 
 fn demo(language: &str, sdks: Tool) -> Result<()> {
-    install(&[
+    install([
         Tool::Etcd,
         Tool::Kubernetes(Version::Current),
         Tool::Helm3,

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use crate::{Process, Version};
+use crate::stack::PLUGIN_FILE;
+use crate::{Process, RELEASES, Release, Version};
 
 /// The version of the official `@pulumi/kubernetes` and `pulumi-kubernetes` SDKs that programs run on.
 pub const SDK_VERSION: &str = "4.34.2";
@@ -36,6 +37,8 @@ pub enum Tool {
     PulumiYaml,
     /// Pulumi's own Kubernetes provider.
     GoPlugin,
+    /// Our own plugin as it was released, built from the git history.
+    Released(Release),
     /// Pulumi's SDK generators. sdk-gen starts them with `go run`, so installing them only fills Go's own caches.
     SdkGenerators,
     /// The .NET SDK, for its C# compiler.
@@ -47,25 +50,28 @@ pub enum Tool {
 }
 
 impl Tool {
-    /// What the tests need, the quickest to install first.
-    pub const FOR_TESTS: [Tool; 16] = [
-        Tool::Etcd,
-        Tool::Kubernetes(Version::Current),
-        Tool::Kubernetes(Version::Old),
-        Tool::Kubectl,
-        Tool::Helm3,
-        Tool::Helm4,
-        Tool::Kustomize,
-        Tool::Node,
-        Tool::NodeSdks,
-        Tool::PythonSdks,
-        Tool::Linters,
-        Tool::Dotnet,
-        Tool::Pulumi,
-        Tool::PulumiYaml,
-        Tool::SdkGenerators,
-        Tool::GoPlugin,
-    ];
+    /// What the tests need, with the slow builds last.
+    pub fn for_tests() -> impl Iterator<Item = Tool> {
+        let others = [
+            Tool::Etcd,
+            Tool::Kubernetes(Version::Current),
+            Tool::Kubernetes(Version::Old),
+            Tool::Kubectl,
+            Tool::Helm3,
+            Tool::Helm4,
+            Tool::Kustomize,
+            Tool::Node,
+            Tool::NodeSdks,
+            Tool::PythonSdks,
+            Tool::Linters,
+            Tool::Dotnet,
+            Tool::Pulumi,
+            Tool::PulumiYaml,
+            Tool::SdkGenerators,
+            Tool::GoPlugin,
+        ];
+        others.into_iter().chain(RELEASES.iter().copied().map(Tool::Released))
+    }
 
     /// The tool's folder in the cache. Installs it first if need be, and panics if that fails.
     pub fn dir(self) -> PathBuf {
@@ -151,6 +157,7 @@ impl Tool {
             Tool::Pulumi => "pulumi-3.277.0".into(),
             Tool::PulumiYaml => "pulumi-yaml-1.36.0".into(),
             Tool::GoPlugin => "go-plugin-f47bc2d6f199".into(),
+            Tool::Released(release) => format!("released-{}", release.commit()),
             Tool::SdkGenerators => "sdk-generators-3.277.0-dotnet-3.107.1".into(),
             Tool::Dotnet => "dotnet-8.0.408".into(),
             Tool::Linters => "ruff-0.17.8-mypy-2.5.0-shellcheck-0.11.0".into(),
@@ -188,6 +195,7 @@ impl Tool {
                 to.go("github.com/pulumi/pulumi-yaml/cmd/pulumi-language-yaml", "v1.36.0", "")
             }
             Tool::GoPlugin => to.go_plugin(),
+            Tool::Released(release) => to.released_plugin(release),
             Tool::SdkGenerators => to.sdk_generators(),
             Tool::Dotnet => to.conda(&["dotnet-sdk=8.0.408"]),
             Tool::Linters => to.python(&["shellcheck=0.11.0"], &["ruff==0.17.8", "mypy==2.5.0"]),
@@ -276,7 +284,23 @@ impl Installer {
             serde_json::from_slice::<serde_json::Value>(&schema)?.to_string(),
         )?;
         fs::write(self.dir.join("src/main.go"), include_str!("../assets/go-plugin/main.go"))?;
-        self.go_build(".", "pulumi-resource-kubernetes", "")
+        self.go_build(".", PLUGIN_FILE, "")
+    }
+
+    fn released_plugin(&self, release: Release) -> Result<()> {
+        let (source, bin) = (self.dir.join("src"), self.dir.join("bin"));
+        let archive = release.archive()?;
+        fs::create_dir_all(&source)?;
+        fs::write(source.join("source.tar"), archive)?;
+        // With -m the files are new, so cargo cannot mistake an earlier build for theirs.
+        self.run(Command::new("tar").args(["-x", "-m", "-f", "source.tar"]).current_dir(&source))?;
+        // In a shared `CARGO_TARGET_DIR`, this binary would take the place of the one under test.
+        let mut cargo = prerequisite("cargo", "https://rustup.rs")?;
+        cargo.args(["build", "--locked", "--target-dir=target", "--bin", PLUGIN_FILE]);
+        self.run(cargo.current_dir(&source).env("CARGO_INCREMENTAL", "0"))?;
+        fs::create_dir(&bin)?;
+        fs::copy(source.join("target/debug").join(PLUGIN_FILE), bin.join(PLUGIN_FILE))?;
+        Ok(fs::remove_dir_all(source)?)
     }
 
     fn sdk_generators(&self) -> Result<()> {

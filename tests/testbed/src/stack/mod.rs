@@ -16,15 +16,17 @@ use serde_json::{Value, json};
 
 use self::language::Language;
 pub use self::outcome::{Outcome, Running, Step};
-use crate::{Bed, SDK_VERSION, Tool, elements, scratch_dir, text};
+use crate::{Bed, Release, SDK_VERSION, Tool, elements, scratch_dir, text};
 
-const PLUGIN_FILE: &str = "pulumi-resource-kubernetes";
+pub(crate) const PLUGIN_FILE: &str = "pulumi-resource-kubernetes";
 
 /// Which binary serves the package `kubernetes`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Plugin {
     Ours,
     Go,
+    /// Ours, as it was released.
+    Released(Release),
     At(PathBuf),
 }
 
@@ -45,6 +47,7 @@ impl Plugin {
                 })
             }
             Plugin::Go => Tool::GoPlugin.program(PLUGIN_FILE),
+            Plugin::Released(release) => Tool::Released(*release).program(PLUGIN_FILE),
             Plugin::At(path) => path.clone(),
         }
     }
