@@ -181,7 +181,8 @@ fn destroy_removes_a_custom_resource_while_its_operator_can_still_finalize_it() 
         );
     }
     let _operator = bed.operate(&api_version, "Widget", |client, path, _, _| {
-        client.merge_patch(path, &json!({"metadata": {"finalizers": null}}));
+        let reply = client.merge_patch(path, &json!({"metadata": {"finalizers": null}}));
+        assert!(matches!(reply.status, 200 | 404), "the finalizer was not removed: {reply:?}");
         Next::OnChange
     });
     destroy.wait().ok();

@@ -94,10 +94,14 @@ impl Client {
     }
 
     /// Events for a collection, starting with an `ADDED` for each object, until the server ends the watch.
+    ///
+    /// With no `resourceVersion`, Kubernetes 1.34 first waits for the kind's watch cache to reach etcd's latest
+    /// revision. That takes progress requests, which etcd has only from 3.4.31, so for a kind that nobody is writing
+    /// every such watch ends in a 504. Version 0 starts from what the cache has.
     pub(crate) fn watch(&self, collection: &str) -> Result<impl Iterator<Item = Value> + use<>> {
         let request = self
             .http
-            .get(format!("{}{collection}?watch=true", self.server))
+            .get(format!("{}{collection}?watch=true&resourceVersion=0", self.server))
             .bearer_auth(&self.token);
         let lines = BufReader::new(request.send()?.error_for_status()?).lines();
         Ok(lines.map_while(|line| parse(line.ok()?.as_bytes()).ok()))

@@ -82,11 +82,14 @@ fn watch_forever(
     let (sender, events) = mpsc::channel();
     thread::spawn(move || {
         while !stopped.load(Ordering::Relaxed) {
-            let _ = client
-                .watch(&collection)
-                .into_iter()
-                .flatten()
-                .try_for_each(|event| sender.send(event));
+            // A test may have stopped the API server, so a watch that cannot start is no news.
+            for event in client.watch(&collection).into_iter().flatten() {
+                if event["type"] == "ERROR" {
+                    eprintln!("testbed: the watch of {collection} failed: {}", event["object"]);
+                } else if sender.send(event).is_err() {
+                    return;
+                }
+            }
             thread::sleep(TICK * 4);
         }
     });
