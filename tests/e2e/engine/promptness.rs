@@ -1,64 +1,70 @@
 //! Services and Ingresses wait for what they promise, and for nothing else.
 
 use serde_json::json;
+use testbed::faults::{Call, Proxy};
 use testbed::{Bed, Stack};
 
 use crate::harness::objects::{self, With};
-use crate::harness::{Provider, assert_within_a_second};
+use crate::harness::{Launch, Provider};
 
 #[test]
-fn a_service_with_unready_or_absent_pods_is_created_within_a_second() {
+fn a_service_with_unready_or_absent_pods_is_created_by_one_request_and_no_wait() {
     let bed = Bed::new();
     bed.apply(objects::deployment("unready", "testbed/never-ready"));
     testbed::until("a running pod", || {
         bed.list("v1", "Pod").iter().any(|pod| pod["status"]["phase"] == "Running")
     });
+    let provider = Provider::start(&bed);
     for app in ["unready", "absent"] {
-        assert_within_a_second(|number| {
-            let service = objects::service(app)
-                .with(json!({"metadata": {"name": format!("{app}-{number}")}}));
-            let resource = Provider::start(&bed).resource(app);
-            let start = std::time::Instant::now();
-            resource.up(service).unwrap();
-            start.elapsed()
-        });
+        let service = provider.resource(app);
+        service.up(objects::service(app)).unwrap();
+        // Any wait that lasts shows a status line.
+        assert_eq!(service.statuses(), [""; 0]);
     }
-    assert!(
-        bed.requests()
-            .iter()
-            .all(|request| !["pods", "endpoints", "endpointslices"].contains(&&*request.resource))
-    );
+    let requests = bed.requests().into_iter().filter(|request| !request.resource.is_empty());
+    let requests: Vec<_> = requests.map(|it| format!("{} {}", it.verb, it.resource)).collect();
+    assert_eq!(requests, ["patch services", "patch services"]);
 }
 
 #[test]
-fn an_ingress_of_any_version_returns_within_a_second_of_its_address() {
-    let bed = Bed::old();
-    let provider = Provider::start(&bed);
+fn an_ingress_of_any_version_returns_on_the_watch_event_with_its_address() {
     let old_backend = json!({"backend": {"serviceName": "redirect", "servicePort": "use-annotation"}, "rules": null});
-    for (index, api_version) in
-        ["extensions/v1beta1", "networking.k8s.io/v1beta1", "networking.k8s.io/v1"]
-            .iter()
-            .enumerate()
-    {
-        assert_within_a_second(|number| {
-            let name = format!("web-{index}-{number}");
-            let spec = if api_version.ends_with("beta1") { old_backend.clone() } else { json!({}) };
-            let ingress =
-                objects::ingress(&name).with(json!({"apiVersion": api_version, "spec": spec}));
-            let resource = provider.resource(&name);
-            let creating = resource.start_up(ingress.annotated("testbed/load-balancer", "never"));
-            testbed::until("a status line", || !resource.statuses().is_empty());
-            bed.patch_status(
-                api_version,
-                "Ingress",
-                &name,
-                json!({"loadBalancer": {"ingress": [{"hostname": "lb.test"}]}}),
-            );
-            let start = std::time::Instant::now();
-            creating.wait().unwrap();
-            start.elapsed()
+    for api_version in ["extensions/v1beta1", "networking.k8s.io/v1beta1", "networking.k8s.io/v1"] {
+        let bed = Bed::old();
+        let proxy = Proxy::start(&bed);
+        let provider = Launch::new(&bed).env("KUBECONFIG", &proxy.kubeconfig_path).start();
+        let spec = if api_version.ends_with("beta1") { old_backend.clone() } else { json!({}) };
+        let ingress =
+            objects::ingress("web").with(json!({"apiVersion": api_version, "spec": spec}));
+        let web = provider.resource("web");
+        let creating = web.start_up(ingress.annotated("testbed/load-balancer", "never"));
+        web.wait_for_message("no address yet");
+        testbed::until("the watch", || {
+            requests_for_objects(&proxy).contains(&"WATCH ingresses".into())
         });
+        assert!(!creating.is_finished(), "the wait ended with no address");
+
+        // From here on, only the open watch can tell the plugin anything.
+        proxy.stall();
+        let status = json!({"loadBalancer": {"ingress": [{"hostname": "lb.test"}]}});
+        bed.patch_status(api_version, "Ingress", "web", status.clone());
+        creating.wait().unwrap();
+        assert_eq!(web.state().outputs["status"], status);
+
+        let mut requests = requests_for_objects(&proxy);
+        // Events only explain a wait that has gone on.
+        requests.retain(|request| !request.ends_with(" events"));
+        assert_eq!(requests, ["PATCH ingresses", "WATCH ingresses"], "{api_version}");
     }
+}
+
+/// `<method> <resource>` of each request in a namespace, which leaves out discovery and OpenAPI.
+fn requests_for_objects(proxy: &Proxy) -> Vec<String> {
+    let describe = |call: Call| {
+        let resource = call.uri.split_once("/namespaces/")?.1.split(['/', '?']).nth(1)?;
+        Some(format!("{} {resource}", if call.is_watch() { "WATCH" } else { &call.method }))
+    };
+    proxy.history().into_iter().filter_map(|(call, _)| describe(call)).collect()
 }
 
 #[test]

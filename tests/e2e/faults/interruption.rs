@@ -1,63 +1,79 @@
 //! Ctrl-C, a killed engine and a killed plugin.
 
 use std::os::unix::fs::PermissionsExt;
-use std::time::{Duration, Instant};
 
 use serde_json::json;
-use testbed::faults::{Call, Fault};
+use testbed::faults::{Call, FOREVER, Fault, Proxy};
 use testbed::{Bed, Stack};
 
-use super::{assert_resources_tracked, behind_proxy};
+use super::assert_resources_tracked;
 use crate::harness::objects::{self, With};
-use crate::harness::{Failed, Provider, assert_within_a_second};
+use crate::harness::{Failed, Launch, Provider};
 
+/// No reply, timeout or retry comes while the test lasts, so only Cancel itself can end the calls.
 #[test]
-fn cancel_returns_within_a_second_with_everything_tracked() {
-    assert_within_a_second(|_| {
-        let bed = Bed::new();
-        let (proxy, provider) = behind_proxy(&bed);
-        let resources =
-            ["waiting", "unanswered", "throttled", "deleting"].map(|name| provider.resource(name));
-        let [waiting, unanswered, throttled, deleting] = &resources;
-        let held = json!({"metadata": {"finalizers": ["example.com/hold"]}});
-        deleting.up(objects::config_map("deleting", json!({})).with(held)).unwrap();
+fn cancel_ends_every_call_without_another_request_and_with_everything_tracked() {
+    let bed = Bed::new();
+    let proxy = Proxy::start(&bed);
+    let provider = Launch::new(&bed)
+        .env("KUBECONFIG", &proxy.kubeconfig_path)
+        .config(json!({"kubeClientSettings": {"timeout": FOREVER.as_secs()}}))
+        .start();
+    let names = ["waiting", "unanswered", "throttled", "deleting"];
+    let resources = names.map(|name| provider.resource(name));
+    let [waiting, unanswered, throttled, deleting] = &resources;
+    let held = json!({"metadata": {"finalizers": ["example.com/hold"]}});
+    deleting.up(objects::config_map("deleting", json!({})).with(held)).unwrap();
 
-        let is_for = |call: &Call, name: &str| call.is_write() && call.uri.contains(name);
-        proxy.set(move |call| match () {
-            () if is_for(call, "unanswered") => Some(Fault::Slow(Duration::from_secs(600))),
-            () if is_for(call, "throttled") => Some(Fault::Refuse(429)),
-            () => None,
-        });
-        let inputs = [
-            objects::deployment("waiting", "testbed/never-ready"),
-            objects::config_map("", json!({})),
-            objects::config_map("", json!({})),
-        ];
-        let creates: Vec<_> = resources
-            .iter()
-            .zip(inputs.clone())
-            .map(|(resource, inputs)| resource.start_up(inputs))
-            .collect();
-        let delete = deleting.start_destroy();
-        waiting.wait_for_message("0 of 1");
-        throttled.wait_for_message("Retrying");
-        deleting.wait_for_message("example.com/hold");
-        testbed::until("the unanswered write", || {
-            bed.writes().iter().any(|write| write.name.starts_with("unanswered"))
-        });
-
-        let start = Instant::now();
-        provider.cancel();
-        creates.into_iter().for_each(|create| drop(create.wait().failed(&[])));
-        delete.wait().failed(&["interrupted"]);
-        let elapsed = start.elapsed();
-
-        assert_eq!(throttled.tracked(), None);
-        // The state has the name of the unanswered object, and the next run learns the rest.
-        unanswered.on(&Provider::start(&bed)).up(inputs[1].clone()).unwrap();
-        assert_resources_tracked(&bed, &[waiting, unanswered, deleting]);
-        elapsed
+    let is_for = |call: &Call, name: &str| call.is_write() && call.uri.contains(name);
+    let long_pause = Fault::Throttle(FOREVER.as_secs());
+    // A retry is announced only after a second, which the first pause provides.
+    let mut pauses = [Fault::Throttle(1)].into_iter().chain(std::iter::repeat(long_pause.clone()));
+    proxy.set(move |call| match () {
+        () if is_for(call, "unanswered") => Some(Fault::Slow(FOREVER)),
+        () if is_for(call, "throttled") => pauses.next(),
+        () => None,
     });
+    let inputs = [
+        objects::deployment("waiting", "testbed/never-ready"),
+        objects::config_map("", json!({})),
+        objects::config_map("", json!({})),
+    ];
+    let creates: Vec<_> = resources
+        .iter()
+        .zip(inputs.clone())
+        .map(|(resource, inputs)| resource.start_up(inputs))
+        .collect();
+    let delete = deleting.start_destroy();
+    waiting.wait_for_message("0 of 1");
+    throttled.wait_for_message("Retrying");
+    deleting.wait_for_message("example.com/hold");
+    testbed::until("the long pause", || {
+        proxy.history().iter().any(|(_, fault)| fault.as_ref() == Some(&long_pause))
+    });
+    testbed::until("the unanswered write", || {
+        bed.writes().iter().any(|write| write.name.starts_with("unanswered"))
+    });
+
+    proxy.stall();
+    let before = proxy.history().len();
+    assert!(!delete.is_finished() && !creates.iter().any(|create| create.is_finished()));
+    provider.cancel();
+    for (create, cause) in creates.into_iter().zip(["interrupted", "cancelled", "cancelled"]) {
+        create.wait().failed(&[cause]);
+    }
+    delete.wait().failed(&["interrupted"]);
+    // A shared watch may list its kind at any time, but no call may go back to its object.
+    let mut late = proxy.history().split_off(before);
+    late.retain(|(call, _)| {
+        call.is_write() || names.iter().any(|name| call.uri.contains(&format!("/{name}")))
+    });
+    assert!(late.is_empty(), "{late:#?}");
+
+    assert_eq!(throttled.tracked(), None);
+    // The state has the name of the unanswered object, and the next run learns the rest.
+    unanswered.on(&Provider::start(&bed)).up(inputs[1].clone()).unwrap();
+    assert_resources_tracked(&bed, &[waiting, unanswered, deleting]);
 }
 
 #[test]

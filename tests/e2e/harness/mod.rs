@@ -26,14 +26,3 @@ pub use failure::{Failed, Failure};
 pub use plugin::{Launch, Provider, block_on};
 pub use resource::{Change, Diff, Pending, Resource, State, in_background};
 pub use wire::{UNKNOWN, from_struct, is_secret, reveal, secret, to_struct};
-
-/// The best of a few tries, so that a busy machine does not fail the test, while a fixed delay does.
-#[track_caller]
-pub fn assert_within_a_second(mut attempt: impl FnMut(usize) -> std::time::Duration) {
-    let mut times = Vec::new();
-    let in_time = (0..10).any(|number| {
-        times.push(attempt(number));
-        times[number] < std::time::Duration::from_secs(1)
-    });
-    assert!(in_time, "no try took under a second: {times:?}");
-}

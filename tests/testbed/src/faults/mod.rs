@@ -11,12 +11,17 @@ use std::time::Duration;
 pub use proxy::Proxy;
 pub use relay::Relay;
 
-use crate::{Bed, scratch_dir};
+use crate::{Bed, PATIENCE, scratch_dir};
+
+/// Longer than any test waits, so a plugin that sits it out fails the test.
+pub const FOREVER: Duration = PATIENCE.saturating_mul(4);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fault {
     /// Answers with this status, and the API server sees nothing. A 429 has `Retry-After: 1`.
     Refuse(u16),
+    /// Answers 429, with this many seconds as `Retry-After`.
+    Throttle(u64),
     /// Lets the API server do the work, and then answers with this status.
     RefuseAfter(u16),
     /// Resets the connection, and the API server sees nothing.

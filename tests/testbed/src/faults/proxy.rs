@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use super::{Call, Fault};
+use super::{Call, FOREVER, Fault};
 use crate::Bed;
 use crate::listener::Listener;
 
@@ -72,6 +72,11 @@ impl Proxy {
         self.set(move |call| wanted(call).then(|| faults.next()).flatten());
     }
 
+    /// Holds back the reply to every request from now on, for longer than any test waits. Open watches go on.
+    pub fn stall(&self) {
+        self.set(|_| Some(Fault::Slow(FOREVER)));
+    }
+
     /// Every request so far, with what was done to it.
     pub fn history(&self) -> Vec<(Call, Option<Fault>)> {
         self.shared.history.lock().unwrap().clone()
@@ -91,6 +96,7 @@ impl Shared {
         match fault {
             None => pass_on(stream, request.send()?),
             Some(Fault::Refuse(code)) => refuse(stream, code),
+            Some(Fault::Throttle(seconds)) => throttle(stream, seconds),
             Some(Fault::RefuseAfter(code)) => {
                 request.send().map_err(Into::into).and_then(|_| refuse(stream, code))
             }
@@ -171,9 +177,16 @@ fn pass_on(stream: &mut Stream, mut reply: reqwest::blocking::Response) -> Resul
 }
 
 fn refuse(stream: &mut Stream, code: u16) -> Result<()> {
-    // A 502 comes from a load balancer, which knows nothing of Kubernetes.
-    let body = if code == 502 { json!("Bad Gateway") } else { status(code) };
-    answer(stream, code, if code == 429 { "retry-after: 1\r\n" } else { "" }, &body)
+    match code {
+        429 => throttle(stream, 1),
+        // This comes from a load balancer, which knows nothing of Kubernetes.
+        502 => answer(stream, code, "", &json!("Bad Gateway")),
+        _ => answer(stream, code, "", &status(code)),
+    }
+}
+
+fn throttle(stream: &mut Stream, seconds: u64) -> Result<()> {
+    answer(stream, 429, &format!("retry-after: {seconds}\r\n"), &status(429))
 }
 
 /// What an API server in trouble says with each status.
