@@ -1,18 +1,19 @@
 //! A Kubernetes provider for Pulumi. `docs/architecture.md` describes the layers.
 
+mod call;
 pub mod cli;
-pub mod cluster;
-pub mod components;
-pub mod connection;
+mod components;
 pub mod grpc;
-pub mod ledger;
-pub mod operation;
-pub mod operations;
-pub mod plugin;
-pub mod replacements;
-pub mod schema;
-pub mod tools;
-pub mod wait;
+pub mod helm;
+mod object;
+mod plugin;
+mod resource;
+mod run;
+mod schema;
+mod sys;
+#[cfg(test)]
+mod testing;
+mod wait;
 
 /// What the engine is told: the Go release that this plugin stands in for, then our own version.
 ///

@@ -9,11 +9,11 @@ use std::collections::BTreeSet;
 use std::error::Error;
 use std::{env, fs};
 
+use k8s::object::{Json, Object};
 use provider_core::expression::Expression;
-use provider_core::object::{Json, Object};
 use provider_core::options::Options;
 use provider_core::readiness::custom::{Health, by_convention};
-use provider_core::readiness::{Circumstances, Readiness, Related, judge};
+use provider_core::readiness::{Context, Readiness, Related, judge};
 
 struct Sample {
     line: usize,
@@ -51,7 +51,7 @@ fn general_rule(object: &Json) -> bool {
 
 fn wait_for_ready(object: &Json) -> bool {
     let options = Options { wait_for: vec![Expression::Ready], ..Options::default() };
-    judge(object, &options, Circumstances::at_rest(&Related::default())).readiness
+    judge(object, &options, Context::without_wait(&Related::default())).readiness
         == Readiness::Ready
 }
 

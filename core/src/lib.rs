@@ -4,33 +4,13 @@
 
 pub mod component;
 pub mod config;
-pub mod diff;
 pub mod expression;
-pub mod findings;
-pub mod ignore;
-pub mod kinds;
+pub mod helm;
 pub mod manifest;
-pub mod naming;
-pub mod normalize;
-pub mod object;
-pub mod openapi;
 pub mod options;
-pub mod ownership;
-pub mod path;
-pub mod quantity;
+pub mod pulumi;
 pub mod readiness;
-pub mod redact;
-pub mod refusal;
-pub mod release;
-pub mod state;
+pub mod resource;
 pub mod suggest;
-pub mod three_way;
-pub mod urn;
-pub mod value;
-
-/// Makes a property test repeatable.
 #[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
+mod testing;

@@ -12,7 +12,7 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
-/// ` Did you mean "x"?`, or nothing: the end of a sentence about an unknown name.
+/// ` Did you mean "x"?`, to append to a message about an unknown name. Empty if no candidate is near.
 pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     nearest(name, candidates).map(|meant| format!(" Did you mean {meant:?}?")).unwrap_or_default()
 }

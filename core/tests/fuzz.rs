@@ -4,10 +4,10 @@
 
 use std::panic::catch_unwind;
 
+use k8s::quantity::Quantity;
 use provider_core::expression::Expression;
 use provider_core::manifest::{read_text, to_yaml};
-use provider_core::path::Path;
-use provider_core::quantity::Quantity;
+use provider_core::pulumi::path::Path;
 use serde_json::{Value, json};
 
 const FRAGMENTS: [&str; 24] = [

@@ -7,7 +7,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use super::sdk_versions::Version;
+use semver::Version;
+
+use super::Error;
+use crate::sys::files::{if_present, remove_if_present};
 
 pub(super) const PROGRAM: &str = "pulumi-resource-kubernetes";
 const KEPT_PROGRAM: &str = "pulumi-resource-kubernetes.original";
@@ -20,11 +23,11 @@ pub(super) struct Cache {
 }
 
 impl Cache {
-    pub fn of_user() -> Result<Self, String> {
+    pub fn of_user() -> Result<Self, Error> {
         let configured =
             env::var_os("PULUMI_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
         let home = configured.or_else(|| Some(env::home_dir()?.join(".pulumi")));
-        Ok(Self { root: home.ok_or("there is no home folder; set $PULUMI_HOME")?.join("plugins") })
+        Ok(Self { root: home.ok_or(Error::NoHome)?.join("plugins") })
     }
 
     pub fn our_program(&self) -> PathBuf {
@@ -35,12 +38,10 @@ impl Cache {
         Slot { folder: self.root.join(format!("{FOLDER_PREFIX}{version}")) }
     }
 
-    pub fn versions(&self) -> Result<Vec<Version>, String> {
-        let names = match fs::read_dir(&self.root) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(failed("read", &self.root))?,
-        };
-        let folders = names.flatten().filter(|entry| entry.path().is_dir());
+    pub fn versions(&self) -> Result<Vec<Version>, Error> {
+        let entries = fs::read_dir(&self.root).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let entries = if_present(entries).map_err(failed("read", &self.root))?;
+        let folders = entries.into_iter().flatten().filter(|entry| entry.path().is_dir());
         let mut versions: Vec<Version> = folders
             .filter_map(|entry| {
                 entry.file_name().to_str()?.strip_prefix(FOLDER_PREFIX)?.parse().ok()
@@ -51,7 +52,7 @@ impl Cache {
     }
 
     /// Replaces the copy in one step, so that a deployment under way keeps the program that it runs.
-    pub fn store_this_program(&self) -> Result<(), String> {
+    pub fn store_this_program(&self) -> Result<(), Error> {
         let folder = self.root.join(OUR_FOLDER);
         let store = || {
             fs::create_dir_all(&folder)?;
@@ -64,9 +65,11 @@ impl Cache {
     }
 
     /// Whether there was a copy.
-    pub fn remove_our_program(&self) -> Result<bool, String> {
+    pub fn remove_our_program(&self) -> Result<bool, Error> {
         let folder = self.root.join(OUR_FOLDER);
-        if_present(fs::remove_dir_all(&folder)).map_err(failed("remove", &folder))
+        if_present(fs::remove_dir_all(&folder))
+            .map(|it| it.is_some())
+            .map_err(failed("remove", &folder))
     }
 }
 
@@ -103,7 +106,7 @@ impl Slot {
     }
 
     /// Links to our program. Running it again after an interruption finishes the job, and loses nothing.
-    pub fn take_over(&self) -> Result<(), String> {
+    pub fn take_over(&self) -> Result<(), Error> {
         let steps = || {
             fs::create_dir_all(&self.folder)?;
             if !self.is_linked() {
@@ -115,13 +118,13 @@ impl Slot {
                 };
                 symlink(Self::link_target(), self.program())?;
             }
-            if_present(fs::remove_file(self.partial_marker())).map(drop)
+            remove_if_present(&self.partial_marker()).map(drop)
         };
         steps().map_err(failed("write to", &self.folder))
     }
 
     /// Puts the kept program back. With none, the folder goes, since the engine would take it for a plugin.
-    pub fn hand_back(&self) -> Result<(), String> {
+    pub fn hand_back(&self) -> Result<(), Error> {
         match self.kept_program() {
             Some(kept) => fs::rename(kept, self.program()),
             None => fs::remove_dir_all(&self.folder),
@@ -136,15 +139,7 @@ impl Slot {
     }
 }
 
-/// Whether the file was there.
-fn if_present(result: io::Result<()>) -> io::Result<bool> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-        other => other.map(|()| true),
-    }
-}
-
-fn failed(action: &str, path: &Path) -> impl FnOnce(io::Error) -> String {
-    let what = format!("can't {action} {}", path.display());
-    move |error| format!("{what}: {error}")
+fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
+    let path = path.into();
+    move |cause| Error::File { action, path, cause }
 }

@@ -6,18 +6,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use k8s::object::{Json, Object, ObjectRef};
 use provider_core::expression::Expression;
-use provider_core::findings::Findings;
 use provider_core::manifest::{self, Document};
-use provider_core::object::{Json, Object, ObjectRef};
-use provider_core::options::{ANNOTATION_PREFIX, Layer, Options};
+use provider_core::options::{Definition, Layer, Options};
+use provider_core::pulumi::findings::Findings;
+use provider_core::pulumi::value::Value;
 use provider_core::readiness::related::{Answer, Query, Relation};
-use provider_core::readiness::{
-    Circumstances, Logs, Note, Readiness, Related, Report, Verdict, judge,
-};
-use provider_core::value::Value;
+use provider_core::readiness::{Context, Logs, Note, Readiness, Related, Report, Verdict, judge};
 
-use super::say;
+use super::{Error, say};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -31,14 +29,14 @@ pub(super) struct Arguments {
     file: PathBuf,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, String> {
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let flags = read_flags(arguments)?;
     let documents = read_objects(&arguments.file)?;
     // All input is checked first, so that bad input never comes with half an answer.
     let cases = documents
         .iter()
         .map(|document| Ok((&document.object, name_of(document)?, options_of(document, &flags)?)))
-        .collect::<Result<Vec<_>, String>>()?;
+        .collect::<Result<Vec<_>, Error>>()?;
     let mut all_ready = true;
     for (object, name, options) in cases {
         let verdict = judge_among(object, &options, &documents);
@@ -48,9 +46,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, String> {
     Ok(if all_ready { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn read_flags(arguments: &Arguments) -> Result<Layer, String> {
+fn read_flags(arguments: &Arguments) -> Result<Layer, Error> {
     let mut flags = Layer::default();
-    let given = [("waitFor", &arguments.wait_for), ("failWhen", &arguments.fail_when)];
+    let given =
+        [(Options::WAIT_FOR, &arguments.wait_for), (Options::FAIL_WHEN, &arguments.fail_when)];
     for (option, texts) in given.into_iter().filter(|(_, texts)| !texts.is_empty()) {
         // A single text may itself be a JSON list, as in an annotation.
         let value = match &texts[..] {
@@ -62,19 +61,22 @@ fn read_flags(arguments: &Arguments) -> Result<Layer, String> {
     Ok(flags)
 }
 
-fn layer(option: &str, value: Json) -> Result<Layer, String> {
+fn layer(option: Definition, value: Json) -> Result<Layer, Error> {
     let mut findings = Findings::default();
-    let layer = Layer::of_map(&Value::from(serde_json::json!({option: value})), "", &mut findings);
-    findings.failures.pop().map_or(Ok(layer), |failure| Err(failure.reason))
+    let layer =
+        Layer::of_map(&Value::from(serde_json::json!({option.name: value})), "", &mut findings);
+    findings.failures.pop().map_or(Ok(layer), |failure| Err(Error::BadOption(failure)))
 }
 
 /// Other options, `skipAwait` among them, are left out: the question is whether the object is ready.
-fn options_of(document: &Document, flags: &Layer) -> Result<Options, String> {
+fn options_of(document: &Document, flags: &Layer) -> Result<Options, Error> {
     let mut all = flags.clone();
-    for option in ["waitFor", "failWhen"].into_iter().filter(|option| !flags.sets(option)) {
-        if let Some(text) = document.object.annotation(&format!("{ANNOTATION_PREFIX}{option}")) {
+    for option in
+        [Options::WAIT_FOR, Options::FAIL_WHEN].into_iter().filter(|option| !flags.sets(*option))
+    {
+        if let Some(text) = document.object.annotation(&option.annotation()) {
             all = all.or(&layer(option, text.into())
-                .map_err(|problem| document.origin.error(problem).to_string())?);
+                .map_err(|problem| document.origin.error(problem.to_string()))?);
         }
     }
     let mut options = Options::from(all);
@@ -84,7 +86,7 @@ fn options_of(document: &Document, flags: &Layer) -> Result<Options, String> {
     Ok(options)
 }
 
-fn read_objects(path: &Path) -> Result<Vec<Document>, String> {
+fn read_objects(path: &Path) -> Result<Vec<Document>, Error> {
     let is_standard_input = path == Path::new("-");
     let source =
         if is_standard_input { "standard input".into() } else { path.display().to_string() };
@@ -95,18 +97,17 @@ fn read_objects(path: &Path) -> Result<Vec<Document>, String> {
         true => read(&mut io::stdin()),
         false => File::open(path).and_then(|mut file| read(&mut file)),
     }
-    .map_err(|error| format!("{source} can't be read: {error}"))?;
+    .map_err(|cause| Error::Unreadable { name: source.clone(), cause })?;
     match manifest::read_bytes(&source, &bytes).and_then(manifest::expand_lists) {
         // This is what a `kubectl get` that failed leaves in the pipe, and it must not pass for ready.
-        Ok(documents) if documents.is_empty() => Err(format!("{source} holds no objects")),
-        read => read.map_err(|error| error.to_string()),
+        Ok(documents) if documents.is_empty() => Err(Error::NoObjects(source)),
+        read => Ok(read?),
     }
 }
 
-fn name_of(document: &Document) -> Result<ObjectRef, String> {
+fn name_of(document: &Document) -> Result<ObjectRef, Error> {
     let object = &document.object;
-    let not_an_object =
-        || document.origin.error("an object needs an apiVersion and a kind").to_string();
+    let not_an_object = || document.origin.error("an object needs an apiVersion and a kind");
     Ok(ObjectRef {
         gvk: object.gvk().ok_or_else(not_an_object)?,
         namespace: object.namespace().map(Into::into),
@@ -118,9 +119,9 @@ fn name_of(document: &Document) -> Result<ObjectRef, String> {
 fn judge_among(object: &Json, options: &Options, documents: &[Document]) -> Verdict {
     let mut related = Related::default();
     loop {
-        let verdict = judge(object, options, Circumstances::at_rest(&related));
+        let verdict = judge(object, options, Context::without_wait(&related));
         let new: Vec<_> =
-            verdict.wants.keys().filter(|query| !related.answers.contains_key(query)).collect();
+            verdict.queries.keys().filter(|query| !related.answers.contains_key(query)).collect();
         if new.is_empty() {
             return verdict;
         }

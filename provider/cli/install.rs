@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::env;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::cache::{Cache, PROGRAM};
-use super::say;
-use super::sdk_versions::{self, Version};
+use provider_core::config::{Config, Key};
+use semver::Version;
 
-/// Each outside program, the variable that may give its path, and what needs it.
-const TOOLS: [(&str, &str, &str); 2] = [
-    ("helm", "PULUMI_K8S_HELM_PATH", "Helm charts and releases"),
-    ("kustomize", "PULUMI_K8S_KUSTOMIZE_PATH", "Kustomize directories"),
+use super::sdk_versions::{self, is_supported};
+use super::{Error, say};
+
+/// Each outside program, the config key whose variable may give its path, and what needs it.
+const TOOLS: [(&str, Key, &str); 2] = [
+    ("helm", Config::HELM_PATH, "Helm charts and releases"),
+    ("kustomize", Config::KUSTOMIZE_PATH, "Kustomize directories"),
 ];
 
 #[derive(clap::Args)]
@@ -27,10 +28,11 @@ pub(super) struct Arguments {
 }
 
 fn supported_version(text: &str) -> Result<Version, &'static str> {
-    Some(text.parse()?).filter(Version::is_supported).ok_or("only the 4.x SDKs are supported")
+    let version = sdk_versions::parse(text).ok_or("expected a version such as 4.34.2")?;
+    Some(version).filter(is_supported).ok_or("only the 4.x SDKs are supported")
 }
 
-pub(super) fn install(arguments: &Arguments) -> Result<ExitCode, String> {
+pub(super) fn install(arguments: &Arguments) -> Result<ExitCode, Error> {
     let cache = Cache::of_user()?;
     let versions = versions_to_serve(&cache, &arguments.sdk_version)?;
     if arguments.check {
@@ -59,7 +61,7 @@ pub(super) fn install(arguments: &Arguments) -> Result<ExitCode, String> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn uninstall() -> Result<ExitCode, String> {
+pub(super) fn uninstall() -> Result<ExitCode, Error> {
     let cache = Cache::of_user()?;
     for version in cache.versions()? {
         let slot = cache.slot(&version);
@@ -82,15 +84,15 @@ pub(super) fn uninstall() -> Result<ExitCode, String> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn versions_to_serve(cache: &Cache, asked: &[Version]) -> Result<BTreeSet<Version>, String> {
-    let mut versions =
-        env::current_dir().map(|folder| sdk_versions::of_project(&folder)).unwrap_or_default();
+fn versions_to_serve(cache: &Cache, asked: &[Version]) -> Result<BTreeSet<Version>, Error> {
+    let unreadable = |cause| Error::Unreadable { name: "the current folder".into(), cause };
+    let mut versions = sdk_versions::of_project(&env::current_dir().map_err(unreadable)?);
     versions.extend(cache.versions()?.into_iter().chain(asked.iter().cloned()));
-    for version in versions.extract_if(.., |version| !version.is_supported()) {
+    for version in versions.extract_if(.., |version| !is_supported(version)) {
         say(format!("SDK {version}: left to the Go plugin, since only 4.x is supported"));
     }
     if versions.is_empty() {
-        versions.insert(sdk_gen::schema::BASE_VERSION.parse()?);
+        versions.extend(sdk_versions::parse(sdk_gen::schema::BASE_VERSION));
     }
     Ok(versions)
 }
@@ -107,11 +109,12 @@ fn check(cache: &Cache, versions: &BTreeSet<Version>) -> ExitCode {
 }
 
 fn report_tools() {
-    for (name, variable, users) in TOOLS {
+    for (name, key, users) in TOOLS {
+        let variable = key.variable.unwrap_or_default();
         let configured = env::var_os(variable).filter(|path| !path.is_empty());
-        match find_program(configured.as_deref().map_or(Path::new(name), Path::new)) {
-            Some(path) => say(format!("{name}: found at {}", path.display())),
-            None => say(format!(
+        match which::which(configured.unwrap_or(name.into())) {
+            Ok(path) => say(format!("{name}: found at {}", path.display())),
+            Err(_) => say(format!(
                 "{name}: not found. {users} need it on $PATH, or its path in ${variable}."
             )),
         }
@@ -122,7 +125,7 @@ fn report_tools() {
 fn report_shadow() -> bool {
     let is_true = |value: String| value == "1" || value.eq_ignore_ascii_case("true");
     let is_ignored = env::var("PULUMI_IGNORE_AMBIENT_PLUGINS").is_ok_and(is_true);
-    let shadow = find_program(Path::new(PROGRAM)).filter(|_| !is_ignored);
+    let shadow = which::which(PROGRAM).ok().filter(|_| !is_ignored);
     if let Some(path) = &shadow {
         say(format!(
             "warning: {} is on $PATH, so Pulumi runs it in place of any installed plugin, and warns each time. \
@@ -131,16 +134,4 @@ fn report_shadow() -> bool {
         ));
     }
     shadow.is_some()
-}
-
-fn find_program(name: &Path) -> Option<PathBuf> {
-    let is_program = |path: &PathBuf| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    match name.components().count() {
-        1 => {
-            env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(is_program)
-        }
-        _ => Some(name.into()).filter(is_program),
-    }
 }

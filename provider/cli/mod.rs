@@ -11,8 +11,28 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use provider_core::manifest::ManifestError;
+use provider_core::pulumi::findings::Failure;
 
-use crate::tools::helm::option_filter;
+use crate::helm::program::option_filter;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("there is no home folder; set $PULUMI_HOME")]
+    NoHome,
+    #[error("can't {action} {}: {cause}", path.display())]
+    File { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("{name} can't be read: {cause}")]
+    Unreadable { name: String, cause: io::Error },
+    #[error("{0} holds no objects")]
+    NoObjects(String),
+    #[error("{}", .0.reason)]
+    BadOption(Failure),
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    #[error("{0}")]
+    PostRenderer(String),
+}
 
 /// The exit code for input that can't be used, as for a bad flag.
 const BAD_INPUT: u8 = 2;
@@ -71,9 +91,10 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
     })
 }
 
-fn post_render(report: &Path, first: Option<String>) -> Result<ExitCode, String> {
+fn post_render(report: &Path, first: Option<String>) -> Result<ExitCode, Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(|error| error.to_string())?.block_on(option_filter::run(report, first))?;
+    let runtime = runtime.map_err(|error| Error::PostRenderer(error.to_string()))?;
+    runtime.block_on(option_filter::run(report, first)).map_err(Error::PostRenderer)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::str::FromStr;
-use std::{env, fmt, fs};
+use std::{env, fs};
+
+use semver::Version;
+
+use super::say;
 
 /// A file that names the SDK's version, and the text that comes just before the version.
 /// Blanks and quotes are taken out of the file first.
@@ -19,43 +22,14 @@ const MENTIONS: [(&str, &str); 9] = [
     ("*.*proj", "Include=Pulumi.KubernetesVersion="),
 ];
 
-/// A version of the SDK, such as `4.34.2` or `4.35.0-alpha.1`. It is safe in a file's name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Version {
-    numbers: [u32; 3],
-    suffix: String,
+/// Reads a version such as `4.34.2` or `v4.35.0-alpha.1`. It is safe in a file's name.
+pub(super) fn parse(text: &str) -> Option<Version> {
+    text.strip_prefix('v').unwrap_or(text).parse().ok()
 }
 
-impl Version {
-    /// Earlier SDKs expect other defaults and another shape of state.
-    pub fn is_supported(&self) -> bool {
-        self.numbers[0] == 4
-    }
-}
-
-impl FromStr for Version {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let text = text.strip_prefix('v').unwrap_or(text);
-        let (numbers, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
-        let numbers: Option<Vec<u32>> =
-            numbers.split('.').map(|number| number.parse().ok()).collect();
-        let is_plain = suffix
-            .chars()
-            .all(|character| character.is_ascii_alphanumeric() || "-+.".contains(character));
-        match numbers.and_then(|numbers| numbers.try_into().ok()) {
-            Some(numbers) if is_plain => Ok(Self { numbers, suffix: suffix.into() }),
-            _ => Err("expected a version such as 4.34.2"),
-        }
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [major, minor, patch] = self.numbers;
-        write!(f, "{major}.{minor}.{patch}{}", self.suffix)
-    }
+/// Earlier SDKs expect other defaults and another shape of state.
+pub(super) fn is_supported(version: &Version) -> bool {
+    version.major == 4
 }
 
 /// Looks in the folder and in those above it, where a workspace keeps its packages and lock files.
@@ -78,10 +52,18 @@ pub(super) fn of_project(folder: &Path) -> BTreeSet<Version> {
 
 fn in_files(pattern: &str, before: &str) -> Vec<Version> {
     let files = glob::glob(pattern).into_iter().flatten().flatten().filter(|path| path.is_file());
-    files
-        .filter_map(|path| fs::read_to_string(path).ok())
-        .flat_map(|text| mentioned(&text, before))
-        .collect()
+    let versions = |path: std::path::PathBuf| match fs::read(&path) {
+        // PowerShell saves the output of `pip freeze` as UTF-16.
+        Ok(bytes) => mentioned(&encoding_rs::UTF_8.decode(&bytes).0, before),
+        Err(error) => {
+            say(format!(
+                "warning: {} may name an SDK version, but can't be read: {error}",
+                path.display()
+            ));
+            Vec::new()
+        }
+    };
+    files.flat_map(versions).collect()
 }
 
 fn mentioned(text: &str, before: &str) -> Vec<Version> {
@@ -99,9 +81,8 @@ fn mentioned(text: &str, before: &str) -> Vec<Version> {
         rest.split(|character: char| {
             !character.is_ascii_alphanumeric() && !"-+.".contains(character)
         })
-        .next()?
-        .parse()
-        .ok()
+        .next()
+        .and_then(parse)
     };
     kept.windows(before.len() + 1).filter(is_mention).filter_map(version_after).collect()
 }
@@ -152,7 +133,7 @@ mod tests {
         let found = of_project(&root.path().join("app"));
         let found: Vec<_> = found
             .iter()
-            .filter(|version| version.numbers[1] < 9 || version.numbers[1] == 99)
+            .filter(|version| version.minor < 9 || version.minor == 99)
             .map(Version::to_string)
             .collect();
         assert_eq!(
@@ -166,7 +147,7 @@ mod tests {
         for text in
             ["", "4", "4.1", "4.1.0.0", "4.1.0/../..", "4.1.0-a/../..", "../4.1.0", "4.1.0.partial"]
         {
-            assert!(text.parse::<Version>().is_err(), "{text}");
+            assert!(parse(text).is_none(), "{text}");
         }
     }
 }

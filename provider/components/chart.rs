@@ -1,56 +1,59 @@
 //! The objects of a `helm.sh/v4` Chart.
 
+use k8s::object::{Json, Object};
 use provider_core::component::chart::{self, Rendered};
-use provider_core::component::stand_ins::{self, Guess};
-use provider_core::component::{Draft, Tracer, known_json};
-use provider_core::findings::Findings;
+use provider_core::component::placeholders::{self, Placeholder};
+use provider_core::component::{Draft, SecretTracer, known_json};
+use provider_core::helm::annotations::is_test_hook;
+use provider_core::helm::values::merge_values;
 use provider_core::manifest;
-use provider_core::object::{Json, Object};
-use provider_core::value::Value;
+use provider_core::pulumi::findings::Findings;
+use provider_core::pulumi::value::Value;
 
-use super::cluster_facts::Served;
-use super::inputs::{Inputs, report};
+use super::discovery::Served;
 use super::sources::to_drafts;
-use super::{Context, Error, cluster_facts, values};
-use crate::operation::Operation;
-use crate::tools::helm::{
+use super::{Context, Error, report};
+use crate::call::Call;
+use crate::helm::program::{
     Capabilities, ChartSource, Dependencies, Kubeconfig, Pem, PostRenderer, Render,
 };
-use crate::tools::url::Login;
+use crate::helm::values;
+use crate::run::Target;
+use crate::sys::url::Login;
+use provider_core::pulumi::inputs::Inputs;
 
 pub(super) async fn drafts(
     context: &Context<'_>,
-    operation: &Operation,
+    call: &Call,
     name: &str,
     inputs: &Value,
 ) -> Result<Vec<Draft>, Error> {
     let mut read = Inputs::new(inputs);
-    let source = source(context, operation, &mut read).await?;
+    let source = source(context, call, &mut read).await?;
     let release = read.text("name").unwrap_or(name);
-    let namespace = read.text("namespace").unwrap_or(context.default_namespace);
+    let namespace = read.text("namespace").unwrap_or(&context.run.default_namespace);
     let include_crds = !read.flag("skipCrds");
     let hooks = Hooks::choose(context, &mut read);
     let post_renderer = (!inputs.get("postRenderer").is_empty()).then(|| PostRenderer {
         command: read.required("postRenderer.command").into(),
         args: read.strings("postRenderer.args"),
     });
-    read.finish(operation)?;
+    report(read.findings, call)?;
 
     let (chart, values, (kube_version, served)) = tokio::try_join!(
-        async { Ok(context.tools.helm.fetch(&source).await?) },
-        values::merged(context.tools, operation, inputs),
-        ask_cluster(context, operation),
+        async { Ok(context.helm.fetch(&source).await?) },
+        async { Ok(values::merged(&context.run.downloads, call, inputs).await?) },
+        ask_cluster(context, call),
     )?;
-    let api_versions = match context.cluster {
-        Some(cluster) => served.for_chart(cluster, operation, &chart, &known_json(&values)).await?,
+    let api_versions = match context.cluster() {
+        Some(cluster) => served.for_chart(cluster, call, &chart, &known_json(&values)).await?,
         None => Vec::new(),
     };
     let capabilities = Capabilities { kube_version, api_versions };
     if chart.metadata.is_deprecated {
-        operation.warn(format!("The chart {} is deprecated.", chart.metadata.name));
+        call.warn(format!("The chart {} is deprecated.", chart.metadata.name));
     }
-    let kubeconfig = context.cluster.map(|cluster| cluster.connection().kubeconfig_for_tools());
-    let kubeconfig = kubeconfig.as_deref().map(Kubeconfig::write).transpose()?;
+    let kubeconfig = context.cluster().map(|it| Kubeconfig::write(&it.kubeconfig)).transpose()?;
     let request = Render {
         chart: &chart,
         release,
@@ -60,27 +63,27 @@ pub(super) async fn drafts(
         include_crds,
         kubeconfig: kubeconfig.as_ref().map(Kubeconfig::path),
     };
-    let renderer = Renderer { context, operation, request, hooks, post_renderer };
+    let renderer = Renderer { context, call, request, hooks, post_renderer };
     let lacks_values =
         inputs.get("values").is_unknown() || inputs.get("valueYamlFiles").contains_unknown();
     let mut drafts = match lacks_values || values.contains_unknown() {
-        true => renderer.render_with_guesses(&values, inputs).await?,
+        true => renderer.render_with_placeholders(&values, inputs).await?,
         false => renderer.render(known_json(&values)).await?,
     };
     if lacks_values {
-        operation.warn(APPROXIMATE);
+        call.warn(APPROXIMATE);
     }
 
-    let (tracer, mut findings) = (Tracer::new(&values), Findings::default());
+    let (tracer, mut findings) = (SecretTracer::new(&values), Findings::default());
     for draft in &mut drafts {
         tracer.mark(draft, &mut findings);
         chart::apply_resource_policy(draft, &mut findings);
     }
-    report(findings, operation).map(|()| drafts)
+    report(findings, call).map(|()| drafts)
 }
 
 const APPROXIMATE: &str = "Some of the chart's values are not known yet, and the chart's defaults or \
-    stand-ins take their place, so the update may differ from this preview.";
+    placeholders take their place, so the update may differ from this preview.";
 
 #[derive(Clone, Copy)]
 enum Hooks {
@@ -92,8 +95,8 @@ enum Hooks {
 
 impl Hooks {
     fn choose(context: &Context<'_>, read: &mut Inputs<'_>) -> Self {
-        let is_rendering = context.config.render_directory.is_some();
-        match (read.flag("includeHooks"), context.config.run_helm_hooks) {
+        let is_rendering = matches!(context.target, Target::Directory(_));
+        match (read.flag("includeHooks"), context.run.config.run_helm_hooks) {
             (true, _) if is_rendering => Self::Include,
             (_, true) => Self::Run,
             (true, false) => {
@@ -110,7 +113,7 @@ impl Hooks {
 
 struct Renderer<'a> {
     context: &'a Context<'a>,
-    operation: &'a Operation,
+    call: &'a Call,
     request: Render<'a>,
     hooks: Hooks,
     post_renderer: Option<PostRenderer>,
@@ -118,8 +121,7 @@ struct Renderer<'a> {
 
 impl Renderer<'_> {
     async fn render(&self, values: Json) -> Result<Vec<Draft>, Error> {
-        let output =
-            self.context.tools.helm.render(&Render { values: &values, ..self.request }).await?;
+        let output = self.context.helm.render(&Render { values: &values, ..self.request }).await?;
         let Rendered { mut manifests, manifest_text, mut hooks } = Rendered::read(&output)?;
         if let Some(post_renderer) = self.post_renderer.as_ref().filter(|_| !manifests.is_empty()) {
             manifests = manifest::read_bytes(
@@ -127,19 +129,19 @@ impl Renderer<'_> {
                 &post_renderer.filter(manifest_text).await?,
             )?;
         }
-        let mut drafts = to_drafts(self.operation, manifests)?;
+        let mut drafts = to_drafts(self.call, manifests)?;
         match self.hooks {
             Hooks::Run => drafts.extend(chart::staged_hooks(hooks)?),
             Hooks::Include => {
-                hooks.retain(|hook| !chart::is_test_hook(&hook.object));
+                hooks.retain(|hook| !is_test_hook(&hook.object));
                 drafts.extend(Draft::from_documents(hooks)?);
             }
-            Hooks::Drop if !self.context.config.suppress_helm_hook_warnings => {
+            Hooks::Drop if !self.context.run.config.suppress_helm_hook_warnings => {
                 let skipped = chart::staged_hooks(hooks).unwrap_or_default();
                 if let Some(hook) =
                     skipped.first().and_then(|hook| known_json(&hook.object).object_ref())
                 {
-                    self.operation.warn(format!(
+                    self.call.warn(format!(
                         "The chart's hooks, such as {hook}, are left out. Set runHelmHooks on the provider \
                          to run them, or suppressHelmHookWarnings to hide this warning."
                     ));
@@ -150,35 +152,41 @@ impl Renderer<'_> {
         Ok(drafts)
     }
 
-    async fn render_with_guesses(
+    async fn render_with_placeholders(
         &self,
         values: &Value,
         inputs: &Value,
     ) -> Result<Vec<Draft>, Error> {
-        let from_files = values::from_files(self.context.tools, self.operation, inputs).await?;
-        let mut defaults = self.context.tools.helm.default_values(self.request.chart).await?.into();
-        chart::merge_values(&mut defaults, from_files.clone());
+        let from_files = values::from_files(&self.context.run.downloads, self.call, inputs).await?;
+        let mut defaults = self.context.helm.default_values(self.request.chart).await?.into();
+        merge_values(&mut defaults, from_files.clone());
         let defaults = known_json(&defaults);
-        let render = |guess| {
-            let mut guessed = from_files.clone();
-            chart::merge_values(&mut guessed, stand_ins::guessed(values, &defaults, guess).into());
-            self.render(known_json(&guessed))
+        let render = |placeholder| {
+            let mut filled = from_files.clone();
+            merge_values(
+                &mut filled,
+                placeholders::with_placeholders(values, &defaults, placeholder).into(),
+            );
+            self.render(known_json(&filled))
         };
-        let (first, second) = match tokio::join!(render(Guess::First), render(Guess::Omitted)) {
-            (first @ Ok(_), Err(_)) => (first, render(Guess::Second).await),
-            both => both,
-        };
+        let (first, second) =
+            match tokio::join!(render(Placeholder::First), render(Placeholder::Omitted)) {
+                (first @ Ok(_), Err(_)) => (first, render(Placeholder::Second).await),
+                both => both,
+            };
         let (drafts, is_exact) = match (first, second) {
-            (Ok(first), Ok(second)) => stand_ins::reconcile(first, second),
-            (Ok(only), Err(_)) | (Err(_), Ok(only)) => stand_ins::reconcile(only, Vec::new()),
-            // The fault may lie with the guesses, so it must not stop an update that would succeed.
+            (Ok(first), Ok(second)) => placeholders::merge_renderings(first, second),
+            (Ok(only), Err(_)) | (Err(_), Ok(only)) => {
+                placeholders::merge_renderings(only, Vec::new())
+            }
+            // The fault may lie with the placeholders, so it must not stop an update that would succeed.
             (Err(error), Err(_)) => {
-                let cause = "some values are not known yet, and with stand-ins for them";
+                let cause = "some values are not known yet, and with placeholders for them";
                 return Err(Error::NotYetKnown(format!("{cause}, {error}")));
             }
         };
-        if !is_exact || stand_ins::hides_structure(values, &defaults) {
-            self.operation.warn(APPROXIMATE);
+        if !is_exact || placeholders::has_unknown_collection(values, &defaults) {
+            self.call.warn(APPROXIMATE);
         }
         Ok(drafts)
     }
@@ -186,26 +194,26 @@ impl Renderer<'_> {
 
 async fn ask_cluster(
     context: &Context<'_>,
-    operation: &Operation,
+    call: &Call,
 ) -> Result<(Option<String>, Served), Error> {
     context.require_cluster()?;
-    let Some(cluster) = context.cluster else { return Ok(Default::default()) };
+    let Some(cluster) = context.cluster() else { return Ok(Default::default()) };
     Ok(tokio::try_join!(
-        cluster_facts::kube_version(cluster, operation),
-        Served::fetch(cluster, operation)
+        async { cluster.api.version(&call.budget).await.map(Some) },
+        Served::fetch(cluster, call)
     )?)
 }
 
 async fn source(
     context: &Context<'_>,
-    operation: &Operation,
+    call: &Call,
     read: &mut Inputs<'_>,
 ) -> Result<ChartSource, Error> {
     let mut files = Vec::new();
     for key in
         ["repositoryOpts.caFile", "repositoryOpts.certFile", "repositoryOpts.keyFile", "keyring"]
     {
-        let contents = values::read_asset(context.tools, read.get(key), key).await?;
+        let contents = values::read_asset(&context.run.downloads, read.get(key), key).await?;
         files.push(contents.map(|contents| Pem::Contents(contents.into())));
     }
     let [ca, certificate, key, keyring] = files.try_into().unwrap_or_default();
@@ -214,7 +222,7 @@ async fn source(
         repository: read.string("repositoryOpts.repo"),
         version: read.string("version"),
         devel: read.flag("devel"),
-        login: login(operation, read, "repositoryOpts"),
+        login: login(call, read, "repositoryOpts"),
         ca,
         certificate,
         key,
@@ -230,9 +238,9 @@ async fn source(
 }
 
 /// The `username` and `password` under an input.
-pub(super) fn login(operation: &Operation, read: &mut Inputs<'_>, input: &str) -> Option<Login> {
+pub(super) fn login(call: &Call, read: &mut Inputs<'_>, input: &str) -> Option<Login> {
     let [username, password] = ["username", "password"]
         .map(|key| read.string(&format!("{input}.{key}")).unwrap_or_default());
-    operation.learn_secret_text(&password);
+    call.learn_secret_text(&password);
     Some(Login { username, password }).filter(|login| *login != Login::default())
 }

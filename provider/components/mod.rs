@@ -2,49 +2,62 @@
 //! run in the plugin.
 
 mod chart;
-mod cluster_facts;
-mod inputs;
+mod chart_v3;
+mod discovery;
 mod invoke;
+mod kustomize;
 mod register;
 mod sources;
-mod starvation;
-mod template;
-pub mod values;
 
-pub use invoke::invoke;
+use client::Stop;
 use provider_core::component::{self, Children, Draft, Scopes, Settings};
-use provider_core::config::Config;
 use provider_core::manifest::ManifestError;
-use provider_core::options::{self, Layer};
-use provider_core::value::Value;
-pub use register::{Monitor, register};
-pub use starvation::Handouts;
+use provider_core::options::{self, Layer, Options};
+use provider_core::pulumi::findings::Findings;
+use provider_core::pulumi::inputs::Inputs;
+use provider_core::pulumi::value::Value;
 
-use self::inputs::Inputs;
-use crate::cluster::{ApiError, Cluster};
-use crate::ledger::Ledger;
-use crate::operation::{Operation, Stop};
-use crate::tools::{ToolError, Tools};
+pub use self::invoke::invoke;
+pub use self::kustomize::Kustomize;
+pub use self::register::{Monitor, RegisterError, register};
+use crate::call::Call;
+use crate::helm::program::Helm;
+use crate::helm::values;
+use crate::run::{Cluster, NoCluster, Run, Target};
+use crate::sys::SysError;
 
 /// What invokes and components use of the configured provider.
 pub struct Context<'a> {
-    pub config: &'a Config,
-    pub tools: &'a Tools,
-    pub handouts: &'a Handouts,
-    /// `None` in render mode, or if the kubeconfig can't be used.
-    pub cluster: Option<&'a Cluster>,
-    /// Why the kubeconfig can't be used, outside render mode.
-    pub fault: Option<String>,
-    pub default_namespace: &'a str,
-    /// Knows the scope of a kind whose CRD is in the program, and may not be on the cluster yet.
-    pub ledger: &'a Ledger,
+    pub run: &'a Run,
+    pub target: Target<'a>,
+    pub helm: &'a Helm,
+    pub kustomize: &'a Kustomize,
 }
 
 impl Context<'_> {
+    fn cluster(&self) -> Option<&Cluster> {
+        match self.target {
+            Target::Cluster(cluster) => Some(cluster),
+            Target::Directory(_) | Target::NotYetKnown | Target::Unreachable(_) => None,
+        }
+    }
+
     /// For a component whose children depend on what the cluster serves. A guess could delete some.
     fn require_cluster(&self) -> Result<(), Error> {
-        self.fault.clone().map_or(Ok(()), |fault| Err(Error::Invalid(fault)))
+        match self.target.cluster() {
+            Ok(_) | Err(NoCluster::Directory) => Ok(()),
+            Err(cause @ NoCluster::NotYetKnown) => Err(Error::NotYetKnown(cause.to_string())),
+            Err(cause @ NoCluster::Unreachable(_)) => Err(Error::Invalid(cause.to_string())),
+        }
     }
+}
+
+/// Shows the warnings, or fails with all of the failures.
+fn report(findings: Findings, call: &Call) -> Result<(), Error> {
+    let warnings =
+        findings.into_result().map_err(|failures| Error::Invalid(failures.to_string()))?;
+    warnings.into_iter().for_each(|warning| call.warn(warning));
+    Ok(())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,14 +65,16 @@ pub enum Error {
     #[error(transparent)]
     Manifest(#[from] ManifestError),
     #[error(transparent)]
-    Tool(#[from] ToolError),
+    Sys(#[from] SysError),
+    #[error(transparent)]
+    Values(#[from] values::Error),
     #[error("cannot ask the cluster what it serves: {0}")]
-    Discovery(#[from] ApiError),
+    Discovery(#[from] client::Error),
     #[error(
         "the chart may ask which kinds {api_version} has, and without them it could lose objects. \
          Mend that API, or remove it. The cluster does not list them: {cause}"
     )]
-    Unlisted { api_version: String, cause: ApiError },
+    Unlisted { api_version: String, cause: client::Error },
     #[error("{0}")]
     Stopped(Stop),
     #[error("{0}")]
@@ -92,25 +107,25 @@ impl Component {
     pub async fn children(
         self,
         context: &Context<'_>,
-        operation: &Operation,
+        call: &Call,
         name: &str,
         inputs: &Value,
     ) -> Result<Option<Children>, Error> {
-        operation.learn_secrets(inputs);
+        call.learn_secrets(inputs);
         let work = async {
             let unknown = |key| Error::NotYetKnown(format!("the input {key} is not known yet"));
-            if let Some(key) = Self::blinding_input(inputs) {
+            if let Some(key) = Self::unknown_naming_input(inputs) {
                 return Err(unknown(key));
             }
-            let drafts = self.drafts(context, operation, name, inputs).await?;
+            let drafts = self.drafts(context, call, name, inputs).await?;
             if drafts.iter().any(Draft::has_unknown_identity) {
                 return Err(unknown("objs"));
             }
-            self.arrange(context, operation, name, inputs, drafts).await
+            self.arrange(context, call, name, inputs, drafts).await
         };
-        match operation.within(work).await.map_err(Error::Stopped)? {
+        match call.budget.within(work).await.map_err(Error::Stopped)? {
             Err(Error::NotYetKnown(cause)) => {
-                operation.warn(format!(
+                call.warn(format!(
                     "This preview can't show the component's objects, and lists existing ones as deleted, \
                      which the update will not do to those that the component still has. The cause: {cause}"
                 ));
@@ -121,67 +136,67 @@ impl Component {
     }
 
     /// An unknown input without which the children can't be named.
-    fn blinding_input(inputs: &Value) -> Option<&str> {
-        let is_blinding = |(key, value): &(&String, &Value)| match key.as_str() {
+    fn unknown_naming_input(inputs: &Value) -> Option<&str> {
+        let names_children = |(key, value): &(&String, &Value)| match key.as_str() {
             "values" | "valueYamlFiles" | "skipAwait" | options::INPUT => false,
             "objs" => value.is_unknown(),
             _ => value.contains_unknown(),
         };
-        inputs.as_object()?.iter().find(is_blinding).map(|(key, _)| key.as_str())
+        inputs.as_object()?.iter().find(names_children).map(|(key, _)| key.as_str())
     }
 
     async fn drafts(
         self,
         context: &Context<'_>,
-        operation: &Operation,
+        call: &Call,
         name: &str,
         inputs: &Value,
     ) -> Result<Vec<Draft>, Error> {
         match self {
-            Self::ConfigFile => sources::config_file(context, operation, inputs).await,
-            Self::ConfigGroup => sources::config_group(context, operation, inputs).await,
-            Self::Directory => sources::directory(context, operation, inputs).await,
-            Self::Chart => chart::drafts(context, operation, name, inputs).await,
+            Self::ConfigFile => sources::config_file(context, call, inputs).await,
+            Self::ConfigGroup => sources::config_group(context, call, inputs).await,
+            Self::Directory => sources::directory(context, call, inputs).await,
+            Self::Chart => chart::drafts(context, call, name, inputs).await,
         }
     }
 
     async fn arrange(
         self,
         context: &Context<'_>,
-        operation: &Operation,
+        call: &Call,
         name: &str,
         inputs: &Value,
         drafts: Vec<Draft>,
     ) -> Result<Children, Error> {
         let mut read = Inputs::new(inputs);
-        // An empty prefix is a choice of its own.
+        // An empty prefix means no prefix, and not the default one.
         let prefix = read.text_or_empty("resourcePrefix").unwrap_or(name);
         let namespace =
             matches!(self, Self::Directory | Self::Chart).then(|| read.text("namespace")).flatten();
         let mut options = inputs.get(options::INPUT).clone();
         let layer = Layer::of_map(&options, options::INPUT, &mut read.findings);
-        if read.flag("skipAwait") && !layer.sets("skipAwait") {
-            options.set(&["skipAwait"], true.into());
+        if read.flag("skipAwait") && !layer.sets(Options::SKIP_AWAIT) {
+            options.set(&[Options::SKIP_AWAIT.name], true.into());
         }
 
         let mut scopes = Scopes::of_drafts(&drafts);
         let lacks_namespace =
             |draft: &&Draft| draft.object.at(&["metadata", "namespace"]).text().is_none();
         let kinds: Vec<_> = drafts.iter().filter(lacks_namespace).filter_map(Draft::gvk).collect();
-        cluster_facts::add_scopes(context, operation, &mut scopes, kinds.clone()).await?;
+        discovery::add_scopes(context, call, &mut scopes, kinds.clone()).await?;
         if !scopes.missing(kinds).is_empty() {
             context.require_cluster()?;
         }
 
-        let namespace = namespace.unwrap_or(context.default_namespace);
+        let namespace = namespace.unwrap_or(&context.run.default_namespace);
         let settings = Settings {
             prefix,
             namespace,
             scopes: &scopes,
             options: &options,
-            config: context.config,
+            config: &context.run.config,
         };
         let children = component::children(drafts, &settings, &mut read.findings);
-        read.finish(operation).map(|()| children)
+        report(read.findings, call).map(|()| children)
     }
 }

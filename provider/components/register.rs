@@ -4,10 +4,20 @@ use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use provider_core::component::{Child, Children};
-use provider_core::value::Reference;
+use provider_core::pulumi::value::Reference;
 
 /// How long slow children give way to quick ones that make no progress, and may be waiting for them.
-const PATIENCE: Duration = Duration::from_secs(5);
+const STALL_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RegisterError {
+    #[error("cannot reach the engine's resource monitor: {0}")]
+    Unreachable(String),
+    #[error("{0} failed or was skipped")]
+    Failed(String),
+    #[error("{name} was not registered: {message}")]
+    Refused { name: String, message: String },
+}
 
 /// The engine, as a component sees it.
 pub trait Monitor {
@@ -16,7 +26,7 @@ pub trait Monitor {
         &self,
         child: Child,
         dependencies: Vec<String>,
-    ) -> impl Future<Output = Result<Reference, String>> + Send;
+    ) -> impl Future<Output = Result<Reference, RegisterError>> + Send;
 }
 
 /// Returns the children in the order of the `resources` output. After a failure, those that don't
@@ -28,7 +38,7 @@ pub async fn register(
     monitor: &impl Monitor,
     children: Children,
     workers: usize,
-) -> Result<Vec<Reference>, String> {
+) -> Result<Vec<Reference>, RegisterError> {
     let Children { members, listing } = children;
     let is_crowded = members.iter().filter(|child| child.is_slow).count() >= workers;
     let gives_way: Vec<_> = members.iter().map(|child| child.is_slow && is_crowded).collect();
@@ -56,7 +66,7 @@ pub async fn register(
             let registration = monitor.register_child(child, dependencies);
             running.push(async move { (index, registration.await) });
         }
-        let (index, result) = match tokio::time::timeout(PATIENCE, running.next()).await {
+        let (index, result) = match tokio::time::timeout(STALL_LIMIT, running.next()).await {
             Ok(Some(finished)) => finished,
             Ok(None) => break,
             Err(_) => {
@@ -84,7 +94,7 @@ pub async fn register(
 mod tests {
     use std::sync::Mutex;
 
-    use provider_core::value::Value;
+    use provider_core::pulumi::value::Value;
     use tokio::time::Instant;
 
     use super::*;
@@ -100,11 +110,12 @@ mod tests {
             &self,
             child: Child,
             dependencies: Vec<String>,
-        ) -> Result<Reference, String> {
+        ) -> Result<Reference, RegisterError> {
             let call =
                 format!("{}s {} {dependencies:?}", self.started.elapsed().as_secs(), child.name);
             self.calls.lock().unwrap().push(call);
-            let seconds = child.token.parse().map_err(|_| format!("{} failed", child.name))?;
+            let seconds =
+                child.token.parse().map_err(|_| RegisterError::Failed(child.name.clone()))?;
             tokio::time::sleep(Duration::from_secs(seconds)).await;
             Ok(Reference { urn: child.name, id: None })
         }
@@ -114,7 +125,7 @@ mod tests {
     async fn run(
         workers: usize,
         children: &[(&str, &str, &[usize])],
-    ) -> (Vec<String>, Result<String, String>) {
+    ) -> (Vec<String>, Result<String, RegisterError>) {
         let child = |(name, seconds, needs): &(&str, &str, &[usize])| Child {
             token: (*seconds).into(),
             name: (*name).into(),
@@ -155,6 +166,6 @@ mod tests {
             run(8, &[("a", "fails", &[]), ("b", "1", &[0]), ("c", "1", &[]), ("d", "1", &[2])])
                 .await;
         assert_eq!(calls, ["0s a []", "0s c []", r#"1s d ["c"]"#]);
-        assert_eq!(urns.unwrap_err(), "a failed");
+        assert_eq!(urns.unwrap_err(), RegisterError::Failed("a".into()));
     }
 }

@@ -3,46 +3,46 @@
 use futures_util::future::try_join_all;
 use provider_core::component::{self, Draft};
 use provider_core::manifest::{self, Document, Origin};
-use provider_core::value::Value;
+use provider_core::pulumi::value::Value;
 
-use super::inputs::Inputs;
-use super::{Context, Error};
-use crate::operation::Operation;
-use crate::tools::kustomize::Freedom;
-use crate::tools::{ToolError, url};
+use super::kustomize::Permissions;
+use super::{Context, Error, report};
+use crate::call::Call;
+use crate::sys::{SysError, url};
+use provider_core::pulumi::inputs::Inputs;
 
 pub(super) async fn config_file(
     context: &Context<'_>,
-    operation: &Operation,
+    call: &Call,
     inputs: &Value,
 ) -> Result<Vec<Draft>, Error> {
     let mut read = Inputs::new(inputs);
     let file = read.required("file");
-    read.finish(operation)?;
-    read_location(context, operation, file).await
+    report(read.findings, call)?;
+    read_location(context, call, file).await
 }
 
 pub(super) async fn config_group(
     context: &Context<'_>,
-    operation: &Operation,
+    call: &Call,
     inputs: &Value,
 ) -> Result<Vec<Draft>, Error> {
     let mut read = Inputs::new(inputs);
     let (files, yaml, objects) = (read.strings("files"), read.text("yaml"), read.list("objs"));
-    read.finish(operation)?;
+    report(read.findings, call)?;
 
     let mut drafts = Vec::new();
     let locations =
-        files.iter().map(|file| expand(operation, file)).collect::<Result<Vec<_>, _>>()?.concat();
+        files.iter().map(|file| expand(call, file)).collect::<Result<Vec<_>, _>>()?.concat();
     for some in locations.chunks(FILES_AT_ONCE) {
-        let reads = some.iter().map(|location| read_location(context, operation, location));
+        let reads = some.iter().map(|location| read_location(context, call, location));
         drafts.extend(try_join_all(reads).await?.into_iter().flatten());
     }
     if let Some(yaml) = yaml {
-        let from_text = to_drafts(operation, manifest::read_text("the input yaml", yaml)?)?;
+        let from_text = to_drafts(call, manifest::read_text("the input yaml", yaml)?)?;
         let is_secret = inputs.get("yaml").is_secret();
         drafts.extend(
-            from_text.into_iter().map(|draft| if is_secret { draft.concealed() } else { draft }),
+            from_text.into_iter().map(|draft| if is_secret { draft.into_secret() } else { draft }),
         );
     }
     for (index, object) in objects.iter().enumerate() {
@@ -54,14 +54,14 @@ pub(super) async fn config_group(
 
 pub(super) async fn directory(
     context: &Context<'_>,
-    operation: &Operation,
+    call: &Call,
     inputs: &Value,
 ) -> Result<Vec<Draft>, Error> {
     let mut read = Inputs::new(inputs);
     let directory = read.required("directory");
-    read.finish(operation)?;
-    let output = context.tools.kustomize.build(directory, Freedom::AnyFile).await?;
-    to_drafts(operation, manifest::read_bytes(KUSTOMIZE_OUTPUT, &output)?)
+    report(read.findings, call)?;
+    let output = context.kustomize.build(directory, Permissions::AnyFile).await?;
+    to_drafts(call, manifest::read_bytes(KUSTOMIZE_OUTPUT, &output)?)
 }
 
 pub(super) const KUSTOMIZE_OUTPUT: &str = "the output of kustomize";
@@ -69,25 +69,22 @@ pub(super) const KUSTOMIZE_OUTPUT: &str = "the output of kustomize";
 /// Well below any limit on open files.
 const FILES_AT_ONCE: usize = 16;
 
-pub(super) fn to_drafts(
-    operation: &Operation,
-    documents: Vec<Document>,
-) -> Result<Vec<Draft>, Error> {
-    component::rounding_warnings(&documents).for_each(|warning| operation.warn(warning));
+pub(super) fn to_drafts(call: &Call, documents: Vec<Document>) -> Result<Vec<Draft>, Error> {
+    component::rounding_warnings(&documents).for_each(|warning| call.warn(warning));
     Ok(Draft::from_documents(documents)?)
 }
 
 async fn read_location(
     context: &Context<'_>,
-    operation: &Operation,
+    call: &Call,
     location: &str,
 ) -> Result<Vec<Draft>, Error> {
-    let bytes = context.tools.downloads.read(location).await?;
-    to_drafts(operation, manifest::read_bytes(&url::shown(location), &bytes)?)
+    let bytes = context.run.downloads.read(location).await?;
+    to_drafts(call, manifest::read_bytes(&url::shown(location), &bytes)?)
 }
 
 /// The sorted matches of a pattern, and anything else as it is.
-fn expand(operation: &Operation, file: &str) -> Result<Vec<String>, Error> {
+fn expand(call: &Call, file: &str) -> Result<Vec<String>, Error> {
     let Some(pattern) = as_pattern(file).filter(|_| url::parse(file).is_none()) else {
         return Ok(vec![file.into()]);
     };
@@ -97,9 +94,9 @@ fn expand(operation: &Operation, file: &str) -> Result<Vec<String>, Error> {
     let paths: Vec<_> = matches
         .map(|path| Ok(path?.to_string_lossy().into_owned()))
         .collect::<Result<_, glob::GlobError>>()
-        .map_err(|error| ToolError::io(format!("read {}", error.path().display()))(error.into()))?;
+        .map_err(|error| SysError::io(format!("read {}", error.path().display()))(error.into()))?;
     if paths.is_empty() {
-        operation.warn(format!("No file matches {file:?}."));
+        call.warn(format!("No file matches {file:?}."));
     }
     Ok(paths)
 }

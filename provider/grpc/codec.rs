@@ -2,7 +2,7 @@
 
 use prost_types::value::Kind;
 use prost_types::{ListValue, Struct};
-use provider_core::value::{Asset, AssetSource, Map, Value};
+use provider_core::pulumi::value::{Asset, AssetSource, Map, Value};
 
 const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
 const SECRET: &str = "1b47061264138c4ac30d75fd1eb44270";

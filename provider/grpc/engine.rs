@@ -5,7 +5,7 @@ use tonic::transport::{Channel, Endpoint};
 
 use super::proto::engine_client::EngineClient;
 use super::proto::{LogRequest, LogSeverity};
-use crate::operation::{Level, Log};
+use crate::call::{Level, Log};
 
 pub struct Engine(mpsc::UnboundedSender<Item>);
 

@@ -3,38 +3,39 @@
 use std::time::Duration;
 
 use prost_types::Struct;
-use provider_core::diff::Kind;
-use provider_core::naming::Naming;
-use provider_core::path::Path;
-use provider_core::release;
-use provider_core::urn::Urn;
-use provider_core::value::{Map, Value};
+use provider_core::pulumi::path::Path;
+use provider_core::pulumi::token;
+use provider_core::pulumi::urn::Urn;
+use provider_core::pulumi::value::{Map, Value};
+use provider_core::resource::diff::Kind;
+use provider_core::resource::naming::Naming;
 use tonic::Status;
 
 use super::codec::{decode, encode};
 use super::proto::check_request::autonaming_options::Mode;
 use super::proto::{self, list_response, property_diff};
-use crate::operation::Operation;
-use crate::operations::{Checked, Difference, Edit, Page, Stored};
+use crate::call::Call;
+use crate::object::Page;
+use crate::resource::{Checked, Difference, Edit, Stored};
 
-/// Decodes properties, and has the operation mask their secrets.
-pub fn properties(operation: &Operation, properties: Option<Struct>) -> Result<Value, Status> {
+/// Decodes properties, and has the call mask their secrets.
+pub fn properties(call: &Call, properties: Option<Struct>) -> Result<Value, Status> {
     let value = decode(properties)?;
-    operation.learn_secrets(&value);
+    call.learn_secrets(&value);
     Ok(value)
 }
 
 pub fn stored(
-    operation: &Operation,
+    call: &Call,
     id: String,
     outputs: Option<Struct>,
     inputs: Option<Struct>,
 ) -> Result<Stored, Status> {
-    let (outputs, inputs) = (decode(outputs)?, properties(operation, inputs)?);
+    let (outputs, inputs) = (decode(outputs)?, properties(call, inputs)?);
     // The outputs hide whole lists for one secret element, which would mask every word in them.
     // A Release's `__inputs` is one secret, whatever it holds.
-    operation.learn_secrets(match Urn::parse(operation.urn()).token {
-        release::TOKEN => outputs.get("values"),
+    call.learn_secrets(match Urn::parse(call.urn()).token {
+        token::RELEASE => outputs.get("values"),
         _ if inputs.is_empty() => &outputs,
         _ => outputs.get("__inputs"),
     });
@@ -42,7 +43,7 @@ pub fn stored(
 }
 
 pub fn edit(
-    operation: &Operation,
+    call: &Call,
     old: Stored,
     inputs: Option<Struct>,
     ignored: &[String],
@@ -50,7 +51,7 @@ pub fn edit(
     let ignored = ignored.iter().map(|path| Path::parse(path)).collect::<Result<_, _>>();
     let ignored =
         ignored.map_err(|error| Status::invalid_argument(format!("ignoreChanges: {error}")))?;
-    Ok(Edit { old, inputs: properties(operation, inputs)?, ignored })
+    Ok(Edit { old, inputs: properties(call, inputs)?, ignored })
 }
 
 /// Seconds from `customTimeouts`, where zero means unset.
@@ -69,19 +70,19 @@ pub fn naming(request: &proto::CheckRequest) -> Naming<'_> {
 }
 
 /// The provider's config. Old engines send only `variables`.
-pub fn config(operation: &Operation, request: proto::ConfigureRequest) -> Result<Value, Status> {
-    let config = properties(operation, request.args)?;
+pub fn config(call: &Call, request: proto::ConfigureRequest) -> Result<Value, Status> {
+    let config = properties(call, request.args)?;
     let variables = request.variables.into_iter();
     let variables = variables
         .filter_map(|(key, value)| Some((key.rsplit(':').next()?.to_string(), Value::from(value))));
     Ok(if config.is_empty() { variables.collect::<Map>().into() } else { config })
 }
 
-pub fn check_response(operation: &Operation, checked: Checked) -> proto::CheckResponse {
+pub fn check_response(call: &Call, checked: Checked) -> proto::CheckResponse {
     let failures = checked.failures.iter();
     let failures = failures.map(|failure| proto::CheckFailure {
         property: failure.property.clone(),
-        reason: operation.mask(&failure.reason),
+        reason: call.mask(&failure.reason),
     });
     proto::CheckResponse { failures: failures.collect(), inputs: Some(encode(checked.inputs)) }
 }

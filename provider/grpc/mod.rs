@@ -1,6 +1,6 @@
-//! The gRPC edge: decodes a request, calls one operation and encodes its result.
+//! The gRPC edge: decodes a request, runs one operation and encodes its result.
 //!
-//! Protobuf types stay in this module, which knows nothing of Kubernetes.
+//! Protobuf types stay in this module, and no other sees them.
 
 pub mod codec;
 mod engine;
@@ -9,7 +9,7 @@ mod monitor;
 mod process;
 pub mod proto;
 mod server;
-mod session;
+mod service;
 mod status;
 
 pub use process::{Arguments, serve};

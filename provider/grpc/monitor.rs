@@ -1,13 +1,13 @@
 //! Construct's side of the conversation with the engine's resource monitor.
 
 use provider_core::component::Child;
-use provider_core::value::{Reference, Value};
+use provider_core::pulumi::value::{Reference, Value};
 use tonic::transport::{Channel, Endpoint};
 
 use super::proto::resource_monitor_client::ResourceMonitorClient;
 use super::proto::{self, construct_response, register_resource_request as register};
 use super::{MAX_MESSAGE, codec};
-use crate::components::Monitor;
+use crate::components::{Monitor, RegisterError};
 
 /// A registered component, under which children can be registered.
 pub struct Parent {
@@ -19,13 +19,13 @@ pub struct Parent {
 impl Parent {
     /// Registers the component with the options of the request, but with no inputs: the engine
     /// compares those, and the Go provider recorded none.
-    pub async fn register(request: proto::ConstructRequest) -> Result<Self, String> {
+    pub async fn register(request: proto::ConstructRequest) -> Result<Self, RegisterError> {
         let connect = async {
             Endpoint::from_shared(format!("http://{}", request.monitor_endpoint))?.connect().await
         };
-        let channel = connect
-            .await
-            .map_err(|error| format!("cannot reach the engine's resource monitor: {error}"))?;
+        let channel = connect.await.map_err(|error: tonic::transport::Error| {
+            RegisterError::Unreachable(error.to_string())
+        })?;
         let client = ResourceMonitorClient::new(channel).max_decoding_message_size(MAX_MESSAGE);
         let provider = request.providers.get("kubernetes").cloned().unwrap_or_default();
         let mut parent = Self { urn: String::new(), client, provider };
@@ -54,7 +54,7 @@ impl Parent {
     async fn send(
         &self,
         request: proto::RegisterResourceRequest,
-    ) -> Result<proto::RegisterResourceResponse, String> {
+    ) -> Result<proto::RegisterResourceResponse, RegisterError> {
         let name = request.name.clone();
         let request = proto::RegisterResourceRequest {
             accept_secrets: true,
@@ -66,8 +66,8 @@ impl Parent {
         match self.client.clone().register_resource(request).await.map(tonic::Response::into_inner)
         {
             Ok(reply) if reply.result == proto::Result::Success as i32 => Ok(reply),
-            Ok(_) => Err(format!("{name} failed or was skipped")),
-            Err(status) => Err(format!("{name} was not registered: {}", status.message())),
+            Ok(_) => Err(RegisterError::Failed(name)),
+            Err(status) => Err(RegisterError::Refused { name, message: status.message().into() }),
         }
     }
 }
@@ -77,7 +77,7 @@ impl Monitor for Parent {
         &self,
         child: Child,
         dependencies: Vec<String>,
-    ) -> Result<Reference, String> {
+    ) -> Result<Reference, RegisterError> {
         let object = codec::encode(child.inputs);
         // Without these the engine takes every input to come from every dependency, and replaces a
         // Deployment along with the ConfigMap that it follows.

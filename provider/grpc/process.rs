@@ -13,7 +13,8 @@ use tracing_subscriber::prelude::*;
 use super::MAX_MESSAGE;
 use super::proto::resource_provider_server::ResourceProviderServer;
 use super::server::Server;
-use super::session::Session;
+use super::service::Service;
+use crate::sys::signals::ending;
 
 /// Protobuf decoding recurses before we can bound it, as deep as the engine's own limit allows.
 /// Only the part of a stack that is used takes memory.
@@ -23,7 +24,7 @@ const STACK_SIZE: usize = 64 << 20;
 const THREADS: usize = 1;
 
 /// How long cancelled operations get to report what they have created.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(1);
 
 /// What the engine passes: `[--logtostderr] [-v=<n>] [--tracing <endpoint>] [<engine host:port>]`.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -70,60 +71,34 @@ pub fn serve(arguments: Arguments) -> io::Result<()> {
         .build()?;
     let result = runtime.block_on(run(arguments.engine));
     // Dropping the tasks ends the programs that they started, and removes their temporary files.
-    runtime.shutdown_timeout(LAST_WORDS);
+    runtime.shutdown_timeout(SHUTDOWN_LIMIT);
     result
 }
 
 async fn run(engine: Option<String>) -> io::Result<()> {
-    let session = Arc::new(Session::start());
-    engine.iter().for_each(|address| session.engine.connect(address));
+    let service = Arc::new(Service::start());
+    engine.iter().for_each(|address| service.engine.connect(address));
     let ending = ending(engine.is_some())?;
     let incoming = TcpIncoming::bind((Ipv4Addr::LOCALHOST, 0).into())?.with_nodelay(Some(true));
     writeln!(io::stdout(), "{}", incoming.local_addr()?.port())?;
     tracing::info!("pulumi-resource-kubernetes {}", crate::PLUGIN_VERSION);
 
-    let service =
-        ResourceProviderServer::new(Server(session.clone())).max_decoding_message_size(MAX_MESSAGE);
+    let provider =
+        ResourceProviderServer::new(Server(service.clone())).max_decoding_message_size(MAX_MESSAGE);
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let mut builder = tonic::transport::Server::builder();
     let mut server = std::pin::pin!(
         builder
-            .add_service(service)
+            .add_service(provider)
             .serve_with_incoming_shutdown(incoming, async { stopped.await.unwrap_or(()) })
     );
     tokio::select! {
         result = &mut server => return result.map_err(io::Error::other),
         () = ending => {}
     }
-    session.cancel();
+    service.cancel();
     drop(stop);
-    tokio::time::timeout(LAST_WORDS, server).await.unwrap_or(Ok(())).map_err(io::Error::other)
-}
-
-/// Completes on SIGINT or SIGTERM and, for a plugin that an engine started, when that engine has gone.
-#[cfg(unix)]
-fn ending(has_parent: bool) -> io::Result<impl Future<Output = ()>> {
-    use std::os::unix::process::parent_id;
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate, parent) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, parent_id());
-    let orphaned = async move {
-        while parent_id() == parent {
-            tokio::time::sleep(Duration::from_millis(500)).await;
-        }
-    };
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            () = orphaned, if has_parent => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn ending(_has_parent: bool) -> io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
+    tokio::time::timeout(SHUTDOWN_LIMIT, server).await.unwrap_or(Ok(())).map_err(io::Error::other)
 }
 
 /// Only our own events are logged, to standard error: libraries log headers and bodies.

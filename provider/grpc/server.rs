@@ -1,4 +1,4 @@
-//! The `ResourceProvider` service. Each handler decodes, calls one operation and encodes.
+//! The `ResourceProvider` service. Each handler decodes, runs one operation and encodes.
 
 use std::sync::Arc;
 
@@ -10,14 +10,16 @@ use super::messages::{self, properties, timeout};
 use super::monitor::Parent;
 use super::proto::resource_provider_server::ResourceProvider;
 use super::proto::*;
-use super::session::Session;
+use super::service::Service;
 use crate::components::{self, Component};
-use crate::operations::{self, Error, Query};
+use crate::object::Query;
+use crate::plugin::config;
+use crate::resource::Error;
 use crate::schema::{self, Identity};
 
 type Answer<T> = std::result::Result<Response<T>, Status>;
 
-pub struct Server(pub Arc<Session>);
+pub struct Server(pub Arc<Service>);
 
 #[tonic::async_trait]
 impl ResourceProvider for Server {
@@ -53,28 +55,25 @@ impl ResourceProvider for Server {
 
     async fn check_config(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
         let request = request.into_inner();
-        let operation = &self.0.operation(&request.urn);
-        let inputs = properties(operation, request.news)?;
-        let work = async {
-            Ok(messages::check_response(operation, operations::check_config(operation, inputs)))
-        };
-        self.0.answer("CheckConfig", operation, work).await
+        let call = &self.0.call(&request.urn);
+        let inputs = properties(call, request.news)?;
+        let work = async { Ok(messages::check_response(call, config::check_config(call, inputs))) };
+        self.0.answer("CheckConfig", call, work).await
     }
 
     async fn diff_config(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
         let request = request.into_inner();
-        let operation = &self.0.operation(&request.urn);
-        let (old, new) =
-            (properties(operation, request.olds)?, properties(operation, request.news)?);
-        let work = async { operations::diff_config(&old, &new).map(messages::diff_response) };
-        self.0.answer("DiffConfig", operation, work).await
+        let call = &self.0.call(&request.urn);
+        let (old, new) = (properties(call, request.olds)?, properties(call, request.news)?);
+        let work = async { config::diff_config(&old, &new).map(messages::diff_response) };
+        self.0.answer("DiffConfig", call, work).await
     }
 
     async fn configure(&self, request: Request<ConfigureRequest>) -> Answer<ConfigureResponse> {
-        let operation = &self.0.operation("");
-        let config = messages::config(operation, request.into_inner())?;
+        let call = &self.0.call("");
+        let inputs = messages::config(call, request.into_inner())?;
         let work = async {
-            self.0.configure(operations::configure(&config)?);
+            self.0.configure(config::configure(&inputs)?);
             Ok(ConfigureResponse {
                 accept_secrets: true,
                 supports_preview: true,
@@ -83,76 +82,69 @@ impl ResourceProvider for Server {
                 supports_autonaming_configuration: true,
             })
         };
-        self.0.answer("Configure", operation, work).await
+        self.0.answer("Configure", call, work).await
     }
 
     async fn check(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
         let mut request = request.into_inner();
-        let (plugin, operation) = (self.0.plugin()?, &self.0.operation(&request.urn));
-        let (old, new) = (
-            properties(operation, request.olds.take())?,
-            properties(operation, request.news.take())?,
-        );
+        let (plugin, call) = (self.0.plugin()?, &self.0.call(&request.urn));
+        let (old, new) =
+            (properties(call, request.olds.take())?, properties(call, request.news.take())?);
         let work = async {
-            let checked =
-                operations::check(&plugin, operation, old, new, messages::naming(&request)).await;
-            Ok(messages::check_response(operation, checked))
+            let checked = plugin.check(call, old, new, messages::naming(&request)).await;
+            Ok(messages::check_response(call, checked))
         };
-        self.0.answer("Check", operation, work).await
+        self.0.answer("Check", call, work).await
     }
 
     async fn diff(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
         let request = request.into_inner();
-        let (plugin, operation) = (self.0.plugin()?, &self.0.operation(&request.urn));
-        let old = messages::stored(operation, request.id, request.olds, request.old_inputs)?;
-        let edit = messages::edit(operation, old, request.news, &request.ignore_changes)?;
-        let work =
-            async { operations::diff(&plugin, operation, edit).await.map(messages::diff_response) };
-        self.0.answer("Diff", operation, work).await
+        let (plugin, call) = (self.0.plugin()?, &self.0.call(&request.urn));
+        let old = messages::stored(call, request.id, request.olds, request.old_inputs)?;
+        let edit = messages::edit(call, old, request.news, &request.ignore_changes)?;
+        let work = async { plugin.diff(call, edit).await.map(messages::diff_response) };
+        self.0.answer("Diff", call, work).await
     }
 
     async fn create(&self, request: Request<CreateRequest>) -> Answer<CreateResponse> {
         let request = request.into_inner();
-        let operation = &self.0.operation(&request.urn).with_timeout(timeout(request.timeout));
-        let (plugin, inputs) = (self.0.plugin()?, properties(operation, request.properties)?);
+        let call = &self.0.call(&request.urn).with_timeout(timeout(request.timeout));
+        let (plugin, inputs) = (self.0.plugin()?, properties(call, request.properties)?);
         let work = async {
-            let stored = operations::create(&plugin, operation, inputs, request.preview).await?;
+            let stored = plugin.create(call, inputs, request.preview).await?;
             Ok(CreateResponse { id: stored.id, properties: Some(encode(stored.outputs)) })
         };
-        self.0.answer("Create", operation, work).await
+        self.0.answer("Create", call, work).await
     }
 
     async fn read(&self, request: Request<ReadRequest>) -> Answer<ReadResponse> {
         let request = request.into_inner();
-        let operation = &self.0.operation(&request.urn).with_timeout(timeout(request.timeout));
+        let call = &self.0.call(&request.urn).with_timeout(timeout(request.timeout));
         let plugin = self.0.plugin()?;
-        let stored = messages::stored(operation, request.id, request.properties, request.inputs)?;
-        let work = async {
-            operations::read(&plugin, operation, stored).await.map(messages::read_response)
-        };
-        self.0.answer("Read", operation, work).await
+        let stored = messages::stored(call, request.id, request.properties, request.inputs)?;
+        let work = async { plugin.read(call, stored).await.map(messages::read_response) };
+        self.0.answer("Read", call, work).await
     }
 
     async fn update(&self, request: Request<UpdateRequest>) -> Answer<UpdateResponse> {
         let request = request.into_inner();
-        let operation = &self.0.operation(&request.urn).with_timeout(timeout(request.timeout));
+        let call = &self.0.call(&request.urn).with_timeout(timeout(request.timeout));
         let plugin = self.0.plugin()?;
-        let old = messages::stored(operation, request.id, request.olds, request.old_inputs)?;
-        let edit = messages::edit(operation, old, request.news, &request.ignore_changes)?;
+        let old = messages::stored(call, request.id, request.olds, request.old_inputs)?;
+        let edit = messages::edit(call, old, request.news, &request.ignore_changes)?;
         let work = async {
-            let stored = operations::update(&plugin, operation, edit, request.preview).await?;
+            let stored = plugin.update(call, edit, request.preview).await?;
             Ok(UpdateResponse { properties: Some(encode(stored.outputs)) })
         };
-        self.0.answer("Update", operation, work).await
+        self.0.answer("Update", call, work).await
     }
 
     async fn delete(&self, request: Request<DeleteRequest>) -> Answer<()> {
         let request = request.into_inner();
-        let operation = &self.0.operation(&request.urn).with_timeout(timeout(request.timeout));
+        let call = &self.0.call(&request.urn).with_timeout(timeout(request.timeout));
         let plugin = self.0.plugin()?;
-        let stored =
-            messages::stored(operation, request.id, request.properties, request.old_inputs)?;
-        self.0.answer("Delete", operation, operations::delete(&plugin, operation, stored)).await
+        let stored = messages::stored(call, request.id, request.properties, request.old_inputs)?;
+        self.0.answer("Delete", call, plugin.delete(call, stored)).await
     }
 
     type ListStream = stream::Iter<std::vec::IntoIter<std::result::Result<ListResponse, Status>>>;
@@ -160,10 +152,10 @@ impl ResourceProvider for Server {
     async fn list(&self, request: Request<ListRequest>) -> Answer<Self::ListStream> {
         let ListRequest { token, query, limit, page_size, continuation_token } =
             request.into_inner();
-        let (plugin, operation) = (self.0.plugin()?, &self.0.operation(""));
+        let (plugin, call) = (self.0.plugin()?, &self.0.call(""));
         let query = Query {
             token,
-            filters: properties(operation, query)?,
+            filters: properties(call, query)?,
             limit,
             page_size,
             continuation: continuation_token,
@@ -172,11 +164,11 @@ impl ResourceProvider for Server {
             let page = if query.filters.contains_unknown() {
                 None
             } else {
-                Some(operations::list(&plugin, operation, query).await?)
+                Some(plugin.list(call, query).await?)
             };
             Ok(stream::iter(messages::list_responses(page)))
         };
-        self.0.answer("List", operation, work).await
+        self.0.answer("List", call, work).await
     }
 
     async fn call(&self, request: Request<CallRequest>) -> Answer<CallResponse> {
@@ -188,15 +180,15 @@ impl ResourceProvider for Server {
 
     async fn invoke(&self, request: Request<InvokeRequest>) -> Answer<InvokeResponse> {
         let request = request.into_inner();
-        let (plugin, operation) = (self.0.plugin()?, &self.0.operation(""));
-        let arguments = properties(operation, request.args)?;
+        let (plugin, call) = (self.0.plugin()?, &self.0.call(""));
+        let arguments = properties(call, request.args)?;
         let work = async {
-            let result = components::invoke(&plugin.context(), operation, &request.tok, &arguments)
+            let result = components::invoke(&plugin.components(), call, &request.tok, &arguments)
                 .await
                 .map_err(failed)?;
             Ok(InvokeResponse { r#return: Some(encode(result)), failures: Vec::new() })
         };
-        self.0.answer("Invoke", operation, work).await
+        self.0.answer("Invoke", call, work).await
     }
 
     async fn construct(&self, request: Request<ConstructRequest>) -> Answer<ConstructResponse> {
@@ -212,23 +204,26 @@ impl ResourceProvider for Server {
             request.name.clone(),
             usize::try_from(request.parallel).ok().filter(|count| *count > 0),
         );
-        plugin.ledger.note_preview(request.dry_run);
-        let parent = Parent::register(request).await.map_err(Status::unknown)?;
-        let operation = &self.0.operation(&parent.urn);
+        plugin.note_preview(request.dry_run);
+        let parent =
+            Parent::register(request).await.map_err(|error| Status::unknown(error.to_string()))?;
+        let call = &self.0.call(&parent.urn);
         let work = async {
             let children = match component
-                .children(&plugin.context(), operation, &name, &inputs)
+                .children(&plugin.components(), call, &name, &inputs)
                 .await
                 .map_err(failed)?
             {
                 Some(children) => Some(
-                    components::register(&parent, children, workers.unwrap_or(usize::MAX)).await?,
+                    components::register(&parent, children, workers.unwrap_or(usize::MAX))
+                        .await
+                        .map_err(failed)?,
                 ),
                 None => None,
             };
             Ok(parent.response(children))
         };
-        self.0.answer("Construct", operation, work).await
+        self.0.answer("Construct", call, work).await
     }
 
     async fn parameterize(
@@ -236,11 +231,11 @@ impl ResourceProvider for Server {
         request: Request<ParameterizeRequest>,
     ) -> Answer<ParameterizeResponse> {
         use parameterize_request::{Parameters, ParametersValue};
-        let (schemas, operation) = (&self.0.schemas, &self.0.operation(""));
+        let (schemas, call) = (&self.0.schemas, &self.0.call(""));
         let work = async {
             let Identity { name, version } = match request.into_inner().parameters {
                 Some(Parameters::Args(arguments)) => {
-                    schemas.add(operation, &arguments.args).await.map_err(failed)?
+                    schemas.add(call, &arguments.args).await.map_err(failed)?
                 }
                 Some(Parameters::Value(ParametersValue { name, version, value })) => {
                     let identity = Identity { name, version };
@@ -251,7 +246,7 @@ impl ResourceProvider for Server {
             };
             Ok(ParameterizeResponse { name, version })
         };
-        self.0.answer("Parameterize", operation, work).await
+        self.0.answer("Parameterize", call, work).await
     }
 
     async fn get_schema(&self, request: Request<GetSchemaRequest>) -> Answer<GetSchemaResponse> {
@@ -264,7 +259,7 @@ impl ResourceProvider for Server {
         let work = async {
             Ok(GetSchemaResponse { schema: self.0.schemas.get(format, extension).map_err(failed)? })
         };
-        self.0.answer("GetSchema", &self.0.operation(""), work).await
+        self.0.answer("GetSchema", &self.0.call(""), work).await
     }
 
     async fn get_mapping(&self, request: Request<GetMappingRequest>) -> Answer<GetMappingResponse> {

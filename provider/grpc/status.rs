@@ -1,13 +1,13 @@
-//! Turns an operation's error into a gRPC status. This is the one place where that happens.
+//! Turns a call's error into a gRPC status. This is the one place where that happens.
 
 use prost::Message;
-use provider_core::state::abridge;
+use provider_core::resource::state::abridge;
 use tonic::{Code, Status};
 
 use super::codec::encode;
 use super::proto::{ErrorResourceInitFailed, rpc};
-use crate::operation::Operation;
-use crate::operations::{Error, Stored};
+use crate::call::Call;
+use crate::resource::{Error, Stored};
 
 /// Partial state travels in an HTTP/2 trailer, in base64, and the engine takes 16 MB of those.
 const DEFAULT_PARTIAL_LIMIT: usize = 8 << 20;
@@ -15,9 +15,9 @@ const DEFAULT_PARTIAL_LIMIT: usize = 8 << 20;
 /// A server that quotes a huge value must not make the trailer too large either.
 const MAX_MESSAGE_CHARS: usize = 16_000;
 
-pub fn status(operation: &Operation, error: Error) -> Status {
+pub fn status(call: &Call, error: Error) -> Status {
     let text = |message: &str| {
-        let masked = operation.mask(message);
+        let masked = call.mask(message);
         masked
             .char_indices()
             .nth(MAX_MESSAGE_CHARS)

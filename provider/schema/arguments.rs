@@ -5,7 +5,7 @@ use std::path::Path;
 use provider_core::suggest::did_you_mean;
 use sdk_gen::extension::{self, DEFAULT_VERSION, Identity, IdentityError};
 
-use crate::tools::url;
+use crate::sys::url;
 
 const NAME: &str = "name";
 const VERSION: &str = "version";

@@ -14,7 +14,7 @@ use sdk_gen::schema::{self, Sdks};
 use sdk_gen::{Invalid, api::Api, crd, extension, facts, terraform};
 
 use self::arguments::{ArgumentError, Arguments};
-use crate::operation::Operation;
+use crate::call::Call;
 
 const TERRAFORM: &str = "terraform";
 
@@ -69,13 +69,9 @@ impl Schemas {
     }
 
     /// Makes an extension from what a user gave to `pulumi package add --extension`.
-    pub async fn add(
-        &self,
-        operation: &Operation,
-        words: &[String],
-    ) -> Result<Identity, SchemaError> {
+    pub async fn add(&self, call: &Call, words: &[String]) -> Result<Identity, SchemaError> {
         let arguments = Arguments::parse(words)?;
-        let api = crd::read(&sources::read(operation, &arguments).await?)?;
+        let api = crd::read(&sources::read(call, &arguments).await?)?;
         if api.kinds().next().is_none() {
             return Err(SchemaError::Source(
                 "none of the CRDs has a version with `served: true`".into(),

@@ -2,54 +2,57 @@
 
 use std::time::Duration;
 
+use client::{ListOptions, Retries};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
-use provider_core::object::{Json, Object, items};
+use k8s::object::{Gvk, Json, Object, items};
 use provider_core::readiness::Logs;
 use provider_core::readiness::deletion::{self, Contents};
 use tokio::time::{Instant, sleep};
 
-use super::sightings::{self, Sighting};
-use super::surroundings::Surroundings;
-use super::{DIAGNOSE_AFTER, Subject, Unready, need_after, next_need_in};
+use super::changes::{self, Change};
+use super::related::RelatedWatches;
+use super::{DIAGNOSE_AFTER, Subject, Unready, ending_of, next_purpose_in, purpose_after};
 
-/// Most of what a Namespace or a CRD holds is gone by then.
-const FIRST_LOOK_INSIDE: Duration = Duration::from_secs(1);
-const LOOK_INSIDE_INTERVAL: Duration = Duration::from_secs(10);
-const KINDS_LOOKED_AT: usize = 5;
+/// When to first list what is left in a Namespace or of a CRD. Most objects are gone by then.
+const FIRST_LIST_AFTER: Duration = Duration::from_secs(1);
+const LIST_INTERVAL: Duration = Duration::from_secs(10);
+const KINDS_LISTED: usize = 5;
+/// How many objects of one kind are read to explain a slow deletion.
+const SAMPLE: usize = 20;
 
 pub async fn until_gone(subject: &Subject<'_>, reply: Json) -> Result<(), Unready> {
     let Some(mut live) = remains(subject, reply).await? else { return Ok(()) };
     let started = Instant::now();
-    let mut sightings = sightings::of(subject, Some(&live));
-    let mut surroundings = Surroundings::new(subject);
+    let mut changes = changes::of(subject, Some(&live));
+    let mut related_watches = RelatedWatches::new(subject);
     let (mut contents, mut inside) = (Vec::new(), Vec::new());
     let mut looks = stream::pending().boxed();
     loop {
         let waited = started.elapsed();
-        let verdict = surroundings
-            .judge(need_after(waited), |related| deletion::holdup(&live, &inside, related));
+        let verdict = related_watches
+            .judge(purpose_after(waited), |related| deletion::explain(&live, &inside, related));
         if waited >= DIAGNOSE_AFTER {
-            subject.operation.status(subject.report(&verdict, &Logs::new(), |it| it.status()));
+            subject.call.status(subject.report(&verdict, &Logs::new(), |it| it.status()));
         }
         if deletion::contents(&live) != contents {
             contents = deletion::contents(&live);
-            looks = look_inside(subject, contents.clone());
+            looks = list_contents(subject, contents.clone());
         }
-        let timer = next_need_in(waited);
+        let timer = next_purpose_in(waited);
         tokio::select! {
             biased;
-            stop = subject.operation.stopped() => {
-                let message = subject.report(&verdict, &Logs::new(), |it| it.deletion_error(stop.into()));
+            stop = subject.call.budget.stopped() => {
+                let message = subject.report(&verdict, &Logs::new(), |it| it.deletion_error(ending_of(stop)));
                 return Err(Unready { last_seen: live, message });
             }
-            Some(sighting) = sightings.next() => match sighting {
-                Sighting::Present(current) => live = current,
-                Sighting::Gone(_) => return Ok(()),
-                Sighting::Hidden(error) => subject.tolerate(&live, &error)?,
+            Some(change) = changes.next() => match change {
+                Change::Present(current) => live = current,
+                Change::Gone(_) => return Ok(()),
+                Change::Unreadable(error) => subject.tolerate(&live, &error)?,
             },
             Some(found) = looks.next() => inside = found,
-            () = surroundings.changed() => {}
+            () = related_watches.changed() => {}
             () = sleep(timer.unwrap_or_default()), if timer.is_some() => {}
         }
     }
@@ -76,17 +79,34 @@ async fn remains(subject: &Subject<'_>, reply: Json) -> Result<Option<Json>, Unr
     }
 }
 
-/// What is found in these collections, from time to time. One that can't be read is passed over.
-fn look_inside<'a>(subject: &'a Subject, contents: Vec<Contents>) -> BoxStream<'a, Vec<Json>> {
-    let looks =
-        stream::unfold((contents, FIRST_LOOK_INSIDE), move |(contents, pause)| async move {
-            sleep(pause).await;
-            let mut found = Vec::new();
-            for collection in contents.iter().take(KINDS_LOOKED_AT) {
-                let operation = subject.operation.for_at_most(LOOK_INSIDE_INTERVAL);
-                found.extend(subject.api.sample(&operation, collection).await.unwrap_or_default());
-            }
-            Some((found, (contents, LOOK_INSIDE_INTERVAL)))
-        });
+/// Lists these collections at intervals. They only explain the wait, so one that can't be read is left out.
+fn list_contents<'a>(subject: &'a Subject, contents: Vec<Contents>) -> BoxStream<'a, Vec<Json>> {
+    let looks = stream::unfold((contents, FIRST_LIST_AFTER), move |(contents, pause)| async move {
+        sleep(pause).await;
+        let mut found = Vec::new();
+        for collection in contents.iter().take(KINDS_LISTED) {
+            found.extend(sample(subject, collection).await.unwrap_or_default());
+        }
+        Some((found, (contents, LIST_INTERVAL)))
+    });
     looks.boxed()
+}
+
+/// The metadata of some of the objects in a collection that is known only by its group and plural.
+async fn sample(subject: &Subject<'_>, contents: &Contents) -> Result<Vec<Json>, client::Error> {
+    let (api, budget) = (&subject.waiter.api, subject.call.budget.at_most(LIST_INTERVAL));
+    let versions = api.api_versions(&budget).await?;
+    for version in versions.iter().filter(|version| Gvk::new(version, "").group == contents.group) {
+        let resources = api.resources(&budget, version).await?;
+        if let Some(resource) = resources.iter().find(|it| it.plural == contents.plural) {
+            let collection = resource.collection(contents.namespace.as_deref());
+            let options =
+                ListOptions { limit: Some(SAMPLE), metadata_only: true, ..ListOptions::default() };
+            return Ok(api
+                .list(&budget.with_retries(Retries::None), &collection, options)
+                .await?
+                .items);
+        }
+    }
+    Ok(Vec::new())
 }

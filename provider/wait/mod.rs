@@ -1,39 +1,36 @@
 //! Waits for objects to be ready, to go, or to appear.
 //!
-//! The rules are in [`provider_core::readiness`]. This module owns what they may not: watches, timers,
+//! The rules are in [`provider_core::readiness`]. They are pure, so this module has the watches, timers,
 //! cancellation and the status line. An object that is ready as it was applied costs no request.
 //! Related objects, events and logs are fetched only when a rule asks and the wait has gone on.
 //!
-//! Every wait ends when its [`Operation`] must stop, and its messages have that operation's secrets masked.
+//! Every wait ends when its [`Call`] must stop, and its messages have that call's secrets masked.
 
-mod api;
-mod feed;
+mod changes;
 mod gone;
 mod probe;
 mod ready;
-mod sightings;
-mod surroundings;
+mod related;
 #[cfg(test)]
 mod tests;
+mod watches;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use client::{Api, ApiResource, Stop};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
-use provider_core::object::{Json, Object, ObjectRef};
+use k8s::object::{Json, Object, ObjectRef};
 use provider_core::options::Options;
-use provider_core::readiness::related::Need;
+use provider_core::readiness::related::Purpose;
 use provider_core::readiness::{Ending, Logs, Report, Verdict, is_awaited};
 
-pub(crate) use feed::Feeds;
-
-use self::api::Api;
+use self::changes::Change;
 use self::ready::Wait;
-use self::sightings::Sighting;
-use crate::cluster::{ApiError, ApiResource, Cluster};
-use crate::operation::{Operation, Stop};
+use self::watches::Watches;
+use crate::call::Call;
 
 /// A wait that is over sooner shows no status line, and reads no pods to explain itself.
 const DIAGNOSE_AFTER: Duration = Duration::from_millis(250);
@@ -48,137 +45,143 @@ pub struct Unready {
     pub message: String,
 }
 
-/// Waits until the object that a write returned is ready, and gives it as it then is.
-pub async fn until_ready(
-    cluster: &Cluster,
-    operation: &Operation,
-    resource: &ApiResource,
-    applied: Json,
-    options: &Options,
-) -> Result<Json, Unready> {
-    if !is_awaited(&resource.gvk, &applied, options) {
-        return Ok(applied);
-    }
-    let subject = Subject::of(Arc::new(cluster.clone()), operation, resource, &applied);
-    let result = subject.until_ready(applied, options, &|line| operation.status(line)).await;
-    operation.status("");
-    result
-}
-
-/// Waits for many objects under one status line. The first failure ends all the waits.
-///
-/// An object's own `timeoutSeconds` can shorten its wait, but not extend the operation's.
-pub async fn until_all_ready(
-    cluster: &Cluster,
-    operation: &Operation,
-    objects: Vec<(ApiResource, Json, Options)>,
-) -> Result<(), Unready> {
-    let total = objects.len();
-    // The objects that are not ready yet, each with its line once it has one.
-    let unready = Mutex::new((0..total).map(|index| (index, None)).collect::<BTreeMap<_, _>>());
-    let update = |index, line: Option<String>| {
-        let mut unready = unready.lock().unwrap_or_else(PoisonError::into_inner);
-        match line {
-            Some(line) => unready.insert(index, Some(line)),
-            None => unready.remove(&index),
-        };
-        if let Some(Some(first)) = unready.values().next() {
-            operation.status(format!("{} of {total} ready; {first}", total - unready.len()));
-        }
-    };
-    let api: Arc<dyn Api> = Arc::new(cluster.clone());
-    let waits = objects.into_iter().enumerate().map(|(index, (resource, applied, options))| {
-        let api = api.clone();
-        async move {
-            let operation =
-                operation.with_timeout(options.timeout.map(|it| it.min(operation.timeout())));
-            let subject = Subject::of(api, &operation, &resource, &applied);
-            let status = |line| update(index, Some(format!("{}: {line}", subject.object)));
-            subject.until_ready(applied, &options, &status).await?;
-            update(index, None);
-            Ok(())
-        }
-    });
-    let result = waits.collect::<FuturesUnordered<_>>().try_collect().await;
-    operation.status("");
-    result
-}
-
-/// Judges a live object once, for a refresh. The error says why it is not ready.
-pub async fn check_once(
-    cluster: &Cluster,
-    operation: &Operation,
-    resource: &ApiResource,
-    live: &Json,
-    options: &Options,
-) -> Result<(), String> {
-    if !is_awaited(&resource.gvk, live, options) {
-        return Ok(());
-    }
-    let subject = Subject::of(Arc::new(cluster.clone()), operation, resource, live);
-    Wait::new(&subject, options, live.clone()).look().boxed().await
-}
-
-/// Waits until a deleted object is gone, or another has its name.
-///
-/// `reply` is the body of the answer to the delete request, or null if there was none.
-pub async fn until_gone(
-    cluster: &Cluster,
-    operation: &Operation,
-    resource: &ApiResource,
-    object: &ObjectRef,
-    reply: Json,
-) -> Result<(), Unready> {
-    let subject = Subject::new(Arc::new(cluster.clone()), operation, resource, object.clone());
-    let result = gone::until_gone(&subject, reply).boxed().await;
-    operation.status("");
-    result
-}
-
-/// Waits until an object exists and is ready, for a `.get` that has a `waitFor`.
-pub async fn until_exists(
-    cluster: &Cluster,
-    operation: &Operation,
-    resource: &ApiResource,
-    object: &ObjectRef,
-    options: &Options,
-) -> Result<Json, Unready> {
-    let subject = Subject::new(Arc::new(cluster.clone()), operation, resource, object.clone());
-    until_ready(cluster, operation, resource, subject.until_exists().await?, options).await
-}
-
-/// The object that one wait is about, and the means to reach it and the user.
-struct Subject<'a> {
+/// Waits on one cluster, and holds the watches that its waits share.
+pub struct Waiter {
     api: Arc<dyn Api>,
-    operation: &'a Operation,
+    watches: Watches,
+}
+
+impl Waiter {
+    pub fn new(api: Arc<dyn Api>) -> Self {
+        Self { watches: Watches::new(api.clone()), api }
+    }
+
+    /// Waits until the object that a write returned is ready, and gives it as it then is.
+    pub async fn until_ready(
+        &self,
+        call: &Call,
+        resource: &ApiResource,
+        applied: Json,
+        options: &Options,
+    ) -> Result<Json, Unready> {
+        if !is_awaited(&resource.gvk, &applied, options) {
+            return Ok(applied);
+        }
+        let subject = Subject::of(self, call, resource, &applied);
+        let result = subject.until_ready(applied, options, &|line| call.status(line)).await;
+        call.status("");
+        result
+    }
+
+    /// Waits for many objects under one status line. The first failure ends all the waits.
+    ///
+    /// An object's own `timeoutSeconds` can shorten its wait, but not extend the call's.
+    pub async fn until_all_ready(
+        &self,
+        call: &Call,
+        objects: Vec<(ApiResource, Json, Options)>,
+    ) -> Result<(), Unready> {
+        let total = objects.len();
+        // The objects that are not ready yet, each with its line once it has one.
+        let unready = Mutex::new((0..total).map(|index| (index, None)).collect::<BTreeMap<_, _>>());
+        let update = |index, line: Option<String>| {
+            let mut unready = unready.lock().unwrap_or_else(PoisonError::into_inner);
+            match line {
+                Some(line) => unready.insert(index, Some(line)),
+                None => unready.remove(&index),
+            };
+            if let Some(Some(first)) = unready.values().next() {
+                call.status(format!("{} of {total} ready; {first}", total - unready.len()));
+            }
+        };
+        let waits = objects.into_iter().enumerate().map(
+            |(index, (resource, applied, options))| async move {
+                let call = options
+                    .timeout
+                    .map_or_else(|| call.clone(), |it| call.with_budget(call.budget.at_most(it)));
+                let subject = Subject::of(self, &call, &resource, &applied);
+                let status = |line| update(index, Some(format!("{}: {line}", subject.object)));
+                subject.until_ready(applied, &options, &status).await?;
+                update(index, None);
+                Ok(())
+            },
+        );
+        let result = waits.collect::<FuturesUnordered<_>>().try_collect().await;
+        call.status("");
+        result
+    }
+
+    /// Judges a live object once, for a refresh. The error says why it is not ready.
+    pub async fn check_once(
+        &self,
+        call: &Call,
+        resource: &ApiResource,
+        live: &Json,
+        options: &Options,
+    ) -> Result<(), Unready> {
+        if !is_awaited(&resource.gvk, live, options) {
+            return Ok(());
+        }
+        let subject = Subject::of(self, call, resource, live);
+        Wait::new(&subject, options, live.clone()).check_once().boxed().await
+    }
+
+    /// Waits until a deleted object is gone, or another has its name.
+    ///
+    /// `reply` is the body of the answer to the delete request, or null if there was none.
+    pub async fn until_gone(
+        &self,
+        call: &Call,
+        resource: &ApiResource,
+        object: &ObjectRef,
+        reply: Json,
+    ) -> Result<(), Unready> {
+        let subject = Subject::new(self, call, resource, object.clone());
+        let result = gone::until_gone(&subject, reply).boxed().await;
+        call.status("");
+        result
+    }
+
+    /// Waits until an object exists and is ready, for a `.get` that has a `waitFor`.
+    pub async fn until_exists(
+        &self,
+        call: &Call,
+        resource: &ApiResource,
+        object: &ObjectRef,
+        options: &Options,
+    ) -> Result<Json, Unready> {
+        let subject = Subject::new(self, call, resource, object.clone());
+        self.until_ready(call, resource, subject.until_exists().await?, options).await
+    }
+}
+
+/// The object that one wait is about, with its cluster and its call.
+struct Subject<'a> {
+    waiter: &'a Waiter,
+    call: &'a Call,
     resource: &'a ApiResource,
     object: ObjectRef,
 }
 
 impl<'a> Subject<'a> {
     fn new(
-        api: Arc<dyn Api>,
-        operation: &'a Operation,
+        waiter: &'a Waiter,
+        call: &'a Call,
         resource: &'a ApiResource,
         mut object: ObjectRef,
     ) -> Self {
         let namespace = object.namespace.take().unwrap_or_else(|| "default".into());
         object.namespace = resource.namespaced.then_some(namespace);
-        Self { api, operation, resource, object }
+        Self { waiter, call, resource, object }
     }
 
-    fn of(
-        api: Arc<dyn Api>,
-        operation: &'a Operation,
-        resource: &'a ApiResource,
-        copy: &Json,
-    ) -> Self {
+    fn of(waiter: &'a Waiter, call: &'a Call, resource: &'a ApiResource, copy: &Json) -> Self {
         let object = ObjectRef {
             gvk: resource.gvk.clone(),
             namespace: copy.namespace().map(Into::into),
             name: copy.name().unwrap_or_default().into(),
         };
-        Self::new(api, operation, resource, object)
+        Self::new(waiter, call, resource, object)
     }
 
     /// Boxed, so that the operations that never wait don't carry the loop's state around.
@@ -195,45 +198,45 @@ impl<'a> Subject<'a> {
         if let Some(found) = self.read().await.map_err(|it| self.unreadable(Json::Null, &it))? {
             return Ok(found);
         }
-        self.operation.status("waiting for it to exist");
-        let mut sightings = sightings::of(self, None);
+        self.call.status("waiting for it to exist");
+        let mut changes = changes::of(self, None);
         let result = loop {
-            match self.operation.within(sightings.next()).await {
-                Ok(Some(Sighting::Present(found))) => break Ok(found),
-                Ok(Some(Sighting::Hidden(error))) => self.tolerate(&Json::Null, &error)?,
-                Ok(Some(Sighting::Gone(_)) | None) => {}
+            match self.call.budget.within(changes.next()).await {
+                Ok(Some(Change::Present(found))) => break Ok(found),
+                Ok(Some(Change::Unreadable(error))) => self.tolerate(&Json::Null, &error)?,
+                Ok(Some(Change::Gone(_)) | None) => {}
                 Err(stop) => {
                     let message = format!("{} still did not exist when {stop}", self.object);
                     break Err(Unready {
                         last_seen: Json::Null,
-                        message: self.operation.mask(&message),
+                        message: self.call.mask(&message),
                     });
                 }
             }
         };
-        self.operation.status("");
+        self.call.status("");
         result
     }
 
-    async fn read(&self) -> Result<Option<Json>, ApiError> {
-        self.api.get(self.operation, self.resource, &self.object).await
+    async fn read(&self) -> Result<Option<Json>, client::Error> {
+        self.waiter.api.get(&self.call.budget, self.resource.at(&self.object)).await
     }
 
-    /// A long wait outlives outages and credentials. Only a denial ends it early.
-    fn tolerate(&self, last_seen: &Json, error: &ApiError) -> Result<(), Unready> {
+    /// An outage or an expired credential only draws a warning, since the wait may outlast it. A 403 ends the wait.
+    fn tolerate(&self, last_seen: &Json, error: &client::Error) -> Result<(), Unready> {
         match error {
-            ApiError::Stopped { .. } => {}
+            client::Error::Stopped { .. } => {}
             _ if error.code() == Some(403) => return Err(self.unreadable(last_seen.clone(), error)),
-            _ => self
-                .operation
-                .warn(format!("Cannot read {}, and will try again: {error}", self.object)),
+            _ => {
+                self.call.warn(format!("Cannot read {}, and will try again: {error}", self.object))
+            }
         }
         Ok(())
     }
 
-    fn unreadable(&self, last_seen: Json, error: &ApiError) -> Unready {
+    fn unreadable(&self, last_seen: Json, error: &client::Error) -> Unready {
         let message = format!("Cannot read {} to wait for it: {error}", self.object);
-        Unready { last_seen, message: self.operation.mask(&message) }
+        Unready { last_seen, message: self.call.mask(&message) }
     }
 
     fn report(
@@ -242,29 +245,27 @@ impl<'a> Subject<'a> {
         logs: &Logs,
         write: impl FnOnce(Report) -> String,
     ) -> String {
-        let mask = |text: &str| self.operation.mask(text);
+        let mask = |text: &str| self.call.mask(text);
         mask(&write(Report { object: &self.object, verdict, logs, mask: &mask }))
     }
 }
 
-impl From<Stop> for Ending {
-    fn from(stop: Stop) -> Self {
-        match stop {
-            Stop::Cancelled => Self::Cancelled,
-            Stop::TimedOut(timeout) => Self::TimedOut(timeout),
-        }
+fn ending_of(stop: Stop) -> Ending {
+    match stop {
+        Stop::Cancelled => Ending::Cancelled,
+        Stop::TimedOut(timeout) => Ending::TimedOut(timeout),
     }
 }
 
-/// The least urgent thing that is worth fetching by now.
-fn need_after(waited: Duration) -> Need {
+/// The longer a wait has lasted, the more related objects it fetches.
+fn purpose_after(waited: Duration) -> Purpose {
     match waited {
-        _ if waited >= DETAIL_AFTER => Need::Detail,
-        _ if waited >= DIAGNOSE_AFTER => Need::Diagnose,
-        _ => Need::Decide,
+        _ if waited >= DETAIL_AFTER => Purpose::Detail,
+        _ if waited >= DIAGNOSE_AFTER => Purpose::Diagnose,
+        _ => Purpose::Decide,
     }
 }
 
-fn next_need_in(waited: Duration) -> Option<Duration> {
+fn next_purpose_in(waited: Duration) -> Option<Duration> {
     [DIAGNOSE_AFTER, DETAIL_AFTER].into_iter().find(|it| *it > waited).map(|it| it - waited)
 }

@@ -6,15 +6,15 @@ use std::time::Duration;
 use futures_util::future::{join_all, select_ok, try_join_all};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
-use provider_core::readiness::related::Probe;
+use provider_core::readiness::related::{Probe, ProbeError};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
 
 const INTERVAL: Duration = Duration::from_millis(400);
-const PATIENCE: Duration = Duration::from_secs(3);
+const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 
 /// The result of one try after another.
-pub fn repeatedly(probe: Probe) -> BoxStream<'static, Result<(), String>> {
+pub fn repeatedly(probe: Probe) -> BoxStream<'static, Result<(), ProbeError>> {
     let tries = stream::unfold((probe, Duration::ZERO), |(probe, pause)| async move {
         sleep(pause).await;
         Some((once(&probe).await, (probe, INTERVAL)))
@@ -22,11 +22,11 @@ pub fn repeatedly(probe: Probe) -> BoxStream<'static, Result<(), String>> {
     tries.boxed()
 }
 
-async fn once(probe: &Probe) -> Result<(), String> {
+async fn once(probe: &Probe) -> Result<(), ProbeError> {
     let resolved = join_all(probe.hosts.iter().map(|host| resolve(host))).await;
     let addresses: Vec<SocketAddr> = resolved.iter().flatten().flatten().copied().collect();
     if addresses.is_empty() {
-        return Err(format!("{} does not resolve", probe.hosts.join(", ")));
+        return Err(ProbeError::Resolve { hosts: probe.hosts.clone() });
     }
     // One address is enough, since this machine may have no route to those of the other IP family.
     let is_open = |port: &u16| {
@@ -39,10 +39,10 @@ async fn resolve(host: &str) -> Option<Vec<SocketAddr>> {
     Some(lookup_host((host, 0)).await.ok()?.collect())
 }
 
-async fn connect(address: SocketAddr) -> Result<(), String> {
-    match timeout(PATIENCE, TcpStream::connect(address)).await {
+async fn connect(address: SocketAddr) -> Result<(), ProbeError> {
+    match timeout(CONNECT_LIMIT, TcpStream::connect(address)).await {
         Ok(Ok(_)) => Ok(()),
-        Ok(Err(error)) => Err(format!("{address}: {}", error.kind())),
-        Err(_) => Err(format!("{address} does not answer")),
+        Ok(Err(error)) => Err(ProbeError::Connect { address, kind: error.kind() }),
+        Err(_) => Err(ProbeError::TimedOut { address }),
     }
 }

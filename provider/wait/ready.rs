@@ -4,40 +4,42 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use provider_core::object::{Json, Object};
+use k8s::object::{Json, Object};
 use provider_core::options::Options;
-use provider_core::readiness::related::Need;
+use provider_core::readiness::related::Purpose;
 use provider_core::readiness::{
-    Circumstances, Ending, Group, Note, Patience, Problem, Readiness, Related, Report, Step,
-    Trouble, Verdict, has_finished, judge, spell,
+    Context, Ending, Note, Problem, ProblemCategory, ProblemGroup, Readiness, Related, Report,
+    Step, Verdict, WaitTimers, format_duration, has_finished, judge,
 };
 use tokio::time::{Instant, sleep, timeout};
 
-use super::sightings::{self, Sighting};
-use super::surroundings::Surroundings;
-use super::{DETAIL_AFTER, DIAGNOSE_AFTER, Subject, Unready, need_after, next_need_in};
+use super::changes::{self, Change};
+use super::related::RelatedWatches;
+use super::{
+    DETAIL_AFTER, DIAGNOSE_AFTER, Subject, Unready, ending_of, next_purpose_in, purpose_after,
+};
 
 /// The longest that a message is held back for the pods and logs that explain it.
-const EXPLANATION_PATIENCE: Duration = Duration::from_secs(3);
+const EXPLANATION_LIMIT: Duration = Duration::from_secs(3);
 /// The same for events, which add less, and for anything once the deadline has passed.
-const BRIEF_PATIENCE: Duration = Duration::from_millis(400);
-/// The longest that a single look waits for the related objects that decide it.
-const LOOK_PATIENCE: Duration = Duration::from_secs(30);
+const EVENTS_LIMIT: Duration = Duration::from_millis(400);
+/// The longest that a single check waits for the related objects that decide it.
+const CHECK_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Wait<'a> {
     subject: &'a Subject<'a>,
     options: &'a Options,
-    surroundings: Surroundings<'a>,
+    related_watches: RelatedWatches<'a>,
     live: Json,
-    /// `None` for a single look.
+    /// `None` for a single check.
     applied: Option<Json>,
     gone: bool,
     started: Instant,
     status_changed: Instant,
     told: HashSet<Note>,
     /// When each failure was first seen, or `None` once it has been warned of.
-    failures: HashMap<(Trouble, Option<String>), Option<Instant>>,
-    /// A Job that gives up on a crashing pod deletes it, and the cause with it.
+    failures: HashMap<(ProblemCategory, Option<String>), Option<Instant>>,
+    /// The Job controller deletes a crashing pod when the Job fails, so its crash is kept for the error.
     last_crash: Option<Problem>,
 }
 
@@ -46,7 +48,7 @@ impl<'a> Wait<'a> {
         Self {
             subject,
             options,
-            surroundings: Surroundings::new(subject),
+            related_watches: RelatedWatches::new(subject),
             live,
             applied: None,
             gone: false,
@@ -60,17 +62,17 @@ impl<'a> Wait<'a> {
 
     pub async fn until_ready(mut self, status: &(dyn Fn(String) + Sync)) -> Result<Json, Unready> {
         self.applied = Some(self.live.clone());
-        let mut sightings = sightings::of(self.subject, Some(&self.live));
-        let mut patience = Patience::default();
+        let mut changes = changes::of(self.subject, Some(&self.live));
+        let mut timers = WaitTimers::default();
         let mut is_confirmed = self.options.stable.is_zero();
         let (verdict, ending) = loop {
             let waited = self.started.elapsed();
-            let verdict = self.judge(need_after(waited));
+            let verdict = self.judge(purpose_after(waited));
             self.pass_on_notes(&verdict);
             let is_final = self.gone || has_finished(&self.live);
-            let timer = match patience.step(&verdict, self.options, waited, is_final) {
+            let timer = match timers.step(&verdict, self.options, waited, is_final) {
                 Step::Done if is_confirmed || is_final => return Ok(self.live),
-                // Silence may be a dead watch, so it does not prove that the object stayed ready.
+                // A watch can die unnoticed, so only a read proves that the object has stayed ready.
                 Step::Done => match self.subject.read().await {
                     Ok(current) => {
                         self.see(current.filter(|it| it.uid() == self.live.uid()));
@@ -79,11 +81,11 @@ impl<'a> Wait<'a> {
                     }
                     Err(error) => {
                         self.subject.tolerate(&self.live, &error)?;
-                        Some(sightings::PAUSE_AFTER_ERROR)
+                        Some(changes::PAUSE_AFTER_ERROR)
                     }
                 },
                 Step::Fail => break (verdict, Ending::Failed),
-                Step::OutOfGrace(grace) => break (verdict, Ending::OutOfGrace(grace)),
+                Step::GraceExpired(grace) => break (verdict, Ending::GraceExpired(grace)),
                 Step::Hold(left) => {
                     status(self.stability());
                     Some(left)
@@ -98,20 +100,20 @@ impl<'a> Wait<'a> {
                 }
             };
             let timer =
-                [timer, verdict.review_in, next_need_in(waited)].into_iter().flatten().min();
-            // In this order, a flood of events can't put the deadline off.
+                [timer, verdict.recheck_after, next_purpose_in(waited)].into_iter().flatten().min();
+            // The deadline is polled first, so that a flood of events can't delay it.
             tokio::select! {
                 biased;
-                stop = self.subject.operation.stopped() => break (verdict, stop.into()),
-                Some(sighting) = sightings.next(), if !self.gone => match sighting {
-                    Sighting::Present(current) => self.see(Some(current)),
-                    Sighting::Gone(last) => {
+                stop = self.subject.call.budget.stopped() => break (verdict, ending_of(stop)),
+                Some(change) = changes.next(), if !self.gone => match change {
+                    Change::Present(current) => self.see(Some(current)),
+                    Change::Gone(last) => {
                         self.see(last);
                         self.gone = true;
                     }
-                    Sighting::Hidden(error) => self.subject.tolerate(&self.live, &error)?,
+                    Change::Unreadable(error) => self.subject.tolerate(&self.live, &error)?,
                 },
-                () = self.surroundings.changed() => {}
+                () = self.related_watches.changed() => {}
                 () = sleep(timer.unwrap_or_default()), if timer.is_some() => {}
             }
         };
@@ -119,18 +121,19 @@ impl<'a> Wait<'a> {
         Err(Unready { last_seen: self.live, message })
     }
 
-    /// Judges the object as it is. The error is a message for the user.
-    pub async fn look(mut self) -> Result<(), String> {
-        let verdict = self.settle(Need::Decide, LOOK_PATIENCE).await;
-        // A Job or a Pod that has run its course will never again be as `waitFor` once found it.
+    /// Judges the object as it is.
+    pub async fn check_once(mut self) -> Result<(), Unready> {
+        let verdict = self.settle(Purpose::Decide, CHECK_LIMIT).await;
+        // A Job or a Pod that has succeeded is ready, even if its `waitFor` held only while it ran.
         let related = Related::default();
         let has_succeeded = has_finished(&self.live)
-            && judge(&self.live, &Options::default(), Circumstances::at_rest(&related)).readiness
+            && judge(&self.live, &Options::default(), Context::without_wait(&related)).readiness
                 == Readiness::Ready;
         if verdict.readiness == Readiness::Ready || has_succeeded {
             return Ok(());
         }
-        Err(self.explain(verdict, Ending::Unready).await)
+        let message = self.explain(verdict, Ending::Unready).await;
+        Err(Unready { last_seen: self.live, message })
     }
 
     fn see(&mut self, current: Option<Json>) {
@@ -141,11 +144,11 @@ impl<'a> Wait<'a> {
         self.live = current;
     }
 
-    fn judge(&mut self, need: Need) -> Verdict {
+    fn judge(&mut self, purpose: Purpose) -> Verdict {
         let age = |since: Instant| self.applied.as_ref().map_or(Duration::MAX, |_| since.elapsed());
-        let need = if self.failures.is_empty() { need } else { Need::Detail };
-        self.surroundings.judge(need, |related| {
-            let given = Circumstances {
+        let purpose = if self.failures.is_empty() { purpose } else { Purpose::Detail };
+        self.related_watches.judge(purpose, |related| {
+            let given = Context {
                 related,
                 applied: self.applied.as_ref(),
                 waited: age(self.started),
@@ -157,26 +160,27 @@ impl<'a> Wait<'a> {
         })
     }
 
-    /// Judges once all that is as urgent as `need` has arrived, or else after `limit`.
-    async fn settle(&mut self, need: Need, limit: Duration) -> Verdict {
-        let operation = self.subject.operation;
+    /// Judges once the related objects needed for `purpose` have arrived, or else after `limit`.
+    async fn settle(&mut self, purpose: Purpose, limit: Duration) -> Verdict {
+        let call = self.subject.call;
         let arrivals = async {
             loop {
-                let verdict = self.judge(if need == Need::Decide { need } else { Need::Detail });
-                if need != Need::Decide {
-                    self.surroundings.fetch_logs(&verdict, false);
+                let verdict =
+                    self.judge(if purpose == Purpose::Decide { purpose } else { Purpose::Detail });
+                if purpose != Purpose::Decide {
+                    self.related_watches.fetch_logs(&verdict, false);
                 }
-                if !self.surroundings.is_expecting(&verdict, need) {
+                if !self.related_watches.is_fetching(&verdict, purpose) {
                     return;
                 }
-                self.surroundings.changed().await;
+                self.related_watches.changed().await;
             }
         };
         tokio::select! {
             _ = timeout(limit, arrivals) => {}
-            () = operation.cancelled() => {}
+            () = call.budget.cancelled() => {}
         }
-        self.judge(need)
+        self.judge(purpose)
     }
 
     async fn explain(&mut self, mut verdict: Verdict, ending: Ending) -> String {
@@ -185,12 +189,12 @@ impl<'a> Wait<'a> {
         } else if ending != Ending::Cancelled {
             let started = Instant::now();
             if !matches!(ending, Ending::TimedOut(_)) {
-                self.settle(Need::Diagnose, EXPLANATION_PATIENCE).await;
+                self.settle(Purpose::Diagnose, EXPLANATION_LIMIT).await;
             }
             let fuller =
-                self.settle(Need::Detail, BRIEF_PATIENCE.saturating_sub(started.elapsed())).await;
-            // What has healed since does not undo the ending, which must still be explained.
-            let failures = |it: &Verdict| it.groups().iter().any(Group::is_failure);
+                self.settle(Purpose::Detail, EVENTS_LIMIT.saturating_sub(started.elapsed())).await;
+            // The object may have recovered meanwhile. The error must still show what ended the wait.
+            let failures = |it: &Verdict| it.groups().iter().any(ProblemGroup::is_failure);
             if fuller.readiness != Readiness::Ready && failures(&fuller) >= failures(&verdict) {
                 verdict = fuller;
             }
@@ -205,55 +209,58 @@ impl<'a> Wait<'a> {
     }
 
     fn stability(&self) -> String {
-        format!("ready, and must stay so for {} (stableSeconds)", spell(self.options.stable))
+        format!(
+            "ready, and must stay so for {} (stableSeconds)",
+            format_duration(self.options.stable)
+        )
     }
 
     fn pass_on_notes(&mut self, verdict: &Verdict) {
-        let Subject { operation, object, .. } = self.subject;
+        let Subject { call, object, .. } = self.subject;
         for note in verdict.notes.iter().filter(|note| self.told.insert((*note).clone())) {
             match note {
-                Note::Info(why) => {
-                    operation.info(format!("Not waiting further for {object}: {why}"))
-                }
-                Note::Warning(warning) => operation.warn(format!("{object}: {warning}")),
+                Note::Info(why) => call.info(format!("Not waiting further for {object}: {why}")),
+                Note::Warning(warning) => call.warn(format!("{object}: {warning}")),
             }
         }
     }
 
     /// Warns once of each kind of failure. Gives the time until a warning that is held back falls due.
     fn warn_of_failures(&mut self, verdict: &Verdict) -> Option<Duration> {
-        let operation = self.subject.operation;
+        let call = self.subject.call;
         if let Readiness::Failed(reason) = &verdict.readiness
-            && !verdict.groups().iter().any(Group::is_failure)
+            && !verdict.groups().iter().any(ProblemGroup::is_failure)
         {
             let object = &self.subject.object;
-            operation
-                .warn(format!("{object} failed: {reason}. The wait goes on (failFast is false)."));
+            call.warn(format!("{object} failed: {reason}. The wait goes on (failFast is false)."));
         }
-        self.surroundings.fetch_logs(verdict, true);
-        if let Some(crash) = verdict.problems.iter().find(|it| it.trouble == Trouble::Crash) {
+        self.related_watches.fetch_logs(verdict, true);
+        if let Some(crash) =
+            verdict.problems.iter().find(|it| it.category == ProblemCategory::Crash)
+        {
             self.last_crash = Some(crash.clone());
         }
         let mut due = None;
-        for group in verdict.groups().into_iter().filter(Group::is_failure) {
+        for group in verdict.groups().into_iter().filter(ProblemGroup::is_failure) {
             let is_first_failure = self.failures.is_empty();
-            let seen = *self.failures.entry(group.topic()).or_insert_with(|| Some(Instant::now()));
+            let seen =
+                *self.failures.entry(group.warning_key()).or_insert_with(|| Some(Instant::now()));
             let Some(seen) = seen else { continue };
             let left = DETAIL_AFTER.saturating_sub(seen.elapsed());
-            // A pod's log and events are worth a moment. The first failure is what sends for the events.
-            let expects_more = self.surroundings.is_expecting(verdict, Need::Detail);
+            // The warning waits briefly for the pod's log and events. Events are fetched from the first failure on.
+            let expects_more = self.related_watches.is_fetching(verdict, Purpose::Detail);
             if group.first.pod.is_some() && !left.is_zero() && (is_first_failure || expects_more) {
                 due = Some(if is_first_failure { Duration::ZERO } else { left });
                 continue;
             }
-            self.failures.insert(group.topic(), None);
+            self.failures.insert(group.warning_key(), None);
             let grace = self.options.grace.filter(|_| self.options.fail_fast);
-            operation.warn(self.report(verdict, |report| report.warning(&group, grace)));
+            call.warn(self.report(verdict, |report| report.warning(&group, grace)));
         }
         due
     }
 
     fn report(&self, verdict: &Verdict, write: impl FnOnce(Report) -> String) -> String {
-        self.subject.report(verdict, &self.surroundings.logs, write)
+        self.subject.report(verdict, &self.related_watches.logs, write)
     }
 }

@@ -1,6 +1,6 @@
 //! What sdk-gen knows about an API: its kinds, their object types, and the shape of each field.
 //!
-//! OpenAPI documents, CRDs and the committed facts are all read into this one model.
+//! OpenAPI documents, CRDs and the committed `api/kubernetes.txt` are all read into this one model.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -61,7 +61,7 @@ impl Api {
         items.is_some_and(|items| Some(&items.shape) == item.as_ref())
     }
 
-    /// Adds what a newer server says. Its word counts, but a field that it has dropped stays, as an optional one.
+    /// Adds the types of a newer server, which win. A field that it has dropped stays, as an optional one.
     pub fn merge(&mut self, newer: Api) {
         for (name, mut object) in newer.types {
             for (key, old) in self.types.remove(&name).unwrap_or_default().fields {

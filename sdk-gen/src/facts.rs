@@ -1,6 +1,6 @@
 //! The built-in Kubernetes API, as the committed file `api/kubernetes.txt` records it.
 //!
-//! The file holds names, shapes and required fields, and none of upstream's prose. Under each `[module]`
+//! The file holds names, shapes and required fields, and none of Kubernetes' descriptions. Under each `[module]`
 //! there is one type a line: `kind` or `type`, its name, and then its fields as `name=shape`, with `!` after
 //! the name of a required one. `[]T` is a list, `{}T` a map and `A|B` a choice.
 
@@ -8,7 +8,7 @@ use crate::api::{Api, Field, ObjectType, Shape, TypeName};
 
 const BUILT_IN: &str = include_str!("../api/kubernetes.txt");
 
-/// Fields that the source servers require and the official SDKs, which know later releases, don't.
+/// Fields that the file marks as required, but the official SDKs, which follow later releases, don't.
 const NO_LONGER_REQUIRED: [(&str, &str, &str); 4] = [
     ("apps/v1", "ControllerRevision", "revision"),
     ("batch/v1", "PodFailurePolicyOnPodConditionsPattern", "status"),
@@ -16,14 +16,14 @@ const NO_LONGER_REQUIRED: [(&str, &str, &str); 4] = [
     ("rbac.authorization.k8s.io/v1", "RoleRef", "apiGroup"),
 ];
 
-/// Kinds that have a status in the official SDKs, and none on the source servers. Programs may read it, untyped.
+/// Kinds that have a status in the official SDKs, and none in the file. Programs may read it, untyped.
 const STATUS_IN_OTHER_RELEASES: [(&str, &str); 3] = [
     ("networking.k8s.io/v1", "NetworkPolicy"),
     ("resource.k8s.io/v1alpha3", "DeviceTaintRule"),
     ("storage.k8s.io/v1", "CSINode"),
 ];
 
-/// The kinds that the source servers serve. It is parsed on each call, so only those who ask pay for it.
+/// The built-in kinds. The file is parsed on each call, since most runs of the plugin never need it.
 pub fn built_in() -> Api {
     let mut api = read(BUILT_IN);
     for (module, name, key) in NO_LONGER_REQUIRED {

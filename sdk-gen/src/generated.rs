@@ -1,12 +1,12 @@
 //! The parts of committed files that come from the definitions of the options and the config keys.
 
-use provider_core::config::{self, KEYS, Key};
+use provider_core::config::{self, Config, Key};
 use provider_core::options::{DEFINITIONS, Definition, Type};
 
 use crate::names::{pascal_case, snake_case};
 use crate::schema::options::describe;
 
-/// A comment's text is wrapped to leave room for its indent and its marks.
+/// A comment's text is wrapped to leave room for its indent and comment markers.
 const COMMENT_WIDTH: usize = 100;
 
 /// A part of a committed file, which lies between the lines with `BEGIN GENERATED` and `END GENERATED`.
@@ -30,7 +30,7 @@ pub fn blocks() -> [Block; 5] {
             path: "docs/configuration.md",
             text: format!(
                 "| Key | Variable | Meaning | Go knows it |\n|---|---|---|---|\n{}",
-                config_rows("", KEYS)
+                config_rows("", Config::KEYS)
             ),
         },
     ]
@@ -49,7 +49,7 @@ fn config_rows(prefix: &str, keys: &[Key]) -> String {
 }
 
 impl Block {
-    /// `file` with this block up to date, or `None` if it lacks the marks.
+    /// `file` with this block up to date, or `None` if it lacks the two marker lines.
     pub fn put_into(&self, file: &str) -> Option<String> {
         let begin = file.find("BEGIN GENERATED")?;
         let start = begin + file[begin..].find('\n')? + 1;

@@ -9,7 +9,7 @@ use crate::names::{self, TypeNames};
 use crate::problem::{Problem, child};
 
 /// Below this depth a value is left untyped, which bounds the recursion.
-const DEEPEST: usize = 100;
+const MAX_DEPTH: usize = 100;
 
 pub const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 pub const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
@@ -57,7 +57,7 @@ impl Reader {
         self.api.types.insert(name.clone(), object);
     }
 
-    /// Adds an object type that is no kind. Its name must have been reserved.
+    /// Adds an object type that is not a kind. Its name must have been reserved.
     pub fn add_type(&mut self, name: &TypeName, node: &Node, path: &str) {
         let object = self.object(name, node, path);
         self.api.types.insert(name.clone(), object);
@@ -65,7 +65,7 @@ impl Reader {
 
     /// The shape of `schema`. If that is an object with known fields, its type gets a name like `wanted`.
     pub fn shape(&mut self, wanted: &TypeName, schema: &Value, path: &str) -> Shape {
-        let Some(node) = self.node(schema, path).filter(|_| self.depth < DEEPEST) else {
+        let Some(node) = self.node(schema, path).filter(|_| self.depth < MAX_DEPTH) else {
             return Shape::Any;
         };
         self.depth += 1;
@@ -175,9 +175,9 @@ impl Reader {
     }
 }
 
-/// Whether a class can hold all that this object may contain. If not it is a map, so that no field is out of reach.
+/// Whether a class can hold all that this object may contain. If not it is a map, so that any field can be set.
 pub fn is_class(node: &Node) -> bool {
-    has_properties(node) && !is_open(node) && names::unusable(property_names(node)).is_none()
+    has_properties(node) && !is_open(node) && names::why_no_class(property_names(node)).is_none()
 }
 
 fn is_open(node: &Node) -> bool {
@@ -203,7 +203,8 @@ fn reference(node: &Node) -> Option<&str> {
     node.get("$ref").or_else(|| node.get("allOf")?.get(0)?.get("$ref"))?.as_str()
 }
 
-/// The author's description, and then what the generated type can't say.
+/// The schema's description, followed by what the generated type can't express: enum values, the default
+/// and the known fields of a map.
 fn describe(node: &Node) -> Option<String> {
     let mut paragraphs: Vec<String> =
         node.get("description").and_then(Value::as_str).map(Into::into).into_iter().collect();

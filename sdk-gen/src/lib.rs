@@ -1,4 +1,4 @@
-//! Kubernetes OpenAPI documents and CRDs in, a Pulumi package schema and SDKs out.
+//! Turns Kubernetes OpenAPI documents and CRDs into a Pulumi package schema and SDKs.
 //!
 //! [`openapi`], [`crd`] and [`facts`] each read an [`api::Api`]. From one, [`schema`] and [`extension`] write a
 //! package schema, and [`terraform`] a mapping. [`sdk`] hands a schema to Pulumi's generators, and is the only

@@ -44,7 +44,8 @@ struct Sources {
     crd: Vec<PathBuf>,
 }
 
-type Outcome<T> = Result<T, Box<dyn Error>>;
+/// Every error here is only printed.
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> ExitCode {
     match run(Command::parse()) {
@@ -56,7 +57,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command) -> Outcome<()> {
+fn run(command: Command) -> Result<()> {
     match command {
         Command::Schema(sources) => Ok(writeln!(std::io::stdout(), "{:#}", sources.schema()?)?),
         Command::Sdk { out, language, schema, sources } => {
@@ -72,7 +73,7 @@ fn run(command: Command) -> Outcome<()> {
 }
 
 impl Sources {
-    fn schema(&self) -> Outcome<Value> {
+    fn schema(&self) -> Result<Value> {
         let mut api = facts::built_in();
         for file in &self.openapi {
             api.merge(
@@ -91,12 +92,12 @@ impl Sources {
     }
 }
 
-fn read_json(file: &Path) -> Outcome<Value> {
+fn read_json(file: &Path) -> Result<Value> {
     Ok(serde_json::from_slice(&read(file)?)
         .map_err(|cause| format!("{} is not JSON: {cause}", file.display()))?)
 }
 
-fn read(file: &Path) -> Outcome<Vec<u8>> {
+fn read(file: &Path) -> Result<Vec<u8>> {
     Ok(std::fs::read(file)
         .map_err(|cause| format!("could not read {}: {cause}", file.display()))?)
 }

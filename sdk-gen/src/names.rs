@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use crate::api::TypeName;
 
 /// C# gets a file for each type, named after it, and file systems stop at 255 bytes.
-const LONGEST_TYPE_NAME: usize = 200;
+const MAX_TYPE_NAME_BYTES: usize = 200;
 
-/// Hands out type names that stay distinct from each other's patch variants, whatever their case.
+/// Allocates type names that stay distinct from each other's patch variants, whatever their case.
 #[derive(Default)]
 pub struct TypeNames {
     taken: BTreeSet<String>,
@@ -27,7 +27,7 @@ impl TypeNames {
 
     /// Takes the name that is wanted, shortened and numbered if need be.
     pub fn take(&mut self, wanted: &TypeName) -> TypeName {
-        let stem = &wanted.name[..wanted.name.floor_char_boundary(LONGEST_TYPE_NAME)];
+        let stem = &wanted.name[..wanted.name.floor_char_boundary(MAX_TYPE_NAME_BYTES)];
         let mut name = wanted.sibling(stem);
         let mut number = 1;
         while !self.reserve(&name) {
@@ -63,7 +63,7 @@ pub fn snake_case(name: &str) -> String {
 }
 
 /// Why Pulumi's generators can't make a class with these fields, if they can't.
-pub fn unusable<'a>(fields: impl IntoIterator<Item = &'a String>) -> Option<String> {
+pub fn why_no_class<'a>(fields: impl IntoIterator<Item = &'a String>) -> Option<String> {
     let mut seen = std::collections::BTreeMap::new();
     fields.into_iter().find_map(|field| {
         // Pulumi's own test for names that some language would spell alike.
@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn fields_that_no_class_can_hold_are_found() {
         let check = |fields: &[&str]| {
-            unusable(&fields.iter().map(|field| field.to_string()).collect::<Vec<_>>())
+            why_no_class(&fields.iter().map(|field| field.to_string()).collect::<Vec<_>>())
         };
         assert_eq!(check(&["max-surge", "class", "$ref", "2fa", "a.b/c"]), None);
         assert_eq!(

@@ -11,7 +11,7 @@ use crate::problem::{Invalid, Problem, child};
 const GROUP_VERSION_KIND: &str = "x-kubernetes-group-version-kind";
 const META_PACKAGE: &str = "io.k8s.apimachinery.pkg.apis.meta.v1";
 
-/// Groups and kinds that are questions to the server, subresources or its own bookkeeping: nothing to manage.
+/// Groups and kinds that get no resource: reviews, subresources and the API server's internal objects.
 const UNMANAGED_GROUPS: [&str; 3] =
     ["authentication.k8s.io", "authorization.k8s.io", "internal.apiserver.k8s.io"];
 const UNMANAGED_KINDS: [(&str, &str); 5] = [
@@ -121,8 +121,8 @@ pub fn write(api: &Api, title: &str, version: &str) -> Value {
     for shared in
         api.used_by(api.types.keys()).into_iter().filter(|name| !api.types.contains_key(name))
     {
-        let stand_in = json!({"type": "object", "properties": {"name": {"type": "string"}}});
-        definitions.insert(definition_key(shared), stand_in);
+        let placeholder = json!({"type": "object", "properties": {"name": {"type": "string"}}});
+        definitions.insert(definition_key(shared), placeholder);
     }
     json!({"swagger": "2.0", "info": {"title": title, "version": version}, "paths": {}, "definitions": definitions})
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// More than this many problems in one message would bury the first.
-const SHOWN: usize = 20;
+const MAX_SHOWN: usize = 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
@@ -29,10 +29,10 @@ impl Problem {
 impl fmt::Display for Invalid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} is not valid:", self.subject)?;
-        for Problem { path, message } in self.problems.iter().take(SHOWN) {
+        for Problem { path, message } in self.problems.iter().take(MAX_SHOWN) {
             write!(f, "\n  {path}: {message}")?;
         }
-        match self.problems.len().saturating_sub(SHOWN) {
+        match self.problems.len().saturating_sub(MAX_SHOWN) {
             0 => Ok(()),
             rest => write!(f, "\n  and {rest} more"),
         }

@@ -1,39 +1,20 @@
-//! A chart's values, and what `helm template` prints.
+//! What `helm template` prints, as the children of a Chart.
 
-use super::Draft;
-use crate::findings::Findings;
+use std::borrow::Cow;
+
+use super::draft::Draft;
+use crate::helm::annotations::{self, RESOURCE_POLICY, SOURCE_COMMENT, is_hook, runs_on};
 use crate::manifest::order::Stage;
-use crate::manifest::{self, Document, ManifestError};
-use crate::object::{Json, Object};
-use crate::release::objects::runs_on;
-use crate::value::Value;
-
-const HOOK: &str = "helm.sh/hook";
-
-/// Lays values over others as Helm does: maps merge, and anything else replaces. Secrets stay secret.
-pub fn merge_values(base: &mut Value, overlay: Value) {
-    if base.as_object().is_none() || overlay.as_object().is_none() {
-        *base = overlay;
-        return;
-    }
-    let fields = |value: Value| {
-        let is_secret = value.is_secret();
-        let Value::Object(map) = value.into_plain() else { return Vec::new() };
-        map.into_iter().map(|(key, field)| (key, field.secret_if(is_secret))).collect()
-    };
-    let mut merged: crate::value::Map = fields(std::mem::take(base)).into_iter().collect();
-    for (key, field) in fields(overlay) {
-        merge_values(merged.entry(key).or_default(), field);
-    }
-    *base = merged.into();
-}
+use crate::manifest::{self, Document, ManifestError, Separator};
+use crate::options::Options;
+use crate::pulumi::findings::Findings;
 
 /// The output of `helm template`.
 #[derive(Default)]
 pub struct Rendered {
     /// CRDs and ordinary objects.
     pub manifests: Vec<Document>,
-    /// The same as Helm printed them, for a post-renderer.
+    /// The text of `manifests` as Helm printed it, for a post-renderer.
     pub manifest_text: String,
     pub hooks: Vec<Document>,
 }
@@ -43,31 +24,30 @@ impl Rendered {
     pub fn read(output: &str) -> Result<Self, ManifestError> {
         let mut rendered = Self::default();
         let mut template = "";
-        for part in output.strip_prefix("---\n").unwrap_or(output).split("\n---\n") {
-            let header = part
-                .strip_prefix("# Source: ")
-                .map(|rest| rest.split_once('\n').unwrap_or((rest, "")));
-            let body;
-            (template, body) = header.unwrap_or((template, part));
-            // The line break before the separator belongs to a block scalar that ends the document.
-            let documents =
-                manifest::read_text(&format!("{template} as rendered"), &format!("{body}\n"))?;
+        // Every body ends with a line break, which a block scalar at the end of a document needs.
+        let mut bodies: Vec<Cow<str>> = manifest::split(output, Separator::HelmTemplate)
+            .iter()
+            .map(|part| part.body.into())
+            .collect();
+        if let Some(last) = bodies.last_mut() {
+            last.to_mut().push('\n');
+        }
+        for body in &bodies {
+            // A file in `crds/` may hold several documents, and only the first has the comment.
+            let header = body.strip_prefix(SOURCE_COMMENT).and_then(|rest| rest.split_once('\n'));
+            let text;
+            (template, text) = header.unwrap_or((template, body));
+            let documents = manifest::read_text(&format!("{template} as rendered"), text)?;
             let is_crd_file = template.contains("crds/") && !template.contains("/templates/");
-            if !is_crd_file
-                && documents.iter().any(|document| document.object.annotation(HOOK).is_some())
-            {
+            if !is_crd_file && documents.iter().any(|document| is_hook(&document.object)) {
                 rendered.hooks.extend(documents);
             } else {
                 rendered.manifests.extend(documents);
-                rendered.manifest_text.extend(["---\n", part, "\n"]);
+                rendered.manifest_text.extend(["---\n", body]);
             }
         }
         Ok(rendered)
     }
-}
-
-pub fn is_test_hook(hook: &Json) -> bool {
-    hook.annotation(HOOK).is_some_and(|events| events.contains("test"))
 }
 
 /// The hooks that an install or upgrade runs. One that runs both before and after runs before.
@@ -75,8 +55,7 @@ pub fn staged_hooks(hooks: Vec<Document>) -> Result<Vec<Draft>, ManifestError> {
     let mut drafts = Vec::new();
     for hook in hooks {
         let runs_on = |events: [&str; 2]| events.iter().any(|event| runs_on(&hook.object, event));
-        let weight = &hook.object["metadata"]["annotations"]["helm.sh/hook-weight"];
-        let weight = weight.as_i64().or_else(|| weight.as_str()?.parse().ok()).unwrap_or(0);
+        let weight = annotations::hook_weight(&hook.object);
         let stage = if runs_on(["pre-install", "pre-upgrade"]) {
             Stage::Before(weight)
         } else if runs_on(["post-install", "post-upgrade"]) {
@@ -85,13 +64,13 @@ pub fn staged_hooks(hooks: Vec<Document>) -> Result<Vec<Draft>, ManifestError> {
             continue;
         };
         for mut draft in Draft::from_documents(vec![hook])? {
-            let wait_for = ["metadata", "annotations", "pulumi.com/waitFor"];
+            let wait_for = ["metadata", "annotations", &Options::WAIT_FOR.annotation()];
             // Helm waits for a hook's Pod to end, where we would wait for it to be ready.
             if draft.object.get("kind").as_str() == Some("Pod")
                 && draft.object.at(&wait_for).is_null()
             {
                 draft.object.set(&wait_for, "jsonpath={.status.phase}=Succeeded".into());
-                let fail_when = ["metadata", "annotations", "pulumi.com/failWhen"];
+                let fail_when = ["metadata", "annotations", &Options::FAIL_WHEN.annotation()];
                 draft.object.set(&fail_when, "jsonpath={.status.phase}=Failed".into());
             }
             drafts.push(Draft { stage, ..draft });
@@ -100,12 +79,13 @@ pub fn staged_hooks(hooks: Vec<Document>) -> Result<Vec<Draft>, ManifestError> {
     Ok(drafts)
 }
 
+/// Turns Helm's `keep` policy into Pulumi's `retainOnDelete`.
 pub fn apply_resource_policy(draft: &mut Draft, findings: &mut Findings) {
-    let policy = draft.object.at(&["metadata", "annotations", "helm.sh/resource-policy"]);
+    let policy = draft.object.at(&["metadata", "annotations", RESOURCE_POLICY]);
     match policy.text() {
-        Some(policy) if policy.trim().eq_ignore_ascii_case("keep") => draft.retain_on_delete = true,
+        Some(policy) if annotations::is_keep_policy(policy) => draft.retain_on_delete = true,
         Some(_) => findings.warn(format!(
-            "{}: helm.sh/resource-policy has no effect unless it is \"keep\".",
+            "{}: {RESOURCE_POLICY} has no effect unless it is \"keep\".",
             draft.origin
         )),
         None => {}

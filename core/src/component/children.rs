@@ -1,17 +1,21 @@
-//! Names, completes and orders a component's children.
+//! Gives a component's children their names, default namespace, options and dependencies.
 
 use std::collections::hash_map::{Entry, HashMap};
 
-use super::{Draft, Scopes, known_json};
+use super::draft::Draft;
+use super::json::known_json;
+use super::scopes::Scopes;
 use crate::config::Config;
-use crate::findings::Findings;
-use crate::kinds::{self, Scope};
 use crate::manifest::order::{self, Member, Stage};
-use crate::object::{Json, ObjectRef};
-use crate::options::{ANNOTATION_PREFIX, Layer};
-use crate::value::Value;
+use crate::options::{ANNOTATION_PREFIX, Definition, Layer, Options};
+use crate::pulumi::findings::Findings;
+use crate::pulumi::token;
+use crate::pulumi::value::Value;
+use k8s::kinds::{self, Scope};
+use k8s::object::{Gvk, Json, ObjectRef};
 
 pub struct Settings<'a> {
+    /// The `resourcePrefix`, which goes before each child's name.
     pub prefix: &'a str,
     /// For objects of namespaced kinds that have none.
     pub namespace: &'a str,
@@ -40,11 +44,11 @@ pub struct Children {
     pub listing: Vec<usize>,
 }
 
-/// Reports every fault in `findings`, and then returns no children.
+/// Returns no children if `findings` has any failure, whether from this call or from before it.
 pub fn children(drafts: Vec<Draft>, settings: &Settings<'_>, findings: &mut Findings) -> Children {
-    let mut drafts = distinct(drafts, settings, findings);
+    let mut drafts = identify_all(drafts, settings, findings);
     for (_, draft) in &mut drafts {
-        complete(draft, settings.options);
+        prepare_inputs(draft, settings.options);
     }
     let objects: Vec<Json> = drafts.iter().map(|(_, draft)| known_json(&draft.object)).collect();
     let members: Vec<_> = (drafts.iter().zip(&objects))
@@ -56,15 +60,17 @@ pub fn children(drafts: Vec<Draft>, settings: &Settings<'_>, findings: &mut Find
             Member { object, stage: draft.stage, has_own_wait: waits && !options.skip_await }
         })
         .collect();
-    let plan = order::plan(&members).map_err(|error| {
-        findings.fail(drafts[error.member].1.origin.to_string(), error.problem);
-    });
-    let Some(plan) = plan.ok().filter(|_| findings.failures.is_empty()) else {
-        return Children::default();
+    let plan = match order::plan(&members) {
+        Ok(plan) if findings.failures.is_empty() => plan,
+        Ok(_) => return Children::default(),
+        Err(error) => {
+            findings.fail(drafts[error.member].1.origin.to_string(), error.problem);
+            return Children::default();
+        }
     };
 
     let child = |(((id, draft), needs), member): (((ObjectRef, Draft), _), &Member)| Child {
-        token: id.gvk.token(),
+        token: token::of(&id.gvk),
         name: if settings.prefix.is_empty() {
             id.id()
         } else {
@@ -75,7 +81,7 @@ pub fn children(drafts: Vec<Draft>, settings: &Settings<'_>, findings: &mut Find
         needs,
         is_slow: member.has_own_wait
             || order::is_workload(member.object)
-            || has_address(member.object),
+            || waits_for_address(member.object),
     };
     Children {
         members: drafts.into_iter().zip(plan.needs).zip(&members).map(child).collect(),
@@ -83,14 +89,14 @@ pub fn children(drafts: Vec<Draft>, settings: &Settings<'_>, findings: &mut Find
     }
 }
 
-/// Whether the object waits for an address, which a workload of the same set may be the one to give.
-fn has_address(object: &Json) -> bool {
+/// Whether the object waits for a load balancer's address. The controller that assigns it may be a sibling.
+fn waits_for_address(object: &Json) -> bool {
     object["kind"] == "Ingress"
         || object["kind"] == "Service" && object["spec"]["type"] == "LoadBalancer"
 }
 
 /// Gives each object its namespace. Of several with one identity, the last wins.
-fn distinct(
+fn identify_all(
     drafts: Vec<Draft>,
     settings: &Settings<'_>,
     findings: &mut Findings,
@@ -100,8 +106,8 @@ fn distinct(
     for mut draft in drafts {
         let mut id = match identify(&draft) {
             Ok(id) => id,
-            Err(problem) => {
-                findings.fail(draft.origin.to_string(), problem);
+            Err(error) => {
+                findings.fail(draft.origin.to_string(), error.to_string());
                 continue;
             }
         };
@@ -139,33 +145,45 @@ fn distinct(
     kept
 }
 
-fn identify(draft: &Draft) -> Result<ObjectRef, String> {
-    let gvk = draft.gvk().ok_or("an object needs both apiVersion and kind")?;
-    let kind = &gvk.kind;
-    if gvk.version.is_empty() || gvk.version.contains('/') || gvk.token().matches(':').count() != 2
-    {
-        return Err(format!(
-            "{:?} is not an apiVersion and a kind, such as \"apps/v1 Deployment\"",
-            gvk.to_string()
-        ));
-    }
-    let field = |key: &str| match draft.object.at(&["metadata", key]) {
-        value if value.is_null() || value.as_str().is_some() => Ok(value.text().map(String::from)),
-        _ => Err(format!("metadata.{key} of this {kind} is not text; put it in quotes")),
-    };
-    let name = field("name")?.ok_or_else(|| {
-        format!("this {kind} needs a metadata.name, which names it in Pulumi too")
-    })?;
-    Ok(ObjectRef { namespace: field("namespace")?, name, gvk })
+/// Why an object has no identity from which to make a URN.
+#[derive(Debug, thiserror::Error)]
+enum IdentityError {
+    #[error("an object needs both apiVersion and kind")]
+    NoGvk,
+    #[error("{:?} is not an apiVersion and a kind, such as \"apps/v1 Deployment\"", .0.to_string())]
+    InvalidGvk(Gvk),
+    #[error("metadata.{field} of this {kind} is not text; put it in quotes")]
+    NotText { field: &'static str, kind: String },
+    #[error("this {kind} needs a metadata.name, which names it in Pulumi too")]
+    NoName { kind: String },
 }
 
-fn complete(draft: &mut Draft, options: &Value) {
+fn identify(draft: &Draft) -> Result<ObjectRef, IdentityError> {
+    let gvk = draft.gvk().ok_or(IdentityError::NoGvk)?;
+    if gvk.version.is_empty()
+        || gvk.version.contains('/')
+        || token::of(&gvk).matches(':').count() != 2
+    {
+        return Err(IdentityError::InvalidGvk(gvk));
+    }
+    let metadata = |field| match draft.object.at(&["metadata", field]) {
+        value if value.is_null() || value.as_str().is_some() => Ok(value.text().map(String::from)),
+        _ => Err(IdentityError::NotText { field, kind: gvk.kind.clone() }),
+    };
+    let name = metadata("name")?.ok_or_else(|| IdentityError::NoName { kind: gvk.kind.clone() })?;
+    Ok(ObjectRef { namespace: metadata("namespace")?, name, gvk })
+}
+
+/// Drops nulls, adds the component's options, and makes a Secret's data secret.
+fn prepare_inputs(draft: &mut Draft, options: &Value) {
     drop_nulls(&mut draft.object);
     let own = Layer::of_object(&draft.object, &mut Findings::default());
     // As annotations, the component's options rank below a child's own, even one that a transform adds.
     for (name, value) in options.as_object().into_iter().flatten() {
-        let is_hook_wait = draft.stage != Stage::Main && name == "skipAwait";
-        if !own.sets(name) && !value.is_null() && !is_hook_wait {
+        let is_overridden = Definition::named(name).is_some_and(|option| own.sets(option));
+        // What follows a hook depends on its result, so a hook is waited for regardless.
+        let is_hook_wait = draft.stage != Stage::Main && name == Options::SKIP_AWAIT.name;
+        if !is_overridden && !value.is_null() && !is_hook_wait {
             let key = format!("{ANNOTATION_PREFIX}{name}");
             draft.object.set(&["metadata", "annotations", &key], as_annotation(value));
         }

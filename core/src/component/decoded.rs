@@ -1,11 +1,13 @@
-//! What the invokes hand to an SDK, which then registers the objects itself, in an order of its own.
+//! The objects that an invoke such as `kubernetes:yaml:decode` returns.
+//!
+//! The SDK registers them itself, with no dependencies between them, so the provider has to remember those.
 
 use std::collections::BTreeSet;
 
-use super::Scopes;
-use crate::kinds::Scope;
+use super::scopes::Scopes;
 use crate::manifest::{self, order};
-use crate::object::{Json, Object, ObjectRef, items};
+use k8s::kinds::Scope;
+use k8s::object::{Json, Object, ObjectRef, items};
 
 /// Gives the namespace to each object that has none, unless its kind is known to be cluster-wide.
 /// The items of a List get none.
@@ -23,7 +25,7 @@ pub fn set_default_namespace(objects: &mut [Json], namespace: &str, scopes: &Sco
     }
 }
 
-/// Which objects of one invoke's result need which others.
+/// The dependencies between the objects of one invoke's result.
 #[derive(Debug)]
 pub struct Decoded {
     objects: Vec<Option<ObjectRef>>,
@@ -32,7 +34,7 @@ pub struct Decoded {
 }
 
 impl Decoded {
-    /// Moves needs ahead of what needs them. A List moves as a whole, and its items within it.
+    /// Sorts the documents so that dependencies come first. A List moves as a whole, and its items within it.
     pub fn ordered(mut documents: Vec<Json>) -> (Vec<Json>, Self) {
         let (mut owners, mut objects) = (Vec::new(), Vec::new());
         for (owner, document) in documents.iter().enumerate() {
@@ -68,16 +70,17 @@ impl Decoded {
         (order::needs_first(&document_needs).into_iter().map(take).collect(), decoded)
     }
 
-    /// Everything in the set that an object needs, directly or not, in the order of creation.
-    /// `None` if the object is not in the set.
+    /// Everything in the result that an object depends on, directly or not, in the order of creation.
+    /// `None` if the object is not in the result.
     pub fn needs_of(&self, object: &ObjectRef) -> Option<Vec<&ObjectRef>> {
         // The provider's default namespace is filled in after the invoke.
-        let is_it = |known: &ObjectRef| {
+        let is_same_object = |known: &ObjectRef| {
             known.gvk == object.gvk
                 && known.name == object.name
                 && (known.namespace.is_none() || known.namespace == object.namespace)
         };
-        let member = self.objects.iter().position(|known| known.as_ref().is_some_and(is_it))?;
+        let member =
+            self.objects.iter().position(|known| known.as_ref().is_some_and(is_same_object))?;
         let mut needed = BTreeSet::new();
         let mut pending = vec![member];
         while let Some(next) = pending.pop() {
@@ -88,8 +91,8 @@ impl Decoded {
         Some(in_order.filter_map(|member| self.objects[member].as_ref()).collect())
     }
 
-    /// How many objects may each hold a worker while they wait for a sibling.
-    pub fn blockable(&self) -> usize {
+    /// How many of the objects may occupy one of the engine's workers while they wait for a sibling.
+    pub fn max_waiting(&self) -> usize {
         let waits = |member: &usize| !self.needs[*member].is_empty() || self.is_workload[*member];
         (0..self.needs.len()).filter(waits).count()
     }

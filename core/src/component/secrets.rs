@@ -1,16 +1,12 @@
-//! Follows a chart's secret values into what it renders.
+//! Finds a chart's secret values in the objects that it renders, and marks those fields secret.
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 
-use super::Draft;
-use crate::findings::Findings;
+use super::draft::{Draft, edit_contents};
 use crate::manifest;
-use crate::redact::Redactor;
-use crate::value::Value;
-
-/// The fields that make a child's URN, which is never secret.
-pub(super) const IDENTITY: [&[&str]; 4] =
-    [&["apiVersion"], &["kind"], &["metadata", "name"], &["metadata", "namespace"]];
+use crate::pulumi::findings::Findings;
+use crate::pulumi::redact::Redactor;
+use crate::pulumi::value::Value;
 
 /// How many encodings deep a secret is looked for, as in base64 of JSON that holds base64.
 const MAX_ENCODINGS: usize = 2;
@@ -18,13 +14,13 @@ const MAX_ENCODINGS: usize = 2;
 /// Recognises the secret texts and numbers of a chart's values, also after the usual template
 /// functions: `quote`, `b64enc`, `b64dec`, `upper`, `lower`, `urlquery`, `toJson`, `indent`, `printf`.
 #[derive(Default)]
-pub struct Tracer {
+pub struct SecretTracer {
     texts: Redactor,
     /// What each secret becomes when a template prints it without quotes.
     numbers: Vec<f64>,
 }
 
-impl Tracer {
+impl SecretTracer {
     pub fn new(values: &Value) -> Self {
         let mut tracer = Self::default();
         tracer.learn(values, false);
@@ -43,8 +39,9 @@ impl Tracer {
                 forms.iter().for_each(|form| self.texts.learn_text(form));
                 match manifest::read_value("", text).map(Value::from) {
                     Ok(Value::Number(number)) => self.numbers.push(number),
-                    // Without quotes, YAML cuts it at a comment; from a JSON text, a chart may pick parts.
+                    // Printed without quotes, a secret is cut at a `#`. If it is JSON, a chart may print only parts.
                     Ok(read) if read.as_str() != Some(text) => self.texts.learn(&read.secret()),
+                    // A text that is not YAML has no other form to look for.
                     _ => {}
                 }
             }
@@ -98,20 +95,6 @@ impl Tracer {
             .filter_map(|run| String::from_utf8(BASE64_STANDARD_NO_PAD.decode(run).ok()?).ok());
         self.texts.mask(text) != text
             || encodings > 0 && decoded.any(|inner| self.is_in(&inner, encodings - 1))
-    }
-}
-
-/// Visits each top-level field, and each field of `metadata`, that is not part of the identity.
-pub(super) fn edit_contents(object: &mut Value, edit: &mut impl FnMut(&mut Value)) {
-    for (key, field) in object.as_object_mut().into_iter().flatten() {
-        if key == "metadata" {
-            let fields = field.as_object_mut().into_iter().flatten();
-            fields
-                .filter(|(key, _)| !IDENTITY.contains(&&["metadata", key][..]))
-                .for_each(|(_, field)| edit(field));
-        } else if !IDENTITY.contains(&&[key.as_str()][..]) {
-            edit(field);
-        }
     }
 }
 

@@ -1,13 +1,19 @@
 use serde_json::json;
 
-use super::chart::{Rendered, merge_values, staged_hooks};
+use super::chart::{Rendered, staged_hooks};
 use super::decoded::{Decoded, set_default_namespace};
-use super::stand_ins::{Guess, guessed, hides_structure, reconcile};
+use super::placeholders::{
+    Placeholder, has_unknown_collection, merge_renderings, with_placeholders,
+};
 use super::*;
 use crate::config::Config;
-use crate::findings::Findings;
-use crate::manifest::read_text;
-use crate::value::yaml;
+use crate::helm::values::merge_values;
+use crate::manifest::order::Stage;
+use crate::manifest::{Origin, read_text};
+use crate::pulumi::findings::Findings;
+use crate::pulumi::value::Value;
+use crate::testing::yaml;
+use k8s::object::{Json, Object};
 
 fn drafts(text: &str) -> Vec<Draft> {
     Draft::from_documents(read_text("app.yaml", text).unwrap()).unwrap()
@@ -110,7 +116,7 @@ fn a_secret_value_is_found_in_each_form_that_a_template_gives_it() {
     let values = yaml(
         "{a: {secret: 'Tr0ub4 d&r'}, b: {secret: {pin: '0644', port: 12000000, short: abc}}, c: plain-text}",
     );
-    let tracer = Tracer::new(&values);
+    let tracer = SecretTracer::new(&values);
     let is_marked = |field: Json| {
         let mut draft = Draft::new(json!({"data": {"field": field}}).into(), Origin::new(""));
         tracer.mark(&mut draft, &mut Findings::default());
@@ -168,30 +174,33 @@ fn hooks_are_told_from_manifests_and_staged() {
 }
 
 #[test]
-fn guesses_have_the_type_of_the_default() {
+fn placeholders_have_the_type_of_the_default() {
     let values =
         yaml("{host: '?', port: '?', tls: '?', ingress: '?', hosts: ['?'], known: {secret: a}}");
     let defaults = json!({"port": 80, "tls": false, "ingress": {"enabled": false}});
     assert_eq!(
-        guessed(&values, &defaults, Guess::First),
+        with_placeholders(&values, &defaults, Placeholder::First),
         json!({"host": "30617", "port": 30617, "tls": true, "ingress": {"enabled": true}, "hosts": ["30617"], "known": "a"})
     );
     assert_eq!(
-        guessed(&values, &defaults, Guess::Omitted),
+        with_placeholders(&values, &defaults, Placeholder::Omitted),
         json!({"hosts": ["31728"], "known": "a"})
     );
-    assert!(hides_structure(&values, &defaults) && !hides_structure(&yaml("port: '?'"), &defaults));
+    assert!(
+        has_unknown_collection(&values, &defaults)
+            && !has_unknown_collection(&yaml("port: '?'"), &defaults)
+    );
 }
 
 #[test]
-fn what_depends_on_a_guess_is_unknown_and_no_object_is_lost() {
+fn what_depends_on_a_placeholder_is_unknown_and_no_object_is_lost() {
     let first = "{metadata: {name: a}, same: 1, checksum: f00, extra: 1}\n---\n\
                  {metadata: {name: b}, host: h30617}\n---\n{metadata: {name: c-30617}}";
     let second = "{metadata: {name: a}, same: 1, checksum: ba7}\n---\n{metadata: {name: d}}";
-    let (drafts, are_alike) = reconcile(drafts(first), drafts(second));
+    let (drafts, has_same_objects) = merge_renderings(drafts(first), drafts(second));
     let objects = Value::Array(drafts.into_iter().map(|draft| draft.object).collect());
     let expected = "[{metadata: {name: a}, same: 1, checksum: '?', extra: '?'}, {metadata: {name: b}, host: '?'}, {metadata: {name: d}}]";
-    assert_eq!((objects, are_alike), (yaml(expected), false));
+    assert_eq!((objects, has_same_objects), (yaml(expected), false));
 }
 
 #[test]

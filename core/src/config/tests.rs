@@ -1,5 +1,5 @@
 use super::*;
-use crate::value::yaml;
+use crate::testing::yaml;
 
 fn parse(inputs: &str, variables: &[(&str, &str)]) -> (Config, Findings) {
     let environment =
@@ -51,4 +51,41 @@ fn malformed_values_fail_and_idle_ones_warn() {
         findings.failures.iter().map(|failure| failure.property.as_str()).collect();
     assert_eq!(failed, ["kubeClientSettings.burst", "awaitRules"]);
     assert_eq!(findings.warnings.len(), 2, "{findings:?}");
+}
+
+#[test]
+fn the_target_is_unknown_if_any_key_that_names_it_is() {
+    for (inputs, is_unknown) in [
+        ("kubeconfig: '?'", true),
+        ("kubeconfig: {secret: '?'}", true),
+        ("kubeconfig: {clusters: '?'}", true),
+        ("{kubeconfig: a, context: '?'}", true),
+        ("cluster: '?'", true),
+        ("renderYamlToDirectory: '?'", true),
+        ("{kubeconfig: a, namespace: '?', clusterIdentifier: '?'}", false),
+        ("{}", false),
+    ] {
+        let (config, findings) = parse(inputs, &[]);
+        assert_eq!(
+            (config.is_target_unknown, findings),
+            (is_unknown, Findings::default()),
+            "{inputs}"
+        );
+    }
+}
+
+#[test]
+fn a_source_that_cannot_be_read_draws_a_warning() {
+    let (_, findings) = parse("{}", &[("PULUMI_CONFIG", "{hunter2")]);
+    assert!(
+        matches!(&findings.warnings[..], [only] if only.contains("not JSON") && !only.contains("hunter2"))
+    );
+
+    let (mut inputs, mut findings) = (Value::object(), Findings::default());
+    inputs.set(&["kubeconfig"], Value::Archive(Default::default()));
+    assert_eq!(Config::parse(&inputs, &|_| None, &mut findings).kubeconfig, None);
+    assert_eq!(
+        findings.into_result().unwrap(),
+        ["kubeconfig counts as unset, because it is not text."]
+    );
 }

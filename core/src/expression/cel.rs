@@ -8,9 +8,9 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, SourceInfo};
 use cel::{Context, Env, ExecutionError, IdedExpr, Value, extensions};
 
 use super::Outcome;
-use super::seen::{describe, is_confidential, status_lag};
-use super::syntax::{Mistake, limit_nesting};
-use crate::object::Json;
+use super::observed::{check_status_generation, describe, is_secret};
+use super::syntax::{SyntaxError, limit_nesting};
+use k8s::object::Json;
 
 const MAX_NESTING: usize = 12;
 /// Bounds chains of operators and fields, which recurse without any bracket.
@@ -36,9 +36,9 @@ pub struct Cel {
 }
 
 impl Cel {
-    pub(super) fn parse(source: &str) -> Result<Self, Mistake> {
+    pub(super) fn parse(source: &str) -> Result<Self, SyntaxError> {
         if source.trim().is_empty() {
-            return Err(Mistake::at(
+            return Err(SyntaxError::at(
                 0,
                 "expected an expression, as in cel=status.phase == 'Running'",
             ));
@@ -49,17 +49,17 @@ impl Cel {
                 ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH).error_recovery_limit(1);
             let (program, positions) = parser
                 .parse_with_source_info(source)
-                .map_err(|errors| syntax_mistake(source, &errors))?;
+                .map_err(|errors| syntax_error(source, &errors))?;
             check(&program, &positions, 0).map(|()| program)
         };
         let program = on_large_stack(compile)
-            .unwrap_or_else(|| Err(Mistake::at(0, "the CEL parser gave up")))?;
+            .unwrap_or_else(|| Err(SyntaxError::at(0, "the CEL parser gave up")))?;
         Ok(Self { source: source.into(), program: Arc::new(program) })
     }
 
     pub fn evaluate(&self, object: &Json) -> Outcome {
-        if let Some(lagging) = status_lag(object) {
-            return lagging;
+        if let Some(stale) = check_status_generation(object) {
+            return stale;
         }
         let Some(result) = on_large_stack(|| self.run(object)) else {
             return Outcome::NotYet("the CEL interpreter gave up".into());
@@ -116,7 +116,7 @@ impl Cel {
             }
             _ => "its operands have types that don't go together".into(),
         };
-        match self.fields_seen(object).filter(|_| !is_confidential(object)) {
+        match self.fields_seen(object).filter(|_| !is_secret(object)) {
             Some(fields) => Outcome::NotYet(format!("{problem}: {fields}")),
             None => Outcome::NotYet(problem),
         }
@@ -175,10 +175,10 @@ fn to_cel(value: &Json) -> Value {
     }
 }
 
-fn syntax_mistake(source: &str, errors: &cel::ParseErrors) -> Mistake {
+fn syntax_error(source: &str, errors: &cel::ParseErrors) -> SyntaxError {
     let Some(error) = errors.errors.iter().find(|error| error.pos.0 > 0).or(errors.errors.first())
     else {
-        return Mistake::at(0, "this is not CEL");
+        return SyntaxError::at(0, "this is not CEL");
     };
     let [line, column] =
         [error.pos.0, error.pos.1].map(|number| usize::try_from(number - 1).unwrap_or(0));
@@ -189,23 +189,25 @@ fn syntax_mistake(source: &str, errors: &cel::ParseErrors) -> Mistake {
         .map_or(source.len(), |(at, _)| line_start + at);
     let message = error.msg.trim_start_matches("Syntax error: ");
     // The list of every token that may come next is longer than it is helpful.
-    Mistake::at(offset, message.split(" expecting {").next().unwrap_or(message))
+    SyntaxError::at(offset, message.split(" expecting {").next().unwrap_or(message))
 }
 
 /// Refuses what parses but could never run, or could run for too long.
-fn check(node: &IdedExpr, positions: &SourceInfo, loops: usize) -> Result<(), Mistake> {
+fn check(node: &IdedExpr, positions: &SourceInfo, loops: usize) -> Result<(), SyntaxError> {
     let offset = positions.offset_for(node.id).map_or(0, |(start, _)| start as usize);
     match &node.expr {
-        Expr::Call(call) if !is_declared(call) => Err(Mistake::at(
+        Expr::Call(call) if !is_declared(call) => Err(SyntaxError::at(
             offset,
             format!("there is no function {}() that is called this way", call.func_name),
         )),
-        Expr::Struct(_) => {
-            Err(Mistake::at(offset, "there are no message types; write a map as {'key': value}"))
-        }
-        Expr::Comprehension(_) if loops == MAX_NESTED_LOOPS => {
-            Err(Mistake::at(offset, format!("loops may be nested at most {MAX_NESTED_LOOPS} deep")))
-        }
+        Expr::Struct(_) => Err(SyntaxError::at(
+            offset,
+            "there are no message types; write a map as {'key': value}",
+        )),
+        Expr::Comprehension(_) if loops == MAX_NESTED_LOOPS => Err(SyntaxError::at(
+            offset,
+            format!("loops may be nested at most {MAX_NESTED_LOOPS} deep"),
+        )),
         Expr::Comprehension(each) => {
             check(&each.iter_range, positions, loops)?;
             check(&each.loop_step, positions, loops + 1)
@@ -214,7 +216,7 @@ fn check(node: &IdedExpr, positions: &SourceInfo, loops: usize) -> Result<(), Mi
     }
 }
 
-/// The environment doesn't list its functions, but it tells an unknown name from unfit arguments.
+/// The environment doesn't list its functions, so this makes a call with nulls and looks for "undeclared".
 fn is_declared(call: &CallExpr) -> bool {
     if !call.func_name.starts_with(char::is_alphabetic) {
         return true;

@@ -1,9 +1,9 @@
 //! `condition=<Type>[=<Status>]`.
 
 use super::Outcome;
-use super::seen::{lag, observed_generation};
-use super::syntax::Mistake;
-use crate::object::{Json, items, text};
+use super::observed::{check_generation, observed_generation};
+use super::syntax::SyntaxError;
+use k8s::object::{Json, items, text};
 
 /// Holds when `status.conditions` has an entry of this type and status, both in any case.
 #[derive(Clone, Debug)]
@@ -14,26 +14,29 @@ pub struct Condition {
 }
 
 impl Condition {
-    pub(super) fn parse(source: &str) -> Result<Self, Mistake> {
+    pub(super) fn parse(source: &str) -> Result<Self, SyntaxError> {
         let (condition_type, status) = source.split_once('=').unwrap_or((source, "True"));
         let status_offset = condition_type.len() + 1;
         if condition_type.trim().is_empty() {
-            return Err(Mistake::at(0, "expected a condition's type, as in condition=Ready"));
+            return Err(SyntaxError::at(0, "expected a condition's type, as in condition=Ready"));
         }
         if let Some(offset) = source.find(['"', '\'']) {
-            return Err(Mistake::at(offset, "leave out the quotes, as in condition=Ready=True"));
+            return Err(SyntaxError::at(
+                offset,
+                "leave out the quotes, as in condition=Ready=True",
+            ));
         }
         if let Some(offset) = condition_type.find('!') {
-            return Err(Mistake::at(
+            return Err(SyntaxError::at(
                 offset,
                 "a condition can't be negated; name the status, as in condition=Ready=False",
             ));
         }
         if status.trim().is_empty() {
-            return Err(Mistake::at(status_offset, "expected a status, such as True or False"));
+            return Err(SyntaxError::at(status_offset, "expected a status, such as True or False"));
         }
         if let Some(offset) = status.find('=') {
-            return Err(Mistake::at(
+            return Err(SyntaxError::at(
                 status_offset + offset,
                 "one `=` too many; write condition=<Type>=<Status>",
             ));
@@ -51,14 +54,14 @@ impl Condition {
             text(&condition["type"])
                 .is_some_and(|found| found.eq_ignore_ascii_case(&self.condition_type))
         };
-        // An operator that appends conditions leaves several of one type. As in kubectl, the first one speaks.
+        // An operator that appends conditions leaves several of one type. As in kubectl, the first one counts.
         let Some(condition) = conditions.iter().find(has_type) else {
             return Outcome::NotYet(self.missing_from(conditions));
         };
         let observed =
             observed_generation(condition).or_else(|| observed_generation(&object["status"]));
-        if let Some(lagging) = lag(observed, object) {
-            return lagging;
+        if let Some(stale) = check_generation(observed, object) {
+            return stale;
         }
         let status = match &condition["status"] {
             Json::Bool(status) => status.to_string(),

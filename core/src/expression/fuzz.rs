@@ -39,7 +39,7 @@ fn damaged() -> impl Strategy<Value = String> {
     })
 }
 
-fn soup() -> impl Strategy<Value = String> {
+fn random_pieces() -> impl Strategy<Value = String> {
     let form = select(&["", "condition=", "jsonpath={", "cel="][..]);
     (form, prop::collection::vec(piece(), 0..10), select(&["", "}", "}=a"][..]))
         .prop_map(|(form, pieces, end)| format!("{form}{}{end}", pieces.concat()))
@@ -105,7 +105,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn any_text_parses_or_is_located(source in prop_oneof![damaged(), soup(), "\\PC{0,30}"]) {
+    fn any_text_parses_or_is_located(source in prop_oneof![damaged(), random_pieces(), "\\PC{0,30}"]) {
         check(&source, &widget())?;
     }
 

@@ -1,9 +1,9 @@
-//! `jsonpath={<path>}[=<value>]`, in the syntax of RFC 9535 with kubectl's spelling of awkward keys.
+//! `jsonpath={<path>}[=<value>]`, in the syntax of RFC 9535 plus kubectl's syntax for keys with `-`, `/` or `.`.
 
 use super::Outcome;
-use super::seen::{describe, status_lag};
-use super::syntax::{Mistake, limit_nesting, unquoted};
-use crate::object::Json;
+use super::observed::{check_status_generation, describe};
+use super::syntax::{SyntaxError, limit_nesting, unquoted};
+use k8s::object::Json;
 
 /// The parser's time grows exponentially with the depth of filters.
 const MAX_NESTING: usize = 6;
@@ -21,28 +21,28 @@ pub struct JsonPath {
 }
 
 impl JsonPath {
-    pub(super) fn parse(source: &str) -> Result<Self, Mistake> {
+    pub(super) fn parse(source: &str) -> Result<Self, SyntaxError> {
         if source.starts_with(['"', '\'']) {
-            return Err(Mistake::at(
+            return Err(SyntaxError::at(
                 0,
                 "leave out the shell quotes, as in jsonpath={.status.phase}=Running",
             ));
         }
         if !source.starts_with('{') {
-            return Err(Mistake::at(0, "expected `{`, as in jsonpath={.status.phase}=Running"));
+            return Err(SyntaxError::at(0, "expected `{`, as in jsonpath={.status.phase}=Running"));
         }
         let Some((end, _)) = unquoted(source).find(|&(_, character)| character == '}') else {
-            return Err(Mistake::at(source.len(), "expected the `}` that ends the path"));
+            return Err(SyntaxError::at(source.len(), "expected the `}` that ends the path"));
         };
         let path = &source[1..end];
-        let query = parse_query(path).map_err(|mistake| mistake.after(1))?;
-        let value = parse_value(&source[end + 1..]).map_err(|mistake| mistake.after(end + 1))?;
+        let query = parse_query(path).map_err(|error| error.shifted_by(1))?;
+        let value = parse_value(&source[end + 1..]).map_err(|error| error.shifted_by(end + 1))?;
         Ok(Self { source: source.into(), path: path.trim().into(), query, value })
     }
 
     pub fn evaluate(&self, object: &Json) -> Outcome {
-        if let Some(lagging) = status_lag(object) {
-            return lagging;
+        if let Some(stale) = check_status_generation(object) {
+            return stale;
         }
         let matches = self.query.query(object).all();
         let seen = |values: &[&Json]| format!("{} is {}", self.path, list(values, object));
@@ -84,51 +84,53 @@ fn list(values: &[&Json], object: &Json) -> String {
     }
 }
 
-fn parse_value(rest: &str) -> Result<Option<String>, Mistake> {
+fn parse_value(rest: &str) -> Result<Option<String>, SyntaxError> {
     match rest.strip_prefix('=') {
         None if rest.is_empty() => Ok(None),
-        None => Err(Mistake::at(
+        None => Err(SyntaxError::at(
             0,
             "expected `=<value>` or nothing after the path; for other comparisons use cel=",
         )),
-        Some("") => Err(Mistake::at(1, "expected a value after `=`")),
-        Some(value) if value.starts_with('=') => Err(Mistake::at(1, "compare with a single `=`")),
+        Some("") => Err(SyntaxError::at(1, "expected a value after `=`")),
+        Some(value) if value.starts_with('=') => {
+            Err(SyntaxError::at(1, "compare with a single `=`"))
+        }
         Some(value) => Ok(Some(value.into())),
     }
 }
 
-fn parse_query(path: &str) -> Result<serde_json_path::JsonPath, Mistake> {
+fn parse_query(path: &str) -> Result<serde_json_path::JsonPath, SyntaxError> {
     if path.trim().is_empty() {
-        return Err(Mistake::at(0, "expected a path, such as .status.phase"));
+        return Err(SyntaxError::at(0, "expected a path, such as .status.phase"));
     }
     limit_nesting(path, MAX_NESTING)?;
     if let Some((offset, _)) =
         unquoted(path).filter(|(offset, _)| path[*offset..].starts_with("..")).nth(MAX_DESCENTS)
     {
-        return Err(Mistake::at(
+        return Err(SyntaxError::at(
             offset,
             format!("a path may use `..` at most {MAX_DESCENTS} times"),
         ));
     }
-    let standard = Standard::from_kubectl(path);
+    let standard = Rfc9535Path::from_kubectl(path);
     serde_json_path::JsonPath::parse(&standard.text).map_err(|error| {
         let offset = standard.origins.get(error.position()).copied().unwrap_or(path.len());
         let problem = match error.message() {
             message if message.ends_with("parser error") => "this is not JSONPath (RFC 9535)",
             message => message,
         };
-        Mistake::at(offset, problem)
+        SyntaxError::at(offset, problem)
     })
 }
 
-/// A path as RFC 9535 spells it, with the offset that each of its bytes came from.
+/// A path in the syntax of RFC 9535, with the offset that each of its bytes came from.
 #[derive(Default)]
-struct Standard {
+struct Rfc9535Path {
     text: String,
     origins: Vec<usize>,
 }
 
-impl Standard {
+impl Rfc9535Path {
     /// Adds the optional `$`, and turns `.my-key` and `.example\.com/key` into `['…']`.
     fn from_kubectl(path: &str) -> Self {
         let path = path.trim_end();
@@ -141,9 +143,9 @@ impl Standard {
         }
         for (dot, _) in unquoted(path).filter(|&(_, character)| character == '.') {
             let key = key_at(&path[dot + 1..]);
-            let is_awkward = key.contains(['-', '/', '\\'])
+            let needs_brackets = key.contains(['-', '/', '\\'])
                 && key.starts_with(|first: char| !first.is_ascii_digit());
-            if dot >= done && is_awkward {
+            if dot >= done && needs_brackets {
                 let descends = path[..dot].ends_with('.');
                 standard.copy(path, done, dot + usize::from(descends));
                 standard.insert(&format!("['{}']", key.replace("\\.", ".")), dot);

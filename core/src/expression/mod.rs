@@ -8,7 +8,7 @@ mod condition;
 #[cfg(test)]
 mod fuzz;
 mod jsonpath;
-mod seen;
+mod observed;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -21,8 +21,8 @@ pub use condition::Condition;
 pub use jsonpath::JsonPath;
 pub use syntax::ParseError;
 
-use crate::object::Json;
-use syntax::{MAX_LENGTH, Mistake};
+use k8s::object::Json;
+use syntax::{MAX_LENGTH, SyntaxError};
 
 /// One parsed expression. It prints as it was written, less any space around it.
 #[derive(Clone, Debug)]
@@ -36,7 +36,7 @@ pub enum Expression {
     ContainersReady,
 }
 
-/// What an expression makes of an object. The text says what was seen, and never quotes a Secret's data.
+/// The result of evaluating an expression. The text says what was seen, and never quotes a Secret's data.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Holds(String),
@@ -58,15 +58,15 @@ impl Expression {
     pub fn parse(source: &str) -> Result<Self, ParseError> {
         let text = source.trim();
         let indent = source.len() - source.trim_start().len();
-        Self::parse_trimmed(text).map_err(|mistake| mistake.after(indent).within(source))
+        Self::parse_trimmed(text).map_err(|error| error.shifted_by(indent).into_parse_error(source))
     }
 
-    fn parse_trimmed(text: &str) -> Result<Self, Mistake> {
+    fn parse_trimmed(text: &str) -> Result<Self, SyntaxError> {
         if text.len() > MAX_LENGTH {
             let problem = format!(
                 "an expression may be at most {MAX_LENGTH} bytes long; split it into a list"
             );
-            return Err(Mistake::at(MAX_LENGTH, problem));
+            return Err(SyntaxError::at(MAX_LENGTH, problem));
         }
         if let Some((_, keyword)) = KEYWORDS.iter().find(|(name, _)| *name == text) {
             return Ok(keyword.clone());
@@ -80,7 +80,7 @@ impl Expression {
             "cel" => Cel::parse(body).map(Self::Cel),
             _ => return Err(unknown_form(form)),
         };
-        parsed.map_err(|mistake| mistake.after(form.len() + 1))
+        parsed.map_err(|error| error.shifted_by(form.len() + 1))
     }
 
     /// Decides a `condition=`, `jsonpath=` or `cel=` expression, and gives `None` for a keyword.
@@ -96,7 +96,7 @@ impl Expression {
     }
 }
 
-fn unknown_form(word: &str) -> Mistake {
+fn unknown_form(word: &str) -> SyntaxError {
     const FORMS: [&str; 3] = ["condition=", "jsonpath=", "cel="];
     let names = || FORMS.into_iter().chain(KEYWORDS.iter().map(|(name, _)| *name));
     let typed = word.trim().to_lowercase();
@@ -107,7 +107,7 @@ fn unknown_form(word: &str) -> Mistake {
         Some(name) => format!(" (did you mean `{name}`?)"),
         None => String::new(),
     };
-    Mistake::at(0, format!("expected one of {}{hint}", names().collect::<Vec<_>>().join(", ")))
+    SyntaxError::at(0, format!("expected one of {}{hint}", names().collect::<Vec<_>>().join(", ")))
 }
 
 impl fmt::Display for Expression {

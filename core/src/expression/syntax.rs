@@ -1,4 +1,4 @@
-//! Syntax errors, and the limits that keep a grammar from meeting absurd input.
+//! Syntax errors, and the limits on length and nesting that protect the parsers.
 
 use std::fmt;
 
@@ -30,22 +30,22 @@ impl std::error::Error for ParseError {}
 
 /// An error at a byte offset of the part being parsed.
 #[derive(Debug)]
-pub(super) struct Mistake {
+pub(super) struct SyntaxError {
     offset: usize,
     problem: String,
 }
 
-impl Mistake {
+impl SyntaxError {
     pub(super) fn at(offset: usize, problem: impl Into<String>) -> Self {
         Self { offset, problem: problem.into() }
     }
 
-    /// The same mistake, counted in a text that has this many more bytes in front.
-    pub(super) fn after(self, bytes: usize) -> Self {
+    /// The same error, counted in a text that has this many more bytes in front.
+    pub(super) fn shifted_by(self, bytes: usize) -> Self {
         Self { offset: self.offset + bytes, ..self }
     }
 
-    pub(super) fn within(self, source: &str) -> ParseError {
+    pub(super) fn into_parse_error(self, source: &str) -> ParseError {
         ParseError {
             position: source.char_indices().take_while(|(offset, _)| *offset < self.offset).count()
                 + 1,
@@ -72,13 +72,13 @@ pub(super) fn unquoted(text: &str) -> impl Iterator<Item = (usize, char)> {
     })
 }
 
-/// Both grammars recurse, and backtrack, on every bracket.
-pub(super) fn limit_nesting(text: &str, limit: usize) -> Result<(), Mistake> {
+/// The CEL and JSONPath parsers recurse and backtrack on every bracket, so depth costs stack and time.
+pub(super) fn limit_nesting(text: &str, limit: usize) -> Result<(), SyntaxError> {
     let mut depth = 0_usize;
     for (offset, character) in unquoted(text) {
         match character {
             '(' | '[' | '{' if depth == limit => {
-                return Err(Mistake::at(
+                return Err(SyntaxError::at(
                     offset,
                     format!("brackets may be nested at most {limit} deep"),
                 ));

@@ -155,16 +155,16 @@ fn cel_reads_top_level_fields_and_waits_for_missing_ones() {
 
 #[test]
 fn nothing_holds_on_the_status_of_an_earlier_generation() {
-    let lagging = "not yet: the status describes generation 1, not yet 2";
+    let stale = "not yet: the status describes generation 1, not yet 2";
     for observed in [json!(1), json!("1")] {
         let mut object = widget();
         object["status"]["observedGeneration"] = observed;
         check(
             &object,
             &[
-                ("condition=Synced", lagging),
-                ("jsonpath={.status.phase}", lagging),
-                ("cel=true", lagging),
+                ("condition=Synced", stale),
+                ("jsonpath={.status.phase}", stale),
+                ("cel=true", stale),
             ],
         );
         object["status"]["conditions"][1]["observedGeneration"] = json!(2);

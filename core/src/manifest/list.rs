@@ -1,7 +1,8 @@
 //! Lists, such as `kubectl get -o yaml` prints.
 
-use super::{Document, ManifestError};
-use crate::object::{Json, Object, text};
+use super::document::{Document, ManifestError};
+use super::problem::Problem;
+use k8s::object::{Json, Object, text};
 
 /// Replaces each List by its items, at any depth. An item keeps its List's origin.
 pub fn expand_lists(documents: Vec<Document>) -> Result<Vec<Document>, ManifestError> {
@@ -20,7 +21,7 @@ fn expand(mut document: Document, objects: &mut Vec<Document>) -> Result<(), Man
     let item_kind = text(&list["kind"]).and_then(|kind| kind.strip_suffix("List"));
     for (index, mut item) in items.into_iter().enumerate() {
         let Some(fields) = item.as_object_mut() else {
-            return Err(document.origin.error(format!("items[{index}] is not a map")));
+            return Err(document.origin.error(Problem::ItemIsNotMap(index)));
         };
         // The API server leaves these out of the items of a typed list.
         if let Some(kind) = item_kind.filter(|kind| !kind.is_empty())
@@ -34,8 +35,8 @@ fn expand(mut document: Document, objects: &mut Vec<Document>) -> Result<(), Man
     Ok(())
 }
 
-/// A custom resource may have a field `items`, or a kind that ends in `List`. It has a name, though,
-/// and its items are not objects.
+/// Whether the object is a List. A custom resource may also have a field `items`, or a kind that ends
+/// in `List`, but it has a name, and its items are not Kubernetes objects.
 pub fn is_list(object: &Json) -> bool {
     let kind = text(&object["kind"]).unwrap_or_default();
     let unnamed = object.name().is_none();

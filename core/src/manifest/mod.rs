@@ -1,77 +1,28 @@
 //! Manifests: files of Kubernetes objects, read as kubectl reads them, and written back as YAML.
 
+mod document;
 mod encoding;
+mod limits;
 mod list;
 pub mod order;
+mod problem;
 mod scalar;
+mod split;
 mod stream;
 mod yaml;
 
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
-use std::sync::Arc;
-
+pub use document::{Document, ManifestError, Origin};
+pub use limits::{MAX_ALIASED_VALUES, MAX_BYTES, MAX_DEPTH};
 pub use list::{expand_lists, is_list};
+pub(crate) use split::{Separator, split};
 
-use crate::object::Json;
+use k8s::object::Json;
+use problem::Problem;
 
-/// The largest manifest that is read, in bytes.
-pub const MAX_BYTES: usize = 128 << 20;
-/// How deeply maps and lists may nest. Each level of a CRD's schema takes two.
-pub const MAX_DEPTH: usize = 250;
-/// How many values the anchors and aliases of one manifest may copy. Text counts once more for
-/// every 64 bytes.
-pub const MAX_ALIASED_VALUES: usize = 1_000_000;
-
-/// One top-level map of a manifest.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Document {
-    pub object: Json,
-    pub origin: Origin,
-}
-
-/// Where something was read. It prints as `app.yaml, line 12`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Origin {
-    /// A file name, or a description such as `the output of kustomize`.
-    pub source: Arc<str>,
-    pub line: Option<usize>,
-}
-
-impl Origin {
-    pub fn new(source: &str) -> Self {
-        Self { source: source.into(), line: None }
-    }
-
-    fn at(&self, line: usize) -> Self {
-        Self { source: self.source.clone(), line: Some(line) }
-    }
-
-    pub fn error(&self, problem: impl Into<String>) -> ManifestError {
-        ManifestError { origin: self.clone(), problem: problem.into() }
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "{}, line {line}", self.source),
-            None => f.write_str(&self.source),
-        }
-    }
-}
-
-/// A fault in a manifest. It never quotes a value, since any of them may be a secret.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{origin}: {problem}")]
-pub struct ManifestError {
-    pub origin: Origin,
-    pub problem: String,
-}
-
-/// Reads a file's bytes, in UTF-8 or UTF-16. See [`read_text`].
+/// Reads a file's bytes, in UTF-8, or in UTF-16 with a byte order mark. See [`read_text`].
 pub fn read_bytes(source: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
     let origin = Origin::new(source);
     check_size(&origin, bytes.len())?;
@@ -90,7 +41,7 @@ pub fn read_text(source: &str, text: &str) -> Result<Vec<Document>, ManifestErro
 pub fn read_values(source: &str, bytes: &[u8]) -> Result<Vec<Json>, ManifestError> {
     let origin = Origin::new(source);
     let values = yaml::Reader::new().read(&encoding::decode(&origin, bytes)?);
-    let values = values.map_err(|fault| origin.at(fault.line).error(fault.problem))?;
+    let values = values.map_err(|error| origin.at(error.line).error(error.problem))?;
     Ok(values.into_iter().map(|(_, value)| value).collect())
 }
 
@@ -102,22 +53,17 @@ pub fn read_value(source: &str, text: &str) -> Result<Json, ManifestError> {
 /// Writes one document in block style. Text that YAML 1.1 would take for something else is quoted.
 pub fn to_yaml(value: &Json) -> String {
     let mut value = value.clone();
-    scalar::settle_numbers(&mut value);
+    scalar::normalize_numbers(&mut value);
     let mut options = serde_saphyr::SerializerOptions::default();
     // A line that is never folded shows up whole in a diff.
     options.folded_wrap_chars = usize::MAX;
-    // JSON is YAML too.
+    // Should the YAML writer fail, JSON is valid YAML too.
     serde_saphyr::to_string_with_options(&value, options).unwrap_or_else(|_| format!("{value:#}\n"))
 }
 
 fn check_size(origin: &Origin, bytes: usize) -> Result<(), ManifestError> {
     if bytes > MAX_BYTES {
-        let limit = MAX_BYTES >> 20;
-        return Err(origin.error(format!("it is over the limit of {limit} MiB; split it up")));
+        return Err(origin.error(Problem::TooLarge));
     }
     Ok(())
-}
-
-fn too_deep() -> String {
-    format!("maps and lists are nested more than {MAX_DEPTH} deep")
 }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::object::Json;
+use super::problem::Problem;
+use k8s::object::Json;
 
 /// What a scalar's quotes or tag say about its type.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,35 +28,33 @@ enum Plain {
     Text,
 }
 
-pub(super) fn value(text: Cow<'_, str>, hint: Hint) -> Result<Json, String> {
+pub(super) fn value(text: Cow<'_, str>, hint: Hint) -> Result<Json, Problem> {
     Ok(match resolve(&text, hint)? {
         Plain::Null => Json::Null,
         Plain::Bool(value) => value.into(),
         Plain::Int(value) => serde_json::Number::from_i128(value).into(),
         Plain::Float(value) if value.is_finite() => number(value),
-        Plain::Float(_) => {
-            return Err("JSON has no infinity or NaN; put the value in quotes".into());
-        }
+        Plain::Float(_) => return Err(Problem::NotFinite),
         Plain::Text if hint == Hint::Binary => binary(&text)?.into(),
         Plain::Text => text.into_owned().into(),
     })
 }
 
 /// Keys are resolved like values and then printed, so `on` becomes `"true"`.
-pub(super) fn key(text: &str, hint: Hint) -> Result<String, String> {
+pub(super) fn key(text: &str, hint: Hint) -> Result<String, Problem> {
     match resolve(text, hint)? {
         Plain::Float(value) => Ok(float_key(value)),
         _ => key_from_value(value(text.into(), hint)?),
     }
 }
 
-pub(super) fn key_from_value(value: Json) -> Result<String, String> {
+pub(super) fn key_from_value(value: Json) -> Result<String, Problem> {
     match value {
         Json::String(text) => Ok(text),
         Json::Number(number) if number.is_f64() => Ok(float_key(number.as_f64().unwrap_or(0.0))),
         Json::Bool(_) | Json::Number(_) => Ok(value.to_string()),
-        Json::Null => Err("a key is empty or null; put it in quotes".into()),
-        _ => Err("a key is a map or a list; is this a template that was not rendered?".into()),
+        Json::Null => Err(Problem::NullKey),
+        _ => Err(Problem::CollectionKey),
     }
 }
 
@@ -69,10 +68,10 @@ pub(super) fn number(value: f64) -> Json {
 }
 
 /// Makes every whole number an integer.
-pub(super) fn settle_numbers(value: &mut Json) {
+pub(super) fn normalize_numbers(value: &mut Json) {
     match value {
-        Json::Array(items) => items.iter_mut().for_each(settle_numbers),
-        Json::Object(fields) => fields.values_mut().for_each(settle_numbers),
+        Json::Array(items) => items.iter_mut().for_each(normalize_numbers),
+        Json::Object(fields) => fields.values_mut().for_each(normalize_numbers),
         _ => {
             if let Some(float) = value.as_f64().filter(|_| value.is_f64()) {
                 *value = number(float);
@@ -81,7 +80,7 @@ pub(super) fn settle_numbers(value: &mut Json) {
     }
 }
 
-fn resolve(text: &str, hint: Hint) -> Result<Plain, String> {
+fn resolve(text: &str, hint: Hint) -> Result<Plain, Problem> {
     if matches!(hint, Hint::Text | Hint::Binary | Hint::Merge) {
         return Ok(Plain::Text);
     }
@@ -92,7 +91,7 @@ fn resolve(text: &str, hint: Hint) -> Result<Plain, String> {
         | (Hint::Bool, value @ Plain::Bool(_))
         | (Hint::Int, value @ Plain::Int(_))
         | (Hint::Float, value @ Plain::Float(_)) => Ok(value),
-        _ => Err("the value is not of the type that its `!!` tag names".into()),
+        _ => Err(Problem::WrongTag),
     }
 }
 
@@ -157,8 +156,8 @@ fn float_key(value: f64) -> String {
     }
 }
 
-fn binary(text: &str) -> Result<String, String> {
+fn binary(text: &str) -> Result<String, Problem> {
     let bytes = BASE64_STANDARD.decode(text.replace(['\n', '\r'], ""));
     let text = bytes.ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    text.ok_or_else(|| "a `!!binary` value must be UTF-8 text in base64".into())
+    text.ok_or(Problem::InvalidBinary)
 }

@@ -6,11 +6,13 @@ use std::collections::HashMap;
 use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, Tag};
 use serde_json::Map;
 
-use super::encoding::line_after;
+use super::limits::{MAX_ALIASED_VALUES, MAX_DEPTH};
+use super::problem::{LineError, Problem, line_after};
 use super::scalar::{self, Hint};
-use super::stream::{Fault, Values};
-use super::{MAX_ALIASED_VALUES, MAX_DEPTH, too_deep};
-use crate::object::Json;
+use k8s::object::Json;
+
+/// Top-level values, each with the number of its first line.
+pub(super) type Values = Vec<(usize, Json)>;
 
 /// Reads the documents of one manifest, which share one limit on aliases.
 pub(super) struct Reader {
@@ -19,7 +21,7 @@ pub(super) struct Reader {
     open: Vec<Collection>,
 }
 
-/// A finished value, with what a copy of it would cost.
+/// A complete value. Its `weight` is how much a copy of it counts towards [`MAX_ALIASED_VALUES`].
 #[derive(Clone)]
 struct Node {
     value: Json,
@@ -45,7 +47,7 @@ impl Reader {
     }
 
     /// The value of each document that is not empty.
-    pub fn read(&mut self, text: &str) -> Result<Values, Fault> {
+    pub fn read(&mut self, text: &str) -> Result<Values, LineError> {
         let text = with_plain_line_breaks(text)?;
         let mut options = Options::default();
         options.set_emit_comments(false);
@@ -54,18 +56,18 @@ impl Reader {
         let mut values = Vec::new();
         let mut first_line = 1;
         for event in Parser::new_from_str_with_options(&text, options) {
-            let (event, span) = event.map_err(|error| Fault {
+            let (event, span) = event.map_err(|error| LineError {
                 line: error.marker().line().clamp(1, text.lines().count().max(1)),
                 problem: match error.kind() {
-                    ErrorKind::RecursionLimitExceeded => too_deep(),
-                    _ => format!("invalid YAML: {}", error.info()),
+                    ErrorKind::RecursionLimitExceeded => Problem::TooDeep,
+                    _ => Problem::InvalidYaml(error.info().to_string()),
                 },
             })?;
             let line = span.start.line();
             if self.open.is_empty() {
                 first_line = line;
             }
-            match self.take(event).map_err(|problem| Fault { line, problem })? {
+            match self.on_event(event).map_err(|problem| LineError { line, problem })? {
                 None | Some(Json::Null) => {}
                 Some(value) => values.push((first_line, value)),
             }
@@ -74,7 +76,7 @@ impl Reader {
     }
 
     /// Returns the document's value once this event completes it.
-    fn take(&mut self, event: Event<'_>) -> Result<Option<Json>, String> {
+    fn on_event(&mut self, event: Event<'_>) -> Result<Option<Json>, Problem> {
         match event {
             Event::MappingStart { anchor_id, .. } => self.begin(Map::new().into(), anchor_id),
             Event::SequenceStart { anchor_id, .. } => self.begin(Json::Array(vec![]), anchor_id),
@@ -92,41 +94,41 @@ impl Reader {
                         _ => Key::Name(scalar::key(&value, hint)?),
                     });
                     if anchor_id != 0 {
-                        self.remember(&scalar_node(value, hint)?, anchor_id)?;
+                        self.record_anchor(&scalar_node(value, hint)?, anchor_id)?;
                     }
                     return Ok(None);
                 }
                 self.finish(scalar_node(value, hint)?, anchor_id)
             }
             Event::Alias { anchor_id, .. } => {
-                let node = self.anchors.get(&anchor_id).ok_or("an anchor contains itself")?;
-                spend(&mut self.copies_left, node)?;
+                let node = self.anchors.get(&anchor_id).ok_or(Problem::RecursiveAnchor)?;
+                count_copy(&mut self.copies_left, node)?;
                 self.finish(node.clone(), 0)
             }
             _ => Ok(None),
         }
     }
 
-    fn begin(&mut self, value: Json, anchor: usize) -> Result<Option<Json>, String> {
+    fn begin(&mut self, value: Json, anchor: usize) -> Result<Option<Json>, Problem> {
         if self.open.len() == MAX_DEPTH {
-            return Err(too_deep());
+            return Err(Problem::TooDeep);
         }
         self.open.push(Collection { node: Node { value, weight: 1, depth: 1 }, anchor, key: None });
         Ok(None)
     }
 
-    fn remember(&mut self, node: &Node, anchor: usize) -> Result<(), String> {
-        spend(&mut self.copies_left, node)?;
+    fn record_anchor(&mut self, node: &Node, anchor: usize) -> Result<(), Problem> {
+        count_copy(&mut self.copies_left, node)?;
         self.anchors.insert(anchor, node.clone());
         Ok(())
     }
 
-    fn finish(&mut self, node: Node, anchor: usize) -> Result<Option<Json>, String> {
+    fn finish(&mut self, node: Node, anchor: usize) -> Result<Option<Json>, Problem> {
         if anchor != 0 {
-            self.remember(&node, anchor)?;
+            self.record_anchor(&node, anchor)?;
         }
         if self.open.len() + node.depth > MAX_DEPTH {
-            return Err(too_deep());
+            return Err(Problem::TooDeep);
         }
         let Some(parent) = self.open.last_mut() else { return Ok(Some(node.value)) };
         parent.node.weight += node.weight;
@@ -144,19 +146,17 @@ impl Reader {
     }
 }
 
-fn scalar_node(text: Cow<'_, str>, hint: Hint) -> Result<Node, String> {
+fn scalar_node(text: Cow<'_, str>, hint: Hint) -> Result<Node, Problem> {
     Ok(Node { weight: 1 + text.len() / 64, depth: 0, value: scalar::value(text, hint)? })
 }
 
-fn spend(copies_left: &mut usize, node: &Node) -> Result<(), String> {
-    *copies_left = copies_left.checked_sub(node.weight).ok_or_else(|| {
-        format!("anchors and aliases copy more than the limit of {MAX_ALIASED_VALUES} values")
-    })?;
+fn count_copy(copies_left: &mut usize, node: &Node) -> Result<(), Problem> {
+    *copies_left = copies_left.checked_sub(node.weight).ok_or(Problem::TooManyAliases)?;
     Ok(())
 }
 
 /// In Kubernetes' dialect `<<` overwrites the keys before it. Of several maps, the first wins.
-fn merge(fields: &mut Map<String, Json>, value: Json) -> Result<(), String> {
+fn merge(fields: &mut Map<String, Json>, value: Json) -> Result<(), Problem> {
     let sources = match value {
         Json::Array(sources) => sources,
         source => vec![source],
@@ -164,7 +164,7 @@ fn merge(fields: &mut Map<String, Json>, value: Json) -> Result<(), String> {
     for source in sources.into_iter().rev() {
         match source {
             Json::Object(source) => fields.extend(source),
-            _ => return Err("`<<` takes a map or a list of maps".into()),
+            _ => return Err(Problem::InvalidMerge),
         }
     }
     Ok(())
@@ -185,17 +185,15 @@ fn hint(style: ScalarStyle, tag: Option<&Tag>) -> Hint {
     }
 }
 
-/// YAML 1.1 has three line breaks that the parser, which follows 1.2, would take for text.
-fn with_plain_line_breaks(text: &str) -> Result<Cow<'_, str>, Fault> {
+/// YAML 1.1 has three line breaks that the parser, which follows 1.2, would on_event for text.
+fn with_plain_line_breaks(text: &str) -> Result<Cow<'_, str>, LineError> {
     if text.is_ascii() {
         return Ok(text.into());
     }
     if let Some(offset) = text.find(['\u{2028}', '\u{2029}']) {
-        return Err(Fault {
+        return Err(LineError {
             line: line_after(&text.as_bytes()[..offset]),
-            problem: "YAML readers disagree on the invisible separators U+2028 and U+2029; \
-                      remove this one, or write it as \\u2028 or \\u2029 in double quotes"
-                .into(),
+            problem: Problem::UnicodeSeparator,
         });
     }
     Ok(text.replace('\u{85}', "\n").into())

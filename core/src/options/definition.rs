@@ -1,17 +1,16 @@
-//! The one definition of the options. The parser, the package schema and the docs all come from it.
+//! The options. Each is one entry here, from which come its field in [`Options`], its parsing, its
+//! default, its entry in the package schema and its row in the docs.
 
-/// What an option's value may be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Type {
-    Boolean,
-    /// A whole number of seconds, zero or more.
-    Seconds,
-    Text,
-    /// One of these words, in any case.
-    Choice(&'static [&'static str]),
-    /// One expression or a list of them.
-    Expressions,
-}
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::value::{OptionType, Setting, Type};
+use crate::expression::Expression;
+
+/// The resource input that holds options.
+pub const INPUT: &str = "pulumiOptions";
+
+pub const ANNOTATION_PREFIX: &str = "pulumi.com/";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Definition {
@@ -25,86 +24,157 @@ pub struct Definition {
     pub known_to_go: bool,
 }
 
-pub const DEFINITIONS: &[Definition] = &[
-    Definition {
+impl Definition {
+    pub fn named(name: &str) -> Option<Self> {
+        DEFINITIONS.iter().find(|definition| definition.name == name).copied()
+    }
+
+    /// The key of the annotation that sets this option.
+    pub fn annotation(self) -> String {
+        format!("{ANNOTATION_PREFIX}{}", self.name)
+    }
+}
+
+/// Declares [`Options`], a constant such as `Options::SKIP_AWAIT` for each option, and [`DEFINITIONS`].
+///
+/// The docs show a default as it is written, or as the words after `=>`. `unset_if` names a valid
+/// value that hides weaker sources as any other does, and then gives the default.
+macro_rules! options {
+    ($(
+        $constant:ident($field:ident): $type:ty {
+            name: $name:literal,
+            default: $default:expr $(=> $words:literal)?,
+            $(unset_if: $unset:expr,)?
+            description: $description:literal,
+            known_to_go: $known_to_go:literal,
+        }
+    )*) => {
+        /// The options in force for one object.
+        #[derive(Clone, Debug)]
+        pub struct Options {
+            $(#[doc = $description] pub $field: $type,)*
+            /// `PULUMI_K8S_AWAIT_ALL`: wait for custom resources too.
+            pub await_all: bool,
+        }
+
+        impl Options {
+            $(pub const $constant: Definition = Definition {
+                name: $name,
+                value_type: <$type>::TYPE,
+                default: [$($words,)? stringify!($default)][0],
+                description: $description,
+                known_to_go: $known_to_go,
+            };)*
+
+            pub(super) fn from_settings(settings: &BTreeMap<&str, Setting>) -> Self {
+                Self {
+                    $($field: settings
+                        .get($name)
+                        .and_then(<$type>::from_setting)
+                        $(.filter(|value| *value != $unset))?
+                        .unwrap_or($default),)*
+                    await_all: false,
+                }
+            }
+        }
+
+        /// Every option, in the order of the docs.
+        pub const DEFINITIONS: &[Definition] = &[$(Options::$constant),*];
+    };
+}
+
+options! {
+    SKIP_AWAIT(skip_await): bool {
         name: "skipAwait",
-        value_type: Type::Boolean,
-        default: "false",
+        default: false,
         description: "Do not wait for the object to be ready. Beats `waitFor`. A Namespace, Pod, Job or workload is \
                       not waited for when it is deleted either.",
         known_to_go: true,
-    },
-    Definition {
+    }
+    TIMEOUT_SECONDS(timeout): Option<Duration> {
         name: "timeoutSeconds",
-        value_type: Type::Seconds,
-        default: "600",
+        default: None => "600",
+        unset_if: Some(Duration::ZERO),
         description: "How long a create, update or delete may take, retries and waiting together. The resource \
                       option `customTimeouts` beats it.",
         known_to_go: true,
-    },
-    Definition {
+    }
+    WAIT_FOR(wait_for): Vec<Expression> {
         name: "waitFor",
-        value_type: Type::Expressions,
-        default: "the kind's own rule",
+        default: Vec::new() => "the kind's own rule",
         description: "What to wait for: `condition=...`, `jsonpath=...`, `cel=...`, `ready`, `endpoints`, \
                       `reachable` or `containersReady`. All in a list must hold.",
         known_to_go: true,
-    },
-    Definition {
+    }
+    FAIL_WHEN(fail_when): Vec<Expression> {
         name: "failWhen",
-        value_type: Type::Expressions,
-        default: "none",
+        default: Vec::new() => "none",
         description: "Expressions, any of which ends the wait as a failure.",
         known_to_go: false,
-    },
-    Definition {
+    }
+    STABLE_SECONDS(stable): Duration {
         name: "stableSeconds",
-        value_type: Type::Seconds,
-        default: "0",
+        default: Duration::ZERO => "0",
         description: "How long the object must stay ready before the wait ends.",
         known_to_go: false,
-    },
-    Definition {
+    }
+    FAIL_FAST(fail_fast): bool {
         name: "failFast",
-        value_type: Type::Boolean,
-        default: "true",
+        default: true,
         description: "End the wait at once on a failure that cannot heal, such as a failed Job. With false, wait \
                       until the timeout.",
         known_to_go: false,
-    },
-    Definition {
+    }
+    GRACE_SECONDS(grace): Option<Duration> {
         name: "graceSeconds",
-        value_type: Type::Seconds,
-        default: "unset",
+        default: None => "unset",
         description: "End the wait once a failure that could heal, such as a crash loop, has lasted this long.",
         known_to_go: false,
-    },
-    Definition {
+    }
+    PATCH_FORCE(patch_force): bool {
         name: "patchForce",
-        value_type: Type::Boolean,
-        default: "false",
+        default: false,
         description: "Take over fields that another field manager owns, instead of failing with a conflict.",
         known_to_go: true,
-    },
-    Definition {
+    }
+    PATCH_FIELD_MANAGER(field_manager): Option<String> {
         name: "patchFieldManager",
-        value_type: Type::Text,
-        default: "a name of the resource's own",
+        default: None => "a name of the resource's own",
         description: "The field manager for server-side apply. Removing the option keeps the last name.",
         known_to_go: true,
-    },
-    Definition {
+    }
+    DELETION_PROPAGATION_POLICY(propagation): Propagation {
         name: "deletionPropagationPolicy",
-        value_type: Type::Choice(&["foreground", "background", "orphan"]),
-        default: "foreground",
+        default: Propagation::Foreground => "foreground",
         description: "Whether the object's dependents are deleted before it, after it or not at all.",
         known_to_go: true,
-    },
-    Definition {
+    }
+    REPLACE_UNREADY(replace_unready): bool {
         name: "replaceUnready",
-        value_type: Type::Boolean,
-        default: "false",
+        default: false,
         description: "Replace a Job on the next update unless it has completed.",
         known_to_go: true,
-    },
-];
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::from_settings(&BTreeMap::new())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Propagation {
+    Foreground,
+    Background,
+    Orphan,
+}
+
+impl OptionType for Propagation {
+    const TYPE: Type = Type::Choice(&["foreground", "background", "orphan"]);
+
+    fn from_setting(setting: &Setting) -> Option<Self> {
+        let Setting::Choice(index) = setting else { return None };
+        [Self::Foreground, Self::Background, Self::Orphan].get(*index).copied()
+    }
+}

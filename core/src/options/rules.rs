@@ -1,9 +1,10 @@
 //! `awaitRules`: options for every object that matches a pattern.
 
-use super::Layer;
-use crate::findings::Findings;
+use super::layer::Layer;
+use crate::pulumi::findings::Findings;
+use crate::pulumi::inputs::Input;
+use crate::pulumi::value::{Map, Value};
 use crate::suggest::did_you_mean;
-use crate::value::Value;
 
 /// The keys of `match`, besides `labels`, with the field that each looks at.
 const FIELDS: [(&str, &[&str]); 4] = [
@@ -23,25 +24,27 @@ struct Rule {
     options: Layer,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum InvalidLabels {
+    #[error("must map label names to patterns")]
+    NotAMap,
+    #[error("the label {0:?} must be a quoted string")]
+    NotAString(String),
+}
+
 impl Rules {
+    /// The config key that holds the rules.
+    pub const CONFIG_KEY: &str = "awaitRules";
+
+    /// A rule with an unknown value in it is left out.
     pub fn parse(rules: &Value, findings: &mut Findings) -> Self {
-        if rules.as_array().is_none() && !rules.is_null() && !rules.is_unknown() {
-            findings.fail(
-                "awaitRules",
-                "must be a list such as [{match: {kind: Job}, timeoutSeconds: 900}]",
-            );
-        }
-        let rules = rules
-            .as_array()
-            .unwrap_or_default()
-            .iter()
-            .enumerate()
-            .filter(|(_, rule)| !rule.contains_unknown());
-        Self(
-            rules
-                .map(|(index, rule)| Rule::parse(rule, &format!("awaitRules[{index}]"), findings))
-                .collect(),
-        )
+        let expected = "a list such as [{match: {kind: Job}, timeoutSeconds: 900}]";
+        let rules: &[Value] =
+            Input::new(Self::CONFIG_KEY, rules).read_as(expected, findings).unwrap_or_default();
+        let known = rules.iter().enumerate().filter(|(_, rule)| !rule.contains_unknown());
+        let parse =
+            |(index, rule)| Rule::parse(rule, &format!("{}[{index}]", Self::CONFIG_KEY), findings);
+        Self(known.map(parse).collect())
     }
 
     /// For each option, the first matching rule that sets it.
@@ -62,38 +65,25 @@ impl Rule {
             labels: vec![],
             options: Layer::of_map(&options, property, findings),
         };
-        if pattern.as_object().is_none() && !pattern.is_null() {
-            findings.fail(format!("{property}.match"), "must be an object such as {kind: Job}");
-        }
-        for (key, value) in
-            pattern.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
-        {
-            if let Err(reason) = rule.require(key, value) {
-                findings.fail(format!("{property}.match.{key}"), reason);
-            }
+        let pattern = Input::new(format!("{property}.match"), &pattern);
+        pattern.read_as::<&Map>("an object such as {kind: Job}", findings);
+        for (key, input) in pattern.fields().filter(|(_, input)| !input.value.is_null()) {
+            rule.add_condition(key, &input, findings);
         }
         rule
     }
 
-    fn require(&mut self, key: &str, value: &Value) -> Result<(), String> {
+    fn add_condition(&mut self, key: &str, input: &Input<'_>, findings: &mut Findings) {
         if key == "labels" {
-            for (label, pattern) in value.as_object().ok_or("must map label names to patterns")? {
-                let pattern = pattern
-                    .as_str()
-                    .ok_or_else(|| format!("the label {label:?} must be a quoted string"))?;
-                self.labels.push((label.clone(), pattern.into()));
-            }
-            return Ok(());
+            self.labels.extend(input.parse(findings, label_patterns).into_iter().flatten());
+        } else if let Some((_, field)) = FIELDS.iter().find(|(name, _)| *name == key) {
+            let pattern =
+                input.read_as::<&str>("a string, in which * stands for any text", findings);
+            self.fields.extend(pattern.map(|pattern| (*field, pattern.into())));
+        } else {
+            let meant = did_you_mean(key, FIELDS.iter().map(|(name, _)| *name).chain(["labels"]));
+            findings.fail(&input.property, format!("a rule cannot match on {key:?}.{meant}"));
         }
-        let Some((_, field)) = FIELDS.iter().find(|(name, _)| *name == key) else {
-            let keys = FIELDS.iter().map(|(name, _)| *name).chain(["labels"]);
-            return Err(format!("a rule cannot match on {key:?}.{}", did_you_mean(key, keys)));
-        };
-        self.fields.push((
-            field,
-            value.as_str().ok_or("must be a string, in which * stands for any text")?.into(),
-        ));
-        Ok(())
     }
 
     fn matches(&self, object: &Value) -> bool {
@@ -107,6 +97,16 @@ impl Rule {
     }
 }
 
+fn label_patterns(labels: &Value) -> Result<Vec<(String, String)>, InvalidLabels> {
+    let labels = labels.as_object().ok_or(InvalidLabels::NotAMap)?;
+    let pair = |(label, pattern): (&String, &Value)| match pattern.as_str() {
+        Some(pattern) => Ok((label.clone(), pattern.into())),
+        None => Err(InvalidLabels::NotAString(label.clone())),
+    };
+    labels.iter().map(pair).collect()
+}
+
+/// Whether `text` matches a pattern in which `*` stands for any text.
 pub fn wildcard(pattern: &str, text: &str) -> bool {
     let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));

@@ -1,6 +1,8 @@
+use std::time::Duration;
+
 use super::*;
-use crate::findings::Findings;
-use crate::value::yaml;
+use crate::pulumi::findings::Findings;
+use crate::testing::yaml;
 
 fn resolve(object: &str, rules: &str) -> (Options, Findings) {
     let (object, mut findings) = (yaml(object), Findings::default());
@@ -72,4 +74,19 @@ fn only_options_are_taken_off_and_only_from_the_objects_own_metadata() {
     );
     put_back(&mut sent, &inputs);
     assert_eq!(sent, inputs);
+}
+
+#[test]
+fn a_timeout_of_zero_hides_a_rule_and_gives_the_default() {
+    let (options, _) = resolve("pulumiOptions: {timeoutSeconds: 0}", "[{timeoutSeconds: 9}]");
+    assert_eq!(options.timeout, None);
+}
+
+#[test]
+fn each_propagation_policy_has_its_own_variant() {
+    let Type::Choice(words) = Options::DELETION_PROPAGATION_POLICY.value_type else { panic!() };
+    for word in words {
+        let (options, _) = resolve("{}", &format!("[{{deletionPropagationPolicy: {word}}}]"));
+        assert_eq!(format!("{:?}", options.propagation).to_lowercase(), *word);
+    }
 }

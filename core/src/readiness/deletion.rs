@@ -1,15 +1,16 @@
-//! What keeps a deleted object from going.
+//! Explains why a deleted object still exists: its finalizers, its contents or its dependents.
 
 use super::Readiness;
-use super::fields::{owned, true_condition};
-use super::inquiry::{Circumstances, Inquiry};
-use super::related::{Need, Pod, Related, Relation, ReplicaSet};
+use super::evaluation::{Context, Evaluation};
+use super::fields::{string, true_condition};
+use super::related::{Pod, Purpose, Related, Relation, ReplicaSet};
+use super::rules::{self, Dependents};
 use super::verdict::{Problem, Verdict};
-use crate::object::{Json, Object, items, text};
+use k8s::object::{Json, Object, items, text};
 
 const FOREGROUND: &str = "foregroundDeletion";
 
-/// A collection whose objects must go first.
+/// A collection whose objects must be deleted before a Namespace or a CRD can be.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Contents {
     pub group: String,
@@ -17,37 +18,37 @@ pub struct Contents {
     pub namespace: Option<String>,
 }
 
-/// Why the object is still there. `inside` is what was found of its [`contents`].
-pub fn holdup(object: &Json, inside: &[Json], related: &Related) -> Verdict {
-    let mut inquiry = Inquiry::new(Circumstances::at_rest(related));
-    let mut held: Vec<_> = inside.iter().collect();
-    // Those without finalizers are on their way out.
-    held.sort_by_key(|it| finalizers(it).is_empty());
-    for object in held {
+/// Why the object is still there. `remaining` holds the objects found in its [`contents`].
+pub fn explain(object: &Json, remaining: &[Json], related: &Related) -> Verdict {
+    let mut evaluation = Evaluation::new(Context::without_wait(related));
+    let mut blocking: Vec<_> = remaining.iter().collect();
+    // Objects with finalizers come first, since the others will soon be gone.
+    blocking.sort_by_key(|it| finalizers(it).is_empty());
+    for object in blocking {
         let name = object.object_ref().map(|it| it.to_string()).unwrap_or_default();
-        inquiry.report(Problem::delay(format!("{name}: {}", reason(object))));
+        evaluation.report(Problem::delay(format!("{name}: {}", reason(object))));
     }
     let failures = [
         "NamespaceDeletionDiscoveryFailure",
         "NamespaceDeletionGroupVersionParsingFailure",
         "NamespaceDeletionContentFailure",
     ];
-    let remains = ["NamespaceContentRemaining", "NamespaceFinalizersRemaining"];
-    let conditions = failures.iter().chain(remains.iter().filter(|_| inside.is_empty()));
+    let summaries = ["NamespaceContentRemaining", "NamespaceFinalizersRemaining"];
+    let conditions = failures.iter().chain(summaries.iter().filter(|_| remaining.is_empty()));
     for condition in conditions.filter_map(|kind| true_condition(object, kind)) {
-        inquiry.report(Problem::delay(owned(&condition["message"])));
+        evaluation.report(Problem::delay(string(&condition["message"])));
     }
     if finalizers(object).contains(&FOREGROUND) {
-        report_dependents(object, &mut inquiry);
+        report_dependents(object, &mut evaluation);
     }
-    Verdict { readiness: Readiness::Waiting(reason(object)), ..inquiry.verdict }
+    Verdict { readiness: Readiness::Waiting(reason(object)), ..evaluation.verdict }
 }
 
 /// The collections that a Namespace says it has left, or the one that a CRD defines.
 pub fn contents(object: &Json) -> Vec<Contents> {
     if object["kind"] == "CustomResourceDefinition" {
         let (group, plural) = (&object["spec"]["group"], &object["spec"]["names"]["plural"]);
-        return vec![Contents { group: owned(group), plural: owned(plural), namespace: None }];
+        return vec![Contents { group: string(group), plural: string(plural), namespace: None }];
     }
     // "Some resources are remaining: pods. has 2 resource instances, widgets.example.com has 1 ..."
     let remaining = true_condition(object, "NamespaceContentRemaining");
@@ -95,25 +96,27 @@ fn held_by(finalizers: &[&str]) -> String {
     }
 }
 
-fn report_dependents(object: &Json, inquiry: &mut Inquiry) {
+fn report_dependents(object: &Json, evaluation: &mut Evaluation) {
     let uid = object.uid().unwrap_or_default();
-    let owners = match text(&object["kind"]).unwrap_or_default() {
-        "Deployment" => {
-            let sets = inquiry.consult::<ReplicaSet>(Need::Detail, Relation::ReplicaSets, uid);
+    let owners = match text(&object["kind"]).and_then(rules::dependents_of) {
+        Some(Dependents::ReplicaSets) => {
+            let sets = evaluation.query_or_empty::<ReplicaSet>(
+                Purpose::Detail,
+                Relation::ReplicaSets,
+                uid,
+            );
             sets.iter().map(|set| (Some(set.name.clone()), set.uid.as_str())).collect()
         }
-        "ReplicaSet" | "ReplicationController" | "StatefulSet" | "DaemonSet" | "Job" => {
-            vec![(None, uid)]
-        }
-        _ => Vec::new(),
+        Some(Dependents::Pods) => vec![(None, uid)],
+        None => Vec::new(),
     };
     for (replica_set, uid) in owners {
-        for pod in inquiry.consult::<Pod>(Need::Detail, Relation::Pods, uid) {
+        for pod in evaluation.query_or_empty::<Pod>(Purpose::Detail, Relation::Pods, uid) {
             let finalizers: Vec<_> = pod.finalizers.iter().map(String::as_str).collect();
             let cause =
                 if finalizers.is_empty() { "stopping".into() } else { held_by(&finalizers) };
             let (replica_set, pod) = (replica_set.clone(), Some(pod.name.clone()));
-            inquiry.report(Problem { replica_set, pod, ..Problem::delay(cause) });
+            evaluation.report(Problem { replica_set, pod, ..Problem::delay(cause) });
         }
     }
 }

@@ -1,8 +1,8 @@
-//! Fields that many kinds spell alike.
+//! Reads the fields that many kinds have in common.
 
 use jiff::Timestamp;
 
-use crate::object::{Json, Object, items, text};
+use k8s::object::{Json, Object, items, text};
 
 /// The server leaves out a count of zero. Real counts have 32 bits, so sums of these can't overflow.
 pub fn count(value: &Json) -> i64 {
@@ -18,15 +18,25 @@ pub fn wanted_replicas(object: &Json) -> i64 {
 }
 
 /// A count, or a percentage of `total` such as `25%`.
-pub fn scaled(value: &Json, total: i64, round_up: bool) -> i64 {
+pub fn int_or_percent(value: &Json, total: i64, round_up: bool) -> i64 {
     match value.as_str().and_then(|it| it.strip_suffix('%')?.parse::<u16>().ok()) {
         Some(percent) => (total * i64::from(percent) + if round_up { 99 } else { 0 }) / 100,
         None => count(value),
     }
 }
 
-pub fn owned(value: &Json) -> String {
+pub fn string(value: &Json) -> String {
     value.as_str().unwrap_or_default().into()
+}
+
+/// Some operators write a number as a string.
+pub fn number(value: &Json) -> Option<i64> {
+    value.as_i64().or_else(|| value.as_str()?.parse().ok())
+}
+
+/// Takes `true` as well as a condition's `"True"`.
+pub fn boolean(value: &Json) -> Option<bool> {
+    value.as_bool().or_else(|| value.as_str()?.to_lowercase().parse().ok())
 }
 
 pub fn timestamp(value: &Json) -> Option<Timestamp> {
@@ -46,7 +56,7 @@ pub fn is_true(object: &Json, kind: &str) -> bool {
 }
 
 /// What a condition says: `<message> (<reason>)`, or as much of that as it has.
-pub fn says(condition: &Json) -> String {
+pub fn condition_message(condition: &Json) -> String {
     match (text(&condition["message"]), text(&condition["reason"])) {
         (Some(message), Some(reason)) => format!("{} ({reason})", message.trim_end_matches('.')),
         (Some(only), None) | (None, Some(only)) => only.into(),
@@ -61,7 +71,7 @@ pub fn is_observed(object: &Json) -> bool {
 }
 
 /// When the spec was last written, by the server's clock.
-pub fn spec_written(object: &Json) -> Option<Timestamp> {
+pub fn spec_written_at(object: &Json) -> Option<Timestamp> {
     items(&object["metadata"]["managedFields"])
         .iter()
         .filter(|entry| entry["fieldsV1"]["f:spec"].is_object())
@@ -70,6 +80,6 @@ pub fn spec_written(object: &Json) -> Option<Timestamp> {
 }
 
 /// `1 replica`, `3 replicas`.
-pub fn counted(number: i64, noun: &str) -> String {
+pub fn pluralize(number: i64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

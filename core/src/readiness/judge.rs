@@ -1,47 +1,47 @@
-//! Judges an object under the user's options.
+//! Combines the rule of an object's kind with the user's `waitFor` and `failWhen`.
 
 use std::time::Duration;
 
 use super::Readiness;
 use super::custom::{self, Health};
 use super::diagnosis::report_latest_warning;
-use super::inquiry::{Circumstances, Inquiry};
-use super::rules::{self, Rule, Rules};
-use super::verdict::{Problem, Severity, Trouble, Verdict};
+use super::evaluation::{Context, Evaluation};
+use super::rules::{self, Awaited, KindRules, Rule};
+use super::verdict::{Problem, ProblemCategory, Severity, Verdict};
 use crate::expression::{Expression, Outcome};
-use crate::kinds;
-use crate::object::{Gvk, Json, Object};
 use crate::options::Options;
+use k8s::kinds;
+use k8s::object::{Gvk, Json, Object};
 
 /// How long `PULUMI_K8S_AWAIT_ALL` gives a controller to write a first status.
 const FIRST_STATUS_WAIT: Duration = Duration::from_secs(10);
 
 /// The verdict on one object. It depends on nothing but the arguments.
 ///
-/// `stableSeconds`, `graceSeconds` and `failFast` are about a series of verdicts: see [`Patience`](super::Patience).
-pub fn judge(object: &Json, options: &Options, given: Circumstances) -> Verdict {
+/// `stableSeconds`, `graceSeconds` and `failFast` are about a series of verdicts: see [`WaitTimers`](super::WaitTimers).
+pub fn judge(object: &Json, options: &Options, context: Context) -> Verdict {
     let gvk = object.gvk().unwrap_or_else(|| Gvk::new("", ""));
     if !is_awaited(&gvk, object, options) {
         return Readiness::Ready.into();
     }
-    let mut case = Case { object, rules: rules::of(&gvk), gvk, inquiry: Inquiry::new(given) };
-    let readiness = case.decide(options);
-    let mut verdict = Verdict { readiness, ..case.inquiry.verdict };
+    let mut judge =
+        Judge { object, rules: rules::of(&gvk), gvk, evaluation: Evaluation::new(context) };
+    let readiness = judge.decide(options);
+    let mut verdict = Verdict { readiness, ..judge.evaluation.verdict };
     if verdict.readiness == Readiness::Ready {
         verdict.problems.clear();
     }
-    verdict.problems.sort_by_key(|problem| (problem.severity, problem.trouble));
+    verdict.problems.sort_by_key(|problem| (problem.severity, problem.category));
     verdict
 }
 
-/// Whether anything about the object could hold or fail a wait.
+/// Whether anything about the object could delay or fail a wait.
 pub fn is_awaited(gvk: &Gvk, object: &Json, options: &Options) -> bool {
-    let rules = rules::of(gvk);
-    let by_default = match gvk.group_kind() {
-        ("", "Secret") => object["type"] == "kubernetes.io/service-account-token",
-        ("", "Service") => object["spec"]["type"] == "LoadBalancer",
-        _ if rules.ready.is_some() => !rules.on_request || options.await_all,
-        _ => options.await_all && !kinds::is_built_in(gvk),
+    let by_default = match rules::of(gvk).map(|rules| rules.awaited) {
+        Some(Awaited::Always) => true,
+        Some(Awaited::If(applies)) => applies(object),
+        Some(Awaited::OnRequest) => options.await_all,
+        None => options.await_all && !kinds::is_built_in(gvk),
     };
     !options.skip_await
         && (by_default || !options.wait_for.is_empty() || !options.fail_when.is_empty())
@@ -49,61 +49,69 @@ pub fn is_awaited(gvk: &Gvk, object: &Json, options: &Options) -> bool {
 
 /// Whether it is a Job or a Pod that has ended, so that its status will not change again.
 pub fn has_finished(object: &Json) -> bool {
-    object.gvk().is_some_and(|gvk| rules::has_finished(&gvk, object))
+    object.gvk().and_then(|gvk| rules::of(&gvk)).is_some_and(|rules| (rules.has_finished)(object))
 }
 
-struct Case<'a, 'b> {
+/// The state of one call of [`judge`].
+struct Judge<'a, 'b> {
     object: &'a Json,
     gvk: Gvk,
-    rules: Rules,
-    inquiry: Inquiry<'b>,
+    rules: Option<&'static KindRules>,
+    evaluation: Evaluation<'b>,
 }
 
-impl Case<'_, '_> {
+impl Judge<'_, '_> {
     fn decide(&mut self, options: &Options) -> Readiness {
-        if let Some(failure) = options.fail_when.iter().find_map(|it| self.fails_on(it)) {
-            // This is for the explanation.
-            self.own_rule();
-            return self.conclude(failure);
+        if let Some(failure) = options.fail_when.iter().find_map(|it| self.check_fail_when(it)) {
+            // The kind's rule is run only for the problems that it reports, which may explain the failure.
+            self.run_kind_rule();
+            return self.fail_conclusively(failure);
         }
         let readiness = match &options.wait_for[..] {
-            [] => self.by_default(options),
-            expressions => self.all_of(expressions),
+            [] => self.judge_without_wait_for(options),
+            expressions => self.judge_wait_for(expressions),
         };
-        let is_leaving = self.inquiry.given.gone || self.object.is_being_deleted();
+        let is_deleted = self.evaluation.context.gone || self.object.is_being_deleted();
         match readiness {
             Readiness::Failed(_) => {
-                self.inquiry.verdict.conclusive |= is_leaving;
+                self.evaluation.verdict.conclusive |= is_deleted;
                 readiness
             }
-            // An object may be removed because it is done, which the user's expression can say too.
+            // An object may be deleted because it is done, so deletion doesn't fail one that has finished
+            // or whose fields already satisfy `waitFor`.
             Readiness::Ready if has_finished(self.object) => readiness,
-            Readiness::Ready if is_about_fields(options) && options.stable.is_zero() => readiness,
-            _ if is_leaving => self.left(options, readiness),
+            Readiness::Ready if waits_only_for_fields(options) && options.stable.is_zero() => {
+                readiness
+            }
+            _ if is_deleted => self.judge_deleted(options, readiness),
             _ => readiness,
         }
     }
 
-    fn left(&mut self, options: &Options, last: Readiness) -> Readiness {
-        let is_job = self.gvk.group_kind() == ("batch", "Job") && !is_about_fields(options);
-        let by_events = is_job.then(|| rules::vanished_job(self.object, &mut self.inquiry));
-        if let Some(readiness) = by_events.flatten() {
-            self.inquiry.verdict.conclusive = true;
+    /// For an object that is gone or terminating. `last` is its readiness apart from that.
+    fn judge_deleted(&mut self, options: &Options, last: Readiness) -> Readiness {
+        if let Some(rules) = self.rules
+            && !waits_only_for_fields(options)
+            && let Some(readiness) = (rules.after_deletion)(self.object, &mut self.evaluation)
+        {
+            self.evaluation.verdict.conclusive = true;
             return readiness;
         }
-        let what = if self.inquiry.given.gone { "it was deleted" } else { "it is being deleted" };
-        self.conclude(match last {
+        let what =
+            if self.evaluation.context.gone { "it was deleted" } else { "it is being deleted" };
+        self.fail_conclusively(match last {
             Readiness::Waiting(reason) => format!("{what} (last seen: {reason})"),
             _ => what.into(),
         })
     }
 
-    fn conclude(&mut self, failure: String) -> Readiness {
-        self.inquiry.verdict.conclusive = true;
+    /// Fails in a way that ends the wait even under `failFast: false`.
+    fn fail_conclusively(&mut self, failure: String) -> Readiness {
+        self.evaluation.verdict.conclusive = true;
         Readiness::Failed(failure)
     }
 
-    fn fails_on(&mut self, expression: &Expression) -> Option<String> {
+    fn check_fail_when(&mut self, expression: &Expression) -> Option<String> {
         match expression.evaluate(self.object)? {
             Outcome::Holds(seen) => Some(format!("failWhen {expression} holds: {seen}")),
             Outcome::Invalid(why) => Some(format!("failWhen {expression} does not fit it: {why}")),
@@ -111,65 +119,65 @@ impl Case<'_, '_> {
         }
     }
 
-    fn by_default(&mut self, options: &Options) -> Readiness {
-        if self.rules.ready.is_some() {
-            let applies = !self.rules.on_request || options.await_all;
-            return if applies { self.own_rule() } else { Readiness::Ready };
+    fn judge_without_wait_for(&mut self, options: &Options) -> Readiness {
+        if let Some(rules) = self.rules {
+            let applies = !matches!(rules.awaited, Awaited::OnRequest) || options.await_all;
+            return if applies { self.run_kind_rule() } else { Readiness::Ready };
         }
-        if !options.await_all || !self.inquiry.given.has_status_subresource {
+        if !options.await_all || !self.evaluation.context.has_status_subresource {
             return Readiness::Ready;
         }
-        let is_silent =
-            self.is_custom() && matches!(custom::health(self.object), Health::Silent(_));
-        if is_silent && self.inquiry.has_waited(FIRST_STATUS_WAIT) {
-            self.inquiry.warn(
+        let is_unknown =
+            self.is_custom() && matches!(custom::health(self.object), Health::Unknown(_));
+        if is_unknown && self.evaluation.has_waited(FIRST_STATUS_WAIT) {
+            self.evaluation.warn(
                 "it has no status that tells, so it is taken to be ready; set waitFor: ready to wait for one".into(),
             );
             return Readiness::Ready;
         }
-        self.own_rule()
+        self.run_kind_rule()
     }
 
     fn is_custom(&self) -> bool {
-        self.rules.ready.is_none() && !kinds::is_built_in(&self.gvk)
+        self.rules.is_none() && !kinds::is_built_in(&self.gvk)
     }
 
-    fn own_rule(&mut self) -> Readiness {
-        let readiness = match self.rules.ready {
-            Some(rule) => rule(self.object, &mut self.inquiry),
-            None if self.is_custom() => self.custom_rule(),
+    fn run_kind_rule(&mut self) -> Readiness {
+        let readiness = match self.rules {
+            Some(rules) => (rules.ready)(self.object, &mut self.evaluation),
+            None if self.is_custom() => self.run_custom_resource_rule(),
             None => Readiness::Ready,
         };
         let is_fatal = |problem: &Problem| problem.severity == Severity::Fatal;
         match readiness {
-            Readiness::Waiting(reason) if self.inquiry.verdict.problems.iter().any(is_fatal) => {
+            Readiness::Waiting(reason) if self.evaluation.verdict.problems.iter().any(is_fatal) => {
                 Readiness::Failed(reason)
             }
             _ => readiness,
         }
     }
 
-    fn custom_rule(&mut self) -> Readiness {
+    fn run_custom_resource_rule(&mut self) -> Readiness {
         let readiness = match custom::health(self.object) {
             Health::Ready => return Readiness::Ready,
-            Health::Silent(reason) | Health::Working(reason) => Readiness::Waiting(reason),
-            Health::Troubled(reason) => {
-                self.inquiry.report(Problem::healable(Trouble::Other, reason));
+            Health::Unknown(reason) | Health::InProgress(reason) => Readiness::Waiting(reason),
+            Health::Degraded(reason) => {
+                self.evaluation.report(Problem::healable(ProblemCategory::Other, reason));
                 Readiness::Waiting("its controller reports a failure".into())
             }
             Health::Failed(reason) => Readiness::Failed(reason),
         };
-        report_latest_warning(&mut self.inquiry, self.object);
+        report_latest_warning(&mut self.evaluation, self.object);
         readiness
     }
 
-    fn all_of(&mut self, expressions: &[Expression]) -> Readiness {
+    fn judge_wait_for(&mut self, expressions: &[Expression]) -> Readiness {
         // The keywords all build on the kind's own rule, which must run only once.
         let has_keyword = expressions.iter().any(is_keyword);
-        let own = if has_keyword { self.own_rule() } else { Readiness::Ready };
+        let by_kind = if has_keyword { self.run_kind_rule() } else { Readiness::Ready };
         let mut unmet: Vec<String> = Vec::new();
         for expression in expressions {
-            match self.meets(expression, &own) {
+            match self.judge_expression(expression, &by_kind) {
                 Readiness::Ready => {}
                 Readiness::Waiting(reason) if unmet.contains(&reason) => {}
                 Readiness::Waiting(reason) => unmet.push(reason),
@@ -183,55 +191,70 @@ impl Case<'_, '_> {
         }
     }
 
-    fn meets(&mut self, expression: &Expression, own: &Readiness) -> Readiness {
+    fn judge_expression(&mut self, expression: &Expression, by_kind: &Readiness) -> Readiness {
         match expression {
-            Expression::Ready => own.clone(),
-            Expression::Endpoints => {
-                self.beyond(own, self.rules.endpoints, "endpoints is for a Service or an Ingress")
-            }
-            Expression::Reachable => {
-                self.beyond(own, self.rules.reachable, "reachable is for a Service or an Ingress")
-            }
-            Expression::ContainersReady => match self.rules.containers_ready {
-                None => self.conclude("waitFor: containersReady is for a Pod or a workload".into()),
-                Some(holds)
-                    if *own != Readiness::Ready && holds(self.object, &mut self.inquiry) =>
-                {
-                    Readiness::Ready
+            Expression::Ready => by_kind.clone(),
+            Expression::Endpoints => self.run_after_ready(
+                by_kind,
+                self.rules.and_then(|rules| rules.endpoints),
+                "endpoints is for a Service or an Ingress",
+            ),
+            Expression::Reachable => self.run_after_ready(
+                by_kind,
+                self.rules.and_then(|rules| rules.reachable),
+                "reachable is for a Service or an Ingress",
+            ),
+            Expression::ContainersReady => {
+                match self.rules.and_then(|rules| rules.containers_ready) {
+                    None => self.fail_conclusively(
+                        "waitFor: containersReady is for a Pod or a workload".into(),
+                    ),
+                    Some(holds)
+                        if *by_kind != Readiness::Ready
+                            && holds(self.object, &mut self.evaluation) =>
+                    {
+                        Readiness::Ready
+                    }
+                    Some(_) => by_kind.clone(),
                 }
-                Some(_) => own.clone(),
-            },
+            }
             _ => match expression.evaluate(self.object) {
                 Some(Outcome::NotYet(seen)) => {
                     Readiness::Waiting(format!("waiting for {expression}: {seen}"))
                 }
                 Some(Outcome::Invalid(why)) => {
-                    self.conclude(format!("waitFor {expression} does not fit it: {why}"))
+                    self.fail_conclusively(format!("waitFor {expression} does not fit it: {why}"))
                 }
                 Some(Outcome::Holds(_)) | None => Readiness::Ready,
             },
         }
     }
 
-    fn beyond(&mut self, own: &Readiness, rule: Option<Rule>, misuse: &str) -> Readiness {
+    /// Runs the rule of a keyword that asks for more than `ready`. `misuse` is for a kind that has none.
+    fn run_after_ready(
+        &mut self,
+        by_kind: &Readiness,
+        rule: Option<Rule>,
+        misuse: &str,
+    ) -> Readiness {
         match rule {
-            None => self.conclude(format!("waitFor: {misuse}")),
-            Some(rule) if *own == Readiness::Ready => rule(self.object, &mut self.inquiry),
-            Some(_) => own.clone(),
+            None => self.fail_conclusively(format!("waitFor: {misuse}")),
+            Some(rule) if *by_kind == Readiness::Ready => rule(self.object, &mut self.evaluation),
+            Some(_) => by_kind.clone(),
         }
     }
 
     /// The user's expressions replace the kind's rule, but what that rule sees may be why they don't hold.
     fn explain_unmet(&mut self, reasons: String) -> Readiness {
-        let own = self.own_rule();
-        self.inquiry.verdict.notes.clear();
-        match own {
+        let by_kind = self.run_kind_rule();
+        self.evaluation.verdict.notes.clear();
+        match by_kind {
             Readiness::Failed(why) if has_finished(self.object) => {
                 return Readiness::Failed(format!("{why}; it was {reasons}"));
             }
-            // They may be waiting for this very failure, or for something that comes in spite of it.
+            // The expressions may be waiting for this failure, or may come to hold in spite of it.
             Readiness::Failed(why) => {
-                self.inquiry.report(Problem::healable(Trouble::Other, why));
+                self.evaluation.report(Problem::healable(ProblemCategory::Other, why));
             }
             _ => {}
         }
@@ -243,6 +266,6 @@ fn is_keyword(expression: &Expression) -> bool {
     !matches!(expression, Expression::Condition(_) | Expression::JsonPath(_) | Expression::Cel(_))
 }
 
-fn is_about_fields(options: &Options) -> bool {
+fn waits_only_for_fields(options: &Options) -> bool {
     !options.wait_for.is_empty() && !options.wait_for.iter().any(is_keyword)
 }

@@ -5,14 +5,14 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::Readiness;
-use super::verdict::{LogSource, Note, Problem, Severity, Trouble, Verdict};
-use crate::object::ObjectRef;
+use super::verdict::{LogSource, Problem, ProblemCategory, Severity, Verdict};
+use k8s::object::ObjectRef;
 
-/// Only so many different problems are spelt out, and only their logs are fetched.
-const GROUPS: usize = 3;
-const NAMES: usize = 3;
-const LINE_LENGTH: usize = 500;
-const LOG_LINES: usize = 10;
+/// Only so many different problems are shown, and only their logs are fetched.
+const MAX_GROUPS: usize = 3;
+const MAX_NAMES: usize = 3;
+const MAX_LINE_LENGTH: usize = 500;
+const MAX_LOG_LINES: usize = 10;
 
 pub type Logs = HashMap<LogSource, String>;
 
@@ -20,24 +20,24 @@ pub type Logs = HashMap<LogSource, String>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Failed,
-    OutOfGrace(Duration),
+    GraceExpired(Duration),
     TimedOut(Duration),
     Cancelled,
-    /// There was no wait, only one look.
+    /// The object was judged once, without a wait.
     Unready,
 }
 
 /// Pods that have the same problem.
 #[derive(Debug)]
-pub struct Group<'a> {
+pub struct ProblemGroup<'a> {
     pub first: &'a Problem,
     all: Vec<&'a Problem>,
 }
 
-impl Group<'_> {
-    /// What a warning is about. One is enough, however many pods join in and however the wording moves.
-    pub fn topic(&self) -> (Trouble, Option<String>) {
-        (self.first.trouble, self.first.container.clone())
+impl ProblemGroup<'_> {
+    /// Identifies a warning, so that it is not repeated when more pods fail or the wording changes.
+    pub fn warning_key(&self) -> (ProblemCategory, Option<String>) {
+        (self.first.category, self.first.container.clone())
     }
 
     pub fn is_failure(&self) -> bool {
@@ -49,7 +49,7 @@ impl Group<'_> {
         let listed = |noun: &str, names: Vec<&str>| match names.len() {
             0 => None,
             1 => Some(format!("{noun} {}", names[0])),
-            _ => Some(format!("{noun}s {}", some_of(&names))),
+            _ => Some(format!("{noun}s {}", abbreviated_list(&names))),
         };
         let pods = self.all.iter().filter_map(|it| it.pod.as_deref());
         let pods = listed("Pod", pods.filter(|_| object.gvk.kind != "Pod").collect());
@@ -61,31 +61,19 @@ impl Group<'_> {
 }
 
 impl Verdict {
-    /// The problems that are spelt out, worst first.
-    pub fn groups(&self) -> Vec<Group<'_>> {
-        let mut groups: Vec<Group> = Vec::new();
+    /// The problems that a message shows, worst first.
+    pub fn groups(&self) -> Vec<ProblemGroup<'_>> {
+        let mut groups: Vec<ProblemGroup> = Vec::new();
         for problem in &self.problems {
             match groups.iter().position(|group| group.first.cause == problem.cause) {
                 Some(index) => groups[index].all.push(problem),
-                None if groups.len() < GROUPS => {
-                    groups.push(Group { first: problem, all: vec![problem] });
+                None if groups.len() < MAX_GROUPS => {
+                    groups.push(ProblemGroup { first: problem, all: vec![problem] });
                 }
                 None => {}
             }
         }
         groups
-    }
-
-    /// One line with the reason and the root cause or, for a ready object, its notes. It may be empty.
-    pub fn summary(&self, object: &ObjectRef) -> String {
-        let report =
-            Report { object, verdict: self, logs: &Logs::new(), mask: &|text| text.into() };
-        let notes =
-            self.notes.iter().map(|(Note::Info(note) | Note::Warning(note))| report.line(note));
-        match self.readiness {
-            Readiness::Ready => notes.collect::<Vec<_>>().join("; "),
-            _ => report.status(),
-        }
     }
 }
 
@@ -93,7 +81,7 @@ pub struct Report<'a> {
     pub object: &'a ObjectRef,
     pub verdict: &'a Verdict,
     pub logs: &'a Logs,
-    /// Hides secrets. It is applied to a text before that is cut or re-wrapped, while they can still be found.
+    /// Hides secrets. It runs before a text is cut or re-wrapped, since part of a secret would not be found.
     pub mask: &'a dyn Fn(&str) -> String,
 }
 
@@ -103,8 +91,8 @@ impl Report<'_> {
         let mut status = self.reason();
         if let Some(group) = self.verdict.groups().first() {
             let _ = write!(status, "; {}", self.headline(group));
-            let last_words = group.first.termination_message.as_ref().or(self.log(group));
-            let last_line = last_words.filter(|_| group.is_failure()).map(|it| self.tail(it).pop());
+            let output = group.first.termination_message.as_ref().or(self.log(group));
+            let last_line = output.filter(|_| group.is_failure()).map(|it| self.tail(it).pop());
             if let Some(line) = last_line.flatten() {
                 let _ = write!(status, ": {line}");
             }
@@ -113,10 +101,10 @@ impl Report<'_> {
     }
 
     /// For a failure that does not end the wait, or not yet.
-    pub fn warning(&self, group: &Group, grace: Option<Duration>) -> String {
+    pub fn warning(&self, group: &ProblemGroup, grace: Option<Duration>) -> String {
         let outlook = match grace {
             _ if group.first.severity == Severity::Fatal => "This will not heal, but the wait goes on.".into(),
-            Some(grace) => format!("This may heal. The wait ends if it lasts {} (graceSeconds).", spell(grace)),
+            Some(grace) => format!("This may heal. The wait ends if it lasts {} (graceSeconds).", format_duration(grace)),
             None => "This may heal, so the wait goes on. To give up sooner, set pulumi.com/graceSeconds.".into(),
         };
         format!("{} is not ready: {}\n{}{outlook}", self.object, self.reason(), self.details(group))
@@ -127,30 +115,30 @@ impl Report<'_> {
             Ending::Failed => ("failed".into(), ""),
             Ending::Unready => ("is not ready".into(), ""),
             Ending::Cancelled => ("was not ready when the wait was interrupted".into(), ""),
-            Ending::OutOfGrace(grace) => (
-                format!("kept failing for {}", spell(grace)),
+            Ending::GraceExpired(grace) => (
+                format!("kept failing for {}", format_duration(grace)),
                 "Fix the cause, or raise pulumi.com/graceSeconds if it needs longer to heal.",
             ),
             Ending::TimedOut(time) => (
-                format!("was not ready after {}", spell(time)),
+                format!("was not ready after {}", format_duration(time)),
                 "It timed out. Fix the cause, or raise pulumi.com/timeoutSeconds if it is only slow.",
             ),
         };
-        self.account(&what, advice)
+        self.full_message(&what, advice)
     }
 
     /// The error of a wait for deletion.
     pub fn deletion_error(&self, ending: Ending) -> String {
         match ending {
-            Ending::TimedOut(time) => self.account(
-                &format!("was still there after {}", spell(time)),
+            Ending::TimedOut(time) => self.full_message(
+                &format!("was still there after {}", format_duration(time)),
                 "It timed out. A finalizer is cleared by its controller: check that it runs, or raise pulumi.com/timeoutSeconds.",
             ),
-            _ => self.account("was still there when the wait was interrupted", ""),
+            _ => self.full_message("was still there when the wait was interrupted", ""),
         }
     }
 
-    fn account(&self, what: &str, advice: &str) -> String {
+    fn full_message(&self, what: &str, advice: &str) -> String {
         let mut text = format!("{} {what}: {}\n", self.object, self.reason());
         let groups = self.verdict.groups();
         text.extend(groups.iter().map(|group| self.details(group)));
@@ -159,7 +147,7 @@ impl Report<'_> {
             let _ = writeln!(text, "  and {} more", self.verdict.problems.len() - shown);
         }
         if groups.is_empty() && !self.verdict.conclusive {
-            let _ = writeln!(text, "  See: {}", self.describe(None));
+            let _ = writeln!(text, "  See: {}", self.describe_command(None));
         }
         (text + advice).trim_end().into()
     }
@@ -171,12 +159,12 @@ impl Report<'_> {
         }
     }
 
-    fn headline(&self, group: &Group) -> String {
+    fn headline(&self, group: &ProblemGroup) -> String {
         let cause = self.line(&group.first.cause);
         group.subject(self.object).map_or(cause.clone(), |subject| format!("{subject}: {cause}"))
     }
 
-    fn details(&self, group: &Group) -> String {
+    fn details(&self, group: &ProblemGroup) -> String {
         let problem = group.first;
         let mut text = format!("  {}\n", self.headline(group));
         let quotes = [
@@ -193,12 +181,12 @@ impl Report<'_> {
             let _ = writeln!(text, "    Event {}", self.line(event));
         }
         let command = problem.log_source().map_or_else(
-            || self.describe(Some(problem)),
+            || self.describe_command(Some(problem)),
             |LogSource { pod, container, run }| {
                 let previous = if run.previous { " --previous" } else { "" };
                 format!(
                     "kubectl logs{} {} -c {}{previous}",
-                    self.namespace(),
+                    self.namespace_flag(),
                     quote(&pod),
                     quote(&container)
                 )
@@ -207,11 +195,11 @@ impl Report<'_> {
         text + &format!("    See: {command}\n")
     }
 
-    fn log(&self, group: &Group) -> Option<&String> {
+    fn log(&self, group: &ProblemGroup) -> Option<&String> {
         self.logs.get(&group.first.log_source()?)
     }
 
-    fn describe(&self, problem: Option<&Problem>) -> String {
+    fn describe_command(&self, problem: Option<&Problem>) -> String {
         let (group, kind) = self.object.gvk.group_kind();
         let own = match group {
             "" | "apps" | "batch" | "extensions" => kind.to_lowercase(),
@@ -222,10 +210,10 @@ impl Report<'_> {
             Some((None, Some(set))) => ("replicaset", set),
             _ => (own.as_str(), &self.object.name),
         };
-        format!("kubectl describe{} {} {}", self.namespace(), quote(kind), quote(name))
+        format!("kubectl describe{} {} {}", self.namespace_flag(), quote(kind), quote(name))
     }
 
-    fn namespace(&self) -> String {
+    fn namespace_flag(&self) -> String {
         self.object.namespace.iter().map(|namespace| format!(" -n {}", quote(namespace))).collect()
     }
 
@@ -236,18 +224,18 @@ impl Report<'_> {
     fn tail(&self, text: &str) -> Vec<String> {
         let masked = (self.mask)(text);
         let lines: Vec<_> = masked.lines().map(str::trim_end).filter(|it| !it.is_empty()).collect();
-        lines[lines.len().saturating_sub(LOG_LINES)..].iter().copied().map(printable).collect()
+        lines[lines.len().saturating_sub(MAX_LOG_LINES)..].iter().copied().map(printable).collect()
     }
 }
 
-/// One line of bounded length. Text from the cluster must not drive the user's terminal.
+/// One line of bounded length. Text from the cluster must not send escape codes to the user's terminal.
 fn printable(text: &str) -> String {
     let mut line = String::new();
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
         if character == '\u{1b}' && characters.next_if_eq(&'[').is_some() {
             characters.find(|it| ('@'..='~').contains(it));
-        } else if line.len() >= LINE_LENGTH {
+        } else if line.len() >= MAX_LINE_LENGTH {
             return line + "…";
         } else {
             line.push(if character.is_control() { ' ' } else { character });
@@ -265,22 +253,22 @@ fn quote(word: &str) -> String {
 }
 
 /// `a, b, c and 4 more`.
-fn some_of(names: &[&str]) -> String {
-    let listed = names[..names.len().min(NAMES)].join(", ");
-    match names.len().saturating_sub(NAMES) {
+fn abbreviated_list(names: &[&str]) -> String {
+    let listed = names[..names.len().min(MAX_NAMES)].join(", ");
+    match names.len().saturating_sub(MAX_NAMES) {
         0 => listed,
         more => format!("{listed} and {more} more"),
     }
 }
 
 /// `45s`, `10m`, `1h30m`, to the nearest second.
-pub fn spell(time: Duration) -> String {
+pub fn format_duration(time: Duration) -> String {
     let seconds = time.saturating_add(Duration::from_millis(500)).as_secs();
     let parts = [(seconds / 3600, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
-    let spelt: String = parts
+    let text: String = parts
         .iter()
         .filter(|(count, _)| *count > 0)
         .map(|(count, unit)| format!("{count}{unit}"))
         .collect();
-    if spelt.is_empty() { "0s".into() } else { spelt }
+    if text.is_empty() { "0s".into() } else { text }
 }

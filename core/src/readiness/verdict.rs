@@ -1,25 +1,26 @@
-//! What the rules make of an object.
+//! The result of judging an object: its readiness, and the problems behind it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Readiness;
-use super::related::{Need, Probe, Query};
+use super::related::{Probe, Purpose, Query};
 
-/// An object's readiness, with all that was noticed on the way.
+/// An object's readiness, with what the rules found and what they asked for.
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub readiness: Readiness,
     /// Whether a failure ends the wait even under `failFast: false`.
     pub conclusive: bool,
-    /// What is in the way. It is empty for an object that is ready.
+    /// Why it is not ready. This is empty for an object that is ready.
     pub problems: Vec<Problem>,
     pub notes: Vec<Note>,
     /// The related objects that the rules asked for, answered or not.
-    pub wants: BTreeMap<Query, Need>,
+    pub queries: BTreeMap<Query, Purpose>,
+    /// The connection that the wait loop should try, for `waitFor: reachable`.
     pub probe: Option<Probe>,
     /// The time after which the verdict may change though nothing else does.
-    pub review_in: Option<Duration>,
+    pub recheck_after: Option<Duration>,
 }
 
 impl From<Readiness> for Verdict {
@@ -29,9 +30,9 @@ impl From<Readiness> for Verdict {
             conclusive: false,
             problems: Vec::new(),
             notes: Vec::new(),
-            wants: BTreeMap::new(),
+            queries: BTreeMap::new(),
             probe: None,
-            review_in: None,
+            recheck_after: None,
         }
     }
 }
@@ -50,13 +51,13 @@ pub enum Severity {
     Fatal,
     /// A failure that can heal: it draws a warning, and counts towards `graceSeconds`.
     Healable,
-    /// Nothing is known to be wrong. This is what is taking the time.
+    /// Not a failure, only the reason why the wait takes time.
     Delay,
 }
 
 /// The class of a problem, which stays the same while the wording of its cause changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Trouble {
+pub enum ProblemCategory {
     Crash,
     Image,
     CannotStart,
@@ -70,27 +71,27 @@ pub enum Trouble {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub severity: Severity,
-    pub trouble: Trouble,
-    /// The ReplicaSet between a Deployment and the problem.
+    pub category: ProblemCategory,
+    /// For a Deployment, the ReplicaSet that has the problem or owns the pod.
     pub replica_set: Option<String>,
     /// The pod that has the problem. With neither this nor a ReplicaSet, the object itself has it.
     pub pod: Option<String>,
-    /// The pod's node, where that is what tells pods apart.
+    /// The pod's node. It is set for a DaemonSet, whose pods differ by node.
     pub node: Option<String>,
     pub container: Option<String>,
     /// A phrase that leaves out the pod's name, so that pods with the same problem can be grouped.
     pub cause: String,
     pub termination_message: Option<String>,
     /// The run of the container whose log may say more.
-    pub run: Option<Run>,
+    pub run: Option<ContainerRun>,
     pub events: Vec<String>,
 }
 
 impl Problem {
-    pub fn new(severity: Severity, trouble: Trouble, cause: impl Into<String>) -> Self {
+    pub fn new(severity: Severity, category: ProblemCategory, cause: impl Into<String>) -> Self {
         Self {
             severity,
-            trouble,
+            category,
             replica_set: None,
             pod: None,
             node: None,
@@ -102,12 +103,12 @@ impl Problem {
         }
     }
 
-    pub fn healable(trouble: Trouble, cause: impl Into<String>) -> Self {
-        Self::new(Severity::Healable, trouble, cause)
+    pub fn healable(category: ProblemCategory, cause: impl Into<String>) -> Self {
+        Self::new(Severity::Healable, category, cause)
     }
 
     pub fn delay(cause: impl Into<String>) -> Self {
-        Self::new(Severity::Delay, Trouble::Other, cause)
+        Self::new(Severity::Delay, ProblemCategory::Other, cause)
     }
 
     pub fn log_source(&self) -> Option<LogSource> {
@@ -120,8 +121,8 @@ impl Problem {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Run {
-    /// Whether it is the run before the current one.
+pub struct ContainerRun {
+    /// Whether it is the run before the current one, as in `kubectl logs --previous`.
     pub previous: bool,
     pub restarts: i64,
 }
@@ -130,5 +131,5 @@ pub struct Run {
 pub struct LogSource {
     pub pod: String,
     pub container: String,
-    pub run: Run,
+    pub run: ContainerRun,
 }

@@ -1,8 +1,7 @@
-//! The loop and its feeds, on a paused clock.
+//! The loop and its watches, on a paused clock.
 
-mod feeds;
-mod server;
 mod timers;
+mod watches;
 
 use provider_core::expression::Expression;
 use serde_json::json;
@@ -10,9 +9,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use self::server::Server;
 use super::*;
-use crate::operation::{Level, Recorder};
+use crate::call::Level;
+use crate::testing::{Recorder, Server};
 
 const CLAIM: &str = "v1 PersistentVolumeClaim";
 const POD: &str = "v1 Pod";
@@ -44,6 +43,7 @@ fn waiting_for(expression: &str) -> Options {
 
 struct Scene {
     server: Arc<Server>,
+    waiter: Arc<Waiter>,
     log: Arc<Recorder>,
     cancellation: CancellationToken,
     timeout: Duration,
@@ -54,8 +54,10 @@ type Ended<T> = JoinHandle<(Result<T, Unready>, Duration)>;
 
 impl Scene {
     fn new() -> Self {
+        let server = Arc::new(Server::default());
         Self {
-            server: Arc::default(),
+            waiter: Arc::new(Waiter::new(server.clone())),
+            server,
             log: Arc::default(),
             cancellation: CancellationToken::new(),
             timeout: seconds(600),
@@ -72,16 +74,16 @@ impl Scene {
         + Send
         + 'static,
     ) -> Ended<T> {
-        let operation = Operation::new("urn", self.log.clone(), self.cancellation.clone());
-        let operation = operation.with_timeout(Some(self.timeout));
-        operation.learn_secret_text("hunter22");
+        let call = Call::new("urn", self.log.clone(), self.cancellation.clone());
+        let call = call.with_timeout(Some(self.timeout));
+        call.learn_secret_text("hunter22");
         let gvk = copy.gvk().unwrap();
         let resource =
             ApiResource { plural: gvk.kind.clone(), gvk, namespaced: true, has_status: true };
-        let api = self.server.clone();
+        let waiter = self.waiter.clone();
         tokio::spawn(async move {
             let started = Instant::now();
-            (wait(&Subject::of(api, &operation, &resource, &copy), copy).await, started.elapsed())
+            (wait(&Subject::of(&waiter, &call, &resource, &copy), copy).await, started.elapsed())
         })
     }
 
@@ -93,7 +95,7 @@ impl Scene {
     fn wait_on(&self, applied: Json, options: Options) -> Ended<Json> {
         self.spawn(applied, |subject, applied| {
             async move {
-                subject.until_ready(applied, &options, &|it| subject.operation.status(it)).await
+                subject.until_ready(applied, &options, &|it| subject.call.status(it)).await
             }
             .boxed()
         })
@@ -113,11 +115,7 @@ impl Scene {
     }
 
     fn said(&self, level: Level) -> Vec<String> {
-        let log = self.log.0.lock().unwrap();
-        log.iter()
-            .filter(|(its_level, _)| *its_level == level)
-            .map(|(_, text)| text.clone())
-            .collect()
+        self.log.said(level)
     }
 }
 

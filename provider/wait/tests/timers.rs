@@ -149,3 +149,21 @@ async fn a_delete_names_its_finalizer_at_once_and_at_the_timeout() {
         "{message}"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_ingress_is_ready_the_moment_it_has_an_address() {
+    let scene = Scene::new();
+    let wait = scene.apply(&object(INGRESS, "app", Json::Null), Options::default());
+    let status = json!({"loadBalancer": {"ingress": [{"hostname": "lb.test"}]}});
+    scene.later(7, &object(INGRESS, "app", status)).await;
+    assert_eq!(succeeds(wait).await, seconds(7));
+}
+
+#[tokio::test(start_paused = true)]
+async fn cancelling_ends_the_wait_for_a_delete_at_once() {
+    let scene = Scene::new();
+    let wait = scene.delete(claim("a", "Bound"));
+    sleep(seconds(3)).await;
+    scene.cancellation.cancel();
+    assert_eq!(fails(wait).await.1, seconds(3));
+}

@@ -26,7 +26,7 @@ pub fn among(source: &str, documents: Vec<Document>) -> Result<Vec<Document>, Ma
     }
 }
 
-/// A kind for each served version of each CRD. Of two CRDs with one name the later counts, as on a cluster.
+/// A kind for each served version of each CRD. Of two CRDs with one name the later wins, as on a cluster.
 pub fn read(crds: &[Document]) -> Result<Api, Invalid> {
     let by_name: BTreeMap<_, _> =
         crds.iter().map(|crd| (crd.object["metadata"]["name"].as_str(), crd)).collect();
@@ -115,7 +115,7 @@ fn served_versions<'a>(crd: &'a Value, problems: &mut Vec<Problem>) -> Vec<Versi
         text(&crd["metadata"]["name"], "metadata.name", &|text| text == name, &format!("{name:?}"));
     }
 
-    // In v1beta1 a single version and a schema for all versions may stand beside the list.
+    // In v1beta1 a single version and a schema for all versions may be given outside `spec.versions`.
     let shared =
         (&spec["validation"]["openAPIV3Schema"], "spec.validation.openAPIV3Schema".to_owned());
     let mut served = Vec::new();

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::BASE;
+use super::base_package::BASE;
 use crate::api::{Api, TypeName};
 
 /// Early SDKs left `.k8s.io` off this group, in the tokens of its lists too.
 const API_REGISTRATION: &str = "apiregistration.k8s.io";
 
-/// Modules that the official SDKs have these kinds in, and that no source server serves them in.
+/// Modules that the official SDKs have these kinds in, and that `api/kubernetes.txt` does not.
 const UNSERVED: [(&str, &[&str]); 20] = [
     (
         "admissionregistration.k8s.io/v1",
@@ -50,7 +50,7 @@ const UNSERVED: [(&str, &[&str]); 20] = [
     ("storagemigration.k8s.io/v1beta1", &["StorageVersionMigration"]),
 ];
 
-/// Kinds have moved between these groups. Anywhere else, a kind of the same name in another group is a stranger.
+/// Kinds have moved between these groups. Anywhere else, kinds of the same name in two groups are unrelated.
 const RELATED_GROUPS: [&[&str]; 2] =
     [&["apps", "extensions", "networking.k8s.io", "policy"], &["core", "events.k8s.io"]];
 

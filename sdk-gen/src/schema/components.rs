@@ -1,9 +1,11 @@
 //! The four components that the plugin builds.
 
+use provider_core::options::Options;
 use serde_json::json;
 
+use super::base_package::BASE;
 use super::spec::{Members, Properties, Row, any, array, asset, boolean, reference, string};
-use super::{BASE, helm, options};
+use super::{helm, options};
 
 const POST_RENDERER: &str = "kubernetes:helm.sh/v4:PostRenderer";
 const REPOSITORY: &str = "kubernetes:helm.sh/v4:RepositoryOpts";
@@ -16,7 +18,7 @@ pub fn add(members: &mut Members) {
                 string(),
                 "Goes before each child's name. Default: this component's name.",
             ),
-            ("skipAwait", boolean(), "Don't wait for the children to be ready."),
+            (Options::SKIP_AWAIT.name, boolean(), "Don't wait for the children to be ready."),
         ]));
         inputs.add(options::INPUT, options::property(BASE), false);
         let outputs = Properties::from_rows([(

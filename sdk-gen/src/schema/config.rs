@@ -1,16 +1,17 @@
 //! The provider's config and inputs, from the provider's one definition of its keys.
 
-use provider_core::config::{KEYS, Key, Type};
+use provider_core::config::{Config, Key, Type};
 use serde_json::{Value, json};
 
+use super::base_package::BASE;
+use super::options;
 use super::spec::{
     Members, Properties, array, boolean, described, integer, map, of_type, reference, string,
 };
-use super::{BASE, options};
 
 /// Adds the types of config values. Returns the schema's `config` and `provider`.
 pub fn add(members: &mut Members) -> (Value, Value) {
-    let inputs = properties(members, KEYS);
+    let inputs = properties(members, Config::KEYS);
     let config = json!({"variables": inputs.clone().into_map()});
     let description = "A connection to one cluster, and how to manage the objects on it.";
     (config, Properties::default().into_resource(description, inputs))
@@ -33,7 +34,8 @@ fn properties(members: &mut Members, keys: &[Key]) -> Properties {
         let mut property = described(of, key.description);
         // The official SDKs copy these variables into an explicit provider's inputs. Doing the same keeps
         // the provider unchanged in a program that moves from one SDK to the other.
-        let variable = if key.name == "kubeconfig" { Some("KUBECONFIG") } else { key.variable };
+        let variable =
+            if key.name == Config::KUBECONFIG.name { Some("KUBECONFIG") } else { key.variable };
         if let Some(variable) = variable.filter(|_| key.known_to_go) {
             property["defaultInfo"] = json!({"environment": [variable]});
         }

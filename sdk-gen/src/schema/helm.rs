@@ -1,10 +1,12 @@
 //! The Helm Release, and the inputs that it shares with the Chart component.
 
+use provider_core::options::Options;
 use serde_json::{Value, json};
 
+use super::base_package::BASE;
+use super::options;
 use super::spec::{Members, Properties, Row, any, array, asset, boolean, described, integer, map};
 use super::spec::{reference, secret, string};
-use super::{BASE, options};
 
 pub const RELEASE: &str = "kubernetes:helm.sh/v3:Release";
 const REPOSITORY: &str = "kubernetes:helm.sh/v3:RepositoryOpts";
@@ -111,7 +113,7 @@ fn release_inputs() -> Vec<Row<'static>> {
         ),
         ("resetValues", boolean(), "Start an upgrade from the chart's own values."),
         ("reuseValues", boolean(), "Start an upgrade from the values of the last revision."),
-        ("skipAwait", boolean(), "Don't wait for the release's objects to be ready."),
+        (Options::SKIP_AWAIT.name, boolean(), "Don't wait for the release's objects to be ready."),
         ("waitForJobs", boolean(), "Also wait for the release's Jobs to complete."),
         (
             "takeOwnership",

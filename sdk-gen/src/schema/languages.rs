@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{BASE, BASE_VERSION};
+use super::base_package::{BASE, BASE_VERSION};
 use crate::api::split_module;
 use crate::names::pascal_case;
 

@@ -1,6 +1,7 @@
 //! Writes Pulumi package schemas: that of the `kubernetes` package, and those of its extensions.
 
 mod aliases;
+mod base_package;
 mod components;
 mod config;
 pub(crate) mod helm;
@@ -14,16 +15,10 @@ use std::collections::BTreeSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+pub use self::base_package::{BASE, BASE_VERSION};
 pub use self::languages::Sdks;
 use self::spec::Members;
 use crate::api::Api;
-
-/// The package that the provider serves.
-pub const BASE: &str = "kubernetes";
-
-/// The release of the official SDKs that the schema stands in for. SDKs ask the engine for the plugin at this
-/// version, so a generated one shares its default provider with the official one.
-pub const BASE_VERSION: &str = "4.34.2";
 
 /// The schema of the `kubernetes` package, with the kinds of `api`.
 pub fn base(api: &Api, sdks: Sdks) -> Value {

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::base_package::{BASE, BASE_VERSION};
 use super::spec::{Members, Properties, any, array, map, of_type, reference};
-use super::{BASE, BASE_VERSION, aliases, options};
+use super::{aliases, options};
 use crate::api::{Api, Field, META, ObjectType, Shape, TypeName};
 use crate::names;
 
@@ -14,7 +15,7 @@ enum Variant {
     Patch,
 }
 
-/// Pulumi keeps these for itself at the top of a resource.
+/// Top-level property names that Pulumi or the provider reserves.
 const RESERVED: [&str; 3] = ["id", "urn", options::INPUT];
 
 pub fn add(members: &mut Members, package: &str, api: &Api) {
@@ -44,7 +45,7 @@ pub fn add(members: &mut Members, package: &str, api: &Api) {
     }
 }
 
-/// The one enum of the official SDKs, which programs name.
+/// The only enum in the official SDKs. Programs refer to it, so it has to exist here too.
 const SERVICE_TYPE: &str = "kubernetes:core/v1:ServiceSpecType";
 
 struct Writer<'a> {
@@ -196,7 +197,7 @@ fn resource_fields(kind: &ObjectType) -> (Vec<(&String, &Field)>, Vec<&str>) {
     let mut taken = RESERVED.map(String::from).to_vec();
     let mut left_out = Vec::new();
     fields.retain(|(key, _)| {
-        let fits = names::unusable(taken.iter().chain([*key])).is_none();
+        let fits = names::why_no_class(taken.iter().chain([*key])).is_none();
         if fits {
             taken.push(key.to_string())
         } else {
@@ -209,10 +210,14 @@ fn resource_fields(kind: &ObjectType) -> (Vec<(&String, &Field)>, Vec<&str>) {
 
 /// The provider returns these keys with underscores, and takes them either way.
 fn property_name(key: &str) -> String {
-    if provider_core::normalize::is_extension(key) { key.replace('-', "_") } else { key.to_owned() }
+    if provider_core::resource::normalize::is_extension(key) {
+        key.replace('-', "_")
+    } else {
+        key.to_owned()
+    }
 }
 
-/// A name for a property whose own is no C# identifier, or is that of its class.
+/// Another name for a property, if its own is not a C# identifier or is the same as its class's.
 fn csharp_name(key: &str, class: &str) -> Option<String> {
     let name = names::pascal_case(key);
     if name == class {

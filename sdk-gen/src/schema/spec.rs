@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+/// A package's resources and types, by token.
 #[derive(Default)]
 pub struct Members {
     pub resources: Map<String, Value>,

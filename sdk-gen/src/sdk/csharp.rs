@@ -1,18 +1,19 @@
-//! Makes up for what Pulumi's C# generator leaves to the package.
+//! Works around what Pulumi's C# generator lacks: escaping of field names, and a base class for resources.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::Files;
+use super::files::Files;
 
 /// The generator uses a field's name as that of a parameter and a private variable, even `max-surge` or `2fa`.
-/// So it gets a stand-in for each such name, and the real one goes back where the wire needs it.
+/// So the schema gets a placeholder for each such name, and the generated code gets the real one back
+/// wherever it names the property to the engine.
 #[derive(Default)]
-pub struct StandIns(BTreeSet<String>);
+pub struct Placeholders(BTreeSet<String>);
 
-impl StandIns {
-    pub fn put_into(schema: &mut Value) -> Self {
+impl Placeholders {
+    pub fn substitute_in(schema: &mut Value) -> Self {
         let mut all = Self::default();
         for section in ["resources", "types"] {
             for member in
@@ -46,10 +47,10 @@ impl StandIns {
             return name.to_owned();
         }
         self.0.insert(name.to_owned());
-        stand_in(name)
+        placeholder(name)
     }
 
-    pub fn take_out_of(&self, files: &mut Files) {
+    pub fn restore_in(&self, files: &mut Files) {
         for (_, content) in files.iter_mut().filter(|(path, _)| path.ends_with(".cs")) {
             let source = String::from_utf8_lossy(content);
             let lines = source.lines().map(|line| self.restore(line) + "\n");
@@ -60,21 +61,21 @@ impl StandIns {
     fn restore(&self, line: &str) -> String {
         let found = line
             .contains(PREFIX)
-            .then(|| self.0.iter().find(|name| line.contains(&stand_in(name))));
+            .then(|| self.0.iter().find(|name| line.contains(&placeholder(name))));
         let Some(name) = found.flatten() else { return line.to_owned() };
-        let (stand_in, code) = (stand_in(name), line.trim_start());
-        if code.trim_end_matches([',', ')']).ends_with(&format!(" {stand_in}")) {
+        let (placeholder, code) = (placeholder(name), line.trim_start());
+        if code.trim_end_matches([',', ')']).ends_with(&format!(" {placeholder}")) {
             let indent = &line[..line.len() - code.len()];
             return format!("{indent}[OutputConstructorParameter({name:?})] {code}");
         }
-        line.replace(&format!("{stand_in:?}"), &format!("{name:?}"))
+        line.replace(&format!("{placeholder:?}"), &format!("{name:?}"))
     }
 }
 
 const PREFIX: &str = "wire__";
 
-/// Distinct for each name, and no stand-in holds another.
-fn stand_in(name: &str) -> String {
+/// Each name gets a different placeholder, and none contains another.
+fn placeholder(name: &str) -> String {
     let spell = |c: char| {
         if c.is_ascii_alphanumeric() { c.to_string() } else { format!("_{:x}", u32::from(c)) }
     };

@@ -1,6 +1,7 @@
 //! Makes an SDK from a package schema, by running Pulumi's own generators, which are Go libraries.
 
 mod csharp;
+mod files;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -11,10 +12,11 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+pub use self::files::Files;
 use crate::facts;
 use crate::schema::{self, BASE, Sdks};
 
-/// Marks a folder as ours to replace.
+/// This file marks a folder that sdk-gen wrote, and may therefore replace.
 const MARKER: &str = ".sdk-gen";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -42,9 +44,6 @@ pub enum Error {
     #[error("could not write {path}: {cause}")]
     Write { path: PathBuf, cause: io::Error },
 }
-
-/// The files of an SDK, by their paths inside it.
-pub type Files = BTreeMap<String, Vec<u8>>;
 
 impl Language {
     pub const ALL: [Self; 3] = [Self::TypeScript, Self::Python, Self::CSharp];
@@ -80,9 +79,9 @@ pub fn generate(language: Language, schema: &Value) -> Result<Files, Error> {
             Err(Error::CSharpExtension)
         }
         Language::CSharp => {
-            let stand_ins = csharp::StandIns::put_into(&mut request["schema"]);
+            let placeholders = csharp::Placeholders::substitute_in(&mut request["schema"]);
             let mut files = run_generator(language, &request)?;
-            stand_ins.take_out_of(&mut files);
+            placeholders.restore_in(&mut files);
             csharp::add_base_class(&mut files, schema);
             Ok(files)
         }

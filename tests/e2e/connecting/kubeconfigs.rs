@@ -201,7 +201,7 @@ fn tools_get_a_private_kubeconfig_with_only_the_chosen_context() {
         let connection = Connection::open_in(&source, &pod(&bed, &home, &[])).unwrap();
         assert!(!format!("{connection:?} {source:?}").contains(&bed.admin.token));
         let private =
-            provider::tools::helm::Kubeconfig::write(&connection.kubeconfig_for_tools()).unwrap();
+            provider::helm::program::Kubeconfig::write(&connection.kubeconfig_for_tools()).unwrap();
         let file = private.path();
         assert_eq!(fs::metadata(file).unwrap().permissions().mode() & 0o777, 0o600);
         assert!(!fs::read_to_string(file).unwrap().contains("hunter2"));

@@ -3,55 +3,60 @@
 use std::collections::HashSet;
 
 use super::graph::Graph;
-use super::set::{CRD, GroupKind, NAMESPACE, SERVICE, Set, admits, selects, string, strings};
-use crate::object::{Json, items};
+use super::set::{
+    CRD, GroupKind, NAMESPACE, ObjectSet, SERVICE, rule_includes, selects, string, strings,
+};
+use k8s::object::{Json, items};
 
 const GROUP: &str = "admissionregistration.k8s.io";
 const CONFIGURATIONS: [GroupKind; 2] =
     [(GROUP, "MutatingWebhookConfiguration"), (GROUP, "ValidatingWebhookConfiguration")];
 
 /// Returns each workload with the objects for which it is called.
-pub(super) fn add(set: &Set<'_>, graph: &mut Graph) -> HashSet<(usize, usize)> {
+pub(super) fn add(set: &ObjectSet<'_>, graph: &mut Graph) -> HashSet<(usize, usize)> {
     let mut served = HashSet::new();
-    let mut gate = |registration: usize, service: &Json, covered: &dyn Fn() -> Vec<usize>| {
-        let (namespace, name) = (string(&service["namespace"]), string(&service["name"]));
-        // A server from elsewhere may itself be waiting for an object of this set.
-        let Some(service) = set.find(SERVICE, namespace, name) else { return };
-        let servers = set.behind(service);
-        if servers.is_empty() {
-            return;
-        }
-        let covered = covered();
-        served.extend(servers.iter().flat_map(|server| covered.iter().map(|m| (*server, *m))));
-        let needs = [&[registration, service], &servers[..]].concat();
-        // What the server is made of can't get past it, so it has to be there first. Otherwise the
-        // registration does not wait, since many servers only get ready once it exists.
-        for part in graph.infer(&covered, &needs) {
-            if CONFIGURATIONS.contains(&set.kind(registration)) && !set.members[part].has_own_wait {
-                graph.infer(&[registration], &[part]);
+    let mut order_after_server =
+        |registration: usize, service: &Json, covered: &dyn Fn() -> Vec<usize>| {
+            let (namespace, name) = (string(&service["namespace"]), string(&service["name"]));
+            // A server outside the set is not waited for, since it may be waiting for an object in it.
+            let Some(service) = set.find(SERVICE, namespace, name) else { return };
+            let servers = set.selected_workloads(service);
+            if servers.is_empty() {
+                return;
             }
-        }
-    };
+            let covered = covered();
+            served.extend(servers.iter().flat_map(|server| covered.iter().map(|m| (*server, *m))));
+            let needs = [&[registration, service], &servers[..]].concat();
+            // A webhook would block the objects that its own server needs, so those come before its
+            // configuration. The server itself does not, since many only get ready once that exists.
+            for part in graph.infer(&covered, &needs) {
+                if CONFIGURATIONS.contains(&set.kind(registration))
+                    && !set.members[part].has_own_wait
+                {
+                    graph.infer(&[registration], &[part]);
+                }
+            }
+        };
 
     let plurals: Vec<_> = set.by_kind.keys().map(|kind| (*kind, set.plural(*kind))).collect();
     for &configuration in CONFIGURATIONS.iter().flat_map(|kind| set.of_kind(*kind)) {
         let object = set.object(configuration);
         for webhook in items(&object["webhooks"]).iter().filter(|hook| fails_closed(object, hook)) {
-            gate(configuration, &webhook["clientConfig"]["service"], &|| {
+            order_after_server(configuration, &webhook["clientConfig"]["service"], &|| {
                 covered(set, &plurals, webhook)
             });
         }
     }
     for &api in set.of_kind(("apiregistration.k8s.io", "APIService")) {
         let spec = &set.object(api)["spec"];
-        gate(api, &spec["service"], &|| {
+        order_after_server(api, &spec["service"], &|| {
             let kinds = set.by_kind.iter().filter(|((group, _), _)| spec["group"] == *group);
             kinds.flat_map(|(_, members)| members).copied().collect()
         });
     }
     for &crd in set.of_kind(CRD) {
         let spec = &set.object(crd)["spec"];
-        gate(crd, &spec["conversion"]["webhook"]["clientConfig"]["service"], &|| {
+        order_after_server(crd, &spec["conversion"]["webhook"]["clientConfig"]["service"], &|| {
             converted(set, spec)
         });
     }
@@ -67,7 +72,7 @@ fn fails_closed(configuration: &Json, webhook: &Json) -> bool {
 }
 
 /// The objects that are written in another version than their CRD stores.
-fn converted<'a>(set: &Set<'a>, spec: &'a Json) -> Vec<usize> {
+fn converted<'a>(set: &ObjectSet<'a>, spec: &'a Json) -> Vec<usize> {
     let stored = items(&spec["versions"]).iter().find(|version| version["storage"] == true);
     let stored = stored.map(|version| string(&version["name"]));
     let members = set.of_kind((string(&spec["group"]), string(&spec["names"]["kind"])));
@@ -76,8 +81,12 @@ fn converted<'a>(set: &Set<'a>, spec: &'a Json) -> Vec<usize> {
 }
 
 /// The objects for which the webhook is called, and the workloads for whose pods it is.
-fn covered<'a>(set: &Set<'a>, plurals: &[(GroupKind<'a>, String)], webhook: &Json) -> Vec<usize> {
-    // Conditions are not evaluated. They mostly exempt the built-in objects that a server needs.
+fn covered<'a>(
+    set: &ObjectSet<'a>,
+    plurals: &[(GroupKind<'a>, String)],
+    webhook: &Json,
+) -> Vec<usize> {
+    // `matchConditions` are not evaluated. They mostly exempt the built-in objects that a server needs.
     let has_conditions = !items(&webhook["matchConditions"]).is_empty();
     let mut covered = Vec::new();
     for (kind, plural) in plurals {
@@ -101,14 +110,14 @@ fn covered<'a>(set: &Set<'a>, plurals: &[(GroupKind<'a>, String)], webhook: &Jso
 fn has_rule_for(webhook: &Json, group: &str, plural: &str) -> bool {
     items(&webhook["rules"]).iter().any(|rule| {
         let mut resources = strings(&rule["resources"]).map(|name| name.trim_end_matches("/*"));
-        admits(&rule["apiGroups"], group)
+        rule_includes(&rule["apiGroups"], group)
             && resources.any(|resource| resource == plural || resource == "*")
             && strings(&rule["operations"]).any(|operation| operation != "CONNECT")
     })
 }
 
 /// A namespace outside the set is taken to have no label but the one that holds its name.
-fn selected(set: &Set<'_>, webhook: &Json, member: usize, labelled: &Json) -> bool {
+fn selected(set: &ObjectSet<'_>, webhook: &Json, member: usize, labelled: &Json) -> bool {
     let name = if set.kind(member) == NAMESPACE { set.name(member) } else { set.namespace(member) };
     let namespace = set.find_cluster_wide(NAMESPACE, name).map_or(&Json::Null, |n| set.object(n));
     let namespace_label = |key: &str| match key {

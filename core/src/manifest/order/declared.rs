@@ -1,16 +1,33 @@
 //! Needs that are certain, and the order of `resources`, which depends on those alone.
 
-use super::graph::Graph;
-use super::set::{CRD, GroupKind, NAMESPACE, Set, string};
-use super::{OrderError, Stage, needs_first};
+use super::graph::{Graph, needs_first};
+use super::set::{CRD, GroupKind, NAMESPACE, ObjectSet, string};
+use super::{OrderError, Stage};
 use crate::manifest::read_value;
-use crate::object::{Json, Object, text};
+use k8s::object::{Json, Object, text};
 
 const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
 const MUTATION: &str = "config.kubernetes.io/apply-time-mutation";
 
+/// Each text follows the annotation's key.
+#[derive(Debug, thiserror::Error)]
+enum AnnotationError {
+    #[error(
+        "has the entry {entry:?}; write <group>/<Kind>/<name> or \
+         <group>/namespaces/<namespace>/<Kind>/<name>, with an empty group for core kinds"
+    )]
+    ParseReference { entry: String },
+    #[error("is not a YAML list")]
+    ParseMutations,
+    #[error(
+        "names {kind} {id} of group {group:?}, which is not in this component; \
+         use the dependsOn resource option for anything outside it"
+    )]
+    ObjectNotFound { group: String, kind: String, id: String },
+}
+
 /// Each object needs its Namespace and its CRD.
-pub(super) fn add_containers(set: &Set<'_>, graph: &mut Graph) {
+pub(super) fn add_namespaces_and_crds(set: &ObjectSet<'_>, graph: &mut Graph) {
     for member in set.indexes().filter(|member| set.kind(*member) != NAMESPACE) {
         let namespace = set.object(member).namespace();
         let namespace = namespace.and_then(|name| set.find_cluster_wide(NAMESPACE, name));
@@ -19,7 +36,7 @@ pub(super) fn add_containers(set: &Set<'_>, graph: &mut Graph) {
     }
 }
 
-pub(super) fn add_annotated(set: &Set<'_>, graph: &mut Graph) -> Result<(), OrderError> {
+pub(super) fn add_annotated(set: &ObjectSet<'_>, graph: &mut Graph) -> Result<(), OrderError> {
     for member in set.indexes() {
         for (key, read) in [(DEPENDS_ON, depends_on as Reader), (MUTATION, mutation_sources)] {
             let Some(annotation) = set.object(member).annotation(key) else { continue };
@@ -33,50 +50,56 @@ pub(super) fn add_annotated(set: &Set<'_>, graph: &mut Graph) -> Result<(), Orde
     Ok(())
 }
 
-type Reader = fn(&Set<'_>, usize, &str) -> Result<Vec<usize>, String>;
+type Reader = fn(&ObjectSet<'_>, usize, &str) -> Result<Vec<usize>, AnnotationError>;
 
-fn depends_on(set: &Set<'_>, _member: usize, annotation: &str) -> Result<Vec<usize>, String> {
+fn depends_on(
+    set: &ObjectSet<'_>,
+    _member: usize,
+    annotation: &str,
+) -> Result<Vec<usize>, AnnotationError> {
     let need = |entry: &str| match entry.split('/').collect::<Vec<_>>()[..] {
-        [group, kind, name] => sibling(set, (group, kind), "", name),
+        [group, kind, name] => find_referenced(set, (group, kind), "", name),
         [group, "namespaces", namespace, kind, name] => {
-            sibling(set, (group, kind), namespace, name)
+            find_referenced(set, (group, kind), namespace, name)
         }
-        _ => Err(format!(
-            "has the entry {entry:?}; write <group>/<Kind>/<name> or \
-             <group>/namespaces/<namespace>/<Kind>/<name>, with an empty group for core kinds"
-        )),
+        _ => Err(AnnotationError::ParseReference { entry: entry.into() }),
     };
     annotation.split(',').map(str::trim).map(need).collect()
 }
 
-fn mutation_sources(set: &Set<'_>, member: usize, annotation: &str) -> Result<Vec<usize>, String> {
+fn mutation_sources(
+    set: &ObjectSet<'_>,
+    member: usize,
+    annotation: &str,
+) -> Result<Vec<usize>, AnnotationError> {
     let Ok(Json::Array(mutations)) = read_value("", annotation) else {
-        return Err("is not a YAML list".into());
+        return Err(AnnotationError::ParseMutations);
     };
     let need = |mutation: &Json| {
         let source = &mutation["sourceRef"];
         let in_version = string(&source["apiVersion"]).split_once('/').map(|(group, _)| group);
         let group = text(&source["group"]).or(in_version).unwrap_or_default();
         let namespace = text(&source["namespace"]).unwrap_or(set.namespace(member));
-        sibling(set, (group, string(&source["kind"])), namespace, string(&source["name"]))
+        find_referenced(set, (group, string(&source["kind"])), namespace, string(&source["name"]))
     };
     mutations.iter().map(need).collect()
 }
 
-fn sibling(set: &Set<'_>, kind: GroupKind, namespace: &str, name: &str) -> Result<usize, String> {
+fn find_referenced(
+    set: &ObjectSet<'_>,
+    kind: GroupKind,
+    namespace: &str,
+    name: &str,
+) -> Result<usize, AnnotationError> {
     set.find(kind, namespace, name).ok_or_else(|| {
         let id = if namespace.is_empty() { name.into() } else { format!("{namespace}/{name}") };
-        format!(
-            "names {} {id} of group {:?}, which is not in this component; \
-             use the dependsOn resource option for anything outside it",
-            kind.1, kind.0
-        )
+        AnnotationError::ObjectNotFound { group: kind.0.into(), kind: kind.1.into(), id }
     })
 }
 
-/// By layer of need, then by kind, namespace and name. Hooks come last, so that turning them on
+/// Sorts by depth in the graph, then by kind, namespace and name. Hooks come last, so that turning them on
 /// moves nothing else.
-pub(super) fn listing(set: &Set<'_>, graph: &Graph) -> Result<Vec<usize>, OrderError> {
+pub(super) fn listing(set: &ObjectSet<'_>, graph: &Graph) -> Result<Vec<usize>, OrderError> {
     let needs = graph.needs();
     let mut layers: Vec<Option<usize>> = vec![None; needs.len()];
     let mut listing = needs_first(needs);
@@ -91,12 +114,12 @@ pub(super) fn listing(set: &Set<'_>, graph: &Graph) -> Result<Vec<usize>, OrderE
     listing.sort_by_cached_key(|&member| {
         let kind = set.kind(member);
         let is_hook = set.members[member].stage != Stage::Main;
-        (is_hook, layers[member], rank(kind), kind, set.namespace(member), set.name(member))
+        (is_hook, layers[member], kind_rank(kind), kind, set.namespace(member), set.name(member))
     });
     Ok(listing)
 }
 
-fn cycle(set: &Set<'_>, member: usize, need: usize) -> OrderError {
+fn cycle(set: &ObjectSet<'_>, member: usize, need: usize) -> OrderError {
     let (from, to) = (set.describe(member), set.describe(need));
     let problem = format!(
         "{from} depends on {to}, which leads back to it; break the cycle in the {DEPENDS_ON} annotations"
@@ -104,7 +127,7 @@ fn cycle(set: &Set<'_>, member: usize, need: usize) -> OrderError {
     OrderError { member, problem }
 }
 
-fn rank(kind: GroupKind) -> u8 {
+fn kind_rank(kind: GroupKind) -> u8 {
     match kind {
         NAMESPACE => 0,
         ("", "ResourceQuota") => 1,

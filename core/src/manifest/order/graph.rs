@@ -1,16 +1,17 @@
-//! The needs found so far, kept free of cycles.
+//! The dependency graph. An inferred edge is added only if it closes no cycle.
 
 use std::collections::HashSet;
 
 pub(super) struct Graph {
     needs: Vec<Vec<usize>>,
-    /// What a workload might need to start. These order nothing, but no edge may go against them.
-    suspected: Vec<Vec<usize>>,
+    /// What a workload might need to start. These edges are not in the result, but they count
+    /// when looking for a cycle.
+    possible: Vec<Vec<usize>>,
 }
 
 impl Graph {
     pub fn new(size: usize) -> Self {
-        Self { needs: vec![Vec::new(); size], suspected: vec![Vec::new(); size] }
+        Self { needs: vec![Vec::new(); size], possible: vec![Vec::new(); size] }
     }
 
     pub fn needs(&self) -> &[Vec<usize>] {
@@ -22,8 +23,8 @@ impl Graph {
         self.needs[member].push(need);
     }
 
-    pub fn suspect(&mut self, member: usize, need: usize) {
-        self.suspected[member].push(need);
+    pub fn add_possible(&mut self, member: usize, need: usize) {
+        self.possible[member].push(need);
     }
 
     /// Makes each of `members` need all of `needs`, unless one of those may need it in turn.
@@ -32,9 +33,9 @@ impl Graph {
         if members.is_empty() {
             return Vec::new();
         }
-        let upstream = self.upstream(needs);
+        let reachable_from = self.reachable_from(needs);
         let (left_out, free): (Vec<usize>, Vec<usize>) =
-            members.iter().partition(|member| upstream.contains(*member));
+            members.iter().partition(|member| reachable_from.contains(*member));
         for member in free {
             self.needs[member].extend(needs);
         }
@@ -42,11 +43,11 @@ impl Graph {
     }
 
     /// These members and all that they may need.
-    fn upstream(&self, members: &[usize]) -> HashSet<usize> {
+    fn reachable_from(&self, members: &[usize]) -> HashSet<usize> {
         let mut found: HashSet<_> = members.iter().copied().collect();
         let mut pending = members.to_vec();
         while let Some(member) = pending.pop() {
-            let next = self.needs[member].iter().chain(&self.suspected[member]);
+            let next = self.needs[member].iter().chain(&self.possible[member]);
             pending.extend(next.filter(|need| found.insert(**need)));
         }
         found
@@ -59,4 +60,29 @@ impl Graph {
         }
         self.needs
     }
+}
+
+/// The author's order, except that what an object needs is moved ahead of it.
+pub fn needs_first(needs: &[Vec<usize>]) -> Vec<usize> {
+    let mut order = Vec::with_capacity(needs.len());
+    let mut seen = vec![false; needs.len()];
+    let mut path = Vec::new();
+    for root in 0..needs.len() {
+        if !std::mem::replace(&mut seen[root], true) {
+            path.push((root, needs[root].iter()));
+        }
+        while let Some((member, rest)) = path.last_mut() {
+            match rest.find(|need| !seen[**need]) {
+                Some(&need) => {
+                    seen[need] = true;
+                    path.push((need, needs[need].iter()));
+                }
+                None => {
+                    order.push(*member);
+                    path.pop();
+                }
+            }
+        }
+    }
+    order
 }

@@ -1,4 +1,5 @@
-//! Which objects of one set need which others.
+//! Works out the dependencies among a component's objects. An object *needs* another if that one
+//! must be ready before it is written.
 //!
 //! *Declared* needs are certain: an object's Namespace, its CRD and what its annotations name.
 //! The others are *inferred*, strongest first, and one is dropped if it would close a cycle or
@@ -13,21 +14,24 @@ mod rbac;
 mod set;
 mod startup;
 
-use graph::Graph;
-use set::Set;
+pub use graph::needs_first;
 
-use crate::object::Json;
+use graph::Graph;
+use set::ObjectSet;
+
+use k8s::object::Json;
 
 /// An object to be ordered.
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
     pub object: &'a Json,
     pub stage: Stage,
-    /// It waits for a condition of the user's choosing, which a workload may have to bring about.
+    /// Whether the user's options make it wait, as `waitFor` does. That wait may depend on a workload,
+    /// so a workload that refers to the object does not wait for it.
     pub has_own_wait: bool,
 }
 
-/// Helm hooks come before or after the rest of their chart, lightest first.
+/// Helm hooks come before or after the rest of their chart, in order of their weight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Before(i64),
@@ -54,9 +58,9 @@ pub struct OrderError {
 
 /// Orders a set whose objects are distinct, and have their namespaces.
 pub fn plan(members: &[Member<'_>]) -> Result<Plan, OrderError> {
-    let set = Set::new(members);
+    let set = ObjectSet::new(members);
     let mut graph = Graph::new(members.len());
-    declared::add_containers(&set, &mut graph);
+    declared::add_namespaces_and_crds(&set, &mut graph);
     declared::add_annotated(&set, &mut graph)?;
     let listing = declared::listing(&set, &graph)?;
     infer(&set, &mut graph);
@@ -67,36 +71,11 @@ pub fn plan(members: &[Member<'_>]) -> Result<Plan, OrderError> {
 pub fn needs(objects: &[&Json]) -> Vec<Vec<usize>> {
     let member = |object| Member { object, stage: Stage::Main, has_own_wait: false };
     let members: Vec<_> = objects.iter().copied().map(member).collect();
-    let set = Set::new(&members);
+    let set = ObjectSet::new(&members);
     let mut graph = Graph::new(members.len());
-    declared::add_containers(&set, &mut graph);
+    declared::add_namespaces_and_crds(&set, &mut graph);
     infer(&set, &mut graph);
     graph.into_needs()
-}
-
-/// The author's order, except that what an object needs is moved ahead of it.
-pub fn needs_first(needs: &[Vec<usize>]) -> Vec<usize> {
-    let mut order = Vec::with_capacity(needs.len());
-    let mut seen = vec![false; needs.len()];
-    let mut path = Vec::new();
-    for root in 0..needs.len() {
-        if !std::mem::replace(&mut seen[root], true) {
-            path.push((root, needs[root].iter()));
-        }
-        while let Some((member, rest)) = path.last_mut() {
-            match rest.find(|need| !seen[**need]) {
-                Some(&need) => {
-                    seen[need] = true;
-                    path.push((need, needs[need].iter()));
-                }
-                None => {
-                    order.push(*member);
-                    path.pop();
-                }
-            }
-        }
-    }
-    order
 }
 
 /// Whether an object runs pods as soon as it is written.
@@ -104,13 +83,14 @@ pub fn is_workload(object: &Json) -> bool {
     set::pod_template(object).is_some()
 }
 
-fn infer(set: &Set<'_>, graph: &mut Graph) {
+fn infer(set: &ObjectSet<'_>, graph: &mut Graph) {
     let grants = rbac::Grants::new(set);
     let producers = startup::add(set, &grants, graph);
     add_stages(set, graph);
     let mut served = admission::add(set, graph);
     served.extend(operators::add(set, &grants, graph));
-    // A workload would hold a worker while it waits for a Secret, so the Secret's source goes first.
+    // A workload that waits for a Secret takes up one of the engine's parallel operations, so the
+    // object that produces the Secret goes first.
     for (workload, producer) in producers {
         if !served.contains(&(workload, producer)) && !set.members[producer].has_own_wait {
             graph.infer(&[workload], &[producer]);
@@ -118,7 +98,7 @@ fn infer(set: &Set<'_>, graph: &mut Graph) {
     }
 }
 
-fn add_stages(set: &Set<'_>, graph: &mut Graph) {
+fn add_stages(set: &ObjectSet<'_>, graph: &mut Graph) {
     let mut order: Vec<_> = set.indexes().collect();
     let is_hook = |member: &usize| set.members[*member].stage != Stage::Main;
     order.sort_by_key(|member| {

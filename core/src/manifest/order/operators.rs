@@ -1,15 +1,15 @@
-//! A custom resource follows its operator, so that it is deleted while the operator can still
+//! A custom resource depends on its operator, so that it is deleted while the operator can still
 //! clear its finalizers.
 
 use std::collections::HashMap;
 
 use super::graph::Graph;
 use super::rbac::Grants;
-use super::set::{Set, admits, strings};
-use crate::object::Json;
+use super::set::{ObjectSet, rule_includes, strings};
+use k8s::object::Json;
 
-/// A workload's right to change objects.
-struct Right<'a> {
+/// An RBAC rule that lets a workload update or patch objects, which marks it as their operator.
+struct WritePermission<'a> {
     workload: usize,
     namespace: Option<&'a str>,
     /// `None` for every resource.
@@ -17,15 +17,21 @@ struct Right<'a> {
 }
 
 /// Returns each operator with its custom resources.
-pub(super) fn add(set: &Set<'_>, grants: &Grants<'_>, graph: &mut Graph) -> Vec<(usize, usize)> {
-    let rights = rights_by_group(set, grants);
+pub(super) fn add(
+    set: &ObjectSet<'_>,
+    grants: &Grants<'_>,
+    graph: &mut Graph,
+) -> Vec<(usize, usize)> {
+    let permissions = permissions_by_group(set, grants);
     let mut served = Vec::new();
     for (kind, members) in set.by_kind.iter().filter(|(kind, _)| set.is_custom(**kind)) {
         let plural = set.plural(*kind);
-        let covers = |right: &&Right| right.rule.is_none_or(|r| admits(&r["resources"], &plural));
-        let holders = |group| rights.get(group).into_iter().flatten().filter(covers).collect();
+        let covers = |permission: &&WritePermission| {
+            permission.rule.is_none_or(|r| rule_includes(&r["resources"], &plural))
+        };
+        let holders = |group| permissions.get(group).into_iter().flatten().filter(covers).collect();
         let mut operators: Vec<_> = holders(kind.0);
-        // Rights to everything are weak evidence: their holder may as well be a client of the kind.
+        // A rule for every group is weak evidence, since the workload may only be a user of the kind.
         if operators.is_empty() && set.crd_of(*kind).is_some() {
             operators = holders("*");
         }
@@ -33,32 +39,35 @@ pub(super) fn add(set: &Set<'_>, grants: &Grants<'_>, graph: &mut Graph) -> Vec<
         for &member in members {
             by_namespace.entry(set.namespace(member)).or_default().push(member);
         }
-        for right in operators {
-            let within = right.namespace.map_or(Some(members), |name| by_namespace.get(name));
+        for permission in operators {
+            let within = permission.namespace.map_or(Some(members), |name| by_namespace.get(name));
             let within = within.map_or(&[][..], Vec::as_slice);
-            graph.infer(within, &[right.workload]);
-            served.extend(within.iter().map(|member| (right.workload, *member)));
+            graph.infer(within, &[permission.workload]);
+            served.extend(within.iter().map(|member| (permission.workload, *member)));
         }
     }
     served
 }
 
-fn rights_by_group<'a>(set: &Set<'a>, grants: &Grants<'a>) -> HashMap<&'a str, Vec<Right<'a>>> {
-    let mut rights: HashMap<_, Vec<_>> = HashMap::new();
+fn permissions_by_group<'a>(
+    set: &ObjectSet<'a>,
+    grants: &Grants<'a>,
+) -> HashMap<&'a str, Vec<WritePermission<'a>>> {
+    let mut permissions: HashMap<_, Vec<_>> = HashMap::new();
     for &workload in set.workloads.iter().filter(|workload| !set.is_job(**workload)) {
         for grant in grants.to(set, workload) {
-            let right = |rule| Right { workload, namespace: grant.namespace, rule };
+            let permission = |rule| WritePermission { workload, namespace: grant.namespace, rule };
             if grant.is_cluster_admin {
-                rights.entry("*").or_default().push(right(None));
+                permissions.entry("*").or_default().push(permission(None));
             }
             let writes =
-                |rule: &&Json| ["update", "patch"].iter().any(|v| admits(&rule["verbs"], v));
+                |rule: &&Json| ["update", "patch"].iter().any(|v| rule_includes(&rule["verbs"], v));
             for rule in grant.rules(set).filter(writes) {
                 for group in strings(&rule["apiGroups"]) {
-                    rights.entry(group).or_default().push(right(Some(rule)));
+                    permissions.entry(group).or_default().push(permission(Some(rule)));
                 }
             }
         }
     }
-    rights
+    permissions
 }

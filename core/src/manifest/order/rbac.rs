@@ -1,9 +1,9 @@
-//! What a set allows each of its workloads to do.
+//! The roles that a set's bindings grant to each of its workloads.
 
 use std::collections::HashMap;
 
-use super::set::{Set, selects, string};
-use crate::object::{Json, Object, items, text};
+use super::set::{ObjectSet, selects, string};
+use k8s::object::{Json, Object, items, text};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 
@@ -21,7 +21,7 @@ pub(super) struct Grant<'a> {
 }
 
 impl<'a> Grants<'a> {
-    pub fn new(set: &Set<'a>) -> Self {
+    pub fn new(set: &ObjectSet<'a>) -> Self {
         let mut grants: HashMap<_, Vec<_>> = HashMap::new();
         for (kind, is_namespaced) in [("RoleBinding", true), ("ClusterRoleBinding", false)] {
             for &binding in set.of_kind((GROUP, kind)) {
@@ -45,14 +45,14 @@ impl<'a> Grants<'a> {
         Self(grants)
     }
 
-    pub fn to(&self, set: &Set<'a>, workload: usize) -> &[Grant<'a>] {
+    pub fn to(&self, set: &ObjectSet<'a>, workload: usize) -> &[Grant<'a>] {
         let account = (set.namespace(workload), service_account(set.pod(workload)));
         self.0.get(&account).map_or(&[], Vec::as_slice)
     }
 }
 
 impl Grant<'_> {
-    pub fn rules<'a>(&self, set: &Set<'a>) -> impl Iterator<Item = &'a Json> {
+    pub fn rules<'a>(&self, set: &ObjectSet<'a>) -> impl Iterator<Item = &'a Json> {
         self.roles.iter().flat_map(|role| items(&set.object(*role)["rules"]))
     }
 }
@@ -62,7 +62,7 @@ pub(super) fn service_account(pod: &Json) -> &str {
     text(&spec["serviceAccountName"]).or(text(&spec["serviceAccount"])).unwrap_or("default")
 }
 
-fn roles(set: &Set<'_>, binding: usize) -> Vec<usize> {
+fn roles(set: &ObjectSet<'_>, binding: usize) -> Vec<usize> {
     let reference = &set.object(binding)["roleRef"];
     let name = string(&reference["name"]);
     let role = match string(&reference["kind"]) {

@@ -1,11 +1,11 @@
-//! The objects of a set, indexed for the questions that ordering asks.
+//! The objects of a set, indexed by kind, name and pod label.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use super::Member;
-use crate::kinds;
-use crate::object::{Json, Object, items, text};
+use k8s::kinds;
+use k8s::object::{Json, Object, items, text};
 
 pub(super) type GroupKind<'a> = (&'a str, &'a str);
 
@@ -13,7 +13,7 @@ pub(super) const NAMESPACE: GroupKind = ("", "Namespace");
 pub(super) const SERVICE: GroupKind = ("", "Service");
 pub(super) const CRD: GroupKind = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
-pub(super) struct Set<'a> {
+pub(super) struct ObjectSet<'a> {
     pub members: &'a [Member<'a>],
     pub workloads: Vec<usize>,
     pub by_kind: BTreeMap<GroupKind<'a>, Vec<usize>>,
@@ -26,7 +26,7 @@ pub(super) struct Set<'a> {
     by_pod_label: HashMap<(&'a str, &'a str, &'a str), Vec<usize>>,
 }
 
-impl<'a> Set<'a> {
+impl<'a> ObjectSet<'a> {
     pub fn new(members: &'a [Member<'a>]) -> Self {
         let mut set = Self {
             members,
@@ -120,7 +120,7 @@ impl<'a> Set<'a> {
     }
 
     /// The workloads whose pods a Service selects.
-    pub fn behind(&self, service: usize) -> Vec<usize> {
+    pub fn selected_workloads(&self, service: usize) -> Vec<usize> {
         let selector = &self.object(service)["spec"]["selector"];
         let with_label = |(key, value)| {
             let get = |namespace| self.by_pod_label.get(&(namespace, key, value));
@@ -168,7 +168,7 @@ pub(super) fn strings(list: &Json) -> impl Iterator<Item = &str> {
 }
 
 /// Whether a list in an RBAC or webhook rule has this word, or `*`.
-pub(super) fn admits(list: &Json, word: &str) -> bool {
+pub(super) fn rule_includes(list: &Json, word: &str) -> bool {
     strings(list).any(|entry| entry == word || entry == "*")
 }
 

@@ -4,16 +4,20 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::graph::Graph;
 use super::rbac::{Grants, service_account};
-use super::set::{CRD, SERVICE, Set, string, strings};
-use crate::object::{Json, items, text};
+use super::set::{CRD, ObjectSet, SERVICE, string, strings};
+use k8s::object::{Json, items, text};
 
 /// Returns each workload with the custom resources that seem to produce what it mounts.
-pub(super) fn add(set: &Set<'_>, grants: &Grants<'_>, graph: &mut Graph) -> Vec<(usize, usize)> {
+pub(super) fn add(
+    set: &ObjectSet<'_>,
+    grants: &Grants<'_>,
+    graph: &mut Graph,
+) -> Vec<(usize, usize)> {
     let mut crds: HashMap<_, Vec<_>> = HashMap::new();
     for &crd in set.of_kind(CRD) {
         crds.entry(string(&set.object(crd)["spec"]["group"])).or_default().push(crd);
     }
-    let mut mentions = None;
+    let mut name_index = None;
     let mut producers = Vec::new();
     for &workload in &set.workloads {
         let (pod, namespace) = (set.pod(workload), set.namespace(workload));
@@ -26,47 +30,51 @@ pub(super) fn add(set: &Set<'_>, grants: &Grants<'_>, graph: &mut Graph) -> Vec<
             let groups = grant.rules(set).flat_map(|rule| strings(&rule["apiGroups"]));
             needs.extend(groups.filter_map(|group| crds.get(group)).flatten());
         }
-        for (kind, name) in inputs(pod) {
+        for (kind, name) in required_references(pod) {
             match set.find(("", kind), namespace, name) {
                 // A claim may stay unbound until its pod exists.
-                Some(claim) if kind == "PersistentVolumeClaim" => graph.suspect(workload, claim),
+                Some(claim) if kind == "PersistentVolumeClaim" => {
+                    graph.add_possible(workload, claim)
+                }
                 Some(input) => drop(needs.insert(input)),
                 None => {
-                    let mentions = mentions.get_or_insert_with(|| Mentions::new(set));
-                    let found = mentions.producers(set, namespace, name);
+                    let name_index = name_index.get_or_insert_with(|| NameIndex::new(set));
+                    let found = name_index.producers(set, namespace, name);
                     producers.extend(found.into_iter().map(|producer| (workload, producer)));
                 }
             }
         }
         for need in needs {
             if set.members[need].has_own_wait {
-                graph.suspect(workload, need);
+                graph.add_possible(workload, need);
             } else {
                 graph.infer(&[workload], &[need]);
             }
         }
-        suspect_services(set, workload, graph);
+        add_possible_services(set, workload, graph);
     }
-    producers.iter().for_each(|(workload, producer)| graph.suspect(*workload, *producer));
+    producers.iter().for_each(|(workload, producer)| graph.add_possible(*workload, *producer));
     producers.retain(|(_, producer)| !set.is_job(*producer));
     producers
 }
 
 /// A workload may not get ready until the Services that its command line names can answer.
-fn suspect_services(set: &Set<'_>, workload: usize, graph: &mut Graph) {
+fn add_possible_services(set: &ObjectSet<'_>, workload: usize, graph: &mut Graph) {
     for word in command_words(set.pod(workload)) {
         let mut labels = word.split('.');
         let name = labels.next().unwrap_or_default();
         let namespace = labels.next().unwrap_or(set.namespace(workload));
         if let Some(service) = set.find(SERVICE, namespace, name) {
-            graph.suspect(workload, service);
-            set.behind(service).into_iter().for_each(|server| graph.suspect(workload, server));
+            graph.add_possible(workload, service);
+            set.selected_workloads(service)
+                .into_iter()
+                .for_each(|server| graph.add_possible(workload, server));
         }
     }
 }
 
 /// The kind and name of each object without which the kubelet won't start the pod.
-fn inputs(pod: &Json) -> Vec<(&'static str, &str)> {
+fn required_references(pod: &Json) -> Vec<(&'static str, &str)> {
     let spec = &pod["spec"];
     let mut references = Vec::new();
     for volume in items(&spec["volumes"]) {
@@ -109,33 +117,33 @@ fn command_words(pod: &Json) -> impl Iterator<Item = &str> {
 }
 
 /// The custom resources and Jobs of a set, by their namespace and the names that appear in them.
-struct Mentions<'a> {
+struct NameIndex<'a> {
     named: HashMap<(&'a str, &'a str), Vec<usize>>,
     mentioning: HashMap<(&'a str, &'a str), Vec<usize>>,
 }
 
-impl<'a> Mentions<'a> {
-    fn new(set: &Set<'a>) -> Self {
-        let mut mentions = Self { named: HashMap::new(), mentioning: HashMap::new() };
+impl<'a> NameIndex<'a> {
+    fn new(set: &ObjectSet<'a>) -> Self {
+        let mut name_index = Self { named: HashMap::new(), mentioning: HashMap::new() };
         for member in set.indexes() {
             let namespace = set.namespace(member);
             let mut words = Vec::new();
             if set.is_custom(set.kind(member)) {
-                mentions.named.entry((namespace, set.name(member))).or_default().push(member);
+                name_index.named.entry((namespace, set.name(member))).or_default().push(member);
                 collect_names(&set.object(member)["spec"], &mut words);
             } else if set.is_job(member) {
                 words.extend(command_words(set.pod(member)));
             }
             for word in words {
-                mentions.mentioning.entry((namespace, word)).or_default().push(member);
+                name_index.mentioning.entry((namespace, word)).or_default().push(member);
             }
         }
-        mentions
+        name_index
     }
 
     /// Those that mention `name` or are named like it (`db` for `db-password`), and those that they
     /// refer to in turn, as a Certificate does to its Issuer.
-    fn producers(&self, set: &Set<'a>, namespace: &str, name: &str) -> BTreeSet<usize> {
+    fn producers(&self, set: &ObjectSet<'a>, namespace: &str, name: &str) -> BTreeSet<usize> {
         let look_up = |index: &HashMap<(&str, &str), Vec<usize>>, name: &str| -> Vec<usize> {
             let found = [namespace, ""].map(|namespace| index.get(&(namespace, name)));
             found.into_iter().flatten().flatten().copied().collect()

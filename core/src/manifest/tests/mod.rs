@@ -5,7 +5,7 @@ mod writing;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::{ManifestError, read_text};
-use crate::object::Json;
+use k8s::object::Json;
 
 fn read(text: &str) -> Result<Vec<Json>, ManifestError> {
     Ok(read_text("app.yaml", text)?.into_iter().map(|document| document.object).collect())

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::{read, seeded};
 use crate::manifest::order::{Member, OrderError, Plan, Stage, needs, needs_first, plan};
-use crate::object::{Json, Object};
+use k8s::object::{Json, Object};
 
 /// An operator as projects publish them, in the worst order. Every name is unique.
 const OPERATOR: &str = include_str!("operator.yaml");

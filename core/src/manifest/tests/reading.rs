@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::{read, seeded};
 use crate::manifest::{MAX_BYTES, MAX_DEPTH, expand_lists, read_bytes, read_text};
-use crate::object::{Json, Object};
+use k8s::object::{Json, Object};
 
 /// Texts, each with the objects that kubectl 1.34 reads from it, or `refused`.
 const KUBECTL_ANSWERS: &str = include_str!("kubectl-answers.jsonl");
@@ -66,11 +66,10 @@ fn files_read_the_same_however_they_were_saved() {
     let text = "a: |\n  é😀\n  b\n---\nb: 1\n";
     let windows = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
-    let files: [Vec<u8>; 7] = [
+    let files: [Vec<u8>; 6] = [
         windows.clone().into(),
         utf16(&windows, u16::to_le_bytes),
         utf16(&windows, u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
         text.replace("---\n", "\u{FEFF}--- # joined\n").into(),
         text.replace("---\n", "...\n---\n\u{FEFF}").into(),
         "{\"a\": \"é😀\\nb\\n\"}\nnull {\"b\": 1}".into(),
@@ -83,6 +82,28 @@ fn files_read_the_same_however_they_were_saved() {
 }
 
 #[test]
+fn bytes_that_are_not_text_are_refused_with_the_line_and_the_way_out() {
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| -> Vec<u8> {
+        text.encode_utf16().flat_map(unit).collect()
+    };
+    let marked = utf16("\u{FEFF}a: 1\nb: ", u16::to_le_bytes);
+    let utf32 = "\u{FEFF}a: 1".chars().flat_map(|c| u32::from(c).to_le_bytes()).collect();
+    for (file, line, cause) in [
+        (utf16("a: |\n  é😀\n", u16::to_le_bytes), 1, "without a byte order mark"),
+        (utf16("a: 1\n", u16::to_be_bytes), 1, "without a byte order mark"),
+        (utf32, 1, "UTF-32"),
+        (b"a: 1\nb: \0\n".to_vec(), 2, "NUL"),
+        (["a: \u{FFFD}\nb: caf".as_bytes(), b"\xE9\n"].concat(), 2, "not UTF-8"),
+        ([&marked[..], b"x"].concat(), 2, "cut short"),
+        ([&marked[..], b"\x00\xD8x\x00"].concat(), 2, "damaged"),
+    ] {
+        let error = read_bytes("app.yaml", &file).unwrap_err();
+        assert_eq!(error.origin.line, Some(line), "{error}");
+        assert!(error.problem.contains(cause) && error.problem.ends_with("as UTF-8"), "{error}");
+    }
+}
+
+#[test]
 fn utf16_that_an_sdk_read_as_utf8_is_recovered_or_refused() {
     let as_an_sdk_reads = |text: &str| {
         let bytes: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -90,6 +111,8 @@ fn utf16_that_an_sdk_read_as_utf8_is_recovered_or_refused() {
     };
     assert_eq!(as_an_sdk_reads("\u{FEFF}a: b\r\n").unwrap(), [json!({"a": "b"})]);
     assert!(as_an_sdk_reads("\u{FEFF}a: é\r\n").unwrap_err().problem.contains("save it as UTF-8"));
+    let big_endian = String::from_utf8_lossy(b"\xFE\xFF\0a\0:\0 \0b");
+    assert_eq!(read(&big_endian).unwrap(), [json!({"a": "b"})]);
 }
 
 #[test]

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::{read, seeded};
 use crate::manifest::to_yaml;
-use crate::object::Json;
+use k8s::object::Json;
 
 #[test]
 fn objects_are_written_in_block_style() {

@@ -1,14 +1,15 @@
-//! Reads a list of conditions, of either polarity.
+//! Reads a list of conditions, whether `True` is good (`Ready`) or bad (`Degraded`).
 
 use super::Health;
-use super::vocabulary::{Meaning, is_first_step, meaning, words};
-use crate::object::{Json, text};
+use super::state_words::{Meaning, is_early_milestone, meaning, words};
+use crate::readiness::fields::{boolean, number};
+use k8s::object::{Json, text};
 
-/// Types that sum up all the others, the most telling first.
+/// Types that sum up all the others, in order of preference.
 const SUMMARIES: [&str; 4] = ["ready", "succeeded", "completed", "complete"];
 
-/// Last words of types that say whether the present spec was taken in. `Ready` may be left over from an earlier one.
-const UPTAKE: [&str; 4] = ["synced", "synchronized", "reconciled", "accepted"];
+/// Last words of types that say whether the present spec was reconciled. `Ready` may be left over from an earlier one.
+const SYNC_WORDS: [&str; 4] = ["synced", "synchronized", "reconciled", "accepted"];
 
 pub(super) struct Conditions<'a> {
     all: Vec<Condition<'a>>,
@@ -22,8 +23,8 @@ struct Condition<'a> {
 
 impl<'a> Conditions<'a> {
     /// Takes the usual list, or a map keyed by type.
-    pub fn of(holder: &'a Json, generation: Option<i64>) -> Self {
-        let all = match &holder["conditions"] {
+    pub fn of(status: &'a Json, generation: Option<i64>) -> Self {
+        let all = match &status["conditions"] {
             Json::Array(list) => list
                 .iter()
                 .filter_map(|fields| Some(Condition { name: text(&fields["type"])?, fields }))
@@ -36,7 +37,7 @@ impl<'a> Conditions<'a> {
         Self { all, generation }
     }
 
-    /// Whether a `Ready` condition speaks for the whole object.
+    /// Whether there is a `Ready` condition, which overrules weaker signs such as replica counts.
     pub fn has_ready(&self) -> bool {
         self.all.iter().any(|condition| condition.is("ready"))
     }
@@ -54,11 +55,12 @@ impl<'a> Conditions<'a> {
             .filter(|observed| Some(*observed) < self.generation)
     }
 
-    /// One finding for each condition that matters. Under a summary, the conditions of the parts don't.
+    /// One finding for each condition that matters. Beside a summary such as `Ready`, a positive
+    /// condition such as `BackupAvailable` is ignored, unless it is about syncing.
     pub fn findings(&self) -> Vec<Health> {
         let summary = self.summary();
         let matters = |condition: &&Condition| match condition.meaning() {
-            Some(Meaning::Good) => summary.is_none() || condition.is_about_uptake(),
+            Some(Meaning::Good) => summary.is_none() || condition.is_about_sync(),
             _ => condition.observed().is_none_or(|observed| Some(observed) >= self.generation),
         };
         summary
@@ -83,8 +85,8 @@ impl Condition<'_> {
         self.short_name().eq_ignore_ascii_case(name)
     }
 
-    fn is_about_uptake(&self) -> bool {
-        words(self.short_name()).last().is_some_and(|last| UPTAKE.contains(&last.as_str()))
+    fn is_about_sync(&self) -> bool {
+        words(self.short_name()).last().is_some_and(|last| SYNC_WORDS.contains(&last.as_str()))
     }
 
     fn meaning(&self) -> Option<Meaning> {
@@ -92,32 +94,32 @@ impl Condition<'_> {
     }
 
     fn observed(&self) -> Option<i64> {
-        super::general::number(&self.fields["observedGeneration"])
+        number(&self.fields["observedGeneration"])
     }
 
     fn finding(&self) -> Option<Health> {
         let reason = text(&self.fields["reason"]).and_then(meaning);
-        let applies = super::general::truth(&self.fields["status"]);
+        let applies = boolean(&self.fields["status"]);
         match (self.meaning()?, applies) {
             (Meaning::Good, Some(true)) => {
-                (!is_first_step(self.short_name())).then_some(Health::Ready)
+                (!is_early_milestone(self.short_name())).then_some(Health::Ready)
             }
             (Meaning::Good, Some(false))
                 if reason == Some(Meaning::Bad) || self.fields["severity"] == "Error" =>
             {
-                Some(Health::Troubled(self.to_string()))
+                Some(Health::Degraded(self.to_string()))
             }
-            (Meaning::Good, _) => Some(Health::Working(self.to_string())),
+            (Meaning::Good, _) => Some(Health::InProgress(self.to_string())),
             (Meaning::Bad, Some(true)) if self.is("stalled") => {
                 Some(Health::Failed(self.to_string()))
             }
-            (Meaning::Bad, Some(true)) => Some(Health::Troubled(self.to_string())),
+            (Meaning::Bad, Some(true)) => Some(Health::Degraded(self.to_string())),
             // Operators that copy the Deployment keep `Progressing` true when done, and set it false when stuck.
             (Meaning::Busy, Some(true)) if self.is("progressing") && self.is_done(reason) => None,
             (Meaning::Busy, Some(false)) if self.is("progressing") && self.is_stuck(reason) => {
-                Some(Health::Troubled(self.to_string()))
+                Some(Health::Degraded(self.to_string()))
             }
-            (Meaning::Busy, Some(true)) => Some(Health::Working(self.to_string())),
+            (Meaning::Busy, Some(true)) => Some(Health::InProgress(self.to_string())),
             (Meaning::Bad | Meaning::Busy, _) => None,
         }
     }
@@ -135,7 +137,7 @@ impl Condition<'_> {
 
 impl std::fmt::Display for Condition<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let status = match super::general::truth(&self.fields["status"]) {
+        let status = match boolean(&self.fields["status"]) {
             Some(true) => "True",
             Some(false) => "False",
             None => text(&self.fields["status"]).unwrap_or("Unknown"),

@@ -5,10 +5,10 @@ use std::sync::{LazyLock, OnceLock};
 use serde::Deserialize;
 
 use super::Health;
-use super::general::{by_convention, unsettled};
+use super::general::{by_convention, stale_or_terminating};
 use crate::expression::{Expression, Outcome};
 use crate::manifest;
-use crate::object::{Gvk, Json, Object};
+use k8s::object::{Gvk, Json, Object};
 
 static TABLE: LazyLock<Vec<Exception>> = LazyLock::new(|| {
     let documents = manifest::read_text("exceptions.yaml", include_str!("exceptions.yaml"))
@@ -24,22 +24,22 @@ static TABLE: LazyLock<Vec<Exception>> = LazyLock::new(|| {
 pub(super) struct Exception {
     groups: Vec<String>,
     kinds: Option<Vec<String>>,
-    when: Option<Rule>,
-    ready: Vec<Rule>,
+    when: Option<LazyExpression>,
+    ready: Vec<LazyExpression>,
     #[serde(default)]
-    failed: Vec<Rule>,
+    failed: Vec<LazyExpression>,
 }
 
 /// Parsed on first use, since a stack meets few of these kinds.
 #[derive(Deserialize)]
 #[serde(transparent)]
-struct Rule {
+struct LazyExpression {
     source: String,
     #[serde(skip)]
     parsed: OnceLock<Expression>,
 }
 
-impl Rule {
+impl LazyExpression {
     fn expression(&self) -> &Expression {
         self.parsed
             .get_or_init(|| Expression::parse(&self.source).expect("a test parses every rule"))
@@ -77,13 +77,13 @@ impl Exception {
         if self.ready.is_empty() && !object.is_being_deleted() {
             return Health::Ready;
         }
-        if let Some(unsettled) = unsettled(object) {
-            return unsettled;
+        if let Some(health) = stale_or_terminating(object) {
+            return health;
         }
         let general = by_convention(object);
         if let Some(seen) = self.failed.iter().find_map(|rule| rule.holds(object)) {
             return Health::Failed(match general {
-                Health::Troubled(reason) | Health::Failed(reason) => reason,
+                Health::Degraded(reason) | Health::Failed(reason) => reason,
                 _ => seen,
             });
         }
@@ -95,9 +95,11 @@ impl Exception {
         // The general rule quotes the controller's own words, which explain more than a comparison does.
         match (unmet, general) {
             (None, _) => Health::Ready,
-            (Some(seen), Health::Ready) => Health::Working(seen),
-            (Some(seen), Health::Silent(_)) if !seen.is_empty() && object["status"].is_object() => {
-                Health::Working(seen)
+            (Some(seen), Health::Ready) => Health::InProgress(seen),
+            (Some(seen), Health::Unknown(_))
+                if !seen.is_empty() && object["status"].is_object() =>
+            {
+                Health::InProgress(seen)
             }
             (Some(_), general) => general,
         }

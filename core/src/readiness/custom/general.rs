@@ -5,8 +5,9 @@
 
 use super::Health;
 use super::conditions::Conditions;
-use super::vocabulary::{Meaning, is_first_step, meaning, words};
-use crate::object::{Json, Object, items, text};
+use super::state_words::{Meaning, is_early_milestone, meaning, words};
+use crate::readiness::fields::{boolean, number};
+use k8s::object::{Json, Object, items, text};
 
 const STATE_WORDS: [&str; 5] = ["phase", "state", "status", "health", "compliant"];
 const READY_FLAGS: [&str; 5] = ["ready", "readyToUse", "isReady", "healthy", "available"];
@@ -18,15 +19,15 @@ const GENERATION_VERBS: [&str; 6] =
 /// Judges by convention alone, with no regard for the table of exceptions.
 pub fn by_convention(object: &Json) -> Health {
     let status = &object["status"];
-    if let Some(unsettled) = unsettled(object) {
-        return unsettled;
+    if let Some(health) = stale_or_terminating(object) {
+        return health;
     }
     let conditions = Conditions::of(status, object.generation());
     if let Some(observed) = conditions.stale_generation() {
-        return behind(observed, object);
+        return stale_status(observed, object);
     }
     let mut findings = conditions.findings();
-    findings.extend(attachments(object));
+    findings.extend(parent_statuses(object));
     findings.extend(states(status, conditions.has_ready()));
     findings.extend(flags(status));
     if !conditions.has_ready() {
@@ -35,13 +36,17 @@ pub fn by_convention(object: &Json) -> Health {
         findings.extend(fractions(status));
     }
     // Of equally bad findings the first is kept: it is the summary's, where there is one.
-    findings.into_iter().rev().max_by_key(Health::gravity).unwrap_or_else(|| silence(status))
+    findings
+        .into_iter()
+        .rev()
+        .max_by_key(Health::severity)
+        .unwrap_or_else(|| unknown_status(status))
 }
 
-/// Why the status can't be believed yet, whatever it says.
-pub(super) fn unsettled(object: &Json) -> Option<Health> {
+/// `InProgress` if the object is terminating or its status describes an earlier generation.
+pub(super) fn stale_or_terminating(object: &Json) -> Option<Health> {
     if object.is_being_deleted() {
-        return Some(Health::Working("it is being deleted".into()));
+        return Some(Health::InProgress("it is being deleted".into()));
     }
     let is_generation =
         |key: &str| match &words(key).iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -54,16 +59,16 @@ pub(super) fn unsettled(object: &Json) -> Option<Health> {
     observed
         .min()
         .filter(|observed| Some(*observed) < object.generation())
-        .map(|observed| behind(observed, object))
+        .map(|observed| stale_status(observed, object))
 }
 
-fn behind(observed: i64, object: &Json) -> Health {
+fn stale_status(observed: i64, object: &Json) -> Health {
     let generation = object.generation().unwrap_or_default();
-    Health::Working(format!("its status describes generation {observed}, not yet {generation}"))
+    Health::InProgress(format!("its status describes generation {observed}, not yet {generation}"))
 }
 
-fn silence(status: &Json) -> Health {
-    Health::Silent(match fields(status).next() {
+fn unknown_status(status: &Json) -> Health {
+    Health::Unknown(match fields(status).next() {
         None => "it has no status yet; is its controller running?".into(),
         Some(_) => "nothing in its status says that it is ready; if nothing ever will, name a field in waitFor".into(),
     })
@@ -71,7 +76,7 @@ fn silence(status: &Json) -> Health {
 
 /// Routes and policies in the style of the Gateway API have conditions for each thing that they attach to.
 /// An entry of an earlier generation is about a parent that the object may no longer name.
-fn attachments(object: &Json) -> Vec<Health> {
+fn parent_statuses(object: &Json) -> Vec<Health> {
     let entries = ["parents", "ancestors"].iter().flat_map(|key| items(&object["status"][key]));
     let (stale, current): (Vec<_>, Vec<_>) = entries
         .map(|entry| (entry, Conditions::of(entry, object.generation())))
@@ -80,7 +85,7 @@ fn attachments(object: &Json) -> Vec<Health> {
         return stale
             .iter()
             .filter_map(|(_, old)| old.stale_generation())
-            .map(|observed| behind(observed, object))
+            .map(|observed| stale_status(observed, object))
             .collect();
     }
     let name_of = |entry: &'_ Json| {
@@ -95,7 +100,7 @@ fn attachments(object: &Json) -> Vec<Health> {
             !current.iter().any(|(entry, _)| is_same_parent(parent, &entry["parentRef"], object))
         })
         .map(|parent| {
-            Health::Working(format!(
+            Health::InProgress(format!(
                 "{} has not answered yet",
                 text(&parent["name"]).unwrap_or("a parent")
             ))
@@ -103,10 +108,10 @@ fn attachments(object: &Json) -> Vec<Health> {
     let answers = current.iter().flat_map(|(entry, conditions)| {
         let mut findings = conditions.findings();
         if findings.is_empty() {
-            findings.push(Health::Working("no verdict yet".into()));
+            findings.push(Health::InProgress("no verdict yet".into()));
         }
         findings.into_iter().map(move |finding| {
-            finding.reworded(|reason| format!("for {}, {reason}", name_of(entry)))
+            finding.map_reason(|reason| format!("for {}, {reason}", name_of(entry)))
         })
     });
     answers.chain(unanswered).collect()
@@ -121,7 +126,7 @@ fn is_same_parent(asked: &Json, answered: &Json, object: &Json) -> bool {
 }
 
 /// `phase`, `state`, `health.status`, `applicationState.state` and the like. A field with a longer name may be
-/// about just one part, so a `Ready` condition overrules it, and beside a plain one it can only object.
+/// about just one part, so a `Ready` condition overrules it, and beside a plain field it never shows readiness.
 fn states(status: &Json, has_ready_condition: bool) -> Vec<Health> {
     let is_state =
         |key: &str| words(key).last().is_some_and(|last| STATE_WORDS.contains(&last.as_str()));
@@ -141,25 +146,25 @@ fn states(status: &Json, has_ready_condition: bool) -> Vec<Health> {
         let detail = text(&status["message"])
             .or(text(&status["reason"]))
             .map(|detail| format!(": {detail}"));
-        let said = format!("its {key} is {state}{}", detail.unwrap_or_default());
+        let description = format!("its {key} is {state}{}", detail.unwrap_or_default());
         match meaning(state) {
-            Some(Meaning::Good) => (!is_first_step(state)).then_some(Health::Ready),
-            Some(Meaning::Busy) => Some(Health::Working(said)),
-            Some(Meaning::Bad) => Some(Health::Troubled(said)),
-            // Operators have far more words for being on the way than for having arrived.
+            Some(Meaning::Good) => (!is_early_milestone(state)).then_some(Health::Ready),
+            Some(Meaning::Busy) => Some(Health::InProgress(description)),
+            Some(Meaning::Bad) => Some(Health::Degraded(description)),
+            // An unknown word is more likely to mean "in progress" than "ready".
             None if STATE_WORDS.contains(&key) && !has_ready_condition && !is_paused(state) => {
-                Some(Health::Silent(format!(
-                    "{said}, a word that isn't known to mean ready; if it does, name it in waitFor"
+                Some(Health::Unknown(format!(
+                    "{description}, a word that isn't known to mean ready; if it does, name it in waitFor"
                 )))
             }
             None => None,
         }
     };
-    let can_vouch = plain.is_empty();
+    let can_show_ready = plain.is_empty();
     let of_parts = longer
         .into_iter()
         .filter_map(finding)
-        .filter(|found| !has_ready_condition && (can_vouch || *found != Health::Ready));
+        .filter(|found| !has_ready_condition && (can_show_ready || *found != Health::Ready));
     plain.into_iter().filter_map(finding).chain(of_parts).collect()
 }
 
@@ -175,7 +180,7 @@ fn fractions(status: &Json) -> impl Iterator<Item = Health> {
             let (ready, wanted): (u64, u64) =
                 (ready.trim().parse().ok()?, wanted.trim().parse().ok()?);
             match ready < wanted {
-                true => Some(Health::Working(format!("its {key} is {ready}/{wanted}"))),
+                true => Some(Health::InProgress(format!("its {key} is {ready}/{wanted}"))),
                 false => (wanted > 0).then_some(Health::Ready),
             }
         },
@@ -183,9 +188,9 @@ fn fractions(status: &Json) -> impl Iterator<Item = Health> {
 }
 
 fn flags(status: &Json) -> impl Iterator<Item = Health> {
-    READY_FLAGS.into_iter().filter_map(|key| match truth(&status[key])? {
+    READY_FLAGS.into_iter().filter_map(|key| match boolean(&status[key])? {
         true => Some(Health::Ready),
-        false => Some(Health::Working(format!("status.{key} is false"))),
+        false => Some(Health::InProgress(format!("status.{key} is false"))),
     })
 }
 
@@ -193,7 +198,7 @@ fn errors(status: &Json) -> impl Iterator<Item = Health> {
     ERROR_FIELDS.into_iter().filter_map(|key| {
         let error = items(&status[key]).first().unwrap_or(&status[key]);
         let message = text(error).or(text(&error["message"]))?;
-        Some(Health::Troubled(format!("it reports an error: {message}")))
+        Some(Health::Degraded(format!("it reports an error: {message}")))
     })
 }
 
@@ -208,9 +213,11 @@ fn replicas(object: &Json) -> Option<Health> {
         .filter_map(|key| number(&status[key]))
         .min()?;
     Some(match number(&status["updatedReplicas"]) {
-        _ if ready < wanted => Health::Working(format!("{ready} of {wanted} replicas are ready")),
+        _ if ready < wanted => {
+            Health::InProgress(format!("{ready} of {wanted} replicas are ready"))
+        }
         Some(updated) if updated < wanted => {
-            Health::Working(format!("{updated} of {wanted} replicas are up to date"))
+            Health::InProgress(format!("{updated} of {wanted} replicas are up to date"))
         }
         // A controller that hasn't begun may write zeros throughout.
         _ if wanted == 0 && object["spec"]["replicas"] != 0 => return None,
@@ -220,12 +227,4 @@ fn replicas(object: &Json) -> Option<Health> {
 
 fn fields(status: &Json) -> impl Iterator<Item = (&str, &Json)> {
     status.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
-}
-
-pub(super) fn number(value: &Json) -> Option<i64> {
-    value.as_i64().or_else(|| value.as_str()?.parse().ok())
-}
-
-pub(super) fn truth(value: &Json) -> Option<bool> {
-    value.as_bool().or_else(|| value.as_str()?.to_lowercase().parse().ok())
 }

@@ -10,9 +10,9 @@ fn verdict(kind: &str, fields: &str) -> String {
     );
     match health(&manifest::read_text("a case", &text).unwrap()[0].object["object"]) {
         Health::Ready => "ready".into(),
-        Health::Silent(reason) => format!("silent: {reason}"),
-        Health::Working(reason) => format!("working: {reason}"),
-        Health::Troubled(reason) => format!("troubled: {reason}"),
+        Health::Unknown(reason) => format!("unknown: {reason}"),
+        Health::InProgress(reason) => format!("in progress: {reason}"),
+        Health::Degraded(reason) => format!("degraded: {reason}"),
         Health::Failed(reason) => format!("failed: {reason}"),
     }
 }
@@ -27,9 +27,9 @@ fn check(kind: &str, cases: &[(&str, &str)]) {
     assert!(wrong.is_empty(), "{kind}: {wrong:#?}");
 }
 
-/// Spells out `Ready=False/Reason@1 Synced=True`.
+/// Expands `Ready=False/Reason@1 Synced=True`.
 fn conditions(short: &str) -> String {
-    let spell = |condition: &str| {
+    let expand = |condition: &str| {
         let (condition, generation) = condition.split_once('@').unwrap_or((condition, "null"));
         let (name, rest) = condition.split_once('=').unwrap();
         let (status, reason) = rest.split_once('/').unwrap_or((rest, ""));
@@ -37,7 +37,7 @@ fn conditions(short: &str) -> String {
             "{{type: {name}, status: '{status}', reason: '{reason}', observedGeneration: {generation}}}"
         )
     };
-    format!("conditions: [{}]", short.split(' ').map(spell).collect::<Vec<_>>().join(", "))
+    format!("conditions: [{}]", short.split(' ').map(expand).collect::<Vec<_>>().join(", "))
 }
 
 #[track_caller]
@@ -52,18 +52,18 @@ fn an_object_that_says_nothing_is_not_ready() {
     check(
         "Widget",
         &[
-            ("spec: {}", "silent: it has no status yet"),
-            ("status: {}", "silent: it has no status yet"),
-            ("status: up", "silent: it has no status yet"),
-            ("status: {observedGeneration: 2, conditions: []}", "silent: nothing in its status"),
+            ("spec: {}", "unknown: it has no status yet"),
+            ("status: {}", "unknown: it has no status yet"),
+            ("status: up", "unknown: it has no status yet"),
+            ("status: {observedGeneration: 2, conditions: []}", "unknown: nothing in its status"),
             (
                 "status: {conditions: [7, {}, {type: 3}], phase: [], parents: 1}",
-                "silent: nothing in its status",
+                "unknown: nothing in its status",
             ),
-            ("status: {replicas: 0, readyReplicas: 0}", "silent"),
+            ("status: {replicas: 0, readyReplicas: 0}", "unknown"),
             (
                 "status: {phase: Blooming, ready: true}",
-                "silent: its phase is Blooming, a word that",
+                "unknown: its phase is Blooming, a word that",
             ),
         ],
     );
@@ -75,24 +75,24 @@ fn conditions_of_either_polarity_are_read() {
         "Widget",
         &[
             ("Ready=True", "ready"),
-            ("Ready=False/Creating", "working: Ready is False (Creating)"),
-            ("Ready=Unknown", "working: Ready is Unknown"),
-            ("Ready=False/SyncError", "troubled: Ready is False (SyncError)"),
+            ("Ready=False/Creating", "in progress: Ready is False (Creating)"),
+            ("Ready=Unknown", "in progress: Ready is Unknown"),
+            ("Ready=False/SyncError", "degraded: Ready is False (SyncError)"),
             ("Ready=True Active=False BackupAvailable=False", "ready"),
-            ("Ready=True Synced=False/ReconcileError", "troubled: Synced is False"),
+            ("Ready=True Synced=False/ReconcileError", "degraded: Synced is False"),
             ("Ready=True Degraded=False Reconciling=False NoErrors=True", "ready"),
-            ("Ready=True Degraded=True", "troubled: Degraded is True"),
-            ("Ready=True Reconciling=True", "working: Reconciling is True"),
-            ("NotReady=True", "troubled"),
-            ("Degraded=False", "silent"),
-            ("Created=True", "silent"),
+            ("Ready=True Degraded=True", "degraded: Degraded is True"),
+            ("Ready=True Reconciling=True", "in progress: Reconciling is True"),
+            ("NotReady=True", "degraded"),
+            ("Degraded=False", "unknown"),
+            ("Created=True", "unknown"),
             ("Installed=True Healthy=True", "ready"),
-            ("Installed=False Healthy=True", "working: Installed is False"),
+            ("Installed=False Healthy=True", "in progress: Installed is False"),
             ("example.com/app-ready=True", "ready"),
             ("Created=True Running=False Succeeded=True", "ready"),
             ("Available=True Progressing=True/NewReplicaSetAvailable", "ready"),
-            ("Available=True Progressing=True/ReplicaSetUpdated", "working"),
-            ("Available=True Progressing=False/ProgressDeadlineExceeded", "troubled"),
+            ("Available=True Progressing=True/ReplicaSetUpdated", "in progress"),
+            ("Available=True Progressing=False/ProgressDeadlineExceeded", "degraded"),
             ("Ready=False Stalled=True/BadSpec", "failed: Stalled is True (BadSpec)"),
         ],
     );
@@ -110,31 +110,31 @@ fn conditions_of_either_polarity_are_read() {
 
 #[test]
 fn a_status_of_an_earlier_generation_is_neither_ready_nor_failed() {
-    let behind = "working: its status describes generation 1, not yet 2";
+    let stale_status = "in progress: its status describes generation 1, not yet 2";
     check_conditions(
         "Widget",
         &[
-            ("Ready=True@1", behind),
-            ("Stalled=True@1", behind),
-            ("Ready=True@1 Reconciling=False@2", behind),
+            ("Ready=True@1", stale_status),
+            ("Stalled=True@1", stale_status),
+            ("Ready=True@1 Reconciling=False@2", stale_status),
             ("Ready=True@2 Released=True@1 Stalled=True@1", "ready"),
-            ("Reconciled=True@2 Available=True@1", "working"),
+            ("Reconciled=True@2 Available=True@1", "in progress"),
         ],
     );
     check(
         "Widget",
         &[
-            ("status: {phase: Ready, observedGeneration: 1}", behind),
-            ("status: {phase: Ready, observedGeneration: '1'}", behind),
-            ("status: {phase: Ready, lastReconciledGeneration: 1}", behind),
-            ("status: {phase: Ready, observed_generation: 1}", behind),
+            ("status: {phase: Ready, observedGeneration: 1}", stale_status),
+            ("status: {phase: Ready, observedGeneration: '1'}", stale_status),
+            ("status: {phase: Ready, lastReconciledGeneration: 1}", stale_status),
+            ("status: {phase: Ready, observed_generation: 1}", stale_status),
             (
                 "status: {phase: Ready, observedGeneration: 5f7b9c, observedChartGeneration: 1}",
                 "ready",
             ),
             (
                 "metadata: {deletionTimestamp: now}, status: {phase: Ready}",
-                "working: it is being deleted",
+                "in progress: it is being deleted",
             ),
         ],
     );
@@ -146,34 +146,34 @@ fn phases_flags_errors_and_counts_are_read() {
         "Widget",
         &[
             ("status: {phase: RUNNING}", "ready"),
-            ("status: {phase: Created}", "silent"),
-            ("status: {state: Failed, message: no disk}", "troubled: its state is Failed: no disk"),
-            ("status: {phase: Ready, health: yellow}", "troubled: its health is yellow"),
+            ("status: {phase: Created}", "unknown"),
+            ("status: {state: Failed, message: no disk}", "degraded: its state is Failed: no disk"),
+            ("status: {phase: Ready, health: yellow}", "degraded: its health is yellow"),
             (
                 "status: {applicationState: {state: SUBMITTED}}",
-                "working: its applicationState is SUBMITTED",
+                "in progress: its applicationState is SUBMITTED",
             ),
-            ("status: {phase: Bound, lastOperationStatus: Failed}", "troubled"),
+            ("status: {phase: Bound, lastOperationStatus: Failed}", "degraded"),
             (
                 "status: {phase: Provisioning, conditions: [{type: Ready, status: 'True'}]}",
-                "working",
+                "in progress",
             ),
             ("status: {readyToUse: true}", "ready"),
-            ("status: {ready: 'False', phase: Running}", "working: status.ready is false"),
+            ("status: {ready: 'False', phase: Running}", "in progress: status.ready is false"),
             (
                 "status: {phase: Running, error: {message: no disk}}",
-                "troubled: it reports an error: no disk",
+                "degraded: it reports an error: no disk",
             ),
             (
                 "spec: {replicas: 3}, status: {phase: Running, readyReplicas: 2}",
-                "working: 2 of 3 replicas are ready",
+                "in progress: 2 of 3 replicas are ready",
             ),
             (
                 "spec: {replicas: 3}, status: {readyReplicas: 3, updatedReplicas: 1}",
-                "working: 1 of 3 replicas are up",
+                "in progress: 1 of 3 replicas are up",
             ),
             ("spec: {replicas: 0}, status: {readyReplicas: 0}", "ready"),
-            ("status: {state: Created, tasksReady: 0/1}", "working: its tasksReady is 0/1"),
+            ("status: {state: Created, tasksReady: 0/1}", "in progress: its tasksReady is 0/1"),
         ],
     );
 }
@@ -197,11 +197,14 @@ fn a_route_needs_every_gateway_that_it_names_now() {
         route("{name: a}", &[("name: a, sectionName: old", "Accepted=False@1"), accepted]),
         "ready"
     );
-    assert_eq!(route("{name: a}, {name: b}", &[accepted]), "working: b has not answered yet");
-    assert_eq!(route("{name: a, namespace: edge}", &[accepted]), "working: a has not answered yet");
+    assert_eq!(route("{name: a}, {name: b}", &[accepted]), "in progress: b has not answered yet");
+    assert_eq!(
+        route("{name: a, namespace: edge}", &[accepted]),
+        "in progress: a has not answered yet"
+    );
     assert_eq!(
         route("{name: a}", &[("name: a", "Accepted=True@2 ResolvedRefs=False/BackendNotFound@2")]),
-        "working: for a, ResolvedRefs is False (BackendNotFound)"
+        "in progress: for a, ResolvedRefs is False (BackendNotFound)"
     );
     assert!(route("{name: a}", &[("name: a", "Accepted=True@1")]).contains("generation 1"));
 }
@@ -220,9 +223,9 @@ fn a_gateway_needs_its_listeners() {
             ),
             (
                 &gateway("Accepted=True", "Programmed=True"),
-                "working: there is no condition Programmed",
+                "in progress: there is no condition Programmed",
             ),
-            (&gateway("Accepted=True Programmed=True", "ResolvedRefs=False"), "working"),
+            (&gateway("Accepted=True Programmed=True", "ResolvedRefs=False"), "in progress"),
         ],
     );
 }
@@ -231,12 +234,12 @@ fn a_gateway_needs_its_listeners() {
 fn popular_operators_are_judged_by_their_conditions() {
     check_conditions(
         "cert-manager.io/Certificate",
-        &[("Ready=True@2", "ready"), ("Ready=True@2 Issuing=True@2", "working")],
+        &[("Ready=True@2", "ready"), ("Ready=True@2 Issuing=True@2", "in progress")],
     );
     check_conditions(
         "cert-manager.io/CertificateRequest",
         &[
-            ("Approved=True Ready=False/Pending", "working"),
+            ("Approved=True Ready=False/Pending", "in progress"),
             ("Approved=True Ready=False/Failed", "failed: Ready is False (Failed)"),
             ("Denied=True", "failed"),
             ("Approved=True Ready=True/Issued", "ready"),
@@ -246,12 +249,12 @@ fn popular_operators_are_judged_by_their_conditions() {
         "serving.knative.dev/Revision",
         &[
             ("Active=False/NoTraffic ContainerHealthy=True Ready=True", "ready"),
-            ("Ready=Unknown/Deploying", "working"),
+            ("Ready=Unknown/Deploying", "in progress"),
         ],
     );
     check_conditions(
         "flagger.app/Canary",
-        &[("Promoted=True/Initialized", "ready"), ("Promoted=Unknown", "working")],
+        &[("Promoted=True/Initialized", "ready"), ("Promoted=Unknown", "in progress")],
     );
     check_conditions(
         "karpenter.sh/NodePool",
@@ -259,7 +262,7 @@ fn popular_operators_are_judged_by_their_conditions() {
     );
     check_conditions(
         "kyverno.io/ClusterPolicy",
-        &[("Ready=True/Succeeded", "ready"), ("Ready=False/Failed", "troubled")],
+        &[("Ready=True/Succeeded", "ready"), ("Ready=False/Failed", "degraded")],
     );
     check_conditions(
         "monitoring.coreos.com/Prometheus",
@@ -267,41 +270,41 @@ fn popular_operators_are_judged_by_their_conditions() {
             ("Available=True Reconciled=True", "ready"),
             (
                 "Available=Degraded/SomePodsNotReady Reconciled=True",
-                "working: Available is Degraded",
+                "in progress: Available is Degraded",
             ),
-            ("Reconciled=True", "working"),
+            ("Reconciled=True", "in progress"),
         ],
     );
     check_conditions(
         "argoproj.io/ApplicationSet",
         &[
             ("ErrorOccurred=False ResourcesUpToDate=True", "ready"),
-            ("ErrorOccurred=True", "troubled"),
+            ("ErrorOccurred=True", "degraded"),
         ],
     );
     check_conditions(
         "keda.sh/ScaledObject",
-        &[("Ready=True Fallback=False", "ready"), ("Ready=True Fallback=True", "working")],
+        &[("Ready=True Fallback=False", "ready"), ("Ready=True Fallback=True", "in progress")],
     );
     check_conditions(
         "tekton.dev/TaskRun",
         &[
-            ("Succeeded=Unknown", "working"),
+            ("Succeeded=Unknown", "in progress"),
             ("Succeeded=False", "failed"),
             ("Succeeded=True", "ready"),
         ],
     );
     check_conditions(
         "k8s.mariadb.com/SqlJob",
-        &[("Complete=True/JobComplete", "ready"), ("Complete=True/JobFailed", "working")],
+        &[("Complete=True/JobComplete", "ready"), ("Complete=True/JobFailed", "in progress")],
     );
     check_conditions(
         "rabbitmq.com/RabbitmqCluster",
-        &[("ReconcileSuccess=True", "working"), ("AllReplicasReady=True", "ready")],
+        &[("ReconcileSuccess=True", "in progress"), ("AllReplicasReady=True", "ready")],
     );
     check_conditions(
         "external-secrets.io/ClusterExternalSecret",
-        &[("PartiallyReady=True Ready=True", "ready"), ("Ready=True NotReady=True", "troubled")],
+        &[("PartiallyReady=True Ready=True", "ready"), ("Ready=True NotReady=True", "degraded")],
     );
 }
 
@@ -313,11 +316,11 @@ fn popular_operators_are_judged_by_their_fields() {
             ("status: {health: {status: Healthy}, sync: {status: Synced}}", "ready"),
             (
                 "status: {health: {status: Healthy}, sync: {status: OutOfSync}}",
-                "working: .status.sync.status is \"OutOfSync\"",
+                "in progress: .status.sync.status is \"OutOfSync\"",
             ),
             (
                 "operation: {sync: {}}, status: {health: {status: Healthy}, sync: {status: Synced}}",
-                "working",
+                "in progress",
             ),
         ],
     );
@@ -325,25 +328,28 @@ fn popular_operators_are_judged_by_their_fields() {
         "argoproj.io/Rollout",
         &[
             ("status: {phase: Healthy, observedGeneration: '2'}", "ready"),
-            ("status: {phase: Paused, conditions: [{type: Available, status: 'True'}]}", "working"),
+            (
+                "status: {phase: Paused, conditions: [{type: Available, status: 'True'}]}",
+                "in progress",
+            ),
             (
                 "status: {phase: Degraded, abort: true, message: aborted}",
                 "failed: its phase is Degraded: aborted",
             ),
-            ("status: {phase: Degraded, abort: true, observedGeneration: '1'}", "working"),
+            ("status: {phase: Degraded, abort: true, observedGeneration: '1'}", "in progress"),
         ],
     );
     check(
         "argoproj.io/Workflow",
-        &[("status: {phase: Running}", "working"), ("status: {phase: Error}", "failed")],
+        &[("status: {phase: Running}", "in progress"), ("status: {phase: Error}", "failed")],
     );
     check(
         "acme.cert-manager.io/Order",
-        &[("status: {state: ready}", "working"), ("status: {state: valid}", "ready")],
+        &[("status: {state: ready}", "in progress"), ("status: {state: valid}", "ready")],
     );
     check(
         "policies.kyverno.io/ValidatingPolicy",
-        &[("status: {conditionStatus: {ready: true}}", "ready"), ("spec: {}", "silent")],
+        &[("status: {conditionStatus: {ready: true}}", "ready"), ("spec: {}", "unknown")],
     );
     check(
         "velero.io/Backup",
@@ -351,20 +357,20 @@ fn popular_operators_are_judged_by_their_fields() {
     );
     check(
         "source.toolkit.fluxcd.io/HelmRepository",
-        &[("spec: {type: oci}", "ready"), ("spec: {}", "silent")],
+        &[("spec: {type: oci}", "ready"), ("spec: {}", "unknown")],
     );
     check(
         "opentelemetry.io/OpenTelemetryCollector",
         &[
             ("spec: {mode: sidecar}, status: {version: v1}", "ready"),
             ("spec: {}, status: {scale: {statusReplicas: 2/2}}", "ready"),
-            ("spec: {}, status: {scale: {statusReplicas: 1/2}}", "working"),
-            ("spec: {}, status: {scale: {statusReplicas: 0/0}}", "working"),
+            ("spec: {}, status: {scale: {statusReplicas: 1/2}}", "in progress"),
+            ("spec: {}, status: {scale: {statusReplicas: 0/0}}", "in progress"),
         ],
     );
     check(
         "cluster.x-k8s.io/MachineHealthCheck",
-        &[("spec: {}", "silent"), ("status: {expectedMachines: 2}", "working")],
+        &[("spec: {}", "unknown"), ("status: {expectedMachines: 2}", "in progress")],
     );
     for kind in [
         "monitoring.coreos.com/ServiceMonitor",

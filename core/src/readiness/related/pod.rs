@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use crate::object::{Json, Object, items, text};
-use crate::readiness::fields::{condition, count, is_true, owned, timestamp};
+use crate::readiness::fields::{condition, count, is_true, string, timestamp};
+use k8s::object::{Json, Object, items, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pod {
@@ -24,7 +24,7 @@ pub struct Pod {
     pub ready: bool,
     pub containers_ready: bool,
     /// Each readiness gate that is not true, with what its condition says.
-    pub closed_gates: Vec<String>,
+    pub unmet_readiness_gates: Vec<String>,
     /// The value of [`Pod::INITIALIZED`], on a StatefulSet's pod.
     pub initialized: Option<String>,
     /// Init containers come first.
@@ -40,12 +40,12 @@ pub struct Container {
     pub sidecar: bool,
     pub ready: bool,
     pub restarts: i64,
-    pub state: State,
+    pub state: ContainerState,
     pub last_exit: Option<Exit>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum ContainerState {
     Waiting { reason: String, message: String },
     Running,
     Terminated(Exit),
@@ -63,7 +63,7 @@ impl Pod {
 
     pub fn read(pod: &Json) -> Self {
         let (metadata, status) = (&pod["metadata"], &pod["status"]);
-        let closed_gates = closed_gates(pod);
+        let unmet_readiness_gates = unmet_readiness_gates(pod);
         let labels = metadata["labels"].as_object().into_iter().flatten();
         let of_stateful_set =
             items(&metadata["ownerReferences"]).iter().any(|owner| owner["kind"] == "StatefulSet");
@@ -73,21 +73,21 @@ impl Pod {
             .map(|(container, init)| Container::read(container, init, &pod["spec"]));
         let failure = [&status["reason"], &status["message"]].into_iter().filter_map(text);
         Self {
-            name: owned(&metadata["name"]),
-            uid: owned(&metadata["uid"]),
-            labels: labels.map(|(key, value)| (key.clone(), owned(value))).collect(),
+            name: string(&metadata["name"]),
+            uid: string(&metadata["uid"]),
+            labels: labels.map(|(key, value)| (key.clone(), string(value))).collect(),
             created: timestamp(&metadata["creationTimestamp"]),
             terminating: pod.is_being_deleted(),
-            finalizers: items(&metadata["finalizers"]).iter().map(owned).collect(),
+            finalizers: items(&metadata["finalizers"]).iter().map(string).collect(),
             node: node(&pod["spec"]).map(Into::into),
-            phase: owned(&status["phase"]),
+            phase: string(&status["phase"]),
             failure: Some(failure.collect::<Vec<_>>().join(": ")).filter(|it| !it.is_empty()),
             unscheduled: condition(pod, "PodScheduled")
                 .filter(|it| it["status"] == "False")
-                .map(|it| (owned(&it["reason"]), owned(&it["message"]))),
-            ready: is_true(pod, "Ready") && closed_gates.is_empty(),
+                .map(|it| (string(&it["reason"]), string(&it["message"]))),
+            ready: is_true(pod, "Ready") && unmet_readiness_gates.is_empty(),
             containers_ready: is_true(pod, "ContainersReady") || is_true(pod, "Ready"),
-            closed_gates,
+            unmet_readiness_gates,
             initialized: metadata["annotations"][Self::INITIALIZED]
                 .as_str()
                 .filter(|_| of_stateful_set)
@@ -100,12 +100,12 @@ impl Pod {
         self.labels.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
-    /// Whether it is neither finished nor on its way out.
+    /// Whether it is neither finished nor terminating.
     pub fn is_active(&self) -> bool {
         !self.terminating && self.phase != "Succeeded" && self.phase != "Failed"
     }
 
-    pub fn is_held_uninitialized(&self) -> bool {
+    pub fn is_marked_uninitialized(&self) -> bool {
         self.initialized.as_deref().is_some_and(|value| value.eq_ignore_ascii_case("false"))
     }
 }
@@ -116,18 +116,18 @@ impl Container {
         let spec = specs.iter().find(|spec| spec["name"] == status["name"]).unwrap_or(status);
         let state = &status["state"];
         Self {
-            name: owned(&status["name"]),
-            image: owned(&spec["image"]),
+            name: string(&status["name"]),
+            image: string(&spec["image"]),
             init,
             sidecar: init && spec["restartPolicy"] == "Always",
             ready: status["ready"] == true,
             restarts: count(&status["restartCount"]),
             state: match Exit::read(state) {
-                Some(exit) => State::Terminated(exit),
-                None if state["running"].is_object() => State::Running,
-                None => State::Waiting {
-                    reason: owned(&state["waiting"]["reason"]),
-                    message: owned(&state["waiting"]["message"]),
+                Some(exit) => ContainerState::Terminated(exit),
+                None if state["running"].is_object() => ContainerState::Running,
+                None => ContainerState::Waiting {
+                    reason: string(&state["waiting"]["reason"]),
+                    message: string(&state["waiting"]["message"]),
                 },
             },
             last_exit: Exit::read(&status["lastState"]),
@@ -140,13 +140,13 @@ impl Exit {
         let exit = &state["terminated"];
         exit.is_object().then(|| Self {
             code: count(&exit["exitCode"]),
-            reason: owned(&exit["reason"]),
-            message: owned(&exit["message"]),
+            reason: string(&exit["reason"]),
+            message: string(&exit["message"]),
         })
     }
 }
 
-fn closed_gates(pod: &Json) -> Vec<String> {
+fn unmet_readiness_gates(pod: &Json) -> Vec<String> {
     items(&pod["spec"]["readinessGates"])
         .iter()
         .filter_map(|gate| text(&gate["conditionType"]))

@@ -2,53 +2,62 @@
 
 use std::collections::HashMap;
 
-use super::{ON_DELETE, active, count_of, have_ready_containers, unobserved, waiting};
-use crate::object::{Json, Object};
+use super::common::{
+    ON_DELETE, active, count_of, generation_not_observed, have_ready_containers, pods_of, waiting,
+};
+use super::kind::{Dependents, KindRules};
 use crate::readiness::Readiness;
-use crate::readiness::diagnosis::{pod_problems, report_refused_pods};
-use crate::readiness::fields::{count, counted, is_observed, scaled};
-use crate::readiness::inquiry::Inquiry;
-use crate::readiness::related::{Need, Pod, Relation};
+use crate::readiness::diagnosis::{pod_problems, report_failed_create};
+use crate::readiness::evaluation::Evaluation;
+use crate::readiness::fields::{count, int_or_percent, is_observed, pluralize};
+use crate::readiness::related::{Pod, Purpose};
 use crate::readiness::verdict::Problem;
+use k8s::object::{Json, Object};
 
-pub fn ready(set: &Json, inquiry: &mut Inquiry) -> Readiness {
+pub(super) const KINDS: &[KindRules] = &[KindRules {
+    containers_ready: Some(containers_ready),
+    dependents: Some(Dependents::Pods),
+    ..KindRules::new(&["apps", "extensions"], "DaemonSet", ready)
+}];
+
+fn ready(set: &Json, evaluation: &mut Evaluation) -> Readiness {
     if !is_observed(set) {
-        return unobserved();
+        return generation_not_observed();
     }
     let Nodes { wanted, scheduled, updated, available } = Nodes::of(set);
     if wanted == 0 {
-        return inquiry.ready_because("no node matches it, so it has no pods");
+        return evaluation.ready_because("no node matches it, so it has no pods");
     }
     if updated >= wanted && available >= wanted {
         return Readiness::Ready;
     }
     if updated < scheduled && set["spec"]["updateStrategy"]["type"] == "OnDelete" {
-        return inquiry.ready_because(ON_DELETE);
+        return evaluation.ready_because(ON_DELETE);
     }
-    let all = pods(set, inquiry, Need::Diagnose);
+    let all = active(pods_of(set, evaluation, Purpose::Diagnose));
     let new = new_pods(set, &all);
     let nodes: HashMap<_, _> = new.iter().map(|pod| (&pod.name, &pod.node)).collect();
-    for problem in pod_problems(inquiry, &new) {
+    for problem in pod_problems(evaluation, &new) {
         let node = problem.pod.as_ref().and_then(|pod| nodes.get(pod)?.as_ref().cloned());
-        inquiry.report(Problem { node, ..problem });
+        evaluation.report(Problem { node, ..problem });
     }
     if (new.len() as i64) < wanted {
-        report_refused_pods(inquiry, set, &all);
+        report_failed_create(evaluation, set, &all);
     }
-    let nodes = counted(wanted, "node");
+    let nodes = pluralize(wanted, "node");
     waiting(match updated < scheduled {
         true => format!("updated on {updated} of {nodes}"),
         false => format!("available on {available} of {nodes}"),
     })
 }
 
-pub fn containers_ready(set: &Json, inquiry: &mut Inquiry) -> bool {
+fn containers_ready(set: &Json, evaluation: &mut Evaluation) -> bool {
     let Nodes { wanted, scheduled, .. } = Nodes::of(set);
-    let all = pods(set, inquiry, Need::Decide);
+    let all = active(pods_of(set, evaluation, Purpose::Decide));
     let new = new_pods(set, &all);
     let limits = &set["spec"]["updateStrategy"]["rollingUpdate"];
     let [surge, unavailable] =
-        ["maxSurge", "maxUnavailable"].map(|it| scaled(&limits[it], wanted, true));
+        ["maxSurge", "maxUnavailable"].map(|it| int_or_percent(&limits[it], wanted, true));
     let at_a_time = surge.max(unavailable).max(1);
     let may_start = wanted.min(count_of(&new, |pod| pod.ready) + at_a_time);
     is_observed(set)
@@ -74,10 +83,6 @@ impl Nodes {
             available: count(&status["numberAvailable"]),
         }
     }
-}
-
-fn pods<'a>(set: &Json, inquiry: &mut Inquiry<'a>, need: Need) -> Vec<&'a Pod> {
-    active(inquiry.consult(need, Relation::Pods, set.uid().unwrap_or_default()))
 }
 
 /// The pods of the current template generation, and those that a rollback to their revision has kept.

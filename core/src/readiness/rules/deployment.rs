@@ -2,35 +2,43 @@
 
 use std::time::Duration;
 
-use super::{active, count_of, have_ready_containers, unobserved, waiting};
-use crate::object::{Json, Object, items};
+use super::common::{active, count_of, generation_not_observed, have_ready_containers, waiting};
+use super::kind::{Dependents, KindRules};
 use crate::readiness::Readiness;
 use crate::readiness::diagnosis::{cannot_create_pods, pod_problems};
+use crate::readiness::evaluation::Evaluation;
 use crate::readiness::fields::{
-    condition, count, counted, is_observed, owned, scaled, true_condition, wanted_replicas,
+    condition, count, int_or_percent, is_observed, pluralize, string, true_condition,
+    wanted_replicas,
 };
-use crate::readiness::inquiry::Inquiry;
-use crate::readiness::related::{Answer, Need, Pod, Relation, ReplicaSet, template_hash};
-use crate::readiness::verdict::{Problem, Trouble};
+use crate::readiness::related::{Answer, Pod, Purpose, Relation, ReplicaSet, template_hash};
+use crate::readiness::verdict::{Problem, ProblemCategory};
+use k8s::object::{Json, Object, items};
+
+pub(super) const KINDS: &[KindRules] = &[KindRules {
+    containers_ready: Some(containers_ready),
+    dependents: Some(Dependents::ReplicaSets),
+    ..KindRules::new(&["apps", "extensions"], "Deployment", ready)
+}];
 
 const DEFAULT_PROGRESS_DEADLINE: i64 = 600;
 
-pub fn ready(deployment: &Json, inquiry: &mut Inquiry) -> Readiness {
+fn ready(deployment: &Json, evaluation: &mut Evaluation) -> Readiness {
     let is_paused = |object: &Json| object["spec"]["paused"] == true;
-    if is_paused(inquiry.given.applied.unwrap_or(deployment)) && is_paused(deployment) {
-        return inquiry.ready_because("it is paused, so nothing rolls out until it is resumed");
+    if is_paused(evaluation.context.applied.unwrap_or(deployment)) && is_paused(deployment) {
+        return evaluation.ready_because("it is paused, so nothing rolls out until it is resumed");
     }
     if !is_observed(deployment) {
-        return unobserved();
+        return generation_not_observed();
     }
-    let Some(mut reason) = shortfall(deployment) else {
+    let Some(mut reason) = rollout_remaining(deployment) else {
         return Readiness::Ready;
     };
     if is_paused(deployment) {
         reason += ", and someone has paused the rollout";
     }
-    report_problems(deployment, inquiry);
-    if !has_passed_deadline(deployment, inquiry) {
+    report_problems(deployment, evaluation);
+    if !has_passed_deadline(deployment, evaluation) {
         return waiting(reason);
     }
     let seconds = count(&deployment["spec"]["progressDeadlineSeconds"]);
@@ -39,26 +47,27 @@ pub fn ready(deployment: &Json, inquiry: &mut Inquiry) -> Readiness {
             "no progress within its progressDeadlineSeconds ({seconds}), with {reason}"
         ));
     }
-    // The default is no promise of the program's, and a readiness gate may be closed for days.
-    inquiry.warn(format!("the rollout has made no progress for {seconds}s; the wait goes on"));
+    // The program did not choose the default deadline, and a readiness gate may rightly take days.
+    evaluation.warn(format!("the rollout has made no progress for {seconds}s; the wait goes on"));
     waiting(reason)
 }
 
-pub fn containers_ready(deployment: &Json, inquiry: &mut Inquiry) -> bool {
-    let Answer::Found(Some(set)) = new_replica_set(deployment, inquiry, Need::Decide) else {
+fn containers_ready(deployment: &Json, evaluation: &mut Evaluation) -> bool {
+    let Answer::Found(Some(set)) = new_replica_set(deployment, evaluation, Purpose::Decide) else {
         return false;
     };
-    let pods = active(inquiry.consult::<Pod>(Need::Decide, Relation::Pods, &set.uid));
-    let may_start = may_start(deployment, count_of(&pods, |pod| pod.ready));
-    is_observed(deployment) && have_ready_containers(&pods, may_start.max(set.replicas))
+    let pods = active(evaluation.query_or_empty::<Pod>(Purpose::Decide, Relation::Pods, &set.uid));
+    let startable_pods = startable_pods(deployment, count_of(&pods, |pod| pod.ready));
+    is_observed(deployment) && have_ready_containers(&pods, startable_pods.max(set.replicas))
 }
 
-fn shortfall(deployment: &Json) -> Option<String> {
+/// What the rollout still has to do, or `None` if it is complete.
+fn rollout_remaining(deployment: &Json) -> Option<String> {
     let wanted = wanted_replicas(deployment);
     let [all, updated, available] = ["replicas", "updatedReplicas", "availableReplicas"]
         .map(|field| count(&deployment["status"][field]));
-    let (old, replicas) = (all - updated, counted(wanted, "replica"));
-    // `availableReplicas` counts old pods too, so it speaks for the new ones only once those are gone.
+    let (old, replicas) = (all - updated, pluralize(wanted, "replica"));
+    // `availableReplicas` counts old pods too, so it can be used only once they are gone.
     if old > 0 {
         Some(format!("{updated} of {replicas} updated, {old} old still running"))
     } else if available < wanted || updated < wanted {
@@ -71,11 +80,12 @@ fn shortfall(deployment: &Json) -> Option<String> {
 }
 
 /// How many new pods the controller will start, while only `ready` of them are ready.
-fn may_start(deployment: &Json, ready: i64) -> i64 {
+fn startable_pods(deployment: &Json, ready: i64) -> i64 {
     let wanted = wanted_replicas(deployment);
     let limits = &deployment["spec"]["strategy"]["rollingUpdate"];
-    let surge = scaled(&limits["maxSurge"], wanted, true);
-    let unavailable = scaled(&limits["maxUnavailable"], wanted, false).max((surge == 0).into());
+    let surge = int_or_percent(&limits["maxSurge"], wanted, true);
+    let unavailable =
+        int_or_percent(&limits["maxUnavailable"], wanted, false).max((surge == 0).into());
     let status = &deployment["status"];
     let old = count(&status["replicas"]) - count(&status["updatedReplicas"]);
     let old_kept = old.min(wanted - unavailable - ready).max(0);
@@ -84,11 +94,11 @@ fn may_start(deployment: &Json, ready: i64) -> i64 {
 
 fn new_replica_set<'a>(
     deployment: &Json,
-    inquiry: &mut Inquiry<'a>,
-    need: Need,
+    evaluation: &mut Evaluation<'a>,
+    purpose: Purpose,
 ) -> Answer<Option<&'a ReplicaSet>> {
     let uid = deployment.uid().unwrap_or_default();
-    match inquiry.ask::<ReplicaSet>(need, Relation::ReplicaSets, uid) {
+    match evaluation.query::<ReplicaSet>(purpose, Relation::ReplicaSets, uid) {
         Answer::Found(sets) => {
             let hash = template_hash(deployment);
             let matching = sets.into_iter().filter(|set| set.template_hash == hash);
@@ -99,12 +109,12 @@ fn new_replica_set<'a>(
     }
 }
 
-fn report_problems(deployment: &Json, inquiry: &mut Inquiry) {
-    let answer = new_replica_set(deployment, inquiry, Need::Diagnose);
+fn report_problems(deployment: &Json, evaluation: &mut Evaluation) {
+    let answer = new_replica_set(deployment, evaluation, Purpose::Diagnose);
     // The controller copies this condition from any of its ReplicaSets, so one that predates our
     // write may be an old revision's.
     let copied = true_condition(deployment, "ReplicaFailure").filter(|failure| {
-        let before = inquiry.given.applied.and_then(|it| condition(it, "ReplicaFailure"));
+        let before = evaluation.context.applied.and_then(|it| condition(it, "ReplicaFailure"));
         before != Some(failure) || matches!(answer, Answer::Unavailable(_))
     });
     let set = if let Answer::Found(set) = answer { set } else { None };
@@ -112,18 +122,22 @@ fn report_problems(deployment: &Json, inquiry: &mut Inquiry) {
         Some(set) if set.failure.is_some() => set.failure.as_deref(),
         _ => copied.and_then(|failure| failure["message"].as_str()),
     };
-    let pods = set.map(|set| active(inquiry.consult(Need::Diagnose, Relation::Pods, &set.uid)));
-    let pod_problems = pod_problems(inquiry, &pods.unwrap_or_default());
+    let pods = set
+        .map(|set| active(evaluation.query_or_empty(Purpose::Diagnose, Relation::Pods, &set.uid)));
+    let pod_problems = pod_problems(evaluation, &pods.unwrap_or_default());
     for problem in refusal.map(cannot_create_pods).into_iter().chain(pod_problems) {
-        inquiry.report(Problem { replica_set: set.map(|set| set.name.clone()), ..problem });
+        evaluation.report(Problem { replica_set: set.map(|set| set.name.clone()), ..problem });
     }
     let progress = condition(deployment, "Progressing");
     if let Some(failure) = progress.filter(|it| it["reason"] == "ReplicaSetCreateError") {
-        inquiry.report(Problem::healable(Trouble::CannotCreatePods, owned(&failure["message"])));
+        evaluation.report(Problem::healable(
+            ProblemCategory::CannotCreatePods,
+            string(&failure["message"]),
+        ));
     }
 }
 
-fn has_passed_deadline(deployment: &Json, inquiry: &mut Inquiry) -> bool {
+fn has_passed_deadline(deployment: &Json, evaluation: &mut Evaluation) -> bool {
     let progress = condition(deployment, "Progressing");
     if progress.is_none_or(|it| it["reason"] != "ProgressDeadlineExceeded") {
         return false;
@@ -131,12 +145,12 @@ fn has_passed_deadline(deployment: &Json, inquiry: &mut Inquiry) -> bool {
     // The controller leaves this condition in place until there is progress, even across a rollback.
     // One that predates our write says nothing about it, so the write gets a deadline of its own.
     let predates_write =
-        inquiry.given.applied.is_some_and(|it| condition(it, "Progressing") == progress);
+        evaluation.context.applied.is_some_and(|it| condition(it, "Progressing") == progress);
     let seconds = count(&deployment["spec"]["progressDeadlineSeconds"]).unsigned_abs();
-    !predates_write || inquiry.has_waited(Duration::from_secs(seconds))
+    !predates_write || evaluation.has_waited(Duration::from_secs(seconds))
 }
 
-/// A default is not recorded as applied, which tells it from the same number in a program.
+/// If the value equals the default, only `managedFields` shows whether the program set it.
 fn sets_own_deadline(deployment: &Json) -> bool {
     deployment["spec"]["progressDeadlineSeconds"] != DEFAULT_PROGRESS_DEADLINE
         || items(&deployment["metadata"]["managedFields"]).iter().any(|entry| {

@@ -3,14 +3,22 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::{endpoints, load_balancer, waiting};
-use crate::object::{Json, Object, items, text};
+use super::common::waiting;
+use super::kind::KindRules;
+use super::{endpoints, load_balancer};
 use crate::readiness::Readiness;
-use crate::readiness::inquiry::Inquiry;
+use crate::readiness::evaluation::Evaluation;
 use crate::readiness::related::{Relation, Service};
+use k8s::object::{Json, Object, items, text};
 
-pub fn ready(object: &Json, inquiry: &mut Inquiry) -> Readiness {
-    load_balancer::address(object, inquiry, || {
+pub(super) const KINDS: &[KindRules] = &[KindRules {
+    endpoints: Some(endpoints),
+    reachable: Some(reachable),
+    ..KindRules::new(&["networking.k8s.io", "extensions"], "Ingress", ready)
+}];
+
+fn ready(object: &Json, evaluation: &mut Evaluation) -> Readiness {
+    load_balancer::address(object, evaluation, || {
         match Ingress::read(object).class {
         Some(class) => format!(
             "is a controller for the class \"{class}\" running, and set to publish its address?"
@@ -20,15 +28,15 @@ pub fn ready(object: &Json, inquiry: &mut Inquiry) -> Readiness {
     })
 }
 
-pub fn endpoints(object: &Json, inquiry: &mut Inquiry) -> Readiness {
-    // All are asked about at once, so that they are fetched together.
+fn endpoints(object: &Json, evaluation: &mut Evaluation) -> Readiness {
+    // Every backend is judged before any result is used, so that their objects are fetched together.
     let backends = Ingress::read(object).backends;
-    let verdicts: Vec<_> = backends.iter().map(|backend| backend.judge(inquiry)).collect();
+    let verdicts: Vec<_> = backends.iter().map(|backend| backend.judge(evaluation)).collect();
     verdicts.into_iter().find(|it| *it != Readiness::Ready).unwrap_or(Readiness::Ready)
 }
 
-pub fn reachable(object: &Json, inquiry: &mut Inquiry) -> Readiness {
-    load_balancer::reachable(object, inquiry, Ingress::read(object).ports)
+fn reachable(object: &Json, evaluation: &mut Evaluation) -> Readiness {
+    load_balancer::reachable(object, evaluation, Ingress::read(object).ports)
 }
 
 /// What `extensions/v1beta1`, `networking.k8s.io/v1beta1` and `networking.k8s.io/v1` have in common.
@@ -79,9 +87,9 @@ impl<'a> Backend<'a> {
         (port != Port::Name("use-annotation")).then_some(Self { service, port })
     }
 
-    fn judge(&self, inquiry: &mut Inquiry) -> Readiness {
+    fn judge(&self, evaluation: &mut Evaluation) -> Readiness {
         let Self { service: name, port } = self;
-        let service = match inquiry.require::<Service>(Relation::Services, name) {
+        let service = match evaluation.query_required::<Service>(Relation::Services, name) {
             Ok(found) if found.is_empty() => {
                 return waiting(format!("Service {name} does not exist"));
             }
@@ -95,7 +103,7 @@ impl<'a> Backend<'a> {
         if !has_port && !service.external_name {
             return waiting(format!("Service {name} has no port {port}"));
         }
-        match endpoints::judge(service, inquiry) {
+        match endpoints::judge(service, evaluation) {
             Readiness::Waiting(why) => waiting(format!("Service {name}: {why}")),
             other => other,
         }

@@ -1,13 +1,25 @@
 //! A Job is ready when it is complete.
 
-use super::{active, have_ready_containers, waiting};
-use crate::object::{Json, Object};
+use super::common::{active, have_ready_containers, pods_of, waiting};
+use super::kind::{Dependents, KindRules};
 use crate::readiness::Readiness;
-use crate::readiness::diagnosis::{report_pods, report_refused_pods};
-use crate::readiness::fields::{count, count_or, counted, is_true, says, true_condition};
-use crate::readiness::inquiry::Inquiry;
-use crate::readiness::related::{Answer, Event, Need, Pod, Relation};
+use crate::readiness::diagnosis::{report_failed_create, report_pods};
+use crate::readiness::evaluation::Evaluation;
+use crate::readiness::fields::{
+    condition_message, count, count_or, is_true, pluralize, true_condition,
+};
+use crate::readiness::related::{Answer, Event, Pod, Purpose, Relation};
+use k8s::object::{Json, Object};
 
+pub(super) const KINDS: &[KindRules] = &[KindRules {
+    containers_ready: Some(containers_ready),
+    has_finished,
+    after_deletion: judge_by_events,
+    dependents: Some(Dependents::Pods),
+    ..KindRules::new(&["batch"], "Job", ready)
+}];
+
+const EVENTS: Relation = Relation::Events { field_selector: "involvedObject.kind=Job" };
 const FAILURE_EVENTS: [&str; 5] = [
     "BackoffLimitExceeded",
     "DeadlineExceeded",
@@ -16,18 +28,18 @@ const FAILURE_EVENTS: [&str; 5] = [
     "MaxFailedIndexesExceeded",
 ];
 
-pub fn ready(job: &Json, inquiry: &mut Inquiry) -> Readiness {
+fn ready(job: &Json, evaluation: &mut Evaluation) -> Readiness {
     if is_true(job, "Complete") {
         return Readiness::Ready;
     }
     // `FailureTarget` settles the outcome. `Failed` follows only when the last pod has stopped.
     if let Some(failure) = ["Failed", "FailureTarget"].iter().find_map(|it| true_condition(job, it))
     {
-        let mut pods = pods(job, inquiry, Need::Diagnose);
+        let mut pods = pods_of(job, evaluation, Purpose::Diagnose);
         let failed = failed_pods(&pods);
         pods.retain(|pod| pod.phase != "Succeeded");
-        report_pods(inquiry, &if failed.is_empty() { pods } else { failed });
-        return Readiness::Failed(says(failure));
+        report_pods(evaluation, &if failed.is_empty() { pods } else { failed });
+        return Readiness::Failed(condition_message(failure));
     }
     if is_true(job, "SuccessCriteriaMet") {
         return waiting("it has succeeded, and its last pods are stopping");
@@ -35,37 +47,38 @@ pub fn ready(job: &Json, inquiry: &mut Inquiry) -> Readiness {
     if let Some(why) = idle_because(job) {
         // Kueue suspends the Jobs of its queues at admission, and resumes each when there is room.
         let is_queued = job.label("kueue.x-k8s.io/queue-name").is_some();
-        let is_meant = !is_queued && idle_because(inquiry.given.applied.unwrap_or(job)).is_some();
-        return match is_meant {
-            true => inquiry.ready_because(format!("{why}, so it runs no pods")),
+        let is_intended =
+            !is_queued && idle_because(evaluation.context.applied.unwrap_or(job)).is_some();
+        return match is_intended {
+            true => evaluation.ready_because(format!("{why}, so it runs no pods")),
             false => waiting(why),
         };
     }
-    let all = pods(job, inquiry, Need::Diagnose);
+    let all = pods_of(job, evaluation, Purpose::Diagnose);
     let running = active(all.iter().copied());
-    // A failed pod is history while another is having its try, and once a later one has succeeded.
+    // A failed pod is not reported while a retry is running, or once a later pod has succeeded.
     let last_success = all.iter().filter(|pod| pod.phase == "Succeeded").map(|it| it.created).max();
     let mut failed = failed_pods(&all);
     failed.retain(|pod| Some(pod.created) > last_success);
-    report_pods(inquiry, &if running.is_empty() { failed } else { running });
-    if count(&job["status"]["active"]) < to_run(job) {
-        report_refused_pods(inquiry, job, &all);
+    report_pods(evaluation, &if running.is_empty() { failed } else { running });
+    if count(&job["status"]["active"]) < wanted_active(job) {
+        report_failed_create(evaluation, job, &all);
     }
     waiting(progress(job))
 }
 
-pub fn containers_ready(job: &Json, inquiry: &mut Inquiry) -> bool {
-    have_ready_containers(&active(pods(job, inquiry, Need::Decide)), to_run(job))
+fn containers_ready(job: &Json, evaluation: &mut Evaluation) -> bool {
+    have_ready_containers(&active(pods_of(job, evaluation, Purpose::Decide)), wanted_active(job))
 }
 
-pub fn has_finished(job: &Json) -> bool {
+fn has_finished(job: &Json) -> bool {
     is_true(job, "Complete") || is_true(job, "Failed")
 }
 
-/// How a Job ended that was removed before we saw its end, if its events tell.
-pub fn judge_by_events(job: &Json, inquiry: &mut Inquiry) -> Option<Readiness> {
+/// `ttlSecondsAfterFinished` can delete a Job before we see its final status, but its events may show it.
+fn judge_by_events(job: &Json, evaluation: &mut Evaluation) -> Option<Readiness> {
     let uid = job.uid().unwrap_or_default();
-    match inquiry.ask::<Event>(Need::Decide, Relation::JobEvents, uid) {
+    match evaluation.query::<Event>(Purpose::Decide, EVENTS, uid) {
         Answer::Pending => Some(waiting("it is gone; reading its events")),
         Answer::Unavailable(_) => None,
         Answer::Found(events) => events.iter().find_map(|event| match event.reason.as_str() {
@@ -86,7 +99,7 @@ fn idle_because(job: &Json) -> Option<&'static str> {
 }
 
 /// How many pods it should be running now.
-fn to_run(job: &Json) -> i64 {
+fn wanted_active(job: &Json) -> i64 {
     let parallelism = count_or(&job["spec"]["parallelism"], 1);
     let completions = count_or(&job["spec"]["completions"], parallelism);
     parallelism.min(completions - count(&job["status"]["succeeded"]))
@@ -95,13 +108,9 @@ fn to_run(job: &Json) -> i64 {
 fn progress(job: &Json) -> String {
     let [succeeded, running, failed] =
         ["succeeded", "active", "failed"].map(|field| count(&job["status"][field]));
-    let completions = counted(count_or(&job["spec"]["completions"], 1), "completion");
+    let completions = pluralize(count_or(&job["spec"]["completions"], 1), "completion");
     let failures = if failed > 0 { format!(", {failed} failed") } else { String::new() };
-    format!("{succeeded} of {completions}, {} active{failures}", counted(running, "pod"))
-}
-
-fn pods<'a>(job: &Json, inquiry: &mut Inquiry<'a>, need: Need) -> Vec<&'a Pod> {
-    inquiry.consult(need, Relation::Pods, job.uid().unwrap_or_default())
+    format!("{succeeded} of {completions}, {} active{failures}", pluralize(running, "pod"))
 }
 
 /// The failed pods, newest first, so that the log that is shown is the last try's.

@@ -2,50 +2,63 @@
 
 use std::time::Duration;
 
-use super::waiting;
-use crate::object::{Json, items, text};
+use super::common::waiting;
+use super::endpoints;
+use super::kind::{Awaited, KindRules};
 use crate::readiness::Readiness;
 use crate::readiness::diagnosis::report_latest_warning;
-use crate::readiness::inquiry::Inquiry;
+use crate::readiness::evaluation::Evaluation;
 use crate::readiness::related::Probe;
+use k8s::object::{Json, items, text};
 
-/// Some controllers publish an entry without an address and leave it at that. Others fill it in.
+pub(super) const KINDS: &[KindRules] = &[KindRules {
+    awaited: Awaited::If(is_load_balancer),
+    endpoints: Some(endpoints::of_service),
+    reachable: Some(service_reachable),
+    ..KindRules::new(&[""], "Service", service)
+}];
+
+/// Some controllers publish an entry that never gets an address. Others add it within this time.
 const BLANK_ENTRY_WAIT: Duration = Duration::from_secs(5);
 const HINT_AFTER: Duration = Duration::from_secs(30);
 
+fn is_load_balancer(service: &Json) -> bool {
+    service["spec"]["type"] == "LoadBalancer"
+}
+
 /// A Service never waits for pods: they may be waiting for its name.
-pub fn service(service: &Json, inquiry: &mut Inquiry) -> Readiness {
-    if service["spec"]["type"] != "LoadBalancer" {
+fn service(service: &Json, evaluation: &mut Evaluation) -> Readiness {
+    if !is_load_balancer(service) {
         return Readiness::Ready;
     }
-    address(service, inquiry, || match text(&service["spec"]["loadBalancerClass"]) {
+    address(service, evaluation, || match text(&service["spec"]["loadBalancerClass"]) {
         Some(class) => format!("is a controller for the load balancer class \"{class}\" running?"),
         None => "does this cluster have a load balancer controller?".into(),
     })
 }
 
-pub fn service_reachable(service: &Json, inquiry: &mut Inquiry) -> Readiness {
-    if service["spec"]["type"] != "LoadBalancer" {
-        inquiry.verdict.conclusive = true;
+fn service_reachable(service: &Json, evaluation: &mut Evaluation) -> Readiness {
+    if !is_load_balancer(service) {
+        evaluation.verdict.conclusive = true;
         return Readiness::Failed("waitFor: reachable needs a Service of type LoadBalancer".into());
     }
-    reachable(service, inquiry, tcp_ports(&service["spec"]["ports"]))
+    reachable(service, evaluation, tcp_ports(&service["spec"]["ports"]))
 }
 
 pub fn address(
     object: &Json,
-    inquiry: &mut Inquiry,
+    evaluation: &mut Evaluation,
     likely_cause: impl FnOnce() -> String,
 ) -> Readiness {
     if !hosts(object).is_empty() {
         return Readiness::Ready;
     }
-    if !entries(object).is_empty() && inquiry.status_has_stood(BLANK_ENTRY_WAIT) {
-        inquiry.warn("its controller has accepted it, but published no hostname or IP".into());
+    if !entries(object).is_empty() && evaluation.status_unchanged_for(BLANK_ENTRY_WAIT) {
+        evaluation.warn("its controller has accepted it, but published no hostname or IP".into());
         return Readiness::Ready;
     }
-    report_latest_warning(inquiry, object);
-    waiting(match inquiry.has_waited(HINT_AFTER) {
+    report_latest_warning(evaluation, object);
+    waiting(match evaluation.has_waited(HINT_AFTER) {
         true => format!(
             "no address yet: {} To go on without one, set the annotation pulumi.com/skipAwait: \"true\"",
             likely_cause()
@@ -54,13 +67,13 @@ pub fn address(
     })
 }
 
-pub fn reachable(object: &Json, inquiry: &mut Inquiry, ports: Vec<u16>) -> Readiness {
+pub fn reachable(object: &Json, evaluation: &mut Evaluation, ports: Vec<u16>) -> Readiness {
     let hosts = hosts(object);
     if hosts.is_empty() {
         return waiting("no address to connect to");
     }
     let addresses = hosts.join(", ");
-    match inquiry.probe(Probe { hosts, ports }) {
+    match evaluation.probe(Probe { hosts, ports }) {
         Some(Ok(())) => Readiness::Ready,
         Some(Err(why)) => waiting(format!("not reachable yet: {why}")),
         None => waiting(format!("no connection has been made to {addresses}")),

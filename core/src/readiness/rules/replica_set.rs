@@ -1,21 +1,35 @@
 //! ReplicaSets and ReplicationControllers, which keep a count and never replace a running pod.
 
-use super::{active, have_ready_containers, unobserved, waiting};
-use crate::object::{Json, Object};
+use super::common::{active, generation_not_observed, have_ready_containers, pods_of, waiting};
+use super::kind::{Dependents, KindRules};
 use crate::readiness::Readiness;
 use crate::readiness::diagnosis::{cannot_create_pods, report_pods};
+use crate::readiness::evaluation::Evaluation;
 use crate::readiness::fields::{
-    count, counted, is_observed, owned, true_condition, wanted_replicas,
+    count, is_observed, pluralize, string, true_condition, wanted_replicas,
 };
-use crate::readiness::inquiry::Inquiry;
-use crate::readiness::related::{Need, Pod, Relation};
+use crate::readiness::related::Purpose;
+use k8s::object::Json;
 
-pub fn ready(set: &Json, inquiry: &mut Inquiry) -> Readiness {
+pub(super) const KINDS: &[KindRules] = &[
+    KindRules {
+        containers_ready: Some(containers_ready),
+        dependents: Some(Dependents::Pods),
+        ..KindRules::new(&["apps", "extensions"], "ReplicaSet", ready)
+    },
+    KindRules {
+        containers_ready: Some(containers_ready),
+        dependents: Some(Dependents::Pods),
+        ..KindRules::new(&[""], "ReplicationController", ready)
+    },
+];
+
+fn ready(set: &Json, evaluation: &mut Evaluation) -> Readiness {
     if !is_observed(set) {
-        return unobserved();
+        return generation_not_observed();
     }
     let wanted = wanted_replicas(set);
-    let replicas = counted(wanted, "replica");
+    let replicas = pluralize(wanted, "replica");
     let [all, available] = ["replicas", "availableReplicas"].map(|it| count(&set["status"][it]));
     if all > wanted {
         return waiting(format!("scaling down from {all} to {replicas}"));
@@ -24,18 +38,17 @@ pub fn ready(set: &Json, inquiry: &mut Inquiry) -> Readiness {
         return Readiness::Ready;
     }
     if let Some(failure) = true_condition(set, "ReplicaFailure") {
-        inquiry.report(cannot_create_pods(&owned(&failure["message"])));
+        evaluation.report(cannot_create_pods(&string(&failure["message"])));
     }
-    let pods = pods(set, inquiry, Need::Diagnose);
-    report_pods(inquiry, &pods);
+    let pods = active(pods_of(set, evaluation, Purpose::Diagnose));
+    report_pods(evaluation, &pods);
     waiting(format!("{available} of {replicas} available"))
 }
 
-pub fn containers_ready(set: &Json, inquiry: &mut Inquiry) -> bool {
+fn containers_ready(set: &Json, evaluation: &mut Evaluation) -> bool {
     is_observed(set)
-        && have_ready_containers(&pods(set, inquiry, Need::Decide), wanted_replicas(set))
-}
-
-fn pods<'a>(set: &Json, inquiry: &mut Inquiry<'a>, need: Need) -> Vec<&'a Pod> {
-    active(inquiry.consult(need, Relation::Pods, set.uid().unwrap_or_default()))
+        && have_ready_containers(
+            &active(pods_of(set, evaluation, Purpose::Decide)),
+            wanted_replicas(set),
+        )
 }

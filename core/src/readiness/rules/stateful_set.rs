@@ -1,32 +1,43 @@
 //! A StatefulSet is ready when the pods that our write changes or adds are.
 //!
 //! Its status can't tell which pods are the updated ones, nor whether one is held by an annotation,
-//! so the pods decide. The counts stand in where pods may not be read.
+//! so the pods decide. The counts in the status are used where pods may not be read.
 
-use super::{active, count_of, unobserved, waiting};
-use crate::object::{Json, Object, text};
+use super::common::{ON_DELETE, active, count_of, generation_not_observed, pods_of, waiting};
+use super::kind::{Dependents, KindRules};
 use crate::readiness::Readiness;
-use crate::readiness::diagnosis::{report_pods, report_refused_pods, warn_of_odd_initialized};
-use crate::readiness::fields::{count, counted, is_observed, wanted_replicas};
-use crate::readiness::inquiry::Inquiry;
-use crate::readiness::related::{Answer, Need, Pod, Relation};
+use crate::readiness::diagnosis::{report_failed_create, report_pods, warn_of_invalid_initialized};
+use crate::readiness::evaluation::Evaluation;
+use crate::readiness::fields::{count, is_observed, pluralize, wanted_replicas};
+use crate::readiness::related::{Answer, Pod, Purpose, Relation};
 use crate::readiness::verdict::Problem;
+use k8s::object::{Json, Object, text};
 
-pub fn ready(set: &Json, inquiry: &mut Inquiry) -> Readiness {
+pub(super) const KINDS: &[KindRules] = &[KindRules {
+    containers_ready: Some(containers_ready),
+    dependents: Some(Dependents::Pods),
+    ..KindRules::new(&["apps"], "StatefulSet", ready)
+}];
+
+fn ready(set: &Json, evaluation: &mut Evaluation) -> Readiness {
     if !is_observed(set) {
-        return unobserved();
+        return generation_not_observed();
     }
-    let rollout = Rollout::of(set, inquiry.given.applied.unwrap_or(set));
-    let replicas = counted(rollout.wanted, "replica");
+    let rollout = Rollout::of(set, evaluation.context.applied.unwrap_or(set));
+    let replicas = pluralize(rollout.wanted, "replica");
     let existing = count(&set["status"]["replicas"]);
     if existing > rollout.wanted {
         return waiting(format!("scaling down from {existing} to {replicas}"));
     }
     let awaited = rollout.wanted - rollout.first_awaited;
-    let mut done = rollout.done_by_counts();
+    let mut done = rollout.done_at_most();
     if awaited > 0 {
-        match inquiry.ask::<Pod>(Need::Decide, Relation::Pods, set.uid().unwrap_or_default()) {
-            Answer::Found(pods) => done = done.min(rollout.done_by_pods(&pods, inquiry)),
+        match evaluation.query::<Pod>(
+            Purpose::Decide,
+            Relation::Pods,
+            set.uid().unwrap_or_default(),
+        ) {
+            Answer::Found(pods) => done = done.min(rollout.done_by_pods(&pods, evaluation)),
             Answer::Pending if done >= awaited => return waiting("reading its pods"),
             Answer::Pending => {}
             Answer::Unavailable(_) => done = done.min(rollout.done_at_least()),
@@ -36,15 +47,15 @@ pub fn ready(set: &Json, inquiry: &mut Inquiry) -> Readiness {
         return waiting(match rollout.first_awaited {
             0 => format!("{done} of {replicas} updated and ready"),
             first => {
-                format!("{done} of {} from ordinal {first} up ready", counted(awaited, "replica"))
+                format!("{done} of {} from ordinal {first} up ready", pluralize(awaited, "replica"))
             }
         });
     }
     if rollout.first_awaited == 0 {
         return Readiness::Ready;
     }
-    inquiry.ready_because(match rollout.partition {
-        _ if is_on_delete(set) => super::ON_DELETE.into(),
+    evaluation.ready_because(match rollout.partition {
+        _ if is_on_delete(set) => ON_DELETE.into(),
         partition if partition >= rollout.wanted => {
             format!("its partition ({partition}) covers all replicas, so no pod is replaced")
         }
@@ -52,18 +63,17 @@ pub fn ready(set: &Json, inquiry: &mut Inquiry) -> Readiness {
     })
 }
 
-pub fn containers_ready(set: &Json, inquiry: &mut Inquiry) -> bool {
-    let rollout = Rollout::of(set, inquiry.given.applied.unwrap_or(set));
-    let uid = set.uid().unwrap_or_default();
-    let all = active(inquiry.consult::<Pod>(Need::Decide, Relation::Pods, uid));
+fn containers_ready(set: &Json, evaluation: &mut Evaluation) -> bool {
+    let rollout = Rollout::of(set, evaluation.context.applied.unwrap_or(set));
+    let all = active(pods_of(set, evaluation, Purpose::Decide));
     let new: Vec<_> = all.iter().copied().filter(|pod| rollout.awaits(pod)).collect();
     let is_parallel = set["spec"]["podManagementPolicy"] == "Parallel";
     let held = count_of(&new, |pod| !pod.ready);
     let complete = new.len() as i64 >= rollout.wanted - rollout.first_awaited;
-    // The controller starts nothing more while one pod is unready, but for filling a parallel set.
+    // While one pod is unready the controller starts no other, except to scale up a `Parallel` set.
     is_observed(set)
         && !new.is_empty()
-        && new.iter().all(|pod| pod.containers_ready && !pod.is_held_uninitialized())
+        && new.iter().all(|pod| pod.containers_ready && !pod.is_marked_uninitialized())
         && (complete || held > 0 && (!is_parallel || all.len() as i64 >= rollout.wanted))
 }
 
@@ -105,40 +115,40 @@ impl<'a> Rollout<'a> {
         self.status(if has_minimum { "availableReplicas" } else { "readyReplicas" })
     }
 
-    /// The most awaited pods that the status allows to be done.
-    fn done_by_counts(&self) -> i64 {
+    /// An upper bound, from the status, on how many awaited pods are updated and ready.
+    fn done_at_most(&self) -> i64 {
         let ready = self.status("readyReplicas");
-        let settling = ready - self.available();
+        let not_yet_available = ready - self.available();
         let exist = self.status("replicas") - self.first_awaited;
         let unreplaced = (self.wanted - self.partition - self.status("updatedReplicas")).max(0);
         let awaited = self.wanted - self.first_awaited;
-        ready.min(exist).min(awaited - unreplaced.max(settling)).max(0)
+        ready.min(exist).min(awaited - unreplaced.max(not_yet_available)).max(0)
     }
 
-    /// The fewest that must be: any unready pod could be an awaited one.
+    /// The lower bound, which assumes that every unready pod is an awaited one.
     fn done_at_least(&self) -> i64 {
         (self.available() - self.first_awaited).max(0)
     }
 
-    fn done_by_pods(&self, pods: &[&Pod], inquiry: &mut Inquiry) -> i64 {
+    fn done_by_pods(&self, pods: &[&Pod], evaluation: &mut Evaluation) -> i64 {
         let (new, old): (Vec<_>, Vec<_>) =
             active(pods.iter().copied()).into_iter().partition(|pod| self.awaits(pod));
         for pod in &new {
-            warn_of_odd_initialized(inquiry, pod);
+            warn_of_invalid_initialized(evaluation, pod);
         }
-        report_pods(inquiry, &new);
+        report_pods(evaluation, &new);
         if self.status("replicas") < self.wanted {
-            report_refused_pods(inquiry, self.set, pods);
+            report_failed_create(evaluation, self.set, pods);
         }
         let in_order = self.set["spec"]["podManagementPolicy"] != "Parallel";
         if let Some(blocker) = old.iter().find(|pod| in_order && !pod.ready) {
             let cause = "it has an old revision and is not ready, and the controller goes no further until it is; delete it if it never will be";
-            inquiry.report(Problem { pod: Some(blocker.name.clone()), ..Problem::delay(cause) });
+            evaluation.report(Problem { pod: Some(blocker.name.clone()), ..Problem::delay(cause) });
         }
-        count_of(&new, |pod| pod.ready && !pod.is_held_uninitialized())
+        count_of(&new, |pod| pod.ready && !pod.is_marked_uninitialized())
     }
 
-    /// Whether this is one of the awaited pods, in the form that it will keep.
+    /// Whether this is one of the awaited pods, and the rollout will not replace it.
     fn awaits(&self, pod: &Pod) -> bool {
         let ordinal = pod.name.rsplit('-').next().and_then(|it| it.parse::<i32>().ok());
         let start = count(&self.set["spec"]["ordinals"]["start"]);

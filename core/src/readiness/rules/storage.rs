@@ -1,16 +1,24 @@
 //! Persistent volumes and their claims.
 
-use super::waiting;
-use crate::object::{Json, Object, text};
+use super::common::waiting;
+use super::kind::KindRules;
 use crate::readiness::Readiness;
 use crate::readiness::diagnosis::report_latest_warning;
-use crate::readiness::inquiry::Inquiry;
-use crate::readiness::related::{Answer, Event, Need, Relation, StorageClass};
-use crate::readiness::verdict::{Problem, Trouble};
+use crate::readiness::evaluation::Evaluation;
+use crate::readiness::related::{Answer, Event, Purpose, Relation, StorageClass};
+use crate::readiness::verdict::{Problem, ProblemCategory};
+use k8s::object::{Json, Object, text};
 
-const BINDS_LATE: &str = "its storage class binds it only once a pod uses it";
+pub(super) const KINDS: &[KindRules] = &[
+    KindRules::new(&[""], "PersistentVolumeClaim", claim),
+    KindRules::new(&[""], "PersistentVolume", volume),
+];
 
-pub fn claim(claim: &Json, inquiry: &mut Inquiry) -> Readiness {
+const CLAIM_EVENTS: Relation =
+    Relation::Events { field_selector: "involvedObject.kind=PersistentVolumeClaim" };
+const WAITS_FOR_CONSUMER: &str = "its storage class binds it only once a pod uses it";
+
+fn claim(claim: &Json, evaluation: &mut Evaluation) -> Readiness {
     match text(&claim["status"]["phase"]) {
         Some("Bound") => return Readiness::Ready,
         Some("Lost") => return Readiness::Failed("the volume that it was bound to is gone".into()),
@@ -21,36 +29,36 @@ pub fn claim(claim: &Json, inquiry: &mut Inquiry) -> Readiness {
         .or(text(&claim["spec"]["storageClassName"]))
         // A claim that names its volume binds at once, whatever its class.
         .filter(|_| text(&claim["spec"]["volumeName"]).is_none());
-    let mut need = Need::Detail;
+    let mut purpose = Purpose::Detail;
     if let Some(class) = class {
-        match inquiry.ask::<StorageClass>(Need::Decide, Relation::StorageClasses, class) {
-            Answer::Found(found) if found.iter().any(|class| class.binds_late) => {
-                return inquiry.ready_because(BINDS_LATE);
+        match evaluation.query::<StorageClass>(Purpose::Decide, Relation::StorageClasses, class) {
+            Answer::Found(found) if found.iter().any(|class| class.waits_for_first_consumer) => {
+                return evaluation.ready_because(WAITS_FOR_CONSUMER);
             }
-            // Few roles may read storage classes, but the controller says as much in an event.
-            Answer::Unavailable(_) => need = Need::Decide,
+            // Few roles may read storage classes, but the claim's events show the binding mode too.
+            Answer::Unavailable(_) => purpose = Purpose::Decide,
             Answer::Found(_) | Answer::Pending => {}
         }
     }
     let events: Vec<&Event> =
-        inquiry.consult(need, Relation::ClaimEvents, claim.uid().unwrap_or_default());
-    let is_late =
+        evaluation.query_or_empty(purpose, CLAIM_EVENTS, claim.uid().unwrap_or_default());
+    let waits_for_consumer =
         |it: &&Event| ["WaitForFirstConsumer", "WaitForPodScheduled"].contains(&&*it.reason);
-    if events.iter().any(is_late) {
-        return inquiry.ready_because(BINDS_LATE);
+    if events.iter().any(waits_for_consumer) {
+        return evaluation.ready_because(WAITS_FOR_CONSUMER);
     }
     let is_failure = |event: &Event| event.reason == "ProvisioningFailed";
-    // A provisioner's failure alternates with reminders that it is being waited for.
+    // A provisioner's failure alternates with `ExternalProvisioning` events, so it is preferred to the latest.
     if let Some(event) = events.iter().max_by_key(|it| (is_failure(it), it.last_seen)) {
-        inquiry.report(match is_failure(event) {
-            true => Problem::healable(Trouble::Other, &event.message),
+        evaluation.report(match is_failure(event) {
+            true => Problem::healable(ProblemCategory::Other, &event.message),
             false => Problem::delay(&event.message),
         });
     }
     waiting("not bound to a volume yet")
 }
 
-pub fn volume(volume: &Json, inquiry: &mut Inquiry) -> Readiness {
+fn volume(volume: &Json, evaluation: &mut Evaluation) -> Readiness {
     let status = &volume["status"];
     match text(&status["phase"]) {
         Some("Available" | "Bound") => Readiness::Ready,
@@ -61,7 +69,7 @@ pub fn volume(volume: &Json, inquiry: &mut Inquiry) -> Readiness {
         )),
         Some("Released") => waiting("its claim is gone, and spec.claimRef still reserves it"),
         _ => {
-            report_latest_warning(inquiry, volume);
+            report_latest_warning(evaluation, volume);
             waiting("not available yet")
         }
     }

@@ -69,13 +69,12 @@ fn a_namespace_says_what_to_look_for_and_names_what_holds_it() {
     let collections: Vec<_> = contents.iter().map(|it| (&*it.plural, &*it.group)).collect();
     assert_eq!(collections, [("pods", ""), ("widgets", "example.com")]);
 
-    let inside = [
+    let remaining = [
         object("v1 Pod", "spec: {}"),
         object("example.com/v1 Widget", "metadata: {finalizers: [example.com/keep]}"),
     ];
     assert_eq!(
-        deletion::holdup(&namespace, &inside, &Related::default())
-            .summary(&namespace.object_ref().unwrap()),
+        summary(&deletion::explain(&namespace, &remaining, &Related::default()), &namespace),
         "waiting for its contents to go; Widget shop/app: held by the finalizer example.com/keep"
     );
 }

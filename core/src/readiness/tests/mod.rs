@@ -10,12 +10,12 @@ mod rollouts;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::related::{Answer, Probe, Relation};
+use super::related::{Answer, Probe, ProbeError, Relation};
 use super::*;
 use crate::expression::Expression;
 use crate::manifest;
-use crate::object::{Json, Object};
 use crate::options::Options;
+use k8s::object::{Json, Object};
 
 /// An object named `shop/app`, with the UID `app`, at generation 2, and whatever `yaml` adds.
 fn object(kind: &str, yaml: &str) -> Json {
@@ -62,6 +62,16 @@ fn event(about: &str, second: u8, reason: &str, message: &str) -> Json {
     object("v1 Event", &format!("involvedObject: {{uid: {about}}}, {fields}"))
 }
 
+/// The status line that a wait shows or, for a ready object, the notes that it passes on.
+fn summary(verdict: &Verdict, object: &Json) -> String {
+    if verdict.readiness == Readiness::Ready {
+        let notes = verdict.notes.iter().map(|(Note::Info(note) | Note::Warning(note))| &**note);
+        return notes.collect::<Vec<_>>().join("; ");
+    }
+    let object = &object.object_ref().unwrap();
+    Report { object, verdict, logs: &Logs::new(), mask: &str::to_owned }.status()
+}
+
 #[derive(Clone)]
 struct Case {
     object: Json,
@@ -69,7 +79,7 @@ struct Case {
     options: Options,
     cluster: Vec<Json>,
     forbidden: Vec<Relation>,
-    probe_result: Result<(), String>,
+    probe_result: Result<(), ProbeError>,
     waited: Duration,
     gone: bool,
 }
@@ -115,14 +125,14 @@ impl Case {
     fn verdict(&self) -> Verdict {
         let mut related = Related { connected: true, ..Related::default() };
         loop {
-            let given = Circumstances {
+            let context = Context {
                 applied: self.applied.as_ref(),
                 waited: self.waited,
                 status_age: self.waited,
                 gone: self.gone,
-                ..Circumstances::at_rest(&related)
+                ..Context::without_wait(&related)
             };
-            let verdict = judge(&self.object, &self.options, given);
+            let verdict = judge(&self.object, &self.options, context);
             if !self.answer(&verdict, &mut related) {
                 return verdict;
             }
@@ -131,7 +141,7 @@ impl Case {
 
     fn answer(&self, verdict: &Verdict, related: &mut Related) -> bool {
         let known = (related.answers.len(), related.probed.is_some());
-        for query in verdict.wants.keys() {
+        for query in verdict.queries.keys() {
             let relation = query.relation;
             let found = self.cluster.iter().filter(|it| {
                 it.gvk() == Some(relation.gvk()) && relation.keys(it).contains(&query.key)
@@ -146,17 +156,17 @@ impl Case {
         known != (related.answers.len(), related.probed.is_some())
     }
 
-    /// `ready`, `waiting`, `troubled` (waiting, with a failure that can heal) or `failed`, and the summary.
+    /// `ready`, `waiting`, `degraded` (waiting, with a failure that can heal) or `failed`, and the summary.
     #[track_caller]
     fn is(&self, expected: &str) {
         let verdict = self.verdict();
         let state = match verdict.readiness {
             Readiness::Ready => "ready",
             Readiness::Failed(_) => "failed",
-            _ if verdict.groups().iter().any(Group::is_failure) => "troubled",
+            _ if verdict.groups().iter().any(ProblemGroup::is_failure) => "degraded",
             _ => "waiting",
         };
-        let summary = verdict.summary(&self.object.object_ref().unwrap());
+        let summary = summary(&verdict, &self.object);
         assert_eq!(format!("{state}: {summary}").trim_end_matches([':', ' ']), expected);
     }
 

@@ -50,7 +50,7 @@ fn an_ingress_waits_for_its_address_and_hints_when_none_comes() {
 #[test]
 fn a_blank_address_is_accepted_after_a_while() {
     let blank = case(V1, "status: {loadBalancer: {ingress: [{}]}}");
-    assert_eq!(blank.verdict().review_in, Some(Duration::from_secs(5)));
+    assert_eq!(blank.verdict().recheck_after, Some(Duration::from_secs(5)));
     blank.is("waiting: no address yet");
     blank.after(5).is("ready: its controller has accepted it, but published no hostname or IP");
 }
@@ -71,7 +71,7 @@ fn endpoints_need_a_ready_pod_that_the_current_selector_matches() {
     old_server.clone().with([object("v1 Endpoints", "subsets: [{addresses: [{}]}]")]).is("ready");
     old_server
         .forbidding(Relation::Endpoints)
-        .is("troubled: cannot read the Endpoints objects that would tell; forbidden");
+        .is("degraded: cannot read the Endpoints objects that would tell; forbidden");
 }
 
 #[test]
@@ -122,8 +122,12 @@ fn reachable_probes_the_objects_own_address_on_the_ports_that_it_serves() {
         let exposed = case(kind, &format!("{yaml}, {ADDRESS}")).wait_for("reachable");
         assert_eq!(exposed.probe(), Probe { hosts: vec!["lb.test".into()], ports: ports.into() });
         exposed.is("ready");
-        Case { probe_result: Err("refused".into()), ..exposed }
-            .is("waiting: not reachable yet: refused");
+        let refused = ProbeError::Connect {
+            address: ([127, 0, 0, 1], 80).into(),
+            kind: std::io::ErrorKind::ConnectionRefused,
+        };
+        Case { probe_result: Err(refused), ..exposed }
+            .is("waiting: not reachable yet: 127.0.0.1:80: connection refused");
     }
     assert_eq!(case(V1, ADDRESS).verdict().probe, None);
     case("v1 Service", "spec: {}")

@@ -56,8 +56,8 @@ fn await_all_alone_gives_up_on_a_first_status() {
     silent.clone().after(600).wait_for("ready").is_ready(false);
 
     let related = Related::default();
-    let given = Circumstances { has_status_subresource: false, ..Circumstances::at_rest(&related) };
-    let verdict = judge(&silent.object, &silent.options, given);
+    let context = Context { has_status_subresource: false, ..Context::without_wait(&related) };
+    let verdict = judge(&silent.object, &silent.options, context);
     assert_eq!((verdict.readiness, verdict.notes), (Readiness::Ready, vec![]));
 }
 

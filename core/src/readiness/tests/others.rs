@@ -35,7 +35,7 @@ fn kinds_that_the_control_plane_makes_ready() {
         (
             CRD,
             "status: {conditions: [{type: NamesAccepted, status: 'False', message: taken}]}",
-            "troubled: not established yet; its names are refused: taken",
+            "degraded: not established yet; its names are refused: taken",
         ),
     ] {
         case(kind, yaml).is(expected);

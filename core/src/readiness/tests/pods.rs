@@ -21,7 +21,7 @@ fn a_pod_needs_its_containers_and_its_gates() {
         ("status: {phase: Failed, reason: Evicted, message: low on disk}".into(), "failed: its phase is Failed; Evicted: low on disk"),
         (
             "status: {phase: Pending, conditions: [{type: PodScheduled, status: 'False', message: 'No cpu. preemption: none'}]}".into(),
-            "troubled: its phase is Pending; cannot be scheduled: No cpu.",
+            "degraded: its phase is Pending; cannot be scheduled: No cpu.",
         ),
     ] {
         case("v1 Pod", &yaml).is(expected);
@@ -39,17 +39,17 @@ fn only_an_invalid_image_name_is_beyond_healing() {
         ),
         (
             "{waiting: {reason: ErrImagePull, message: denied}}",
-            "troubled",
+            "degraded",
             "cannot pull \"shop:9\": denied",
         ),
         (
             "{waiting: {reason: CreateContainerConfigError, message: no secret}}",
-            "troubled",
+            "degraded",
             "cannot start: no secret",
         ),
         (
             "{terminated: {exitCode: 137, reason: OOMKilled}}",
-            "troubled",
+            "degraded",
             "exited with code 137 (OOMKilled)",
         ),
         ("{running: {}}", "waiting", "is running but not ready"),
@@ -63,14 +63,14 @@ fn events_supply_what_the_status_leaves_out() {
     let mount = || [event("app", 1, "FailedMount", "secret \"tls\" not found")];
     container("{waiting: {reason: ContainerCreating}}")
         .with(mount())
-        .is("troubled: its phase is Pending; cannot start: secret \"tls\" not found");
+        .is("degraded: its phase is Pending; cannot start: secret \"tls\" not found");
     container("{running: {}}")
         .with(mount())
         .with([event("app", 2, "Unhealthy", "probe failed: 503")])
         .is("waiting: its phase is Pending; container \"web\" is running but not ready: probe failed: 503");
     container("{waiting: {reason: ImagePullBackOff, message: 'Back-off pulling image \"shop:9\"'}}")
         .with([event("app", 1, "Failed", "Failed to pull image \"shop:9\": manifest unknown")])
-        .is("troubled: its phase is Pending; container \"web\" cannot pull \"shop:9\": manifest unknown");
+        .is("degraded: its phase is Pending; container \"web\" cannot pull \"shop:9\": manifest unknown");
 }
 
 fn job_with(condition: &str) -> Case {
@@ -89,7 +89,7 @@ fn every_way_that_a_job_ends() {
         ("type: FailureTarget, reason: DeadlineExceeded", "failed: DeadlineExceeded"),
     ] {
         job_with(condition).is(expected);
-        // With ttlSecondsAfterFinished, the last word comes with the deletion.
+        // With ttlSecondsAfterFinished, the final status arrives with the deletion.
         if !expected.starts_with("waiting") {
             Case { gone: true, ..job_with(condition) }.is(expected);
         }
@@ -106,7 +106,7 @@ fn a_job_that_vanished_unseen_is_judged_by_its_events() {
 }
 
 #[test]
-fn a_job_is_let_off_only_if_the_program_suspended_it() {
+fn a_suspended_job_is_ready_only_if_the_program_suspended_it() {
     let suspended = case("batch/v1 Job", "spec: {suspend: true}");
     suspended.is("ready: it is suspended, so it runs no pods");
     suspended.applied_as("spec: {}").is("waiting: it is suspended");
@@ -120,12 +120,12 @@ fn a_job_is_let_off_only_if_the_program_suspended_it() {
 }
 
 #[test]
-fn a_jobs_failed_try_is_no_trouble_once_the_next_one_has_started() {
+fn a_jobs_failed_try_is_no_problem_once_the_next_one_has_started() {
     let failed =
         "phase: Failed, containerStatuses: [{name: web, state: {terminated: {exitCode: 3}}}]";
     let job = case("batch/v1 Job", "status: {failed: 1}").with([pod("a", "app", "1", failed)]);
     let progress = "0 of 1 completion, 0 pods active, 1 failed";
-    job.is(&format!("troubled: {progress}; Pod a: container \"web\" exited with code 3"));
+    job.is(&format!("degraded: {progress}; Pod a: container \"web\" exited with code 3"));
     for next in [READY, "phase: Succeeded"] {
         job.clone().with([pod("b", "app", "1", next)]).is(&format!("waiting: {progress}"));
     }

@@ -57,7 +57,7 @@ fn the_status_of_an_earlier_generation_never_counts() {
 
 #[test]
 fn a_deployment_that_is_ready_asks_for_nothing() {
-    assert!(rolling("replicas: 1", [1, 1, 1]).verdict().wants.is_empty());
+    assert!(rolling("replicas: 1", [1, 1, 1]).verdict().queries.is_empty());
 }
 
 #[test]
@@ -76,15 +76,15 @@ fn only_the_new_revisions_pods_are_blamed() {
     updating.is(&format!("waiting: {counts}"));
     updating.clone().with([replica_set("new", 1, ""), pod("b", "new", "2", CRASHING)]).is(
         &format!(
-            "troubled: {counts}; ReplicaSet new > Pod b: container \"web\" exited with code 1"
+            "degraded: {counts}; ReplicaSet new > Pod b: container \"web\" exited with code 1"
         ),
     );
     updating
         .with([replica_set("new", 1, refused)])
-        .is(&format!("troubled: {counts}; ReplicaSet new: cannot create pods: over quota"));
+        .is(&format!("degraded: {counts}; ReplicaSet new: cannot create pods: over quota"));
     case("apps/v1 Deployment", &deployment("", [0, 0, 0], refused))
         .forbidding(Relation::ReplicaSets)
-        .is("troubled: 0 of 1 replica available; cannot create pods: over quota");
+        .is("degraded: 0 of 1 replica available; cannot create pods: over quota");
 }
 
 #[test]
@@ -279,7 +279,7 @@ fn a_refusal_to_create_pods_counts_until_a_pod_is_made() {
         daemon_set("", [2, 1, 1, 1])
             .with([pod, event("app", second, "FailedCreate", "Error creating: over quota")])
     };
-    refused(11).is("troubled: available on 1 of 2 nodes; cannot create pods: over quota");
+    refused(11).is("degraded: available on 1 of 2 nodes; cannot create pods: over quota");
     refused(9).is("waiting: available on 1 of 2 nodes");
 }
 

@@ -1,0 +1,138 @@
+//! Pools of sockets that were all opened with the same trust and client certificate.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response, Uri};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper_util::client::legacy::{self, Client};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+
+use super::SendError;
+use super::config::Config;
+use super::dial::{Dialer, Handshake};
+use super::error::causes;
+use super::proxy::Protocol;
+use super::tls::{self, Identity, TlsError, Trust};
+
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+const PING_TIMEOUT: Duration = Duration::from_secs(15);
+/// Under the 60 s after which common load balancers silently drop an idle socket.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
+
+/// A pool has a single HTTP/2 socket, and requests beyond the server's limit of streams (often 100) queue.
+/// Watches never end, so they have pools of their own, and each pool is given only this many.
+const WATCHES_PER_POOL: usize = 50;
+
+const MAX_RESENDS: usize = 5;
+
+type Pool = Client<Dialer, Full<Bytes>>;
+
+pub(super) struct Transport {
+    dialer: Dialer,
+    requests: Pool,
+    watches: Mutex<(Pool, usize)>,
+}
+
+impl Transport {
+    pub fn new(
+        config: &Config,
+        trust: &Trust,
+        identity: Option<&Identity>,
+    ) -> Result<Self, TlsError> {
+        let Config { server, proxy, context } = config;
+        let server_name =
+            context.cluster.tls_server_name.as_deref().unwrap_or(server.address.bare_host());
+        let server_handshake = server.is_https.then(|| {
+            Handshake::new(tls::client_config(trust, identity, &["h2", "http/1.1"])?, server_name)
+        });
+        let proxy_handshake =
+            proxy.as_ref().filter(|proxy| proxy.protocol == Protocol::Https).map(|proxy| {
+                Handshake::new(
+                    tls::client_config(&trust.for_proxy(), None, &["http/1.1"])?,
+                    proxy.address.bare_host(),
+                )
+            });
+        let dialer = Dialer {
+            server: server.clone(),
+            server_handshake: server_handshake.transpose()?,
+            proxy: proxy.clone(),
+            proxy_handshake: proxy_handshake.transpose()?,
+        };
+        Ok(Self { requests: pool(&dialer), watches: Mutex::new((pool(&dialer), 0)), dialer })
+    }
+
+    pub async fn send(
+        &self,
+        request: Request<Full<Bytes>>,
+    ) -> Result<Response<Incoming>, SendError> {
+        let pool =
+            if is_watch(request.uri()) { self.pool_for_a_watch() } else { self.requests.clone() };
+        let mut resends = 0;
+        loop {
+            match pool.request(request.clone()).await {
+                Err(error) if was_not_processed(&error) && resends < MAX_RESENDS => resends += 1,
+                result => return result.map_err(|error| self.classify(&error)),
+            }
+        }
+    }
+
+    /// A full pool is replaced. Its socket stays open for as long as any of its watches lasts.
+    fn pool_for_a_watch(&self) -> Pool {
+        let (current, watch_count) =
+            &mut *self.watches.lock().unwrap_or_else(PoisonError::into_inner);
+        if *watch_count == WATCHES_PER_POOL {
+            (*current, *watch_count) = (pool(&self.dialer), 0);
+        }
+        *watch_count += 1;
+        current.clone()
+    }
+
+    fn classify(&self, error: &legacy::Error) -> SendError {
+        let server = &self.dialer.server.url;
+        if let Some(failed_dial) = causes(error).find_map(|cause| cause.downcast_ref::<SendError>())
+        {
+            return failed_dial.clone();
+        }
+        match causes(error).find_map(|cause| cause.downcast_ref()) {
+            // In TLS 1.3 a server refuses a client's certificate only after the client has finished its handshake.
+            Some(refusal @ rustls::Error::AlertReceived(alert))
+                if tls::is_about_a_certificate(*alert) =>
+            {
+                SendError::tls(server, refusal)
+            }
+            _ => SendError::interrupted(server, error),
+        }
+    }
+}
+
+fn pool(dialer: &Dialer) -> Pool {
+    Client::builder(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .http2_keep_alive_timeout(PING_TIMEOUT)
+        .http2_keep_alive_while_idle(true)
+        .http2_max_header_list_size(1 << 20)
+        .build(dialer.clone())
+}
+
+/// Whether HTTP/2 guarantees that the server didn't process the request, so that it is safe to resend.
+/// The API server sends a GOAWAY after every 401, and at random to spread its load.
+fn was_not_processed(error: &legacy::Error) -> bool {
+    causes(error).filter_map(|cause| cause.downcast_ref::<h2::Error>()).any(|error| {
+        let is_graceful_shutdown =
+            error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR);
+        error.is_remote()
+            && (is_graceful_shutdown || error.reason() == Some(h2::Reason::REFUSED_STREAM))
+    })
+}
+
+fn is_watch(uri: &Uri) -> bool {
+    uri.query().is_some_and(|query| {
+        query.split('&').any(|pair| matches!(pair, "watch=true" | "watch=1" | "follow=true"))
+    })
+}

@@ -1,0 +1,170 @@
+//! A Release's outputs, and how new inputs differ from them.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::values::merge_values;
+use super::{CHECKSUM, Revision, is_unfinished, objects};
+use crate::pulumi::path::{Path, Step};
+use crate::pulumi::value::{Map, Value};
+use crate::resource::diff::{Change, Kind};
+use crate::resource::state::copy_secrets;
+
+const INPUTS: &str = "__inputs";
+
+/// Older Go plugins stored these among the inputs.
+const OBSOLETE: [&str; 2] = ["checksum", "resourceNames"];
+
+/// The outputs for a revision, or for a preview, which has none.
+///
+/// A revision may have values from earlier inputs, so what was secret in `old` outputs stays so.
+pub fn outputs(inputs: &Value, revision: Option<&Revision>, old: &Value) -> Value {
+    let mut stored = inputs.clone();
+    stored.remove(&[CHECKSUM]);
+    let mut outputs = inputs.clone();
+    outputs.set(&[INPUTS], stored.secret());
+    let Some(revision) = revision else {
+        outputs.set(&["status"], Value::Unknown);
+        outputs.set(&["resourceNames"], Value::Unknown);
+        return outputs;
+    };
+    let mut values = inputs.get("values").clone().revealed();
+    if revision.values.is_object() {
+        merge_values(&mut values, revision.values.clone().into());
+    }
+    copy_secrets(&mut values, inputs.get("values"));
+    copy_secrets(&mut values, old.get("values"));
+    outputs.set(&["values"], values);
+    outputs.set(&["version"], revision.version.as_str().into());
+    let status = json!({
+        "name": revision.name,
+        "namespace": revision.namespace,
+        "revision": revision.number,
+        "status": revision.status,
+        "chart": revision.chart,
+        "version": revision.version,
+        "appVersion": revision.app_version,
+    });
+    outputs.set(&["status"], status.into());
+    outputs.set(&["resourceNames"], objects::names(&revision.manifest).into());
+    outputs
+}
+
+/// The inputs that outputs were made from.
+pub fn inputs_of(outputs: &Value) -> Value {
+    let mut inputs = outputs.get(INPUTS).plain().clone();
+    OBSOLETE.iter().for_each(|key| drop(inputs.remove(&[key])));
+    // Secrets inside a secret don't always survive the engine, and the outputs have the same ones.
+    copy_secrets(&mut inputs, outputs);
+    if !outputs.get(CHECKSUM).is_null() {
+        inputs.set(&[CHECKSUM], outputs.get(CHECKSUM).clone());
+    }
+    inputs
+}
+
+/// New inputs that differ from the outputs, and old inputs that are gone. So drift in a declared value
+/// shows after a refresh, and a value that somebody added does not.
+///
+/// `engine_inputs` are the old inputs that the engine holds. After a Diff that finds no change, it stores
+/// the new inputs and keeps the old outputs, so a release that the Go plugin made has a checksum only there.
+pub fn changes(
+    outputs: &Value,
+    engine_inputs: &Value,
+    new: &Value,
+    ignored: &[Path],
+) -> Vec<Change> {
+    let old = inputs_of(outputs);
+    let mut changes = compare_inputs(&old, outputs, new);
+    // A failed revision's outputs hold the values that were attempted, so compare with the old inputs too.
+    if changes.is_empty() && outputs.at(&["status", "status"]).as_str() == Some("failed") {
+        changes = compare_inputs(&old, &old, new);
+    }
+    // The Go plugin drops nulls from the values that it stores. So a null counts as added only against
+    // state that this plugin wrote, which has a checksum.
+    let is_ours = |stored: &Value| !stored.get(CHECKSUM).is_null();
+    changes.retain(|change| {
+        let adds_nulls = change.kind == Kind::Add && change.path.find(new).is_none();
+        !adds_nulls
+            || is_ours(outputs)
+            || is_ours(engine_inputs) && !has_key(engine_inputs, &change.path)
+    });
+    let checksum = outputs.get(CHECKSUM).text().or(engine_inputs.get(CHECKSUM).text());
+    if checksum.zip(new.get(CHECKSUM).text()).is_some_and(|(old, new)| old != new) {
+        changes.push(Change { path: Path::of(&[CHECKSUM]), kind: Kind::Update, doubt: None });
+    }
+    let chart = Path::of(&["chart"]);
+    changes.retain(|change| {
+        let path = if change.path.top_key() == Some(CHECKSUM) { &chart } else { &change.path };
+        !ignored.iter().any(|pattern| pattern.covers(path) || pattern.covers(&change.path))
+    });
+    changes
+}
+
+/// Whether a refresh has found the release in the status that an interrupted Helm operation leaves.
+pub fn was_interrupted(outputs: &Value) -> bool {
+    outputs.at(&["status", "status"]).as_str().is_some_and(is_unfinished)
+}
+
+fn compare_inputs(old: &Value, current: &Value, new: &Value) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for key in keys(old, new).into_iter().filter(|key| *key != CHECKSUM) {
+        let values = [old, current, new].map(|inputs| inputs.get(key));
+        // Each version of the plugin writes out the zero values of the inputs that it knows.
+        if !values.into_iter().all(is_zero) {
+            let [old, current, new] = values.map(|value| Some(value).filter(|it| !it.is_null()));
+            compare(&mut Path::of(&[key]), old, current, new, &mut changes);
+        }
+    }
+    changes
+}
+
+/// Whether the path exists, even if its value is null.
+fn has_key(value: &Value, path: &Path) -> bool {
+    let step = |value, step: &Step| match step {
+        Step::Key(key) => Value::as_object(value)?.get(key),
+        _ => None,
+    };
+    path.0.iter().try_fold(value, step).is_some()
+}
+
+fn keys<'a>(first: &'a Value, second: &'a Value) -> BTreeSet<&'a str> {
+    let maps = [first, second].into_iter().filter_map(Value::as_object);
+    maps.flat_map(Map::keys).map(String::as_str).collect()
+}
+
+fn is_zero(value: &Value) -> bool {
+    value.is_empty() || value.as_bool() == Some(false) || value.as_str() == Some("")
+}
+
+/// A null in `values` differs from an absent key, because it removes the chart's default.
+fn compare(
+    path: &mut Path,
+    old: Option<&Value>,
+    current: Option<&Value>,
+    new: Option<&Value>,
+    changes: &mut Vec<Change>,
+) {
+    let kind = match (current, new) {
+        (_, None) if old.is_some() => Kind::Delete,
+        (_, None) => return,
+        (None, Some(_)) => Kind::Add,
+        (Some(current), Some(new)) if current.as_object().and(new.as_object()).is_some() => {
+            for key in keys(old.unwrap_or(new), new) {
+                let [old, current, new] = [old, Some(current), Some(new)]
+                    .map(|value| value.and_then(|value| value.as_object()?.get(key)));
+                path.within(Step::Key(key.into()), |path| {
+                    compare(path, old, current, new, changes)
+                });
+            }
+            return;
+        }
+        (Some(current), Some(new))
+            if new.to_json().is_ok_and(|new| current.to_json() == Ok(new)) =>
+        {
+            return;
+        }
+        (Some(_), Some(_)) => Kind::Update,
+    };
+    changes.push(Change { path: path.clone(), kind, doubt: None });
+}

@@ -1,0 +1,28 @@
+//! Pulumi's resource names: `urn:pulumi:<stack>::<project>::[<ancestor type>$…]<type>::<name>`.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Urn<'a> {
+    pub token: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> Urn<'a> {
+    /// A part that is missing is empty.
+    pub fn parse(urn: &'a str) -> Self {
+        let mut parts = urn.splitn(4, "::").skip(2);
+        let token = parts.next().and_then(|types| types.rsplit('$').next());
+        Self { token: token.unwrap_or_default(), name: parts.next().unwrap_or_default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_token_is_the_last_type_and_the_name_may_hold_anything() {
+        let urn =
+            Urn::parse("urn:pulumi:dev::app::a:b:C$kubernetes:example.com/v1:HotPatch::web::a$b/c");
+        assert_eq!(urn, Urn { token: "kubernetes:example.com/v1:HotPatch", name: "web::a$b/c" });
+    }
+}

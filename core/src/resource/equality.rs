@@ -1,0 +1,111 @@
+//! Whether two values mean the same.
+
+use crate::pulumi::path::{Path, Step};
+use crate::pulumi::value::Value;
+use k8s::kinds;
+use k8s::object::Gvk;
+use k8s::quantity::Quantity;
+
+/// Whether two values are equal. Secretness and null fields don't count, and an unknown equals nothing.
+pub fn same(a: &Value, b: &Value) -> bool {
+    compare(None, &mut Path::default(), a, b)
+}
+
+/// [`same`] for a field of an object, where a quantity may be spelt in several ways.
+pub fn same_field(gvk: &Gvk, path: &mut Path, a: &Value, b: &Value) -> bool {
+    compare(Some(gvk), path, a, b)
+}
+
+fn compare(gvk: Option<&Gvk>, path: &mut Path, a: &Value, b: &Value) -> bool {
+    match (a.plain(), b.plain()) {
+        (Value::Unknown, _) | (_, Value::Unknown) => false,
+        (Value::Object(first), Value::Object(second)) => {
+            (first.iter()).all(|(key, field)| {
+                path.within(Step::Key(key.clone()), |path| compare(gvk, path, field, b.get(key)))
+            }) && second.iter().all(|(key, field)| field.is_null() || first.contains_key(key))
+        }
+        (Value::Array(first), Value::Array(second)) => {
+            first.len() == second.len()
+                && (first.iter().zip(second))
+                    .all(|(a, b)| path.within(Step::Any, |path| compare(gvk, path, a, b)))
+        }
+        (a, b) => {
+            a == b
+                || (gvk.is_some_and(|gvk| is_quantity(gvk, path))
+                    && quantity(a).is_some_and(|a| quantity(b) == Some(a)))
+        }
+    }
+}
+
+fn quantity(value: &Value) -> Option<Quantity> {
+    match value {
+        Value::String(text) => Quantity::parse(text.trim()),
+        other => Quantity::from_number(other.as_f64()?),
+    }
+}
+
+/// Whether the server keeps a field as a quantity. Elsewhere `1.1` and `1.10` are different texts.
+fn is_quantity(gvk: &Gvk, path: &Path) -> bool {
+    // These hold free-form JSON, in which a key may have any name.
+    let is_free_form = kinds::is_crd(gvk)
+        || gvk.kind == "ControllerRevision"
+        || path.0.contains(&Step::Key("opaque".into()));
+    if !kinds::is_built_in(gvk) || is_free_form {
+        return false;
+    }
+    let [key, parent, grandparent] = [0, 1, 2].map(|up| path.key_from_end(up).unwrap_or_default());
+    match gvk.kind.as_str() {
+        "LimitRange" => {
+            matches!(parent, "max" | "min" | "default" | "defaultRequest" | "maxLimitRequestRatio")
+        }
+        "HorizontalPodAutoscaler" => {
+            matches!((parent, key), ("target", "value" | "averageValue"))
+                || matches!(parent, "object" | "pods" | "resource" | "external")
+                    && matches!(key, "averageValue" | "targetValue" | "targetAverageValue")
+        }
+        _ => {
+            matches!(parent, "hard" | "capacity" | "overhead" | "podFixed")
+                || matches!((grandparent, parent), ("resources", "limits" | "requests"))
+                || matches!(
+                    (parent, key),
+                    ("emptyDir", "sizeLimit") | ("resourceFieldRef", "divisor")
+                )
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_quantity_of_a_built_in_kind_has_several_spellings() {
+        for (kind, path, is_quantity) in [
+            ("apps/v1 Deployment", "spec.template.spec.containers[0].resources.limits.cpu", true),
+            ("v1 Pod", "spec.volumes[0].emptyDir.sizeLimit", true),
+            ("v1 LimitRange", "spec.limits[0].default.cpu", true),
+            ("v1 ResourceQuota", "spec.hard.cpu", true),
+            (
+                "autoscaling/v2 HorizontalPodAutoscaler",
+                "spec.metrics[0].pods.target.averageValue",
+                true,
+            ),
+            ("example.com/v1 Widget", "spec.default.version", false),
+            ("example.com/v1 Widget", "spec.resources.limits.cpu", false),
+            ("example.com/v1 LimitRange", "spec.limits[0].default.cpu", false),
+            ("apiextensions.k8s.io/v1 CustomResourceDefinition", "spec.a.default.version", false),
+            ("storage.k8s.io/v1 StorageClass", "parameters.sizeLimit", false),
+            ("v1 Pod", "spec.volumes[0].csi.volumeAttributes.sizeLimit", false),
+            ("v1 Pod", "spec.nodeSelector.divisor", false),
+            ("v1 ConfigMap", "data.averageValue", false),
+        ] {
+            let (api_version, kind) = kind.split_once(' ').unwrap();
+            let (gvk, path) = (Gvk::new(api_version, kind), &mut Path::parse(path).unwrap());
+            assert_eq!(
+                same_field(&gvk, path, &"1.1".into(), &"1.10".into()),
+                is_quantity,
+                "{gvk} {path}"
+            );
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! One Kubernetes object as a Pulumi resource: its name, inputs, diff, replacement, state and refresh.
+
+pub mod diff;
+pub mod equality;
+pub mod ignore;
+pub mod naming;
+pub mod normalize;
+pub mod ownership;
+pub mod state;
+pub mod three_way;
+pub mod unknown_fields;

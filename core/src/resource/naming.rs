@@ -1,0 +1,111 @@
+//! Names for objects whose program gives none.
+//!
+//! An object that we name has no `metadata.name` in its inputs. The name is in the input
+//! `__autoName` until the object is created, and in the resource's ID afterwards. Go's own shape
+//! needs an annotation on the cluster, without which Go would replace the object after a refresh.
+
+use sha2::{Digest, Sha256};
+
+use crate::pulumi::findings::Findings;
+use crate::pulumi::value::Value;
+
+pub const AUTO_NAME: &str = "__autoName";
+
+/// Where Go marks an object that it named. Such an object keeps Go's shape until it is replaced.
+pub const GO_MARK: [&str; 3] = ["metadata", "annotations", "pulumi.com/autonamed"];
+
+pub const NAME: [&str; 2] = ["metadata", "name"];
+pub const NAMESPACE: [&str; 2] = ["metadata", "namespace"];
+pub const GENERATE_NAME: [&str; 2] = ["metadata", "generateName"];
+
+/// How to name a new object, by the stack's auto-naming settings.
+pub enum Naming<'a> {
+    /// The resource's name and a suffix made from the engine's seed.
+    Suffix {
+        resource: &'a str,
+        seed: &'a [u8],
+    },
+    Proposed(&'a str),
+    Disabled,
+}
+
+/// Whether the program names the object, even if the name is not known yet.
+pub fn is_named(inputs: &Value) -> bool {
+    inputs.at(&NAME).text().is_some() || inputs.at(&NAME).is_unknown()
+}
+
+pub fn is_named_by_go(inputs: &Value) -> bool {
+    inputs.at(&GO_MARK).as_str() == Some("true")
+}
+
+/// Gives a new object a name, or an existing one the name that it was given before.
+pub fn assign(inputs: &mut Value, old_inputs: &Value, naming: &Naming, findings: &mut Findings) {
+    inputs.remove(&[AUTO_NAME]);
+    if is_named(inputs) {
+        return;
+    }
+    inputs.remove(&NAME);
+    if is_named_by_go(old_inputs) && is_named(old_inputs) {
+        inputs.set(&NAME, old_inputs.at(&NAME).clone());
+        inputs.set(&GO_MARK, "true".into());
+    } else if !inputs.at(&GENERATE_NAME).is_null() {
+        // Create picks the name.
+    } else if old_inputs.is_empty() {
+        match naming {
+            Naming::Suffix { resource, seed } => {
+                inputs.set(&[AUTO_NAME], with_suffix(resource, seed).into())
+            }
+            Naming::Proposed(name) => inputs.set(&[AUTO_NAME], (*name).into()),
+            Naming::Disabled => findings
+                .fail("metadata.name", "a name is required, because auto-naming is disabled"),
+        }
+    } else if !old_inputs.get(AUTO_NAME).is_null() {
+        inputs.set(&[AUTO_NAME], old_inputs.get(AUTO_NAME).clone());
+    }
+}
+
+/// `<prefix>-<8 hex digits>`, the same for the same seed.
+pub fn with_suffix(prefix: &str, seed: &[u8]) -> String {
+    let digest = Sha256::digest(seed);
+    format!("{prefix}-{:08x}", u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]))
+}
+
+/// A name from `generateName`, by the server's own recipe. Choosing it here makes a create safe to retry.
+pub fn generated(prefix: &str, seed: &[u8]) -> String {
+    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    let digest = Sha256::digest(seed);
+    let suffix =
+        digest[..5].iter().map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]));
+    prefix.chars().take(58).chain(suffix).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::yaml;
+
+    #[test]
+    fn a_name_is_made_once_and_kept_in_the_shape_of_whoever_made_it() {
+        let by_go = "metadata: {name: web-1, annotations: {pulumi.com/autonamed: 'true'}}";
+        for (old, new, checked) in [
+            ("{}", "kind: A", "{kind: A, __autoName: web-19b25856}"),
+            ("{kind: A, __autoName: web-1}", "kind: A", "{kind: A, __autoName: web-1}"),
+            // Go has had the stack in between, and dropped the key.
+            ("kind: A", "kind: A", "kind: A"),
+            (by_go, "{}", by_go),
+            (by_go, "metadata: {name: mine}", "metadata: {name: mine}"),
+            ("metadata: {name: mine}", "kind: A", "kind: A"),
+            ("{}", "metadata: '?'", "metadata: '?'"),
+            ("{}", "metadata: {generateName: a-}", "metadata: {generateName: a-}"),
+        ] {
+            let mut inputs = yaml(new);
+            assign(
+                &mut inputs,
+                &yaml(old),
+                &Naming::Suffix { resource: "web", seed: b"seed" },
+                &mut Findings::default(),
+            );
+            assert_eq!(inputs, yaml(checked), "{old} to {new}");
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Brings inputs into the form in which they are stored, compared and sent.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use crate::pulumi::value::{Map, Value};
+use k8s::kinds;
+use k8s::object::{Gvk, Json};
+
+/// Metadata that only the server sets.
+const SERVER_METADATA: [&str; 8] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+
+/// The SDKs spell these `x_kubernetes_…`, and the API server `x-kubernetes-…`.
+const EXTENSIONS: [&str; 7] = [
+    "embedded-resource",
+    "int-or-string",
+    "list-map-keys",
+    "list-type",
+    "map-type",
+    "preserve-unknown-fields",
+    "validations",
+];
+
+/// Fields of built-in kinds whose keys are the user's own, and that are the same empty or absent.
+const FREE_MAPS: &str = "annotations binaryData data hard labels limits matchLabels nodeSelector options parameters \
+                         requests stringData volumeAttributes";
+
+/// Fields of built-in kinds in which `false`, `0` or `""` is the same as nothing. Many others, such
+/// as `replicas` and `storageClassName`, tell the two apart, and OpenAPI does not say which.
+const ZERO_MEANS_ABSENT: &str = "caBundle clusterIP effect externalName failureThreshold globalDefault \
+    healthCheckNodePort host hostIPC hostNetwork hostPID hostPort hostname imagePullPolicy initialDelaySeconds \
+    loadBalancerIP minReadySeconds nodeName nodePort paused periodSeconds priorityClassName protocol \
+    publishNotReadyAddresses schedulerName serviceAccountName stdin stdinOnce subPath subdomain successThreshold tty \
+    volumeName workingDir";
+
+/// Normalizes an object's inputs. Secrets and unknowns stay where they are.
+///
+/// Zero values that mean nothing are dropped from built-in kinds, because applying one would claim
+/// a field that a controller fills in, such as a webhook's `caBundle`.
+pub fn normalize(inputs: &mut Value, gvk: &Gvk) {
+    spell_extensions(inputs, Spelling::Dashes);
+    for field in SERVER_METADATA {
+        inputs.remove(&["metadata", field]);
+    }
+    if kinds::is_crd(gvk) {
+        inputs.remove(&["status"]);
+        if inputs.at(&["spec", "preserveUnknownFields"]).as_bool() == Some(false) {
+            inputs.remove(&["spec", "preserveUnknownFields"]);
+        }
+    } else if kinds::is_built_in(gvk) {
+        if kinds::is_secret(gvk) {
+            fold_string_data(inputs);
+        }
+        drop_zeros(inputs, "");
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spelling {
+    /// For the server and for inputs.
+    Dashes,
+    /// For outputs.
+    Underscores,
+}
+
+pub fn spell_extensions(value: &mut Value, spelling: Spelling) {
+    match value.plain_mut() {
+        Value::Array(items) => items.iter_mut().for_each(|item| spell_extensions(item, spelling)),
+        Value::Object(map) => {
+            map.values_mut().for_each(|field| spell_extensions(field, spelling));
+            let (from, to) = if spelling == Spelling::Dashes { ("_", "-") } else { ("-", "_") };
+            let misspelt = map.keys().filter(|key| key.contains(from) && is_extension(key));
+            for key in misspelt.cloned().collect::<Vec<_>>() {
+                let field = map.remove(&key).unwrap_or_default();
+                map.insert(key.replace(from, to), field);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Gives each port of a built-in object the protocol that it would get by default.
+pub fn add_default_protocols(value: &mut Json) {
+    match value {
+        Json::Object(fields) => {
+            let ports = fields.get_mut("ports").and_then(Json::as_array_mut).into_iter().flatten();
+            for port in ports.filter_map(Json::as_object_mut) {
+                port.entry("protocol").or_insert_with(|| "TCP".into());
+            }
+            fields.values_mut().for_each(add_default_protocols);
+        }
+        Json::Array(items) => items.iter_mut().for_each(add_default_protocols),
+        _ => {}
+    }
+}
+
+pub fn is_extension(key: &str) -> bool {
+    let name = key.strip_prefix("x-kubernetes-").or(key.strip_prefix("x_kubernetes_"));
+    name.is_some_and(|name| EXTENSIONS.contains(&name.replace('_', "-").as_str()))
+}
+
+/// Moves `stringData` into `data`. If the server did that, an apply could never remove a key.
+fn fold_string_data(secret: &mut Value) {
+    let is_text = |value: &Value| value.as_str().is_some() || value.is_unknown() || value.is_null();
+    let foldable = |field: &Value| {
+        is_text(field) && field.as_str().is_none()
+            || field.as_object().is_some_and(|map| map.values().all(is_text))
+    };
+    if !foldable(secret.get("stringData")) || !foldable(secret.get("data")) {
+        return;
+    }
+    let texts = secret.remove(&["stringData"]).unwrap_or_default();
+    let mut data = if texts.is_unknown() {
+        Value::Unknown
+    } else {
+        secret.remove(&["data"]).unwrap_or_default()
+    };
+    for value in data.as_object_mut().into_iter().flat_map(Map::values_mut) {
+        if let Value::String(encoded) = value.plain_mut() {
+            encoded.retain(|character| !matches!(character, '\r' | '\n'));
+        }
+    }
+    for (key, text) in texts.as_object().into_iter().flatten() {
+        let encoded = STANDARD.encode(text.as_str().unwrap_or_default());
+        data.set(&[key], if text.is_unknown() { Value::Unknown } else { encoded.into() });
+    }
+    secret.set(&["data"], data.secret());
+}
+
+fn drop_zeros(value: &mut Value, parent: &str) {
+    let listed = |list: &str, name: &str| list.split(' ').any(|known| known == name);
+    match value.plain_mut() {
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_zeros(item, parent)),
+        // A null label is an empty one. A Service's `selector` is a free map, and a workload's is not.
+        Value::Object(map)
+            if listed(FREE_MAPS, parent)
+                && !map.values().any(|field| field.as_array().is_some()) =>
+        {
+            map.values_mut().filter(|field| field.is_null()).for_each(|field| *field = "".into());
+        }
+        Value::Object(map) => map.retain(|key, field| {
+            drop_zeros(field, key);
+            match field.plain() {
+                Value::Null => false,
+                Value::Array(items) => !items.is_empty(),
+                Value::Object(map) => !(map.is_empty() && listed(FREE_MAPS, key)),
+                scalar if !is_zero(scalar) || parent == "selector" => true,
+                _ => {
+                    !matches!(
+                        (parent, key.as_str()),
+                        ("env" | "tolerations", "value")
+                            | ("volumeMounts", "readOnly")
+                            | ("metadata", "namespace")
+                    ) && !listed(ZERO_MEANS_ABSENT, key)
+                }
+            }
+        }),
+        _ => {}
+    }
+}
+
+/// Whether a value is empty, or holds nothing but empty values.
+pub fn is_zero(value: &Value) -> bool {
+    match value.plain() {
+        Value::Null | Value::Bool(false) => true,
+        Value::Number(number) => *number == 0.0,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.values().all(is_zero),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::yaml;
+
+    fn check(api_version: &str, kind: &str, given: &str, normal: &str) {
+        let mut inputs = yaml(given);
+        for _ in 0..2 {
+            normalize(&mut inputs, &Gvk::new(api_version, kind));
+            assert_eq!(inputs, yaml(normal));
+        }
+    }
+
+    #[test]
+    fn zeros_go_only_where_they_mean_nothing() {
+        check(
+            "v1",
+            "Pod",
+            "{metadata: {uid: a, annotations: {}, labels: {host: '', b: null}}, spec: {hostNetwork: false, volumes: [],
+              replicas: 0, securityContext: {}, selector: {host: ''}, containers: [{env: [{name: a, value: ''}], args: ['']}]}}",
+            "{metadata: {labels: {host: '', b: ''}}, spec: {replicas: 0, securityContext: {}, selector: {host: ''},
+              containers: [{env: [{name: a}], args: ['']}]}}",
+        );
+        let custom = "spec: {paused: false, items: [], nothing: null}";
+        check("example.com/v1", "Pod", custom, custom);
+    }
+
+    #[test]
+    fn string_data_becomes_secret_data() {
+        check(
+            "v1",
+            "Secret",
+            r#"{data: {a: old, b: "YW\nJj\n"}, stringData: {secret: {a: abc, c: '?'}}}"#,
+            "data: {secret: {a: YWJj, b: YWJj, c: '?'}}",
+        );
+        check("v1", "Secret", "{data: {a: YWJj}, stringData: '?'}", "data: {secret: '?'}");
+        check("v1", "Secret", "stringData: {}", "{}");
+        check("v1", "Secret", "stringData: {port: 80}", "stringData: {port: 80}");
+    }
+
+    #[test]
+    fn a_crd_keeps_its_zeros_and_gets_dashes() {
+        check(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "{status: {}, spec: {preserveUnknownFields: false, a: {default: [], x_kubernetes_int_or_string: true, x_kubernetes_other: 1}}}",
+            "spec: {a: {default: [], x-kubernetes-int-or-string: true, x_kubernetes_other: 1}}",
+        );
+    }
+}

@@ -1,0 +1,59 @@
+//! Keeps a CRD's schemas out of `__inputs`, where they would be the state's third copy.
+//!
+//! Go uses `__inputs` as a shape to prune the outputs to, and where the types of the two differ it
+//! takes the outputs' value whole. So a text can stand in for any part that equals the outputs'.
+
+use super::gvk_of;
+use crate::pulumi::value::Value;
+use k8s::kinds;
+
+const SAME: &str = "(as in the outputs)";
+
+pub fn shrink(inputs: &mut Value, outputs: &Value) {
+    if !inputs.contains_secret() {
+        for_each_schema(inputs, outputs, replace_equal);
+    }
+}
+
+pub fn expand(inputs: &mut Value, outputs: &Value) {
+    for_each_schema(inputs, outputs, restore);
+}
+
+fn for_each_schema(inputs: &mut Value, outputs: &Value, visit: fn(&mut Value, &Value)) {
+    if !gvk_of(inputs).is_some_and(|gvk| kinds::is_crd(&gvk)) {
+        return;
+    }
+    if let Some(schema) = inputs.at_mut(&["spec", "validation"]) {
+        visit(schema, outputs.at(&["spec", "validation"]));
+    }
+    let Some(Value::Array(versions)) = inputs.at_mut(&["spec", "versions"]).map(Value::plain_mut)
+    else {
+        return;
+    };
+    for (version, live) in
+        versions.iter_mut().zip(outputs.at(&["spec", "versions"]).as_array().unwrap_or_default())
+    {
+        if let Some(schema) = version.at_mut(&["schema"]) {
+            visit(schema, live.get("schema"));
+        }
+    }
+}
+
+fn replace_equal(input: &mut Value, live: &Value) {
+    if input == live && input.as_object().is_some_and(|map| !map.is_empty()) {
+        *input = SAME.into();
+    }
+    input
+        .as_object_mut()
+        .into_iter()
+        .flatten()
+        .for_each(|(key, field)| replace_equal(field, live.get(key)));
+}
+
+fn restore(input: &mut Value, live: &Value) {
+    match input.plain_mut() {
+        Value::Object(map) => map.iter_mut().for_each(|(key, field)| restore(field, live.get(key))),
+        Value::String(text) if text == SAME => *input = live.clone(),
+        _ => {}
+    }
+}

@@ -1,0 +1,133 @@
+//! The invoke behind the SDKs' `helm.v3.Chart`.
+
+use k8s::object::Json;
+use provider_core::component::chart::Rendered;
+use provider_core::component::known_json;
+use provider_core::helm::annotations::is_test_hook;
+use provider_core::manifest::Document;
+use provider_core::pulumi::value::Value;
+
+use super::discovery::Served;
+use super::{Context, Error, report};
+use crate::call::Call;
+use crate::helm::program::{Capabilities, ChartSource, Pem, Render};
+use provider_core::pulumi::inputs::Inputs;
+
+/// Returns CRDs, manifests and then hooks, and the namespace if the chart was given one.
+pub(super) async fn render(
+    context: &Context<'_>,
+    call: &Call,
+    json_options: &Value,
+) -> Result<(Vec<Document>, Option<String>), Error> {
+    let options = json_options.as_str().and_then(|text| serde_json::from_str::<Json>(text).ok());
+    let options = options
+        .filter(Json::is_object)
+        .ok_or_else(|| Error::Invalid("jsonOpts: must be a JSON object, as text".into()))?;
+    let options = Value::from(options);
+    call.learn_secrets(&options.get("values").clone().secret_if(json_options.is_secret()));
+
+    let mut read = Inputs::new(&options);
+    let source = source(call, &mut read);
+    let (release, namespace) =
+        (read.text("release_name").unwrap_or("release-name"), read.string("namespace"));
+    let given = Capabilities {
+        kube_version: read.string("kube_version"),
+        api_versions: read.strings("api_versions"),
+    };
+    let (include_crds, keep_tests) =
+        (!read.flag("skip_crd_rendering"), read.flag("include_test_hook_resources"));
+    report(read.findings, call)?;
+
+    let (chart, (mut capabilities, served)) = tokio::try_join!(
+        async { Ok::<_, Error>(context.helm.fetch(&source).await?) },
+        complete(context, call, given),
+    )?;
+    let values = Some(known_json(options.get("values"))).filter(|values| !values.is_null());
+    let values = values.unwrap_or_else(|| Json::Object(Default::default()));
+    if let Some((cluster, served)) = context.cluster().zip(served) {
+        capabilities.api_versions = served.for_chart(cluster, call, &chart, &values).await?;
+    }
+    let request = Render {
+        chart: &chart,
+        release,
+        namespace: namespace.as_deref().unwrap_or("default"),
+        values: &values,
+        capabilities: &capabilities,
+        include_crds,
+        kubeconfig: None,
+    };
+    let Rendered { mut manifests, hooks, .. } =
+        Rendered::read(&context.helm.render(&request).await?)?;
+    manifests.extend(hooks.into_iter().filter(|hook| keep_tests || !is_test_hook(&hook.object)));
+    Ok((manifests, namespace))
+}
+
+fn source(call: &Call, read: &mut Inputs<'_>) -> ChartSource {
+    if let Some(path) = read.text("path") {
+        // Only a leading dot or slash keeps Helm from taking a missing `a/b` for a repository's chart.
+        let chart = if path.starts_with(['.', '/']) { path.into() } else { format!("./{path}") };
+        return ChartSource { chart, ..ChartSource::default() };
+    }
+    let repository = read.string("fetch_opts.repo");
+    let mut chart = read.required("chart").to_owned();
+    match read.text("repo") {
+        Some(name) if name.starts_with("http://") || name.starts_with("https://") => {
+            read.findings
+                .fail("repo", "is the name of a repository; its URL goes in fetchOpts.repo");
+        }
+        Some(name)
+            if repository.is_none()
+                && !chart.contains("://")
+                && !chart.starts_with(&format!("{name}/")) =>
+        {
+            chart = format!("{name}/{chart}");
+        }
+        _ => {}
+    }
+    // The TypeScript SDK leaves these keys in camel case.
+    let mut file = |keys: &[&str]| {
+        keys.iter()
+            .find_map(|key| read.text(&format!("fetch_opts.{key}")))
+            .map(|path| Pem::Path(path.into()))
+    };
+    ChartSource {
+        chart,
+        repository,
+        ca: file(&["ca_file", "caFile"]),
+        certificate: file(&["cert_file", "certFile"]),
+        key: file(&["key_file", "keyFile"]),
+        keyring: file(&["keyring"]),
+        version: read.string("version").or_else(|| read.string("fetch_opts.version")),
+        devel: read.flag("fetch_opts.devel"),
+        verify: read.flag("fetch_opts.verify"),
+        login: super::chart::login(call, read, "fetch_opts"),
+        ..ChartSource::default()
+    }
+}
+
+/// Asks the cluster for whatever the program did not give. The cluster may not exist yet.
+async fn complete(
+    context: &Context<'_>,
+    call: &Call,
+    given: Capabilities,
+) -> Result<(Capabilities, Option<Served>), Error> {
+    let Some(cluster) = context.cluster() else { return Ok((given, None)) };
+    let (mut capabilities, mut served) = (given, None);
+    let ask = async {
+        if capabilities.kube_version.is_none() {
+            capabilities.kube_version = Some(cluster.api.version(&call.budget).await?);
+        }
+        if capabilities.api_versions.is_empty() {
+            served = Some(Served::fetch(cluster, call).await?);
+        }
+        Ok::<_, client::Error>(())
+    };
+    match ask.await {
+        Err(error) if cluster.api.has_answered() => return Err(error.into()),
+        Err(error) => call.warn(format!(
+            "The chart is rendered for Helm's default Kubernetes version, since the cluster can't be reached: {error}"
+        )),
+        Ok(()) => {}
+    }
+    Ok((capabilities, served))
+}

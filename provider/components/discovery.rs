@@ -1,0 +1,115 @@
+//! What naming and rendering need to know from the cluster.
+//!
+//! A wrong answer changes a child's name or drops it from a chart, and so deletes it. A request that
+//! fails is therefore an error, and never taken for "not served".
+
+use std::time::Duration;
+
+use client::{Budget, Retries};
+use futures_util::future::{join_all, try_join_all};
+use k8s::kinds::is_extension_group;
+use k8s::object::{Gvk, Json};
+use provider_core::component::Scopes;
+
+use super::{Context, Error};
+use crate::call::Call;
+use crate::helm::program::Chart;
+use crate::run::Cluster;
+
+/// How long an extension API that a chart never asks about is tried, before it is left out.
+const EXTENSION_LIMIT: Duration = Duration::from_secs(1);
+
+/// Looks up the scope of each of these kinds that `scopes` lacks.
+pub(super) async fn add_scopes(
+    context: &Context<'_>,
+    call: &Call,
+    scopes: &mut Scopes,
+    kinds: Vec<Gvk>,
+) -> Result<(), client::Error> {
+    let look_up = async |gvk: Gvk| {
+        let scope = match (context.run.ledger.scope(&gvk), context.cluster()) {
+            (None, Some(cluster)) => {
+                cluster.api.resolve(&call.budget, &gvk).await?.map(|resource| resource.scope())
+            }
+            (known, _) => known,
+        };
+        Ok::<_, client::Error>(scope.map(|scope| (gvk, scope)))
+    };
+    let lookups: Vec<_> = scopes.missing(kinds).into_iter().map(look_up).collect();
+    for (gvk, scope) in try_join_all(lookups).await?.into_iter().flatten() {
+        scopes.insert(&gvk, scope);
+    }
+    Ok(())
+}
+
+/// What a cluster serves. It is fetched for each chart, which must see the CRDs of the charts before it.
+#[derive(Default)]
+pub(super) struct Served {
+    /// Each `<group>/<version>` and `<group>/<version>/<Kind>`.
+    api_versions: Vec<String>,
+    /// The group versions whose kinds could not be listed at the first try.
+    unlisted: Vec<String>,
+}
+
+impl Served {
+    pub async fn fetch(cluster: &Cluster, call: &Call) -> Result<Self, client::Error> {
+        let mut served = Self {
+            api_versions: cluster.api.api_versions(&call.budget).await?,
+            unlisted: Vec::new(),
+        };
+        let list = async |api_version: String| {
+            (
+                kinds(cluster, &call.budget.with_retries(Retries::None), &api_version).await,
+                api_version,
+            )
+        };
+        for (kinds, api_version) in
+            join_all(served.api_versions.clone().into_iter().map(list)).await
+        {
+            match kinds {
+                Ok(kinds) => served.api_versions.extend(kinds),
+                Err(_) => served.unlisted.push(api_version),
+            }
+        }
+        Ok(served)
+    }
+
+    /// Tries again what could not be listed. An extension that the chart never asks about may stay out.
+    pub async fn for_chart(
+        mut self,
+        cluster: &Cluster,
+        call: &Call,
+        chart: &Chart,
+        values: &Json,
+    ) -> Result<Vec<String>, Error> {
+        let list = async |api_version: &String| {
+            let group = Gvk::new(api_version, "").group;
+            if !is_extension_group(&group) || chart.may_ask_about(api_version, values).await? {
+                let listed = kinds(cluster, &call.budget, api_version).await;
+                return listed
+                    .map_err(|cause| Error::Unlisted { api_version: api_version.clone(), cause });
+            }
+            let budget =
+                call.budget.at_most(EXTENSION_LIMIT).with_retries(Retries::ExceptApiServices);
+            Ok(kinds(cluster, &budget, api_version).await.unwrap_or_else(|cause| {
+                call.warn(format!("The chart can't see the kinds of {api_version}: {cause}."));
+                Vec::new()
+            }))
+        };
+        let lists: Vec<_> = self.unlisted.iter().map(list).collect();
+        self.api_versions.extend(try_join_all(lists).await?.into_iter().flatten());
+        self.api_versions.sort();
+        self.api_versions.dedup();
+        Ok(self.api_versions)
+    }
+}
+
+/// `<group>/<version>/<Kind>` for each resource and subresource, as Helm lists them.
+async fn kinds(
+    cluster: &Cluster,
+    budget: &Budget,
+    api_version: &str,
+) -> Result<Vec<String>, client::Error> {
+    let resources = cluster.api.resources(budget, api_version).await?;
+    Ok(resources.iter().map(|resource| format!("{api_version}/{}", resource.gvk.kind)).collect())
+}

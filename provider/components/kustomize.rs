@@ -1,0 +1,145 @@
+//! Builds kustomizations with the user's own `kustomize`.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use provider_core::config::Config;
+
+use crate::sys::SysError;
+use crate::sys::memo::Memo;
+use crate::sys::program::Program;
+use crate::sys::url::{self, Login, Url};
+
+const ADVICE: &str = "Install kustomize (https://kubectl.docs.kubernetes.io/installation/kustomize/) \
+    and put it on PATH, or give its path in the provider's kustomizePath or in PULUMI_K8S_KUSTOMIZE_PATH.";
+const GIT_ADVICE: &str = "Install git, which kustomize needs for a remote directory.";
+
+pub struct Kustomize {
+    program: String,
+    helm: Option<String>,
+    builds: Memo<(String, Permissions), Bytes>,
+}
+
+/// What a kustomization may do. Each level includes the one before.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Hash)]
+pub enum Permissions {
+    OwnFiles,
+    PluginsAndHelm,
+    AnyFile,
+}
+
+impl Kustomize {
+    pub fn new(config: &Config) -> Self {
+        let program = config.kustomize_path.clone().unwrap_or_else(|| "kustomize".into());
+        Self { program, helm: config.helm_path.clone(), builds: Memo::default() }
+    }
+
+    /// Builds a folder, or a remote target in kustomize's own syntax.
+    pub async fn build(&self, target: &str, permissions: Permissions) -> Result<Bytes, SysError> {
+        let build = async {
+            let label = format!("kustomize build {}", url::shown(target));
+            let (program, target) =
+                with_git_login(Program::new(&self.program, label, ADVICE), target);
+            let has_plugins = permissions >= Permissions::PluginsAndHelm;
+            let program = program
+                .args(["build"])
+                .switch(
+                    "--load-restrictor=LoadRestrictionsNone",
+                    permissions == Permissions::AnyFile,
+                )
+                .switch("--enable-alpha-plugins", has_plugins)
+                .switch("--enable-helm", has_plugins)
+                .options("--helm-command", &self.helm);
+            program.operands([target]).run().await.map(Bytes::from)
+        };
+        self.builds.get((target.into(), permissions), build).await
+    }
+}
+
+/// Translates a folder as a git host shows it, `https://<host>/<owner>/<repo>[/tree/<ref>]/<folder>`,
+/// to kustomize's syntax. Anything else is returned as it is.
+pub async fn target_for_web_url(directory: &str) -> Result<String, SysError> {
+    let url = url::parse(directory).filter(|_| !Path::new(directory).exists());
+    let Some((repository, path)) = url.and_then(split_web_url) else { return Ok(directory.into()) };
+    let Some(path) = path.strip_prefix("tree/") else { return Ok(format!("{repository}//{path}")) };
+    let label = format!("git ls-remote {}", url::shown(repository.as_str()));
+    let (git, remote) = with_git_login(Program::new("git", label, GIT_ADVICE), repository.as_str());
+    let listing = git.args(["ls-remote", "--heads", "--tags"]).operands([remote]).run().await?;
+    let (reference, folder) = split_reference(path, &String::from_utf8_lossy(&listing));
+    let mut target = repository;
+    target.set_path(&format!("{}//{folder}", target.path()));
+    target.query_pairs_mut().append_pair("ref", reference);
+    Ok(target.into())
+}
+
+fn split_web_url(mut url: Url) -> Option<(Url, String)> {
+    let path = url.path().trim_matches('/').to_owned();
+    if url.query().is_some() || path.contains("//") || !url.scheme().starts_with("http") {
+        return None;
+    }
+    let mut segments = path.splitn(3, '/');
+    let (owner, repository) = (segments.next()?, segments.next()?);
+    url.set_path(&format!("{owner}/{}.git", repository.trim_end_matches(".git")));
+    Some((url, segments.next().unwrap_or_default().into()))
+}
+
+/// A branch may have slashes in its name, so the longest one that fits wins. Otherwise it is a commit.
+fn split_reference<'a>(path: &'a str, listing: &str) -> (&'a str, &'a str) {
+    let names = listing.lines().filter_map(|line| line.splitn(3, '/').nth(2));
+    let fits = |name: &&str| {
+        path.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    let end = names.filter(fits).map(str::len).max().or(path.find('/')).unwrap_or(path.len());
+    (&path[..end], path[end..].trim_start_matches('/'))
+}
+
+/// Moves a URL's login into git's environment, where other users of the machine can't see it.
+fn with_git_login(program: Program, target: &str) -> (Program, String) {
+    let mut url = url::parse(target).filter(|url| url.scheme().starts_with("http"));
+    let (Some(login), Some(url)) = (url.as_mut().and_then(Login::take_from), url) else {
+        return (program, target.into());
+    };
+    let taken =
+        std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0u32);
+    let origin = url.origin().ascii_serialization();
+    let program = program
+        .env("GIT_CONFIG_COUNT", (taken + 1).to_string())
+        .env(&format!("GIT_CONFIG_KEY_{taken}"), format!("http.{origin}.extraHeader"))
+        .env(
+            &format!("GIT_CONFIG_VALUE_{taken}"),
+            format!("Authorization: Basic {}", login.encoded()),
+        )
+        .hiding(&login.encoded());
+    (program, url.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_web_url_becomes_a_kustomize_target() {
+        for (directory, target) in [
+            (
+                "https://example.com/team/app/deploy/prod",
+                "https://example.com/team/app.git//deploy/prod",
+            ),
+            ("https://example.com/team/app.git", "https://example.com/team/app.git//"),
+            (
+                "https://example.com/team/app//deploy?ref=v1",
+                "https://example.com/team/app//deploy?ref=v1",
+            ),
+            ("overlays/prod", "overlays/prod"),
+        ] {
+            assert_eq!(target_for_web_url(directory).await.unwrap(), target);
+        }
+    }
+
+    #[test]
+    fn the_longest_branch_or_tag_is_the_reference() {
+        let listing = "a\trefs/heads/release\nb\trefs/tags/release/1.0\nc\trefs/heads/release/1\n";
+        assert_eq!(split_reference("release/1.0/deploy", listing), ("release/1.0", "deploy"));
+        assert_eq!(split_reference("release/10", listing), ("release", "10"));
+        assert_eq!(split_reference("0a1b2c/deploy/prod", listing), ("0a1b2c", "deploy/prod"));
+    }
+}

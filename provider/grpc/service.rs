@@ -1,0 +1,117 @@
+//! What outlives one call: the engine, the configured plugin and the cancellation.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use provider_core::pulumi::urn::Urn;
+use tokio_util::sync::CancellationToken;
+use tonic::{Response, Status};
+use tracing::Instrument;
+
+use super::engine::Engine;
+use super::status::status;
+use crate::call::{Call, Level, Log};
+use crate::plugin::Plugin;
+use crate::resource::Error;
+use crate::schema::Schemas;
+
+/// How long a reply waits for the engine to take the call's messages.
+const FLUSH_LIMIT: Duration = Duration::from_millis(300);
+
+pub struct Service {
+    pub engine: Arc<Engine>,
+    pub schemas: Schemas,
+    run: Mutex<Configured>,
+}
+
+/// An attached plugin serves one run after another.
+#[derive(Default)]
+struct Configured {
+    plugin: Option<Arc<Plugin>>,
+    cancellation: CancellationToken,
+}
+
+impl Service {
+    pub fn start() -> Self {
+        Self {
+            engine: Arc::new(Engine::start()),
+            schemas: Schemas::default(),
+            run: Mutex::default(),
+        }
+    }
+
+    fn run(&self) -> MutexGuard<'_, Configured> {
+        self.run.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn call(&self, urn: &str) -> Call {
+        Call::new(urn, self.engine.clone(), self.run().cancellation.clone())
+    }
+
+    pub fn plugin(&self) -> Result<Arc<Plugin>, Status> {
+        self.run()
+            .plugin
+            .clone()
+            .ok_or_else(|| Status::failed_precondition("the provider has not been configured"))
+    }
+
+    pub fn configure(&self, plugin: Plugin) {
+        self.engine.send(
+            "",
+            Level::Debug,
+            format!("Kubernetes provider (Rust) {}", crate::PLUGIN_VERSION),
+        );
+        self.run().plugin = Some(Arc::new(plugin));
+    }
+
+    pub fn attach(&self, engine_address: &str) {
+        self.engine.connect(engine_address);
+        *self.run() = Configured::default();
+    }
+
+    /// Ends the calls that are running, and any that the run still starts.
+    pub fn cancel(&self) {
+        self.run().cancellation.cancel();
+    }
+
+    /// Runs one call. A panic fails only this call, and its messages arrive before its reply.
+    pub async fn answer<T>(
+        &self,
+        method: &'static str,
+        call: &Call,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<Response<T>, Status> {
+        let span =
+            tracing::info_span!("call", call = method, resource = Urn::parse(call.urn()).name);
+        let result = AssertUnwindSafe(work).catch_unwind().instrument(span.clone()).await;
+        let result = result.unwrap_or_else(|_| {
+            Err(Error::Failed(format!(
+                "The provider has a bug: it panicked in {method}. Please report this."
+            )))
+        });
+        tracing::info!(parent: &span, ok = result.is_ok(), elapsed = ?call.budget.started().elapsed());
+        call.status("");
+        if call.has_logged() {
+            let _ = tokio::time::timeout(FLUSH_LIMIT, self.engine.flush()).await;
+        }
+        result.map(Response::new).map_err(|error| status(call, error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_fails_its_own_call_and_no_other() {
+        let service = Service::start();
+        let call = service.call("urn");
+        let broken = service.answer::<()>("Create", &call, async { panic!("a bug") });
+        let (broken, sound) =
+            tokio::join!(broken, service.answer("Create", &call, async { Ok(1) }));
+        assert!(broken.unwrap_err().message().contains("panicked in Create"));
+        assert_eq!(sound.unwrap().into_inner(), 1);
+    }
+}

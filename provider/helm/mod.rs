@@ -1,0 +1,5 @@
+//! The `helm` program, a chart's values, and Check to Delete of a Release.
+
+pub mod program;
+pub(crate) mod release;
+pub(crate) mod values;

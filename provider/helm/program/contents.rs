@@ -1,0 +1,257 @@
+//! Reads the files of a chart, for what Helm has no command to tell.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::Path;
+
+use flate2::read::GzDecoder;
+use glob::{MatchOptions, Pattern};
+use sha2::{Digest, Sha256};
+
+/// Helm's own limit on an unpacked chart is a little lower.
+const MAX_UNPACKED: u64 = 128 << 20;
+const MAX_NESTING: usize = 32;
+
+/// What is in a chart's folder or archive, subcharts included.
+#[derive(Debug, Default)]
+pub struct Contents {
+    /// Whether a template may read the cluster through `lookup`.
+    pub calls_lookup: bool,
+    pub mentions: Mentions,
+    /// The digest of each file. Packing a chart anew changes none of them.
+    files: BTreeMap<String, [u8; 32]>,
+}
+
+/// What a chart may render, judging by its text. A false is certain, and a true is not.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mentions {
+    pub options: bool,
+    pub post_hooks: bool,
+}
+
+impl Mentions {
+    pub fn and_in(self, text: &str) -> Self {
+        Self {
+            options: self.options || text.contains("pulumi.com"),
+            post_hooks: self.post_hooks
+                || text.contains("post-install")
+                || text.contains("post-upgrade"),
+        }
+    }
+}
+
+impl Contents {
+    pub(super) fn read(path: &Path) -> io::Result<Self> {
+        let mut contents = Self::default();
+        each_file(path, &mut |name, bytes| contents.add_file(name, bytes))?;
+        Ok(contents)
+    }
+
+    pub fn checksum(&self) -> String {
+        let digest = Sha256::digest(format!("{:?}", self.files));
+        digest[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    fn add_file(&mut self, name: String, bytes: &[u8]) {
+        let text = String::from_utf8_lossy(bytes);
+        self.calls_lookup |= calls_lookup(&text);
+        self.mentions = self.mentions.and_in(&text);
+        // A lock file has the time at which it was made, and the subcharts themselves count.
+        if !name.ends_with("Chart.lock") && !name.ends_with("requirements.lock") {
+            self.files.insert(name, Sha256::digest(bytes).into());
+        }
+    }
+}
+
+/// Whether the chart at `path`, or a template among its `values`, may ask for a kind of `api_version`.
+pub(super) fn may_ask_about(path: &Path, values: &str, api_version: &str) -> io::Result<bool> {
+    let mut texts = vec![values.replace("\\\"", "\"")];
+    each_file(path, &mut |name, bytes| {
+        if !name.ends_with(".md") {
+            texts.push(String::from_utf8_lossy(bytes).into_owned());
+        }
+    })?;
+    Ok(asks_about(&texts, api_version))
+}
+
+/// A question that is not a plain string may be about any group that the texts name.
+fn asks_about(texts: &[String], api_version: &str) -> bool {
+    let group = api_version.split('/').next().unwrap_or_default();
+    let names_group = texts.iter().any(|text| text.contains(group));
+    let mut uses = texts.iter().flat_map(|text| text.split(".APIVersions").skip(1));
+    uses.any(|rest| {
+        match rest.strip_prefix(".Has").and_then(|rest| rest.trim_start().strip_prefix('"')) {
+            Some(question) => {
+                question.strip_prefix(api_version).is_some_and(|kind| kind.starts_with('/'))
+            }
+            None => names_group,
+        }
+    })
+}
+
+type Visit<'a> = &'a mut dyn FnMut(String, &[u8]);
+
+/// Visits the name and the bytes of each file of a chart's folder or archive, and of its subcharts.
+fn each_file(path: &Path, visit: Visit) -> io::Result<()> {
+    if !path.is_dir() {
+        visit_archive("", &std::fs::read(path)?, 0, visit);
+        return Ok(());
+    }
+    let rules = match std::fs::read(path.join(".helmignore")) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        rules => rules?,
+    };
+    visit_folder(path, "", &Ignored::parse(&String::from_utf8_lossy(&rules)), visit)
+}
+
+fn visit_folder(folder: &Path, prefix: &str, ignored: &Ignored, visit: Visit) -> io::Result<()> {
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        let (path, name) = (entry.path(), format!("{prefix}{}", entry.file_name().display()));
+        if entry.file_name() == ".git" || ignored.covers(&name, path.is_dir()) {
+            continue;
+        }
+        if path.is_file() {
+            visit_file(name, &std::fs::read(path)?, 0, visit);
+        } else if path.is_dir() && name.matches('/').count() < MAX_NESTING {
+            visit_folder(&path, &format!("{name}/"), ignored, visit)?;
+        }
+    }
+    Ok(())
+}
+
+/// Takes what can be unpacked. Helm reports a damaged archive.
+fn visit_archive(prefix: &str, bytes: &[u8], nesting: usize, visit: Visit) {
+    let mut archive = tar::Archive::new(GzDecoder::new(bytes).take(MAX_UNPACKED));
+    for mut entry in archive.entries().into_iter().flatten().map_while(Result::ok) {
+        let mut file = Vec::new();
+        if entry.header().entry_type().is_file() && entry.read_to_end(&mut file).is_ok() {
+            let name = format!("{prefix}{}", String::from_utf8_lossy(&entry.path_bytes()));
+            visit_file(name, &file, nesting + 1, visit);
+        }
+    }
+}
+
+fn visit_file(name: String, bytes: &[u8], nesting: usize, visit: Visit) {
+    if name.ends_with(".tgz") && name.contains("charts/") && nesting < MAX_NESTING {
+        visit_archive(&format!("{name}/"), bytes, nesting, visit);
+    } else {
+        visit(name, bytes);
+    }
+}
+
+/// The rules of a `.helmignore`.
+struct Ignored(Vec<Rule>);
+
+struct Rule {
+    pattern: Pattern,
+    is_for_paths: bool,
+    is_for_folders: bool,
+}
+
+impl Ignored {
+    /// A rule that is left out makes more files count, which costs an upgrade at worst.
+    fn parse(text: &str) -> Self {
+        let lines = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', '!']));
+        let rule = |line: &str| {
+            let pattern = line.trim_end_matches('/');
+            Some(Rule {
+                pattern: Pattern::new(pattern.trim_start_matches('/')).ok()?,
+                is_for_paths: pattern.contains('/'),
+                is_for_folders: line.ends_with('/'),
+            })
+        };
+        Self(lines.filter_map(rule).collect())
+    }
+
+    fn covers(&self, path: &str, is_folder: bool) -> bool {
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        let name = path.rsplit('/').next().unwrap_or(path);
+        self.0.iter().any(|rule| {
+            (is_folder || !rule.is_for_folders)
+                && rule.pattern.matches_with(if rule.is_for_paths { path } else { name }, options)
+        })
+    }
+}
+
+/// Whether `lookup` stands as a word of its own in a template action that is not a comment.
+pub(super) fn calls_lookup(text: &str) -> bool {
+    let actions = text.split("{{").skip(1).filter_map(|rest| rest.split_once("}}"));
+    let is_code = |action: &&str| !action.trim_start_matches(['-', ' ']).starts_with("/*");
+    let is_separator = |c: char| c.is_whitespace() || "(|=".contains(c);
+    actions
+        .map(|(action, _)| action)
+        .filter(is_code)
+        .any(|action| action.split(is_separator).any(|word| word == "lookup"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pack(name: &str, file: &[u8], time: u64) -> Vec<u8> {
+        let gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+        let (mut archive, mut header) = (tar::Builder::new(gzip), tar::Header::new_gnu());
+        header.set_size(file.len() as u64);
+        header.set_mtime(time);
+        archive.append_data(&mut header, name, file).unwrap();
+        archive.into_inner().unwrap().finish().unwrap()
+    }
+
+    fn with_subchart(template: &str, time: u64) -> Contents {
+        let mut contents = Contents::default();
+        let subchart = pack("b/templates/a.yaml", template.as_bytes(), time);
+        let chart = pack("a/charts/b.tgz", &subchart, time);
+        visit_archive("", &chart, 0, &mut |name, bytes| contents.add_file(name, bytes));
+        contents
+    }
+
+    #[test]
+    fn only_a_call_counts() {
+        for (text, expected) in [
+            (r#"{{- $old := (lookup "v1" "Secret" "a" "b").data }}"#, true),
+            ("{{lookup\n $version $kind $namespace $name}}", true),
+            ("# a lookup table\n{{ .Values.lookup }} {{ include \"lookup\" . }} lookup", false),
+            ("{{- /* no lookup here */ -}}", false),
+        ] {
+            assert_eq!(with_subchart(text, 0).calls_lookup, expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_chart_asks_about_a_group_by_a_plain_string_or_by_any_computed_one() {
+        for (text, expected) in [
+            (r#"{{ if .Capabilities.APIVersions.Has "a.io/v1/Widget" }}"#, true),
+            (r#"{{ if $.Capabilities.APIVersions.Has (printf "%s/v1/Widget" "a.io") }}"#, true),
+            (r#"{{ if has "a.io/v1/Widget" .Capabilities.APIVersions }}"#, true),
+            (r#"{{ if .Capabilities.APIVersions.Has "a.io/v1" }}"#, false),
+            (r#"{{ if .Capabilities.APIVersions.Has "b.io/v1/Widget" }} a.io"#, false),
+            ("{{ if .Capabilities.APIVersions.Has .Values.other }}", false),
+            ("apiVersion: a.io/v1", false),
+        ] {
+            assert_eq!(asks_about(&[text.into()], "a.io/v1"), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_checksum_follows_the_files_and_not_their_packing() {
+        assert_eq!(with_subchart("a", 1).checksum(), with_subchart("a", 2).checksum());
+        assert_ne!(with_subchart("a", 1).checksum(), with_subchart("b", 1).checksum());
+    }
+
+    #[test]
+    fn helmignore_is_read_as_helm_reads_it() {
+        let ignored = Ignored::parse("# notes\n\n*.bak\n/top\ndocs/*.md\nbuild/\n");
+        for (path, is_folder, expected) in [
+            ("templates/a.bak", false, true),
+            ("top", false, true),
+            ("templates/top", false, false),
+            ("docs/a.md", false, true),
+            ("docs/more/a.md", false, false),
+            ("src/build", true, true),
+            ("build", false, false),
+        ] {
+            assert_eq!(ignored.covers(path, is_folder), expected, "{path}");
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! The user's own Helm, version 3 or 4.
+//!
+//! [`Helm::fetch`] brings a chart to the local disk once, and every later command takes its path, so
+//! only this module handles repositories and credentials. [`Helm::command`] starts any other command.
+
+mod contents;
+mod fetch;
+pub mod option_filter;
+mod post_renderer;
+mod releases;
+mod template;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use contents::{Contents, Mentions};
+pub use fetch::{Chart, ChartSource, Dependencies, Metadata, Pem};
+use k8s::object::Json;
+pub use post_renderer::PostRenderer;
+use provider_core::config::{Config, HelmSettings};
+pub use releases::{Handle, HelmWait, InstallOrUpgrade};
+use semver::Version;
+pub use template::{Capabilities, Render};
+use tokio::sync::OnceCell;
+
+use crate::sys::SysError;
+use crate::sys::memo::Memo;
+use crate::sys::program::Program;
+use crate::sys::temporary::TemporaryFolder;
+
+const ADVICE: &str = "Install Helm 3 or 4 (https://helm.sh/docs/intro/install/) and put it on PATH, \
+    or give its path in the provider's helmPath or in PULUMI_K8S_HELM_PATH.";
+
+/// These would point Helm at another cluster, identity or namespace than the provider's, or make it
+/// print values.
+const IGNORED_VARIABLES: [&str; 10] = [
+    "HELM_DEBUG",
+    "HELM_KUBEAPISERVER",
+    "HELM_KUBEASGROUPS",
+    "HELM_KUBEASUSER",
+    "HELM_KUBECAFILE",
+    "HELM_KUBECONTEXT",
+    "HELM_KUBEINSECURE_SKIP_TLS_VERIFY",
+    "HELM_KUBETLS_SERVER_NAME",
+    "HELM_KUBETOKEN",
+    "HELM_NAMESPACE",
+];
+
+pub struct Helm {
+    program: String,
+    settings: HelmSettings,
+    version: OnceCell<Version>,
+    charts: Memo<ChartSource, Arc<Chart>>,
+    renderings: Memo<[u8; 32], Arc<str>>,
+}
+
+/// A kubeconfig in a private file, for as long as this lives.
+pub struct Kubeconfig {
+    path: PathBuf,
+    _folder: TemporaryFolder,
+}
+
+impl Kubeconfig {
+    pub fn write(text: &str) -> Result<Self, SysError> {
+        let folder = TemporaryFolder::new()?;
+        Ok(Self { path: folder.write("kubeconfig.json", text)?, _folder: folder })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Helm {
+    /// The program is not looked for until it is needed.
+    pub fn new(config: &Config) -> Self {
+        let (path, settings) = (config.helm_path.as_deref(), config.helm.clone());
+        let (version, charts, renderings) = Default::default();
+        Self { program: path.unwrap_or("helm").into(), settings, version, charts, renderings }
+    }
+
+    /// Starts a command such as `["get", "values"]`, with the provider's Helm settings and no cluster.
+    pub fn command(&self, words: &[&str]) -> Program {
+        let program =
+            Program::new(&self.program, format!("helm {}", words.join(" ")), ADVICE).args(words);
+        let program = IGNORED_VARIABLES.into_iter().fold(program, Program::without_env);
+        let settings = [
+            ("HELM_DRIVER", &self.settings.driver),
+            ("HELM_PLUGINS", &self.settings.plugins_path),
+            ("HELM_REGISTRY_CONFIG", &self.settings.registry_config_path),
+            ("HELM_REPOSITORY_CONFIG", &self.settings.repository_config_path),
+            ("HELM_REPOSITORY_CACHE", &self.settings.repository_cache),
+        ];
+        let set = settings.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+        set.fold(program.env("KUBECONFIG", "/dev/null"), |program, (name, value)| {
+            program.env(name, value)
+        })
+    }
+
+    /// Starts a command against the cluster of a kubeconfig file.
+    pub fn command_in(&self, words: &[&str], kubeconfig: &Path, namespace: &str) -> Program {
+        self.command(words).env("KUBECONFIG", kubeconfig).option("--namespace", namespace)
+    }
+
+    /// Fails unless Helm is installed, in a version that we can drive.
+    pub async fn version(&self) -> Result<Version, SysError> {
+        let ask = || async {
+            let output = self.command(&["version"]).args(["--short"]).run().await?;
+            let output = String::from_utf8_lossy(&output);
+            // As in `v3.19.0+g3d8990f`. A distribution's own build may leave out the patch number.
+            let numbers = output.trim().trim_start_matches('v').split(['+', '-', ' ', '\n']).next();
+            let version = numbers.and_then(|it| semver::Comparator::parse(it).ok());
+            let version = version
+                .map(|it| Version::new(it.major, it.minor.unwrap_or(0), it.patch.unwrap_or(0)));
+            version.filter(|version| version.major >= 3).ok_or_else(|| {
+                let (program, version) = (&self.program, output.lines().next().unwrap_or_default());
+                SysError::Invalid(format!("{program:?} gives its version as {version:?}. {ADVICE}"))
+            })
+        };
+        self.version.get_or_try_init(ask).await.cloned()
+    }
+}
+
+/// Hands values to a command on its standard input, so that they are never on disk.
+pub fn with_values(program: Program, values: &Json) -> Program {
+    program.args(["--values=-"]).input(yaml_safe_json(values))
+}
+
+/// Helm reads JSON as YAML, which refuses or folds some characters that JSON leaves unescaped.
+fn yaml_safe_json(value: &Json) -> String {
+    let mut text = String::new();
+    for character in value.to_string().chars() {
+        match character {
+            '\u{7F}'..='\u{9F}'
+            | '\u{2028}'
+            | '\u{2029}'
+            | '\u{FEFF}'
+            | '\u{FFFE}'
+            | '\u{FFFF}' => {
+                text.push_str(&format!("\\u{:04x}", u32::from(character)));
+            }
+            _ => text.push(character),
+        }
+    }
+    // Helm 4 drops a last line that has no line break and fills its buffer of 4,096 bytes exactly.
+    text + "\n"
+}
+
+/// The error does not quote the output, which may hold secrets.
+fn parse_json(output: &[u8]) -> Result<Json, SysError> {
+    let problem = |error: serde_json::Error| {
+        format!("Helm printed something other than JSON, at line {}", error.line())
+    };
+    serde_json::from_slice(output).map_err(|error| SysError::Invalid(problem(error)))
+}

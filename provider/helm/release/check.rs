@@ -1,0 +1,143 @@
+//! Check: gives the inputs their fixed shape, and finds the chart.
+
+use std::path::Path;
+
+use provider_core::component::chart::Rendered;
+use provider_core::component::known_json;
+use provider_core::helm::inputs::{self, Defaults, is_on};
+use provider_core::helm::{CHECKSUM, objects};
+use provider_core::pulumi::findings::Findings;
+use provider_core::pulumi::urn::Urn;
+use provider_core::pulumi::value::Value;
+use provider_core::resource::naming;
+
+use super::Context;
+use crate::call::Call;
+use crate::helm::program::{
+    Capabilities, Chart, ChartSource, Dependencies, Pem, Render, option_filter,
+};
+use crate::helm::values;
+use crate::resource::Checked;
+use crate::sys::SysError;
+use crate::sys::url::Login;
+
+/// The inputs that decide which chart it is.
+const SOURCE: [&str; 7] =
+    ["chart", "dependencyUpdate", "devel", "keyring", "repositoryOpts", "verify", "version"];
+
+pub async fn check(context: &Context<'_>, call: &Call, old: &Value, given: &Value) -> Checked {
+    let mut findings = Findings::default();
+    call.learn_secret_text(given.at(&["repositoryOpts", "password"]).text().unwrap_or_default());
+    let values =
+        match given.get("values").is_unknown() || given.get("valueYamlFiles").contains_unknown() {
+            true => Ok(Value::Unknown),
+            false => values::merged(&context.run.downloads, call, given).await,
+        };
+    let values = values.unwrap_or_else(|error| {
+        findings.fail("", error.to_string());
+        Value::object()
+    });
+    let name = naming::with_suffix(Urn::parse(call.urn()).name, &fastrand::u128(..).to_be_bytes());
+    let defaults = Defaults {
+        name: old.get("name").text().unwrap_or(&name),
+        namespace: &context.run.default_namespace,
+        keyring: &format!("{}/.gnupg/pubring.gpg", std::env::var("HOME").unwrap_or_default()),
+    };
+    let mut inputs = inputs::check(given, values, &defaults, &mut findings);
+
+    if SOURCE.iter().any(|key| inputs.get(key).contains_unknown()) {
+        if inputs.get("version").text().is_none() {
+            inputs.set(&["version"], Value::Unknown);
+        }
+    } else if findings.failures.is_empty() {
+        match call.budget.within(resolve(context, old, &mut inputs, &mut findings)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => findings.fail("chart", error.to_string()),
+            Err(stop) => findings.fail("chart", stop.to_string()),
+        }
+    }
+    Checked::new(call, inputs, findings)
+}
+
+/// Writes the chart's exact version into the inputs, so that an unpinned chart upgrades by itself.
+async fn resolve(
+    context: &Context<'_>,
+    old: &Value,
+    inputs: &mut Value,
+    findings: &mut Findings,
+) -> Result<(), SysError> {
+    let helm = &context.helm;
+    let chart = helm.fetch(&source(inputs)).await?;
+    if chart.metadata.is_deprecated {
+        findings.warn(format!("The chart {} is deprecated.", chart.metadata.name));
+    }
+    inputs.set(&["version"], chart.metadata.version.as_str().into());
+    let contents = chart.contents().await?;
+    let checksum = if chart.is_local() { contents.checksum() } else { String::new() };
+    inputs.set(&[CHECKSUM], checksum.into());
+    if contents.mentions.and_in(&known_json(inputs.get("values")).to_string()).options {
+        check_options(context, &chart, inputs, findings).await;
+    }
+    // Objects of these kinds may be checked before the release is installed.
+    if old.get("version").text() != inputs.get("version").text() && !is_on(inputs, "skipCrds") {
+        for crd in objects::read(&helm.crds(&chart).await?).into_values() {
+            context.run.ledger.note_crd(&crd.into());
+        }
+    }
+    Ok(())
+}
+
+/// A chart that can't be rendered without its cluster has its options checked when Helm renders it.
+async fn check_options(
+    context: &Context<'_>,
+    chart: &Chart,
+    inputs: &Value,
+    findings: &mut Findings,
+) {
+    let Ok(values) = inputs.get("values").to_json() else { return };
+    let request = Render {
+        chart,
+        release: inputs.get("name").text().unwrap_or("release"),
+        namespace: inputs.get("namespace").text().unwrap_or(&context.run.default_namespace),
+        values: &values,
+        capabilities: &Capabilities::default(),
+        include_crds: false,
+        kubeconfig: None,
+    };
+    let Ok(output) = context.helm.render(&request).await else { return };
+    for document in Rendered::read(&output).unwrap_or_default().manifests {
+        option_filter::check_options(&document.object, findings);
+    }
+}
+
+pub(super) fn source(inputs: &Value) -> ChartSource {
+    let repository = |key| inputs.at(&["repositoryOpts", key]).text();
+    let file = |path: Option<&str>| path.map(|path| Pem::Path(path.into()));
+    let chart = inputs.get("chart").text().unwrap_or_default();
+    let is_local = Path::new(chart).is_file() || Path::new(chart).join("Chart.yaml").exists();
+    let (chart, url) = match repository("repo") {
+        _ if chart.starts_with("oci://") => (chart.into(), None),
+        Some(url) if url.contains("://") => (chart.into(), Some(url.into())),
+        Some(name) if !chart.contains('/') && !is_local => (format!("{name}/{chart}"), None),
+        _ => (chart.into(), None),
+    };
+    let [username, password] =
+        ["username", "password"].map(|key| repository(key).unwrap_or_default().into());
+    ChartSource {
+        chart,
+        repository: url,
+        version: inputs.get("version").text().map(String::from),
+        devel: is_on(inputs, "devel"),
+        login: Some(Login { username, password }).filter(|login| *login != Login::default()),
+        ca: file(repository("caFile")),
+        certificate: file(repository("certFile")),
+        key: file(repository("keyFile")),
+        verify: is_on(inputs, "verify"),
+        keyring: file(inputs.get("keyring").text()),
+        plain_http: false,
+        dependencies: match is_on(inputs, "dependencyUpdate") {
+            true => Dependencies::Update,
+            false => Dependencies::Leave,
+        },
+    }
+}

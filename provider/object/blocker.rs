@@ -1,0 +1,271 @@
+//! Retries a write for as long as something that it needs is not there yet, and says what.
+
+use std::time::Duration;
+
+use client::{ApiResource, Backoff, RETRY_LIMIT, Retries};
+use k8s::kinds;
+use k8s::object::{Gvk, Json, ObjectRef, items};
+use k8s::refusal::Refusal;
+use provider_core::suggest::nearest;
+use tokio::time::Instant;
+
+use super::Context;
+use super::write::{Blocker, WriteError};
+use crate::call::Call;
+use crate::run::Run;
+
+/// How long a server may go on validating against a CRD's schema after that has changed.
+const SCHEMA_LAG: Duration = Duration::from_secs(5);
+
+impl Blocker {
+    fn behind(error: &WriteError, run: &Run, gvk: &Gvk) -> Option<Self> {
+        let refusal = match error {
+            WriteError::Blocked { blocker, .. } => return Some(blocker.clone()),
+            WriteError::Api(error) => error.refusal()?,
+            _ => return None,
+        };
+        if let Some((name, fault)) = refusal.dead_webhook() {
+            return Some(Self::Webhook {
+                name: name.into(),
+                service: service_in(fault),
+                fault: fault.into(),
+            });
+        }
+        if refusal.names_undeclared_field() && run.ledger.scope(gvk).is_some() {
+            return Some(Self::Schema { gvk: gvk.clone(), fault: refusal.to_string() });
+        }
+        (refusal.missing_namespace().map(|name| Self::Namespace(name.into())))
+            .or(refusal.missing_service_account().map(|id| Self::ServiceAccount(id.into())))
+            .or((refusal.code == 503 && kinds::is_extension_group(&gvk.group))
+                .then(|| Self::ApiService(refusal.to_string())))
+            .or(is_unknown_path(refusal).then(|| Self::Kind(gvk.clone())))
+    }
+
+    /// Whether an object that this provider is creating or updating may be what ends the wait.
+    fn may_be_cleared_by(&self, object: &ObjectRef) -> bool {
+        let kind = object.gvk.kind.as_str();
+        // A workload may be the operator that installs a CRD, or the server behind a webhook or an API.
+        let runs =
+            matches!(kind, "Deployment" | "StatefulSet" | "DaemonSet" | "Job" | "Pod" | "Release");
+        let defines = |gvk: &Gvk| {
+            matches!(kind, "CustomResourceDefinition" | "APIService")
+                && object.name.ends_with(&format!(".{}", gvk.group))
+        };
+        match self {
+            Self::Kind(gvk) => runs || defines(gvk),
+            Self::Schema { gvk, .. } => defines(gvk),
+            Self::Namespace(name) => kind == "Namespace" && object.name == *name,
+            Self::ServiceAccount(id) => kind == "ServiceAccount" && object.id() == *id,
+            Self::Webhook { service: Some(service), .. } => {
+                // A manifest may leave the namespace to the provider.
+                (runs || kind == "Service")
+                    && (object.namespace.is_none() || object.namespace == service.namespace)
+            }
+            Self::Webhook { service: None, .. } | Self::ApiService(_) => runs,
+            Self::Predecessor => false,
+        }
+    }
+
+    /// The way out if what would clear this came in the object's own manifest, and has not reached us.
+    fn advice_on_workers(&self, run: &Run, object: &ObjectRef) -> Option<String> {
+        let mut needs = run.manifests.needs_of(object).into_iter();
+        let absent =
+            needs.find(|need| self.may_be_cleared_by(need) && !run.manifests.has_arrived(need))?;
+        Some(run.manifests.advice(&absent))
+    }
+
+    fn time_limit(&self, call: &Call) -> Duration {
+        match self {
+            Self::Kind(gvk) if can_never_appear(gvk) => Duration::ZERO,
+            Self::Schema { .. } => SCHEMA_LAG,
+            _ if call.budget.has_own_timeout() => Duration::MAX,
+            // The request itself has been retried for that long.
+            Self::ApiService(_) => Duration::ZERO,
+            _ => RETRY_LIMIT,
+        }
+    }
+
+    fn advice(&self) -> String {
+        let advice = match self {
+            Self::Kind(gvk) => return advice_on_kind(gvk),
+            Self::Namespace(_) | Self::ServiceAccount(_) => "Create it, or correct the name",
+            Self::Webhook { .. } | Self::ApiService(_) => {
+                "Start its server, or remove its configuration"
+            }
+            Self::Schema { .. } => "Correct the field, or add it to the CRD",
+            Self::Predecessor => "Look at its finalizers",
+        };
+        format!("{advice}.")
+    }
+}
+
+/// The kind has gone since discovery listed it.
+fn is_unknown_path(refusal: &Refusal) -> bool {
+    refusal.code == 404 && !refusal.is_object_missing() && !refusal.is_denial()
+}
+
+/// The API server's own groups do not gain kinds while we wait.
+fn can_never_appear(gvk: &Gvk) -> bool {
+    !kinds::is_extension_group(&gvk.group)
+}
+
+fn advice_on_kind(gvk: &Gvk) -> String {
+    if !can_never_appear(gvk) {
+        return "Install its CRD, or correct the apiVersion and kind. If the CRD comes later, set timeoutSeconds.".into();
+    }
+    let groups = kinds::groups_of(&gvk.kind);
+    match (kinds::removal(gvk), nearest(&gvk.kind, kinds::in_group(&gvk.group)), groups.first()) {
+        (Some(removal), ..) => {
+            format!("Kubernetes 1.{} removed it; use {}.", removal.minor, removal.successor)
+        }
+        (_, _, Some(_)) if groups.contains(&gvk.group.as_str()) => {
+            "`kubectl api-versions` lists the versions that it has.".into()
+        }
+        (_, _, Some(&"")) => format!("A {} has the apiVersion v1.", gvk.kind),
+        (_, _, Some(group)) => format!("A {} is in the group {group}.", gvk.kind),
+        (_, Some(kind), None) => format!("Did you mean {kind:?}?"),
+        _ => "`kubectl api-resources` lists the kinds that it has.".into(),
+    }
+}
+
+/// The Service in a URL such as `https://name.namespace.svc:443/path`.
+fn service_in(fault: &str) -> Option<ObjectRef> {
+    let (name, namespace) =
+        fault.split_once("https://")?.1.split_once(".svc")?.0.split_once('.')?;
+    Some(ObjectRef {
+        gvk: Gvk::new("v1", "Service"),
+        namespace: Some(namespace.into()),
+        name: name.into(),
+    })
+}
+
+/// Looks the kind up and runs `write`, again and again while it is blocked.
+///
+/// That goes on to the deadline if the user set a timeout, and otherwise until two minutes after
+/// this provider was last at work on the blocker. A dry run is tried once.
+pub async fn retry_while_blocked<T, F>(
+    context: Context<'_>,
+    object: &ObjectRef,
+    dry_run: bool,
+    write: impl Fn(ApiResource) -> F,
+) -> Result<(ApiResource, T), WriteError>
+where
+    F: Future<Output = Result<T, WriteError>>,
+{
+    let (Context { run, call, .. }, gvk) = (context, &object.gvk);
+    run.manifests.note_arrival(gvk, &object.name);
+    let advice = |blocker: &Blocker| {
+        blocker
+            .advice_on_workers(run, object)
+            .filter(|_| !dry_run)
+            .unwrap_or_else(|| blocker.advice())
+    };
+    let mut backoff = Backoff::up_to(Duration::from_secs(1));
+    let mut last_progress = Instant::now();
+    let mut last: Option<(Blocker, String)> = None;
+    loop {
+        let attempt = async {
+            let resource = context.resolve(gvk).await?;
+            Ok((resource.clone(), write(resource).await?))
+        };
+        let error = match (attempt.await, last.take()) {
+            (Ok(done), _) => return Ok(done),
+            (
+                Err(WriteError::Api(client::Error::Stopped { stop, last: None })),
+                Some((blocker, problem)),
+            ) => {
+                return Err(WriteError::Blocked {
+                    message: format!("{stop} while {problem}. {}", advice(&blocker)),
+                    blocker,
+                });
+            }
+            (Err(error), _) => error,
+        };
+        let Some(blocker) = Blocker::behind(&error, run, gvk) else { return Err(error) };
+        if matches!((&blocker, &error), (Blocker::Kind(_), WriteError::Api(_))) {
+            context.api().forget(gvk);
+        }
+        let problem = diagnose(context, &blocker).await;
+        let is_at_work = run.ledger.is_writing(|object| blocker.may_be_cleared_by(object));
+        if is_at_work {
+            last_progress = Instant::now();
+        }
+        let can_never_appear = matches!(&blocker, Blocker::Kind(gvk) if can_never_appear(gvk));
+        if dry_run
+            || can_never_appear
+            || (!is_at_work && last_progress.elapsed() >= blocker.time_limit(call))
+        {
+            let message = format!("{problem}. {}", advice(&blocker));
+            return Err(if can_never_appear {
+                WriteError::Unserved(message)
+            } else {
+                WriteError::Blocked { blocker, message }
+            });
+        }
+        call.status(format!("Waiting: {problem}"));
+        if let Some(advice) = blocker.advice_on_workers(run, object)
+            && !is_at_work
+            && run.manifests.take_stall()
+        {
+            call.warn(format!("{object} waits, since {problem}. {advice}"));
+        }
+        // If the call must stop, the next attempt says so.
+        tokio::select! {
+            () = tokio::time::sleep(backoff.delay()) => {}
+            _ = call.budget.stopped() => {}
+        }
+        last = Some((blocker, problem));
+    }
+}
+
+/// The blocker in words, with the root cause where one more request can tell it.
+async fn diagnose(context: Context<'_>, blocker: &Blocker) -> String {
+    let Blocker::Webhook { name, service: Some(service), .. } = blocker else {
+        return blocker.to_string();
+    };
+    let endpoints = ApiResource::built_in("v1", "Endpoints", "endpoints");
+    let budget = context.budget().at_most(Duration::from_secs(2)).with_retries(Retries::None);
+    let has_ready_pod = |endpoints: &Json| {
+        items(&endpoints["subsets"]).iter().any(|subset| !items(&subset["addresses"]).is_empty())
+    };
+    match context.api().get(&budget, endpoints.at(service)).await {
+        Ok(Some(endpoints)) if !has_ready_pod(&endpoints) => {
+            format!("the webhook {name} does not answer: its {service} has no ready pod")
+        }
+        _ => blocker.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_that_can_never_appear_gets_a_way_out() {
+        for (api_version, kind, advice) in [
+            ("apps/v1", "Deploymnet", "Did you mean \"Deployment\"?"),
+            ("v1", "Deployment", "A Deployment is in the group apps."),
+            ("app/v1", "Deployment", "A Deployment is in the group apps."),
+            ("apps/v1", "Service", "A Service has the apiVersion v1."),
+            ("batch/v1beta1", "CronJob", "Kubernetes 1.25 removed it; use batch/v1."),
+        ] {
+            assert_eq!(advice_on_kind(&Gvk::new(api_version, kind)), advice);
+        }
+        assert!(!can_never_appear(&Gvk::new("gateway.networking.k8s.io/v1", "Gateway")));
+    }
+
+    #[test]
+    fn a_webhook_waits_for_the_workloads_beside_its_service() {
+        let fault = "failed to call webhook: Post \"https://hook.ops.svc:443/check?timeout=10s\": connection refused";
+        let webhook = Blocker::Webhook {
+            name: String::new(),
+            service: service_in(fault),
+            fault: fault.into(),
+        };
+        let deployment = |id| ObjectRef::from_id(Gvk::new("apps/v1", "Deployment"), id);
+        assert!(
+            webhook.may_be_cleared_by(&deployment("ops/server"))
+                && !webhook.may_be_cleared_by(&deployment("shop/api"))
+        );
+    }
+}

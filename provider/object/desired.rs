@@ -1,0 +1,208 @@
+//! What a call starts from: the object that the program wants, and the one that the state has.
+
+use k8s::object::{Json, ObjectRef};
+use provider_core::config::ApplyMode;
+use provider_core::options::{self, Options};
+use provider_core::pulumi::findings::Findings;
+use provider_core::pulumi::path::Path;
+use provider_core::pulumi::token;
+use provider_core::pulumi::urn::Urn;
+use provider_core::pulumi::value::{NotJson, Value};
+use provider_core::resource::diff::{Change, changes};
+use provider_core::resource::naming::{self, AUTO_NAME, GENERATE_NAME, NAME, NAMESPACE};
+use provider_core::resource::normalize::normalize;
+use provider_core::resource::ownership::{MANAGER_PREFIX, SECRET_MANAGER_PREFIX};
+use provider_core::resource::state::{State, gvk_of};
+
+use crate::call::Call;
+use crate::resource::{Edit, Error, Stored};
+use crate::run::Run;
+
+/// How a resource writes its object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Object(ApplyMode),
+    /// Server-side apply of some fields, whoever made the object.
+    Patch,
+}
+
+impl Method {
+    /// The field manager, which is the `known` one if there is one: under another, removed fields would stay.
+    pub(super) fn manager(self, known: Option<&str>, inputs: &Value) -> String {
+        match (self, known) {
+            (Self::Object(ApplyMode::ClientSide), _) => MANAGER_PREFIX.into(),
+            (_, Some(name)) => name.into(),
+            (Self::Patch, None) if inputs.contains_secret() => {
+                unique_manager(SECRET_MANAGER_PREFIX)
+            }
+            (_, None) => unique_manager(MANAGER_PREFIX),
+        }
+    }
+}
+
+pub(super) fn unique_manager(prefix: &str) -> String {
+    format!("{prefix}-{:08x}", fastrand::u32(..))
+}
+
+/// The object that the program wants.
+pub struct Desired {
+    pub inputs: Value,
+    /// The name is empty while it is unknown.
+    pub object: ObjectRef,
+    pub options: Options,
+    pub(super) method: Method,
+    pub(super) manager: String,
+}
+
+impl Desired {
+    /// For a create, which is where an object gets its name for good.
+    pub fn new(run: &Run, call: &Call, method: Method, inputs: Value) -> Result<Self, Error> {
+        let seed = fastrand::u128(..).to_be_bytes();
+        let name = match (
+            inputs.at(&NAME).text().or(inputs.get(AUTO_NAME).text()),
+            inputs.at(&GENERATE_NAME).text(),
+        ) {
+            (Some(name), _) => name.into(),
+            _ if inputs.at(&NAME).is_unknown() || inputs.at(&GENERATE_NAME).is_unknown() => {
+                String::new()
+            }
+            (None, Some(prefix)) => naming::generated(prefix, &seed),
+            (None, None) => naming::with_suffix(Urn::parse(call.urn()).name, &seed),
+        };
+        let namespace = inputs.at(&NAMESPACE).text().map(String::from);
+        Self::named(run, method, inputs, (namespace, name), None)
+    }
+
+    fn named(
+        run: &Run,
+        method: Method,
+        mut inputs: Value,
+        (namespace, name): (Option<String>, String),
+        stored_manager: Option<&str>,
+    ) -> Result<Self, Error> {
+        let gvk = gvk_of(&inputs)
+            .ok_or_else(|| Error::Invalid("the inputs have no apiVersion or no kind".into()))?;
+        normalize(&mut inputs, &gvk);
+        let object = ObjectRef { gvk, namespace, name };
+        run.ledger.note_secrets(&object, &inputs);
+        let options = options_of(run, &inputs, &object);
+        let manager = method.manager(options.field_manager.as_deref().or(stored_manager), &inputs);
+        Ok(Self { inputs, object, options, method, manager })
+    }
+
+    /// The inputs with the object's name. They stand in for an object that no server has returned.
+    pub fn as_object(&self) -> Value {
+        let mut object = self.inputs.clone();
+        if !naming::is_named(&object) {
+            let name = self.object.name.as_str();
+            object.set(&NAME, if name.is_empty() { Value::Unknown } else { name.into() });
+        }
+        object
+    }
+
+    /// The object as it is sent or written. This is the one place where options are taken off.
+    pub(super) fn body(&self) -> Result<Json, NotJson> {
+        let mut body = self.as_object();
+        body.remove(&[AUTO_NAME]);
+        options::take_off(&mut body);
+        body.to_json()
+    }
+
+    pub(super) fn state(&self, live: Value) -> State {
+        State::new(live, self.inputs.clone(), self.manager.clone())
+    }
+
+    /// The result of a create's preview, which has no ID.
+    pub fn previewed(&self, live: Value) -> Stored {
+        Stored::new(String::new(), self.state(live).into_outputs())
+    }
+}
+
+/// The object that the state has.
+pub struct Existing {
+    pub(super) id: String,
+    pub object: ObjectRef,
+    pub(super) state: State,
+    /// The engine's own copy, which is newer than the state's after a Diff that found nothing.
+    pub(super) engine_inputs: Value,
+}
+
+impl Existing {
+    pub fn open(call: &Call, Stored { id, outputs, inputs }: Stored) -> Result<Self, Error> {
+        let state = State::from_outputs(outputs, &inputs);
+        let token = Urn::parse(call.urn()).token;
+        let gvk = state.gvk().or_else(|| token::gvk(token));
+        let gvk = gvk.ok_or_else(|| {
+            Error::Invalid(format!("{token:?} is not the type of a Kubernetes object"))
+        })?;
+        let mut object = ObjectRef::from_id(gvk, &id);
+        // An import keeps the ID that it was given, which may be a bare name.
+        if object.namespace.is_none() && state.uid().is_some() {
+            object.namespace = state.live.at(&NAMESPACE).text().map(String::from);
+        }
+        Ok(Self { id, object, state, engine_inputs: inputs })
+    }
+
+    pub fn options(&self, run: &Run) -> Options {
+        options_of(run, &self.state.inputs, &self.object)
+    }
+
+    pub(super) fn manager(&self) -> &str {
+        self.state.field_manager.as_deref().unwrap_or(MANAGER_PREFIX)
+    }
+}
+
+/// New inputs for an existing object.
+pub struct Update {
+    pub old: Existing,
+    /// It has the old object's name and namespace, whatever the inputs say.
+    pub desired: Desired,
+    pub(super) ignored: Vec<Path>,
+}
+
+impl Update {
+    pub fn new(run: &Run, call: &Call, method: Method, edit: Edit) -> Result<Self, Error> {
+        let old = Existing::open(call, edit.old)?;
+        let name = (old.object.namespace.clone(), old.object.name.clone());
+        let desired =
+            Desired::named(run, method, edit.inputs, name, old.state.field_manager.as_deref())?;
+        Ok(Self { old, desired, ignored: edit.ignored })
+    }
+
+    pub(super) fn changes(&self) -> Vec<Change> {
+        let Self { old, desired, ignored } = self;
+        changes(&old.object, &old.state, &old.engine_inputs, &desired.inputs, ignored)
+    }
+
+    pub(super) fn state(&self, live: Value) -> State {
+        State {
+            initial_api_version: self.old.state.initial_api_version.clone(),
+            ..self.desired.state(live)
+        }
+    }
+
+    pub fn stored(&self, live: Value) -> Stored {
+        Stored::new(self.old.id.clone(), self.state(live).into_outputs())
+    }
+}
+
+/// The options in force. Bad ones failed Check, and must not stand in the way of a refresh or a delete.
+pub(super) fn options_of(run: &Run, inputs: &Value, object: &ObjectRef) -> Options {
+    let mut subject = Value::object();
+    for key in ["metadata", options::INPUT] {
+        subject.set(&[key], inputs.get(key).clone());
+    }
+    run.config.options_for(&identified(subject, object), &mut Findings::default())
+}
+
+/// The value with the object's `apiVersion`, `kind`, name and namespace.
+pub(super) fn identified(mut value: Value, object: &ObjectRef) -> Value {
+    value.set(&["apiVersion"], object.gvk.api_version().into());
+    value.set(&["kind"], object.gvk.kind.as_str().into());
+    value.set(&NAME, object.name.as_str().into());
+    match &object.namespace {
+        Some(namespace) => value.set(&NAMESPACE, namespace.as_str().into()),
+        None => drop(value.remove(&NAMESPACE)),
+    }
+    value
+}

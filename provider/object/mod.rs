@@ -1,0 +1,67 @@
+//! Check to Delete of one Kubernetes object, or of a Patch. Each reads as a list of steps.
+
+mod blocker;
+mod check;
+mod create;
+mod delete;
+mod desired;
+mod diff;
+pub mod directory;
+mod list;
+pub mod patch;
+mod read;
+mod update;
+mod write;
+
+use client::{Api, ApiResource, Budget};
+use k8s::object::{Gvk, ObjectRef};
+
+pub use self::check::Check;
+pub use self::create::{create, preview_create};
+pub use self::delete::delete;
+pub use self::desired::{Desired, Existing, Method, Update};
+pub use self::diff::{diff, diff_dependent, diff_offline};
+pub use self::list::{Page, Query, list};
+pub use self::read::{import, refresh};
+pub use self::update::{preview_update, update};
+use self::write::{Blocker, WriteError};
+use crate::call::Call;
+use crate::resource::Error;
+use crate::run::{Cluster, Run};
+
+/// A call whose target is a cluster.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub run: &'a Run,
+    pub cluster: &'a Cluster,
+    pub call: &'a Call,
+}
+
+impl<'a> Context<'a> {
+    fn api(self) -> &'a dyn Api {
+        &*self.cluster.api
+    }
+
+    fn budget(self) -> &'a Budget {
+        &self.call.budget
+    }
+
+    /// Looks up the kind of an object that is to be written.
+    async fn resolve(self, gvk: &Gvk) -> Result<ApiResource, WriteError> {
+        self.api()
+            .resolve(self.budget(), gvk)
+            .await?
+            .ok_or_else(|| Blocker::Kind(gvk.clone()).into())
+    }
+
+    /// An object that is to be deleted, under a version that is served. `None` if there is nothing to do.
+    async fn served(self, old: &Existing) -> Result<Option<ObjectRef>, Error> {
+        match self.api().resolve_any_version(self.budget(), &old.object.gvk).await {
+            Ok(resource) => Ok(resource.map(|it| ObjectRef { gvk: it.gvk, ..old.object.clone() })),
+            Err(error) if self.cluster.drops(&self.run.config, self.call, &old.object, &error) => {
+                Ok(None)
+            }
+            Err(error) => Err(Error::cannot("delete", &old.object, error)),
+        }
+    }
+}

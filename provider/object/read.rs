@@ -1,0 +1,128 @@
+//! Read: refresh, import and `.get`.
+
+use std::time::Duration;
+
+use client::Backoff;
+use k8s::kinds::{self, Scope};
+use k8s::object::ObjectRef;
+use provider_core::pulumi::value::Value;
+use provider_core::resource::naming::AUTO_NAME;
+use provider_core::resource::ownership::was_made_by;
+use provider_core::resource::state::{State, copy_secrets, imported_inputs, refreshed_inputs};
+
+use super::desired::{identified, options_of};
+use super::{Context, Existing, Method};
+use crate::resource::{Error, Stored};
+
+/// `None` means that the object does not exist.
+pub async fn refresh(context: Context<'_>, old: Existing) -> Result<Option<Stored>, Error> {
+    let Context { run, cluster, call } = context;
+    let options = old.options(run);
+    let Existing { id, object, state: old, engine_inputs } = old;
+    let (resource, live) = match cluster.api.find(&call.budget, &object).await {
+        Ok(Some(found)) if old.unconfirmed.as_ref().is_none_or(|it| was_made_by(&found.1, it)) => {
+            found
+        }
+        Ok(_) => return Ok(None),
+        Err(error) if cluster.drops(&run.config, call, &object, &error) => return Ok(None),
+        Err(error) if cluster.skips(&run.config, call, &object, &error) => {
+            return Ok(Some(Stored::new(id, old.into_outputs())));
+        }
+        Err(error) => return Err(Error::cannot("read", &object, error)),
+    };
+    if resource.gvk != object.gvk {
+        call.warn(format!(
+            "{object} exists, but is not refreshed: the cluster no longer serves {}. Change the program to {}.",
+            object.gvk.api_version(),
+            resource.gvk.api_version()
+        ));
+        return Ok(Some(Stored::new(id, old.into_outputs())));
+    }
+    // Only a managed resource has inputs. One that the program merely reads need not be ready.
+    let (old_inputs, readiness) = match engine_inputs.is_empty() {
+        true => (&old.inputs, Ok(())),
+        false => {
+            (&engine_inputs, cluster.waiter.check_once(call, &resource, &live, &options).await)
+        }
+    };
+
+    let mut live = Value::from(live);
+    let mut inputs = refreshed_inputs(&object.gvk, old_inputs, &old.live, &live);
+    if !engine_inputs.get(AUTO_NAME).is_null() {
+        inputs.set(&[AUTO_NAME], engine_inputs.get(AUTO_NAME).clone());
+    }
+    copy_secrets(&mut live, &old.live);
+    let live = run.ledger.with_secrets(&object, live);
+    let outputs = State { live, inputs: inputs.clone(), unconfirmed: None, ..old }.into_outputs();
+    let refreshed = Stored { id, outputs, inputs };
+    match readiness {
+        Ok(()) => Ok(Some(refreshed)),
+        Err(unready) => Err(Error::Failed(unready.message).keeping(refreshed)),
+    }
+}
+
+/// The state of an object that the stack has not had before. A `.get` waits if a rule gives it a `waitFor`.
+pub async fn import(
+    context: Context<'_>,
+    method: Method,
+    Existing { id, object, .. }: Existing,
+    is_get: bool,
+) -> Result<Option<Stored>, Error> {
+    let Some(live) = fetch(context, object.clone(), is_get).await? else { return Ok(None) };
+    let live = context.run.ledger.with_secrets(&object, live);
+    let inputs = imported_inputs(&live, &object.gvk);
+    let outputs = State::new(live, inputs.clone(), method.manager(None, &inputs)).into_outputs();
+    Ok(Some(Stored { id, outputs, inputs }))
+}
+
+async fn fetch(
+    context: Context<'_>,
+    mut object: ObjectRef,
+    may_wait: bool,
+) -> Result<Option<Value>, Error> {
+    let Context { run, cluster, call } = context;
+    let resource = cluster.api.resolve(&call.budget, &object.gvk).await;
+    let mut resource = resource.map_err(|cause| Error::cannot("read", &object, cause))?;
+    let by_table = kinds::scope(&object.gvk) == Some(Scope::Namespaced);
+    if resource.as_ref().map_or(by_table, |resource| resource.namespaced) {
+        object.namespace.get_or_insert_with(|| "default".into());
+    }
+    let fail = |cause| Error::cannot("read", &object, cause);
+    let live = match &resource {
+        Some(resource) => {
+            cluster.api.get(&call.budget, resource.at(&object)).await.map_err(fail)?
+        }
+        None => None,
+    };
+    let live = live.map(Value::from);
+    let by_rule = options_of(run, &labels_of(live.as_ref()), &object);
+    if !may_wait || by_rule.wait_for.is_empty() || by_rule.skip_await {
+        return Ok(live);
+    }
+    if run.ledger.is_previewing() {
+        // What will make the object has not run, so all but its name is unknown.
+        return Ok(Some(live.unwrap_or_else(|| identified(Value::object(), &object))));
+    }
+    let call = &call.with_timeout(by_rule.timeout);
+    let mut backoff = Backoff::up_to(Duration::from_secs(1));
+    let resource = loop {
+        if let Some(resource) = resource {
+            break resource;
+        }
+        call.status(format!("Waiting: the cluster does not serve the kind {}", object.gvk));
+        call.budget.within(tokio::time::sleep(backoff.delay())).await.map_err(|stop| {
+            Error::cannot("read", &object, format!("{stop} before its kind was served"))
+        })?;
+        resource = cluster.api.resolve(&call.budget, &object.gvk).await.map_err(fail)?;
+    };
+    let live = cluster.waiter.until_exists(call, &resource, &object, &by_rule).await;
+    Ok(Some(live.map_err(|unready| Error::Failed(unready.message))?.into()))
+}
+
+/// What a rule may match on. Option annotations on somebody else's object are not for us.
+fn labels_of(live: Option<&Value>) -> Value {
+    const LABELS: [&str; 2] = ["metadata", "labels"];
+    let mut subject = Value::object();
+    subject.set(&LABELS, live.map(|live| live.at(&LABELS).clone()).unwrap_or_default());
+    subject
+}

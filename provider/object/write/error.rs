@@ -1,0 +1,123 @@
+//! Why a write failed, and the ways out.
+
+use std::fmt::{self, Write};
+
+use k8s::object::{Gvk, Json, Object, ObjectRef, text};
+use k8s::refusal::{Conflict, Refusal};
+use provider_core::pulumi::token;
+use provider_core::pulumi::urn::Urn;
+use provider_core::resource::ownership::{MANAGER_PREFIX, writers};
+
+#[derive(Debug, thiserror::Error)]
+pub enum WriteError {
+    #[error("{}", .0.refusal().map(Refusal::conflicts).filter(|all| !all.is_empty()).map_or_else(|| .0.to_string(), |all| conflicts(&all)))]
+    Api(#[from] client::Error),
+    /// Something that the write needs is not there, but may come.
+    #[error("{message}")]
+    Blocked { blocker: Blocker, message: String },
+    /// The kind is not served, and waiting would not change that.
+    #[error("{0}")]
+    Unserved(String),
+    #[error("{0}")]
+    Exists(String),
+    #[error("it no longer exists. Run `pulumi refresh`, and the next `pulumi up` creates it again")]
+    Missing,
+}
+
+/// Something that a write needs, and that is not there yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Blocker {
+    Kind(Gvk),
+    Namespace(String),
+    /// The ID of the account.
+    ServiceAccount(String),
+    Webhook {
+        name: String,
+        service: Option<ObjectRef>,
+        fault: String,
+    },
+    /// An aggregated API that is down, in the server's words.
+    ApiService(String),
+    /// The CRD lacks a field of the object, but this run may be about to add it.
+    Schema {
+        gvk: Gvk,
+        fault: String,
+    },
+    /// An earlier object of the same name is still being deleted.
+    Predecessor,
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Kind(gvk) => write!(f, "the cluster does not serve the kind {gvk}"),
+            Self::Namespace(name) => write!(f, "the Namespace {name} does not exist"),
+            Self::ServiceAccount(id) => write!(f, "the ServiceAccount {id} does not exist"),
+            Self::Webhook { name, fault, .. } => {
+                write!(f, "the webhook {name} does not answer ({fault})")
+            }
+            Self::ApiService(fault) | Self::Schema { fault, .. } => f.write_str(fault),
+            Self::Predecessor => {
+                f.write_str("an earlier object of that name is still being deleted")
+            }
+        }
+    }
+}
+
+impl From<Blocker> for WriteError {
+    fn from(blocker: Blocker) -> Self {
+        Self::Blocked { message: blocker.to_string(), blocker }
+    }
+}
+
+impl WriteError {
+    /// `live` is the object that is in the way, if it could be read.
+    pub(super) fn exists(urn: &str, live: Option<&Json>) -> Self {
+        let mut message = String::from("it already exists.");
+        let Some((live, object)) = live.and_then(|live| Some((live, live.object_ref()?))) else {
+            return Self::Exists(message);
+        };
+        let writers = writers(live);
+        let created = text(&live["metadata"]["creationTimestamp"]).unwrap_or("an unknown time");
+        let _ = write!(message, " It was created at {created}");
+        if !writers.is_empty() {
+            let _ = write!(message, " and written by {}", writers.join(", "));
+        }
+        if writers.iter().any(|name| name.starts_with(MANAGER_PREFIX)) {
+            message += ". So Pulumi made it: in an update that was killed, in another stack, or under another resource name. \
+                        If the resource was renamed, give it its old name in the `aliases` option";
+        }
+        let (id, name) = (object.id(), Urn::parse(urn).name.replace('\'', "'\\''"));
+        let _ = write!(
+            message,
+            ".\nTo adopt it, give the resource the option `import: {id:?}`, set the provider's upsertExistingObjects, or run:\n  \
+             pulumi import {} '{name}' {id}",
+            token::of(&object.gvk)
+        );
+        Self::Exists(message)
+    }
+
+    /// Whether a dry run that failed like this says nothing about the real write, which comes after others.
+    pub fn is_inconclusive(&self) -> bool {
+        match self {
+            Self::Api(client::Error::Unreachable(_))
+            | Self::Blocked { .. }
+            | Self::Exists(_)
+            | Self::Missing => true,
+            Self::Api(error) => error.is_refusal(|refusal| {
+                matches!(refusal.code, 403 | 404) || refusal.is_dry_run_unsupported()
+            }),
+            Self::Unserved(_) => false,
+        }
+    }
+}
+
+fn conflicts(conflicts: &[Conflict]) -> String {
+    let mut message = String::from("the apply conflicts with other field managers:");
+    for Conflict { field, manager } in conflicts {
+        let _ = write!(message, "\n  {field} is owned by {manager:?}");
+    }
+    message
+        + "\nTo leave a field to its owner, take it out of the program or list it in `ignoreChanges`. To take it over, set \
+           the annotation pulumi.com/patchForce: \"true\", or the provider's enablePatchForce."
+}

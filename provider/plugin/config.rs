@@ -1,0 +1,165 @@
+//! CheckConfig, DiffConfig and Configure.
+
+use std::collections::BTreeSet;
+
+use client::connection::Source;
+use provider_core::config::Config;
+use provider_core::pulumi::findings::Findings;
+use provider_core::pulumi::path::Path;
+use provider_core::pulumi::urn::Urn;
+use provider_core::pulumi::value::{Map, Value};
+use provider_core::resource::diff::Kind;
+use provider_core::resource::equality::same;
+
+use super::Plugin;
+use crate::call::Call;
+use crate::resource::{Checked, Difference, Entry, Error};
+
+/// The keys that together name a cluster.
+const LOCATION: [&str; 3] = [Config::KUBECONFIG.name, Config::CONTEXT.name, Config::CLUSTER.name];
+const IDENTIFIER: &str = Config::CLUSTER_IDENTIFIER.name;
+const DIRECTORY: &str = Config::RENDER_YAML_TO_DIRECTORY.name;
+
+fn parse(inputs: &Value, findings: &mut Findings) -> Config {
+    Config::parse(inputs, &|name| std::env::var(name).ok(), findings)
+}
+
+pub(super) fn source_of(config: &Config) -> Source {
+    Source {
+        kubeconfig: config.kubeconfig.clone(),
+        context: config.context.clone(),
+        cluster: config.cluster.clone(),
+    }
+}
+
+pub fn configure(inputs: &Value) -> Result<Plugin, Error> {
+    let mut findings = Findings::default();
+    let config = parse(inputs, &mut findings);
+    findings
+        .into_result()
+        .map_err(|failures| Error::cannot("configure", "the Kubernetes provider", failures))?;
+    Ok(Plugin::new(config))
+}
+
+/// Returns the inputs as they are: any default added here would show as a change.
+pub fn check_config(call: &Call, inputs: Value) -> Checked {
+    let mut findings = Findings::default();
+    let config = parse(&inputs, &mut findings);
+    let is_set = |key: &str| !inputs.get(key).is_null() && inputs.get(key).as_str() != Some("");
+    if config.strict_mode && Urn::parse(call.urn()).name.starts_with("default") {
+        findings.fail(
+            "",
+            "strict mode prohibits the default provider: give each resource an explicit one",
+        );
+    } else if config.strict_mode {
+        for key in
+            [Config::KUBECONFIG.name, Config::CONTEXT.name].into_iter().filter(|key| !is_set(key))
+        {
+            findings.fail(key, format!("strict mode requires the provider's {key:?} to be set"));
+        }
+    }
+    if is_set(DIRECTORY) {
+        // The SDKs copy $KUBECONFIG into an explicit provider by themselves.
+        let is_ambient = |key| {
+            key == Config::KUBECONFIG.name && config.kubeconfig == std::env::var("KUBECONFIG").ok()
+        };
+        for key in LOCATION.into_iter().filter(|key| is_set(key) && !is_ambient(*key)) {
+            findings.fail(
+                key,
+                format!("{key:?} cannot be set together with {DIRECTORY:?}, which uses no cluster"),
+            );
+        }
+    } else if config.always_render {
+        let key = Config::ALWAYS_RENDER.name;
+        findings.fail(key, format!("{key:?} requires {DIRECTORY:?}"));
+    }
+    Checked::new(call, inputs, findings)
+}
+
+/// A replaced provider replaces all its resources, so only another cluster or directory replaces it.
+pub fn diff_config(old: &Value, new: &Value) -> Result<Difference, Error> {
+    let keys: BTreeSet<&String> =
+        [old, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
+    let is_changed = |key: &str| !same(old.get(key), new.get(key));
+    let is_identified = !old.get(IDENTIFIER).is_null() && !new.get(IDENTIFIER).is_null();
+    let has_moved =
+        !is_identified && LOCATION.into_iter().any(is_changed) && names_another_server(old, new)?;
+    let entry = |key: &String| Entry {
+        path: Path::of(&[key]),
+        kind: match (old.get(key).is_null(), new.get(key).is_null()) {
+            (true, _) => Kind::Add,
+            (_, true) => Kind::Delete,
+            _ => Kind::Update,
+        },
+        replaces: match key.as_str() {
+            IDENTIFIER => is_identified,
+            DIRECTORY => !is_identified,
+            key => has_moved && LOCATION.contains(&key),
+        },
+        old_is_input: true,
+    };
+    let entries =
+        keys.into_iter().filter(|key| *key != "__internal" && is_changed(key)).map(entry).collect();
+    Ok(Difference::of(entries))
+}
+
+/// A new credential, CA or proxy for the same server does not count.
+fn names_another_server(old: &Value, new: &Value) -> Result<bool, Error> {
+    if LOCATION.iter().any(|key| new.get(key).is_unknown()) {
+        return Ok(true);
+    }
+    let [old, new] = [old, new].map(|inputs| source_of(&parse(inputs, &mut Findings::default())));
+    if old.kubeconfig.is_none() || new.kubeconfig.is_none() {
+        return Ok(false);
+    }
+    let server = new.server().map_err(|error| Error::Failed(error.to_string()))?;
+    // The old one may be a path that is gone, and then nothing shows that the cluster is another.
+    Ok(old.server().is_ok_and(|old| old != server))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn kubeconfig(cluster: serde_json::Value) -> String {
+        let context = json!({"name": "a", "context": {"cluster": "a"}});
+        json!({"current-context": "a", "contexts": [context], "clusters": [{"name": "a", "cluster": cluster}]}).to_string()
+    }
+
+    #[test]
+    fn only_another_cluster_replaces_a_provider() {
+        let here = kubeconfig(json!({"server": "https://127.0.0.1:1"}));
+        let proxied = kubeconfig(
+            json!({"server": "https://127.0.0.1:1/", "proxy-url": "http://127.0.0.1:3"}),
+        );
+        let there = kubeconfig(json!({"server": "https://127.0.0.1:2"}));
+        for (old, new, replaced) in [
+            (json!({"version": "4.1.0"}), json!({"version": "4.2.0"}), None),
+            (json!({"kubeconfig": here}), json!({"kubeconfig": proxied}), None),
+            (json!({"kubeconfig": here}), json!({"kubeconfig": there}), Some("kubeconfig")),
+            (json!({"kubeconfig": "/gone"}), json!({"kubeconfig": there}), None),
+            (json!({"context": "a"}), json!({"context": "b"}), None),
+            (
+                json!({"kubeconfig": here, "clusterIdentifier": "a"}),
+                json!({"kubeconfig": there, "clusterIdentifier": "a"}),
+                None,
+            ),
+            (
+                json!({"clusterIdentifier": "a"}),
+                json!({"clusterIdentifier": "b"}),
+                Some("clusterIdentifier"),
+            ),
+            (json!({}), json!({"clusterIdentifier": "b"}), None),
+            (json!({}), json!({"renderYamlToDirectory": "out"}), Some("renderYamlToDirectory")),
+        ] {
+            let entries = diff_config(&old.into(), &new.clone().into()).unwrap().entries;
+            assert_eq!(entries.len(), 1, "{new}");
+            assert_eq!(
+                entries[0].replaces.then(|| entries[0].path.to_string()).as_deref(),
+                replaced,
+                "{new}"
+            );
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! One configured provider, and the one place that classifies a call by its [`Resource`] and its [`Target`].
+
+pub mod config;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use client::connection::{ConnectError, Connection};
+use futures_util::FutureExt;
+use provider_core::config::Config;
+use provider_core::pulumi::token::Resource;
+use provider_core::pulumi::urn::Urn;
+use provider_core::pulumi::value::Value;
+use provider_core::resource::naming::Naming;
+
+use crate::call::Call;
+use crate::components::{self, Kustomize};
+use crate::helm::program::Helm;
+use crate::helm::release;
+use crate::object::{self, Desired, Existing, Method, Page, Query, Update, directory, patch};
+use crate::resource::{Checked, Difference, Edit, Error, Stored};
+use crate::run::{Cluster, Run, Target};
+
+pub struct Plugin {
+    run: Run,
+    cluster: Result<Cluster, ConnectError>,
+    helm: Helm,
+    kustomize: Kustomize,
+}
+
+impl Plugin {
+    /// Reads the kubeconfig, and makes no request.
+    pub fn new(config: Config) -> Self {
+        let connection = Connection::open(&config::source_of(&config));
+        let of_context = connection.as_ref().ok().and_then(Connection::default_namespace);
+        let default_namespace =
+            config.namespace.as_deref().or(of_context).unwrap_or("default").into();
+        let cluster = connection.map(|connection| Cluster::connect(connection, &config));
+        Self::on(cluster, Run { config, default_namespace, ..Run::default() })
+    }
+
+    pub fn on(cluster: Result<Cluster, ConnectError>, run: Run) -> Self {
+        Self { cluster, helm: Helm::new(&run.config), kustomize: Kustomize::new(&run.config), run }
+    }
+
+    /// `old_inputs` is empty for a new resource.
+    pub async fn check(
+        &self,
+        call: &Call,
+        old_inputs: Value,
+        inputs: Value,
+        naming: Naming<'_>,
+    ) -> Checked {
+        self.run.replacements.note_check(call.urn());
+        let target = self.target();
+        if !old_inputs.is_empty() && self.skips_updates(call, target).await {
+            return Checked { inputs: old_inputs, failures: Vec::new() };
+        }
+        let check = object::Check { run: &self.run, call, target, old_inputs: &old_inputs };
+        match resource_of(call, &inputs) {
+            Resource::Object => check.object(inputs, &naming).await,
+            Resource::Patch => patch::check(check, inputs).await,
+            Resource::Release => {
+                if let Target::Directory(_) = target {
+                    call.warn("A Release is installed on the cluster even with renderYamlToDirectory. A Chart is rendered.");
+                }
+                release::check(&self.releases(), call, &old_inputs, &inputs).boxed().await
+            }
+        }
+    }
+
+    pub async fn diff(&self, call: &Call, edit: Edit) -> Result<Difference, Error> {
+        let is_dependent = self.run.replacements.note_diff(call.urn(), &edit.inputs);
+        let Some(method) = self.method(call, &edit.inputs) else {
+            return release::diff(&self.releases(), call, &edit, is_dependent).boxed().await;
+        };
+        let update = Update::new(&self.run, call, method, edit)?;
+        match self.target() {
+            _ if is_dependent => Ok(object::diff_dependent(&update)),
+            Target::Cluster(cluster) => object::diff(self.objects(cluster, call), &update).await,
+            Target::Directory(_) => Ok(directory::diff(&self.run, call, &update)),
+            Target::NotYetKnown | Target::Unreachable(_) => {
+                Ok(object::diff_offline(&self.run, call, &update))
+            }
+        }
+    }
+
+    pub async fn create(&self, call: &Call, inputs: Value, preview: bool) -> Result<Stored, Error> {
+        self.note_preview(preview);
+        let Some(method) = self.method(call, &inputs) else {
+            return release::create(&self.releases(), call, &inputs, preview).boxed().await;
+        };
+        let desired = Desired::new(&self.run, call, method, inputs)?;
+        let call = &call.with_timeout(desired.options.timeout);
+        match (self.target(), preview) {
+            (Target::Cluster(cluster), true) => {
+                object::preview_create(self.objects(cluster, call), &desired).await
+            }
+            (_, true) => Ok(desired.previewed(desired.as_object())),
+            (Target::Directory(folder), false) => directory::create(call, folder, &desired),
+            (target, false) => {
+                object::create(self.reach(target, call, "create", &desired.object)?, &desired).await
+            }
+        }
+    }
+
+    /// `None` means that the resource does not exist, and drops a refreshed one from the state.
+    pub async fn read(&self, call: &Call, stored: Stored) -> Result<Option<Stored>, Error> {
+        let Some(method) = self.method(call, &stored.outputs) else {
+            return release::read(&self.releases(), call, stored).boxed().await;
+        };
+        let is_refresh = !stored.outputs.is_empty();
+        // `.get` sends its empty arguments, and an import nothing at all.
+        let is_get = !is_refresh && !stored.outputs.is_null();
+        if let (Target::Directory(_), true) = (self.target(), is_refresh) {
+            return Ok(Some(stored));
+        }
+        let existing = Existing::open(call, stored)?;
+        let context = self.reach(self.target(), call, "read", &existing.object)?;
+        match is_refresh {
+            true => object::refresh(context, existing).await,
+            false => object::import(context, method, existing, is_get).await,
+        }
+    }
+
+    pub async fn update(&self, call: &Call, edit: Edit, preview: bool) -> Result<Stored, Error> {
+        self.note_preview(preview);
+        let Some(method) = self.method(call, &edit.inputs) else {
+            return release::update(&self.releases(), call, edit, preview).boxed().await;
+        };
+        let update = Update::new(&self.run, call, method, edit)?;
+        let call = &call.with_timeout(update.desired.options.timeout);
+        match (self.target(), preview) {
+            (Target::Cluster(cluster), true) => {
+                object::preview_update(self.objects(cluster, call), &update).await
+            }
+            (_, true) => Ok(update.stored(update.desired.as_object())),
+            (Target::Directory(folder), false) => directory::update(call, folder, &update),
+            (target, false) => {
+                object::update(self.reach(target, call, "update", &update.old.object)?, &update)
+                    .await
+            }
+        }
+    }
+
+    pub async fn delete(&self, call: &Call, stored: Stored) -> Result<(), Error> {
+        let Some(method) = self.method(call, &stored.outputs) else {
+            return release::delete(&self.releases(), call, stored).boxed().await;
+        };
+        let existing = Existing::open(call, stored)?;
+        let options = existing.options(&self.run);
+        let call = &call.with_timeout(options.timeout);
+        let reach = |target| self.reach(target, call, "delete", &existing.object);
+        match (self.target(), method) {
+            (Target::Directory(folder), _) => directory::delete(folder, &existing.object),
+            (target, Method::Object(_)) => {
+                object::delete(reach(target)?, &existing, &options).await
+            }
+            (target, Method::Patch) => patch::delete(reach(target)?, &existing).await,
+        }
+    }
+
+    pub async fn list(&self, call: &Call, query: Query) -> Result<Page, Error> {
+        object::list(self.target(), call, query).await
+    }
+
+    /// What invokes and components use.
+    pub fn components(&self) -> components::Context<'_> {
+        components::Context {
+            run: &self.run,
+            target: self.target(),
+            helm: &self.helm,
+            kustomize: &self.kustomize,
+        }
+    }
+
+    pub fn note_preview(&self, preview: bool) {
+        self.run.ledger.note_preview(preview);
+    }
+
+    fn target(&self) -> Target<'_> {
+        match &self.run.config.render_directory {
+            Some(folder) => Target::Directory(Path::new(folder)),
+            None => self.cluster_target(),
+        }
+    }
+
+    /// The target without regard to render mode, which a Release ignores.
+    fn cluster_target(&self) -> Target<'_> {
+        match &self.cluster {
+            _ if self.run.config.is_target_unknown => Target::NotYetKnown,
+            Ok(cluster) => Target::Cluster(cluster),
+            Err(error) => Target::Unreachable(error),
+        }
+    }
+
+    /// How the call's resource writes its object. `None` for a Release, which has many.
+    fn method(&self, call: &Call, properties: &Value) -> Option<Method> {
+        match resource_of(call, properties) {
+            Resource::Object => Some(Method::Object(self.run.config.apply_mode)),
+            Resource::Patch => Some(Method::Patch),
+            Resource::Release => None,
+        }
+    }
+
+    fn objects<'a>(&'a self, cluster: &'a Cluster, call: &'a Call) -> object::Context<'a> {
+        object::Context { run: &self.run, cluster, call }
+    }
+
+    /// For a call that can't do without a cluster.
+    fn reach<'a>(
+        &'a self,
+        target: Target<'a>,
+        call: &'a Call,
+        verb: &str,
+        what: impl std::fmt::Display,
+    ) -> Result<object::Context<'a>, Error> {
+        Ok(self.objects(target.cluster().map_err(|cause| Error::cannot(verb, what, cause))?, call))
+    }
+
+    fn releases(&self) -> release::Context<'_> {
+        release::Context { run: &self.run, target: self.cluster_target(), helm: &self.helm }
+    }
+
+    async fn skips_updates(&self, call: &Call, target: Target<'_>) -> bool {
+        match target {
+            Target::Cluster(Cluster { api, .. }) if self.run.config.skip_update_unreachable => {
+                api.version(&call.budget).await.is_err_and(|error| api.is_unreachable(&error))
+            }
+            _ => false,
+        }
+    }
+}
+
+fn resource_of(call: &Call, properties: &Value) -> Resource {
+    Resource::of(Urn::parse(call.urn()).token, properties.get("kind").text())
+}

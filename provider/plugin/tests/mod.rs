@@ -1,0 +1,140 @@
+//! The operations against scripted replies: what each asks, and what it makes of every kind of answer.
+
+mod deleting;
+mod planning;
+mod reading;
+mod writing;
+
+use std::sync::Arc;
+
+use client::FailedWrite;
+use k8s::object::{Json, Object};
+use k8s::refusal::Refusal;
+use provider_core::pulumi::token;
+use serde_json::json;
+
+use super::*;
+use crate::call::Level;
+use crate::testing::{Recorder, Server};
+
+/// One resource in one run.
+struct Rig {
+    server: Arc<Server>,
+    log: Arc<Recorder>,
+    plugin: Plugin,
+    call: Call,
+    inputs: Json,
+}
+
+impl Rig {
+    fn new(inputs: Json) -> Self {
+        Self::with(Config::default(), "", inputs)
+    }
+
+    /// `suffix` follows the kind in the token.
+    fn with(config: Config, suffix: &str, inputs: Json) -> Self {
+        let (server, log) = (Arc::new(Server::default()), Arc::new(Recorder::default()));
+        let run = Run { config, default_namespace: "shop".into(), ..Run::default() };
+        let plugin = Plugin::on(Ok(Cluster::of(server.clone())), run);
+        let urn =
+            format!("urn:pulumi:test::app::{}{suffix}::app", token::of(&inputs.gvk().unwrap()));
+        Self { call: Call::new(&urn, log.clone(), Default::default()), server, log, plugin, inputs }
+    }
+
+    /// The object as the server has it after our create.
+    fn live(&self) -> Json {
+        let mut live = self.inputs.clone();
+        live["metadata"]["uid"] = "ours".into();
+        live["metadata"]["managedFields"] =
+            json!([{"manager": MANAGER, "operation": "Apply", "fieldsV1": {}}]);
+        live
+    }
+
+    /// Puts the object on the server, and gives the state that its create left.
+    fn stored(&self) -> Stored {
+        let live = self.server.put(&self.live());
+        let id = live.object_ref().unwrap().id();
+        let state = provider_core::resource::state::State::new(
+            live.into(),
+            self.inputs.clone().into(),
+            MANAGER.into(),
+        );
+        Stored { id, outputs: state.into_outputs(), inputs: self.inputs.clone().into() }
+    }
+
+    fn edit(&self, keys: &[&str], value: impl Into<Value>) -> Edit {
+        let mut inputs = Value::from(self.inputs.clone());
+        inputs.set(keys, value.into());
+        Edit { old: self.stored(), inputs, ignored: Vec::new() }
+    }
+
+    async fn check(&self, inputs: Value) -> Checked {
+        self.plugin.check(&self.call, Value::object(), inputs, Naming::Disabled).await
+    }
+
+    fn warned(&self, needle: &str) -> bool {
+        self.log.said(Level::Warning).iter().any(|warning| warning.contains(needle))
+    }
+}
+
+/// Every scripted write must have been made.
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert_eq!(self.server.unused_script(), [""; 0]);
+        }
+    }
+}
+
+const MANAGER: &str = "pulumi-kubernetes-0000abcd";
+
+fn object(api_version: &str, kind: &str, fields: Json) -> Json {
+    let mut object = fields;
+    (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+    object["metadata"] = json!({"name": "app", "namespace": "shop"});
+    object
+}
+
+/// A kind that has no wait, and that is updated in place.
+fn account() -> Json {
+    object("v1", "ServiceAccount", json!({}))
+}
+
+/// A refusal with these fields of a `Status`.
+fn refused(code: u16, mut status: Json) -> Result<Json, FailedWrite> {
+    status["status"] = "Failure".into();
+    let refusal = Box::new(Refusal::new(code, status.to_string().as_bytes()));
+    Err(FailedWrite {
+        error: client::Error::Refused { refusal, retry_after: None },
+        in_doubt: false,
+    })
+}
+
+fn conflict() -> Result<Json, FailedWrite> {
+    refused(409, json!({"reason": "AlreadyExists", "message": "it exists"}))
+}
+
+fn lost_reply() -> Result<Json, FailedWrite> {
+    Err(FailedWrite {
+        error: client::Error::Interrupted("the connection broke".into()),
+        in_doubt: true,
+    })
+}
+
+/// The message of an error that stores nothing.
+#[track_caller]
+fn plain_failure<T: std::fmt::Debug>(result: Result<T, Error>) -> String {
+    match result {
+        Err(Error::Failed(message)) => message,
+        other => panic!("expected a plain failure, but got {other:?}"),
+    }
+}
+
+/// The state of an error that makes the engine store the resource.
+#[track_caller]
+fn partial_state(result: Result<Stored, Error>) -> Stored {
+    match result {
+        Err(Error::Partial { stored, .. }) => *stored,
+        other => panic!("expected partial state, but got {other:?}"),
+    }
+}

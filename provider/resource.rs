@@ -1,0 +1,92 @@
+//! What Check, Diff, Create, Read, Update and Delete take and give, for every kind of resource.
+
+use provider_core::pulumi::findings::{Failure, Findings};
+use provider_core::pulumi::path::Path;
+use provider_core::pulumi::value::Value;
+use provider_core::resource::diff::Kind;
+
+use crate::call::Call;
+
+/// A resource as the engine stores it.
+#[derive(Debug, Default)]
+pub struct Stored {
+    /// Empty in the preview of a create.
+    pub id: String,
+    /// Null for an import.
+    pub outputs: Value,
+    /// Null where the engine keeps the inputs that it has, or is too old to send them.
+    pub inputs: Value,
+}
+
+impl Stored {
+    /// For a reply that leaves the inputs to the engine.
+    pub fn new(id: String, outputs: Value) -> Self {
+        Self { id, outputs, inputs: Value::Null }
+    }
+}
+
+/// New inputs for a stored resource.
+pub struct Edit {
+    pub old: Stored,
+    pub inputs: Value,
+    pub ignored: Vec<Path>,
+}
+
+pub struct Checked {
+    pub inputs: Value,
+    pub failures: Vec<Failure>,
+}
+
+impl Checked {
+    /// Shows the warnings, and keeps the failures for the reply.
+    pub fn new(call: &Call, inputs: Value, findings: Findings) -> Self {
+        findings.warnings.iter().for_each(|warning| call.warn(warning));
+        Self { inputs, failures: findings.failures }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Difference {
+    pub entries: Vec<Entry>,
+    /// An update is wanted even without an entry.
+    pub forced: bool,
+    pub delete_first: bool,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    pub path: Path,
+    pub kind: Kind,
+    pub replaces: bool,
+    /// Whether the engine should show the old value from the old inputs, and not from the outputs.
+    pub old_is_input: bool,
+}
+
+impl Difference {
+    pub fn of(entries: Vec<Entry>) -> Self {
+        Self { entries, ..Self::default() }
+    }
+}
+
+#[derive(Debug)]
+pub enum Error {
+    /// The request itself is malformed.
+    Invalid(String),
+    /// The call changed nothing that the state needs to know of.
+    Failed(String),
+    /// The object exists, or may exist, so the engine must store it. The next `up` updates it.
+    Partial { stored: Box<Stored>, reason: String },
+}
+
+impl Error {
+    /// A failure to do something, such as `create` to `Deployment shop/api`.
+    pub fn cannot(verb: &str, what: impl std::fmt::Display, cause: impl std::fmt::Display) -> Self {
+        Self::Failed(format!("Cannot {verb} {what}: {cause}"))
+    }
+
+    /// The same error, with a resource that the engine must store.
+    pub fn keeping(self, stored: Stored) -> Self {
+        let (Self::Invalid(reason) | Self::Failed(reason) | Self::Partial { reason, .. }) = self;
+        Self::Partial { stored: Box::new(stored), reason }
+    }
+}

@@ -1,0 +1,25 @@
+//! What the calls of one configured provider share during one run of the engine.
+
+mod ledger;
+mod manifests;
+mod replacements;
+mod target;
+
+use provider_core::config::Config;
+
+pub use self::ledger::{Ledger, Owner};
+pub use self::manifests::DecodedManifests;
+pub use self::replacements::{Fate, Replacements};
+pub use self::target::{Cluster, NoCluster, Target};
+use crate::sys::download::Downloads;
+
+#[derive(Default)]
+pub struct Run {
+    pub config: Config,
+    /// The namespace of objects that name none.
+    pub default_namespace: String,
+    pub ledger: Ledger,
+    pub replacements: Replacements,
+    pub manifests: DecodedManifests,
+    pub downloads: Downloads,
+}

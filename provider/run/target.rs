@@ -1,0 +1,97 @@
+//! Where a provider's objects go.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::Arc;
+
+use client::connection::{ConnectError, Connection};
+use client::{Api, Client, Limits};
+use provider_core::config::Config;
+
+use crate::call::Call;
+use crate::wait::Waiter;
+
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    Cluster(&'a Cluster),
+    /// Render mode, which asks no cluster anything.
+    Directory(&'a Path),
+    /// In a preview, config that names the target is unknown.
+    NotYetKnown,
+    /// The kubeconfig can't be used. Previews and invokes work all the same.
+    Unreachable(&'a ConnectError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoCluster {
+    #[error("this needs a cluster, but the provider has renderYamlToDirectory set")]
+    Directory,
+    #[error("the provider's config is not known yet")]
+    NotYetKnown,
+    #[error(transparent)]
+    Unreachable(ConnectError),
+}
+
+impl<'a> Target<'a> {
+    pub fn cluster(self) -> Result<&'a Cluster, NoCluster> {
+        match self {
+            Self::Cluster(cluster) => Ok(cluster),
+            Self::Directory(_) => Err(NoCluster::Directory),
+            Self::NotYetKnown => Err(NoCluster::NotYetKnown),
+            Self::Unreachable(error) => Err(NoCluster::Unreachable(error.clone())),
+        }
+    }
+}
+
+pub struct Cluster {
+    pub api: Arc<dyn Api>,
+    pub waiter: Waiter,
+    /// For Helm. It holds credentials.
+    pub kubeconfig: String,
+}
+
+impl Cluster {
+    /// Sends no request.
+    pub fn connect(connection: Connection, config: &Config) -> Self {
+        let settings = &config.client;
+        let limits = Limits { qps: settings.qps, burst: settings.burst, timeout: settings.timeout };
+        let kubeconfig = connection.kubeconfig_for_tools();
+        Self { kubeconfig, ..Self::of(Arc::new(Client::new(connection, &limits))) }
+    }
+
+    pub fn of(api: Arc<dyn Api>) -> Self {
+        Self { waiter: Waiter::new(api.clone()), api, kubeconfig: String::new() }
+    }
+
+    /// Whether `deleteUnreachable` drops a resource from the state for this error. If so, it warns.
+    pub fn drops(
+        &self,
+        config: &Config,
+        call: &Call,
+        resource: impl Display,
+        error: &client::Error,
+    ) -> bool {
+        let is_dropped = config.delete_unreachable && self.api.is_unreachable(error);
+        if is_dropped {
+            call.warn(format!(
+                "{resource} is dropped from the state, because deleteUnreachable is set and {error}"
+            ));
+        }
+        is_dropped
+    }
+
+    /// Whether `skipUpdateUnreachable` leaves a resource unrefreshed for this error. If so, it warns.
+    pub fn skips(
+        &self,
+        config: &Config,
+        call: &Call,
+        resource: impl Display,
+        error: &client::Error,
+    ) -> bool {
+        let is_skipped = config.skip_update_unreachable && self.api.is_unreachable(error);
+        if is_skipped {
+            call.warn(format!("{resource} is not refreshed, because {error}"));
+        }
+        is_skipped
+    }
+}

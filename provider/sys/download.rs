@@ -1,0 +1,133 @@
+//! Manifests and assets, from files and over HTTP.
+
+use std::error::Error;
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use bytes::Bytes;
+use provider_core::manifest::MAX_BYTES;
+use reqwest::{Client, StatusCode};
+use tokio::io::AsyncReadExt;
+
+use super::SysError;
+use super::memo::Memo;
+use super::url::{self, Url};
+
+const SILENCE_LIMIT: Duration = Duration::from_secs(30);
+const TIME_LIMIT: Duration = Duration::from_secs(300);
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+
+#[derive(Default)]
+pub struct Downloads {
+    bodies: Memo<Url, Bytes>,
+}
+
+impl Downloads {
+    /// Reads a path, or a `file`, `http` or `https` URL. Each URL is downloaded once.
+    pub async fn read(&self, location: &str) -> Result<Bytes, SysError> {
+        let Some(url) = url::parse(location) else { return read_file(Path::new(location)).await };
+        let body = match (url.scheme(), url.to_file_path()) {
+            ("file", Ok(path)) => return read_file(&path).await,
+            ("http" | "https", _) => self.bodies.get(url.clone(), get_with_retries(&url)).await,
+            _ => Err(Failure::Scheme),
+        };
+        body.map_err(|cause| {
+            SysError::Invalid(format!("cannot download {}: {cause}", url::shown(location)))
+        })
+    }
+}
+
+pub async fn read_file(path: &Path) -> Result<Bytes, SysError> {
+    let read = async {
+        let mut bytes = Vec::new();
+        let file = tokio::fs::File::open(path).await?;
+        file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
+        if bytes.len() > MAX_BYTES {
+            Err(std::io::Error::other(Failure::TooLarge))
+        } else {
+            Ok(bytes.into())
+        }
+    };
+    read.await.map_err(SysError::io(format!("read {}", url::shown(&path.to_string_lossy()))))
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("only http, https and local file URLs can be read")]
+    Scheme,
+    #[error("the server answered {0}")]
+    Status(StatusCode),
+    #[error("it is over the limit of {} MiB", MAX_BYTES >> 20)]
+    TooLarge,
+    #[error("{}", root_cause(.0))]
+    Transport(reqwest::Error),
+}
+
+impl Failure {
+    fn may_pass(&self) -> bool {
+        match self {
+            Self::Status(status) => {
+                status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
+            }
+            Self::Transport(error) => !error.is_timeout() && !error.is_redirect(),
+            Self::Scheme | Self::TooLarge => false,
+        }
+    }
+}
+
+async fn get_with_retries(url: &Url) -> Result<Bytes, Failure> {
+    let client = client(url)?;
+    let mut delays = RETRY_DELAYS.into_iter();
+    loop {
+        match (get(&client, url).await, delays.next()) {
+            (Err(failure), Some(delay)) if failure.may_pass() => tokio::time::sleep(delay).await,
+            (result, _) => return result,
+        }
+    }
+}
+
+fn client(url: &Url) -> reqwest::Result<Client> {
+    // This fails only if a provider is installed already.
+    #[allow(deprecated, reason = "the cluster's connection uses ring too")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let builder = Client::builder()
+        .user_agent(concat!("pulumi-resource-kubernetes/", env!("CARGO_PKG_VERSION")))
+        .referer(false)
+        .connect_timeout(SILENCE_LIMIT)
+        .read_timeout(SILENCE_LIMIT)
+        .timeout(TIME_LIMIT);
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local =
+        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    if is_local { builder.no_proxy() } else { builder }.build()
+}
+
+async fn get(client: &Client, url: &Url) -> Result<Bytes, Failure> {
+    let mut response = client.get(url.clone()).send().await?;
+    let status = response.status();
+    if status != StatusCode::OK {
+        return Err(Failure::Status(status));
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > MAX_BYTES {
+            return Err(Failure::TooLarge);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.into())
+}
+
+/// The URL may hold a password.
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Transport(error.without_url())
+    }
+}
+
+fn root_cause(error: &reqwest::Error) -> &dyn Error {
+    std::iter::successors(Some(error as &dyn Error), |error| (*error).source())
+        .last()
+        .unwrap_or(error)
+}

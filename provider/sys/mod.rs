@@ -1,0 +1,36 @@
+//! Child processes, temporary files and downloads, and all that differs by operating system.
+//!
+//! Dropping a future stops its program. Values and passwords travel on standard input or in private
+//! files, never in arguments.
+
+pub mod download;
+pub mod files;
+pub mod memo;
+pub mod program;
+mod shell;
+pub mod signals;
+pub mod temporary;
+pub mod url;
+
+use std::io;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SysError {
+    #[error("{program} was not found. {advice}")]
+    Missing { program: String, advice: &'static str },
+    /// `message` is what the program wrote to standard error, which may quote its input.
+    #[error("{command} failed: {message}")]
+    Failed { command: String, message: String },
+    #[error("cannot {action}: {cause}")]
+    Io { action: String, cause: io::Error },
+    /// A whole sentence about something that the user can put right.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl SysError {
+    /// For `map_err`. The action follows "cannot".
+    pub fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        |cause| Self::Io { action: action.into(), cause }
+    }
+}

@@ -1,0 +1,239 @@
+//! Runs one outside program, and makes sure that it ends.
+
+use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
+use std::process::Stdio;
+
+use provider_core::pulumi::redact::Redactor;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
+
+use super::SysError;
+use super::shell::background_script;
+use super::temporary::TemporaryFolder;
+
+/// How much of a program's error output is shown. The cause is at the end.
+const MAX_MESSAGE_LINES: usize = 40;
+
+/// Leads the program's process group, and ends the group if its input closes without a line: when
+/// a run is dropped, or this process dies in any way. TERM comes first so that Helm can record that
+/// a release failed.
+const GUARD: &str = "trap '' TERM; read -r _ || { kill -s TERM 0; sleep 3; kill -s KILL 0; }";
+
+/// One run of a program. It sees neither the plugin's standard input nor its output.
+pub struct Program {
+    command: Command,
+    label: String,
+    advice: &'static str,
+    input: Vec<u8>,
+    secrets: Redactor,
+    files: Vec<TemporaryFolder>,
+    errors_on_stdout: bool,
+}
+
+impl Program {
+    /// `label` names the run in errors, and `advice` follows "… was not found."
+    pub fn new(path: impl AsRef<OsStr>, label: impl Into<String>, advice: &'static str) -> Self {
+        let mut command = Command::new(path);
+        command.env("GIT_TERMINAL_PROMPT", "0");
+        let (input, secrets, files, errors_on_stdout) = Default::default();
+        Self { command, label: label.into(), advice, input, secrets, files, errors_on_stdout }
+    }
+
+    /// Fixed words: subcommands and switches.
+    pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn switch(self, name: &str, is_on: bool) -> Self {
+        self.args(is_on.then_some(name))
+    }
+
+    /// Adds `name=value` as one argument, so that no value can be taken for a flag.
+    pub fn option(self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut argument = OsString::from(format!("{name}="));
+        argument.push(value);
+        self.args([argument])
+    }
+
+    /// Adds the option once for each value: for an `Option`, if it is set.
+    pub fn options<S: AsRef<OsStr>>(self, name: &str, values: impl IntoIterator<Item = S>) -> Self {
+        values.into_iter().fold(self, |program, value| program.option(name, value))
+    }
+
+    /// Ends the flags and adds the user's names and paths. Nothing may be added after it.
+    pub fn operands<S: AsRef<OsStr>>(self, operands: impl IntoIterator<Item = S>) -> Self {
+        self.args(["--"]).args(operands)
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.command.env_remove(name);
+        self
+    }
+
+    pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
+        Self { input: input.into(), ..self }
+    }
+
+    /// Masks a text in the program's error output.
+    pub fn hiding(mut self, secret: &str) -> Self {
+        self.secrets.learn_text(secret);
+        self
+    }
+
+    /// For a program that says why it failed on standard output.
+    pub fn with_errors_on_stdout(self) -> Self {
+        Self { errors_on_stdout: true, ..self }
+    }
+
+    /// Keeps files until the program has ended.
+    pub fn keeping(mut self, files: TemporaryFolder) -> Self {
+        self.files.push(files);
+        self
+    }
+
+    /// Returns standard output. Dropping the future ends the program and all that it started.
+    pub async fn run(self) -> Result<Vec<u8>, SysError> {
+        self.run_until(std::future::pending()).await
+    }
+
+    /// Like [`Self::run`], but once `stop` is ready it tells the program to end, and waits for that.
+    pub async fn run_until(mut self, stop: impl Future<Output = ()>) -> Result<Vec<u8>, SysError> {
+        let temporary = TemporaryFolder::new()?;
+        let mut guard = start_guard();
+        let mut guard_input = guard.as_mut().and_then(|guard| guard.stdin.take());
+        match guard.as_ref().and_then(Child::id) {
+            Some(group) => self.command.process_group(group.cast_signed()),
+            None => self.command.kill_on_drop(true),
+        };
+        self.command.env("TMPDIR", temporary.path());
+        self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = self.command.spawn().map_err(|cause| self.not_started(cause))?;
+
+        let stdin = child.stdin.take();
+        let feed = async {
+            if let Some(mut stdin) = stdin {
+                // A program that exits without reading says why on standard error.
+                let _ = stdin.write_all(&self.input).await;
+            }
+        };
+        let mut finished = std::pin::pin!(async { tokio::join!(child.wait_with_output(), feed).0 });
+        let output = tokio::select! {
+            output = &mut finished => output,
+            () = stop => match guard_input.take().map(drop) {
+                Some(()) => finished.await,
+                None => Err(ErrorKind::Interrupted.into()),
+            },
+        };
+        if let Some(mut guard_input) = guard_input {
+            let _ = guard_input.write_all(b"\n").await;
+        }
+
+        let output = output.map_err(SysError::io(format!("run {}", self.label)))?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let complaint =
+            [if self.errors_on_stdout { &output.stdout[..] } else { &[] }, &output.stderr].concat();
+        let complaint = self.secrets.mask(String::from_utf8_lossy(&complaint).trim());
+        let message =
+            if complaint.is_empty() { output.status.to_string() } else { tail(&complaint) };
+        Err(SysError::Failed { command: self.label.clone(), message })
+    }
+
+    fn not_started(&self, cause: std::io::Error) -> SysError {
+        let program = format!("The program {:?}", self.command.as_std().get_program());
+        match cause.kind() {
+            ErrorKind::NotFound => SysError::Missing { program, advice: self.advice },
+            _ => SysError::Io { action: format!("start {}", self.label), cause },
+        }
+    }
+}
+
+/// `None` on a system without a shell, where only the program itself can be ended.
+fn start_guard() -> Option<Child> {
+    Command::from(background_script(GUARD)).spawn().ok()
+}
+
+fn tail(complaint: &str) -> String {
+    // The flag is advice for Helm's own users, who can pass it.
+    let is_useful = |line: &&str| !line.trim().is_empty() && !line.starts_with("Use --debug flag");
+    let lines: Vec<_> = complaint.lines().filter(is_useful).collect();
+    let lines = &lines[lines.len().saturating_sub(MAX_MESSAGE_LINES)..];
+    lines.iter().map(|line| line.trim_start_matches("Error: ")).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn shell(script: &str) -> Program {
+        Program::new("/bin/sh", "the script", "").args(["-c", script, "sh"])
+    }
+
+    async fn eventually(condition: impl Fn() -> bool) {
+        let poll = async {
+            while !condition() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(60), poll).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn input_larger_than_a_pipe_goes_through_and_no_input_is_an_empty_one() {
+        let input = vec![b'x'; 1 << 20];
+        assert_eq!(shell("cat").input(input.clone()).run().await.unwrap(), input);
+        assert_eq!(shell("cat").run().await.unwrap(), b"");
+    }
+
+    #[tokio::test]
+    async fn a_failure_gives_the_complaint_without_secrets_or_output() {
+        let script = shell("echo out; echo 'Error: bad hunter22' >&2; exit 1").hiding("hunter22");
+        assert_eq!(script.run().await.unwrap_err().to_string(), "the script failed: bad [secret]");
+        let missing = Program::new("no-such-program", "it", "Install it.").run().await.unwrap_err();
+        assert_eq!(
+            missing.to_string(),
+            "The program \"no-such-program\" was not found. Install it."
+        );
+    }
+
+    #[tokio::test]
+    async fn dropping_a_run_ends_what_the_program_started() {
+        let files = TemporaryFolder::new().unwrap();
+        let (started, ended) = (files.path().join("started"), files.path().join("ended"));
+        let script = r#"(trap ': > "$2"; exit' TERM; : > "$1"; sleep 100 & wait) & wait"#;
+        tokio::select! {
+            result = shell(script).args([&started, &ended]).run() => panic!("{result:?}"),
+            () = eventually(|| started.exists()) => {}
+        }
+        eventually(|| ended.exists()).await;
+    }
+
+    #[tokio::test]
+    async fn a_program_that_ignores_a_request_to_stop_is_killed() {
+        let files = TemporaryFolder::new().unwrap();
+        let started = files.path().join("started");
+        let script = shell(r#"trap '' TERM; : > "$1"; sleep 100"#).args([&started]);
+        let error = script.run_until(eventually(|| started.exists())).await.unwrap_err();
+        assert!(error.to_string().contains("SIGKILL"), "{error}");
+    }
+
+    #[tokio::test]
+    async fn temporary_files_are_private_and_go_with_the_run() {
+        let output = shell(r#": > "$TMPDIR/left"; ls -ld "$TMPDIR""#).run().await.unwrap();
+        let listing = String::from_utf8(output).unwrap();
+        assert!(listing.starts_with("drwx------"), "{listing}");
+        assert!(
+            !std::path::Path::new(listing.trim()[listing.find('/').unwrap()..].trim()).exists()
+        );
+    }
+}

@@ -1,0 +1,237 @@
+//! An API server in memory, with one namespace. It serves reads and watches from its objects, and
+//! answers each write from a script, since only a real server knows what a write does.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use async_trait::async_trait;
+use client::*;
+use futures_util::{StreamExt, future, stream};
+use k8s::kinds::{self, Scope};
+use k8s::object::{Gvk, Json, Object, ObjectRef};
+use k8s::openapi::Document;
+use k8s::refusal::Refusal;
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+
+#[derive(Default)]
+pub struct Server(Mutex<State>);
+
+#[derive(Default)]
+pub struct State {
+    objects: BTreeMap<(String, String), Json>,
+    /// The event at index `n` has the version `n + 1`.
+    history: Vec<(String, Event)>,
+    /// A watch can't start before this version.
+    compacted: usize,
+    watches: Vec<(String, UnboundedSender<Event>)>,
+    /// Requests such as `watch Pod` or `log`, in order.
+    requests: Vec<String>,
+    script: VecDeque<(String, Result<Json, FailedWrite>)>,
+    /// The body of each write, in order.
+    pub bodies: Vec<Json>,
+    /// The status code for each read that starts so. With 0 there is never an answer.
+    pub faults: Vec<(&'static str, u16)>,
+    /// Whether watches stay open but deliver nothing.
+    pub mute: bool,
+}
+
+impl Server {
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap()
+    }
+
+    pub fn put(&self, object: &Json) -> Json {
+        self.record(Event::Changed, object.clone())
+    }
+
+    pub fn remove(&self, object: &Json) {
+        self.record(Event::Deleted, object.clone());
+    }
+
+    /// Ends every watch, and forgets the changes so far.
+    pub fn restart(&self) {
+        let mut state = self.state();
+        state.watches.clear();
+        state.compacted = state.history.len();
+    }
+
+    pub fn count(&self, request: &str) -> usize {
+        self.state().requests.iter().filter(|it| it.starts_with(request)).count()
+    }
+
+    pub fn open_watches(&self) -> usize {
+        self.state().watches.iter().filter(|(_, watch)| !watch.is_closed()).count()
+    }
+
+    /// Expects a write such as `dry-run apply Service` after those that are scripted already.
+    pub fn script(&self, request: &str, reply: Result<Json, FailedWrite>) {
+        self.state().script.push_back((request.into(), reply));
+    }
+
+    /// The scripted writes that have not been made.
+    pub fn unused_script(&self) -> Vec<String> {
+        self.state().script.iter().map(|(request, _)| request.clone()).collect()
+    }
+
+    fn record(&self, change: fn(Json) -> Event, mut object: Json) -> Json {
+        let mut state = self.state();
+        object["metadata"]["resourceVersion"] = (state.history.len() + 1).to_string().into();
+        let ObjectRef { gvk, name, .. } = object.object_ref().unwrap();
+        let event = change(object.clone());
+        for (_, watch) in state.watches.iter().filter(|(kind, _)| *kind == gvk.kind && !state.mute)
+        {
+            let _ = watch.send(event.clone());
+        }
+        state.history.push((gvk.kind.clone(), event.clone()));
+        match event {
+            Event::Deleted(_) => state.objects.remove(&(gvk.kind, name)),
+            Event::Changed(object) => state.objects.insert((gvk.kind, name), object),
+        };
+        object
+    }
+
+    /// Takes note of a request, and fails it if a fault is set for it.
+    async fn receive(&self, budget: &Budget, request: String) -> Result<(), Error> {
+        let fault = self.state().faults.iter().find(|it| request.starts_with(it.0)).map(|it| it.1);
+        self.state().requests.push(request);
+        match fault {
+            None => Ok(()),
+            Some(0) => budget.within(future::pending()).await?,
+            Some(code) => Err(Error::Refused {
+                refusal: Box::new(Refusal::new(code, b"no")),
+                retry_after: None,
+            }),
+        }
+    }
+
+    fn scripted(&self, request: String, body: Json) -> Result<Json, FailedWrite> {
+        let mut state = self.state();
+        let (expected, reply) =
+            state.script.pop_front().unwrap_or_else(|| panic!("{request} is not scripted"));
+        assert_eq!(request, expected);
+        state.requests.push(request);
+        state.bodies.push(body);
+        reply
+    }
+
+    fn write(&self, verb: &str, write: Write) -> Result<Written, FailedWrite> {
+        let prefix = if write.dry_run { "dry-run " } else { "" };
+        let request = format!("{prefix}{verb} {}", write.object.resource.gvk.kind);
+        Ok(Written { object: self.scripted(request, write.body.clone())?, warnings: Vec::new() })
+    }
+}
+
+#[async_trait]
+impl Api for Server {
+    async fn get(&self, budget: &Budget, object: Address<'_>) -> Result<Option<Json>, Error> {
+        let key = (object.resource.gvk.kind.clone(), object.name.into());
+        self.receive(budget, format!("get {}", key.0)).await?;
+        Ok(self.state().objects.get(&key).cloned())
+    }
+
+    async fn list(
+        &self,
+        budget: &Budget,
+        collection: &Collection,
+        options: ListOptions<'_>,
+    ) -> Result<Page, Error> {
+        let (kind, limit) = (&collection.resource.gvk.kind, options.limit.unwrap_or(usize::MAX));
+        let only =
+            collection.field_selector.as_ref().and_then(|it| it.strip_prefix("metadata.name="));
+        self.receive(budget, format!("list {kind}")).await?;
+        let state = self.state();
+        let all = state.objects.iter().filter(|((its_kind, name), _)| {
+            its_kind == kind
+                && Some(name.as_str()) > options.continue_token
+                && only.is_none_or(|only| only == name)
+        });
+        let items: Vec<_> = all.map(|(_, object)| object.clone()).take(limit).collect();
+        let continue_token = items.get(limit - 1).and_then(|last| last.name()).map(Into::into);
+        Ok(Page { items, continue_token, resource_version: state.history.len().to_string() })
+    }
+
+    async fn watch(&self, collection: &Collection, version: &str) -> Result<Events, Error> {
+        let (kind, version) = (&collection.resource.gvk.kind, version.parse().unwrap());
+        self.receive(&Budget::once(), format!("watch {kind}")).await?;
+        let mut state = self.state();
+        if version < state.compacted {
+            return Ok(stream::empty().boxed());
+        }
+        let (sender, mut receiver) = unbounded_channel();
+        let missed = state.history[version..].iter().filter(|it| it.0 == *kind && !state.mute);
+        missed.for_each(|(_, event)| sender.send(event.clone()).unwrap());
+        state.watches.push((kind.clone(), sender));
+        Ok(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed())
+    }
+
+    async fn create(&self, _: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
+        self.write("create", write)
+    }
+
+    async fn apply(&self, _: &Budget, write: Write<'_>, _: bool) -> Result<Written, FailedWrite> {
+        self.write("apply", write)
+    }
+
+    async fn patch(&self, _: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
+        self.write("patch", write)
+    }
+
+    async fn delete(
+        &self,
+        _: &Budget,
+        object: Address<'_>,
+        options: &DeleteOptions,
+    ) -> Result<Option<Json>, Error> {
+        let reply = self
+            .scripted(format!("delete {}", object.resource.gvk.kind), serde_json::json!(options))?;
+        Ok(Some(reply).filter(|reply| !reply.is_null()))
+    }
+
+    async fn logs(
+        &self,
+        budget: &Budget,
+        _: &ObjectRef,
+        _: LogOptions<'_>,
+    ) -> Result<String, Error> {
+        self.receive(budget, "log".into()).await?;
+        Ok("the password hunter22 was refused\n".into())
+    }
+
+    async fn api_versions(&self, _: &Budget) -> Result<Vec<String>, Error> {
+        Ok(Vec::new())
+    }
+
+    async fn resources(&self, _: &Budget, _: &str) -> Result<Vec<ApiResource>, Error> {
+        Ok(Vec::new())
+    }
+
+    async fn resolve(&self, budget: &Budget, gvk: &Gvk) -> Result<Option<ApiResource>, Error> {
+        self.receive(budget, format!("resolve {}", gvk.kind)).await?;
+        Ok(self.cached(gvk))
+    }
+
+    /// It serves the built-in kinds, and no others.
+    fn cached(&self, gvk: &Gvk) -> Option<ApiResource> {
+        let namespaced = kinds::scope(gvk)? == Scope::Namespaced;
+        Some(ApiResource {
+            gvk: gvk.clone(),
+            plural: gvk.kind.clone(),
+            namespaced,
+            has_status: true,
+        })
+    }
+
+    fn forget(&self, _: &Gvk) {}
+
+    async fn version(&self, budget: &Budget) -> Result<String, Error> {
+        self.receive(budget, "version".into()).await.map(|()| "v1.34.0".into())
+    }
+
+    async fn openapi(&self, budget: &Budget, _: &Gvk) -> Result<Option<Arc<Document>>, Error> {
+        self.receive(budget, "openapi".into()).await.map(|()| None)
+    }
+
+    fn has_answered(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,100 @@
+//! Reads which paths each module of a crate names, leaving out its tests.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use syn::visit::{self, Visit};
+use syn::{Attribute, ItemMod, ItemUse, UseTree};
+
+/// A module names a path. One within the crate starts with `crate`.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Import {
+    pub from: Vec<String>,
+    pub path: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Crate {
+    /// Each starts with `crate`.
+    pub modules: BTreeSet<Vec<String>>,
+    pub imports: BTreeSet<Import>,
+}
+
+impl Crate {
+    /// `folder` has the `lib.rs`.
+    pub fn read(folder: &Path) -> Self {
+        let mut reader =
+            Reader { found: Self::default(), folder: folder.into(), module: vec!["crate".into()] };
+        reader.read_file(&folder.join("lib.rs"));
+        reader.found
+    }
+}
+
+struct Reader {
+    found: Crate,
+    folder: PathBuf,
+    module: Vec<String>,
+}
+
+impl Reader {
+    fn read_file(&mut self, file: &Path) {
+        let text =
+            fs::read_to_string(file).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
+        self.visit_file(&syn::parse_file(&text).unwrap());
+    }
+
+    fn note(&mut self, mut path: Vec<String>) {
+        let ups = path.iter().take_while(|segment| *segment == "super").count();
+        if ups > 0 || path[0] == "self" {
+            path.splice(..ups.max(1), self.module[..self.module.len() - ups].iter().cloned());
+        }
+        self.found.imports.insert(Import { from: self.module.clone(), path });
+    }
+
+    fn note_tree(&mut self, prefix: &[String], tree: &UseTree) {
+        let with = |name: &syn::Ident| [prefix, &[name.to_string()]].concat();
+        match tree {
+            UseTree::Path(path) => self.note_tree(&with(&path.ident), &path.tree),
+            UseTree::Name(name) => self.note(with(&name.ident)),
+            UseTree::Rename(rename) => self.note(with(&rename.ident)),
+            UseTree::Glob(_) => self.note(prefix.into()),
+            UseTree::Group(group) => {
+                group.items.iter().for_each(|tree| self.note_tree(prefix, tree))
+            }
+        }
+    }
+}
+
+fn is_for_tests(attribute: &Attribute) -> bool {
+    attribute.path().is_ident("cfg")
+        && attribute.parse_args::<syn::Ident>().is_ok_and(|it| it == "test")
+}
+
+impl Visit<'_> for Reader {
+    fn visit_item_mod(&mut self, item: &ItemMod) {
+        if item.attrs.iter().any(is_for_tests) {
+            return;
+        }
+        self.module.push(item.ident.to_string());
+        self.found.modules.insert(self.module.clone());
+        let path = self.folder.join(self.module[1..].join("/"));
+        match item.content {
+            Some(_) => visit::visit_item_mod(self, item),
+            None if path.join("mod.rs").exists() => self.read_file(&path.join("mod.rs")),
+            None => self.read_file(&path.with_extension("rs")),
+        }
+        self.module.pop();
+    }
+
+    fn visit_item_use(&mut self, item: &ItemUse) {
+        self.note_tree(&[], &item.tree);
+    }
+
+    fn visit_path(&mut self, path: &syn::Path) {
+        if path.segments.len() > 1 {
+            self.note(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+        }
+        visit::visit_path(self, path);
+    }
+}

@@ -1,0 +1,116 @@
+//! The invariants of `docs/architecture.md` that the compiler does not check.
+
+mod imports;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use imports::{Crate, Import};
+
+const CRATES: [&str; 5] = ["core/k8s/src", "core/src", "client/src", "provider", "sdk-gen/src"];
+
+/// Each top-level module of the plugin, and those that it may import.
+const PROVIDER: &[(&str, &str)] = &[
+    ("call", ""),
+    ("sys", ""),
+    ("resource", "call"),
+    ("wait", "call"),
+    ("run", "call sys wait"),
+    ("object", "call resource run sys"),
+    ("helm", "call resource run sys"),
+    ("components", "call helm run sys"),
+    ("schema", "call helm run sys"),
+    ("plugin", "call components helm object resource run"),
+    ("grpc", "call components object plugin resource schema sys"),
+    ("cli", "helm sys"),
+];
+
+/// A crate, paths that it must not name, and the modules that may all the same.
+const FORBIDDEN: &[(&str, &str, &str)] = &[
+    ("core/k8s/src", IO, ""),
+    ("core/src", IO, ""),
+    ("client/src", "provider_core provider", ""),
+    ("provider", "tonic tonic_prost prost prost_types", "grpc"),
+    ("provider", "http hyper reqwest tokio::process std::process::Command", "sys"),
+    ("provider", "client::Client", "run"),
+    ("provider", "provider_core::pulumi::token::Resource", "plugin"),
+];
+
+const IO: &str = "client tokio http hyper reqwest std::fs std::env std::process std::net::TcpStream \
+                  std::time::Instant std::time::SystemTime Timestamp::now jiff::Timestamp::now";
+
+fn read(folder: &str) -> Crate {
+    Crate::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder))
+}
+
+fn describe(import: &Import) -> String {
+    format!("{} names {}", import.from.join("::"), import.path.join("::"))
+}
+
+/// The edges between modules of one parent that lie on a circle, or lead from one circle to another.
+fn circles(found: &Crate) -> BTreeSet<(String, String)> {
+    let edge = |Import { from, path }: &Import| {
+        let depth = 1 + from.iter().zip(path).take_while(|(a, b)| a == b).count();
+        let (from, to) = (from.get(..depth)?, path.get(..depth)?);
+        found.modules.contains(to).then(|| (from.join("::"), to.join("::")))
+    };
+    let mut edges: BTreeSet<_> = found.imports.iter().filter_map(edge).collect();
+    loop {
+        let (sources, targets): (BTreeSet<_>, BTreeSet<_>) = edges.iter().cloned().unzip();
+        let before = edges.len();
+        edges.retain(|(from, to)| targets.contains(from) && sources.contains(to));
+        if edges.len() == before {
+            return edges;
+        }
+    }
+}
+
+#[test]
+fn no_modules_import_each_other_in_a_circle() {
+    let found: BTreeMap<_, _> = CRATES.map(|folder| (folder, circles(&read(folder)))).into();
+    assert!(found.values().all(BTreeSet::is_empty), "{found:#?}");
+}
+
+#[test]
+fn a_circle_is_found_through_any_kind_of_path() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "mod a { use crate::{b::inner::X}; } mod b { mod inner { fn f() { super::super::c::g() } } }
+                  mod c { use super::a::*; } mod d { use crate::a; #[cfg(test)] mod tests { use crate::e; } }
+                  mod e { use crate::d; }";
+    std::fs::write(folder.path().join("lib.rs"), source).unwrap();
+    let on_circle: Vec<_> =
+        circles(&Crate::read(folder.path())).into_iter().map(|edge| edge.0).collect();
+    assert_eq!(on_circle, ["crate::a", "crate::b", "crate::c"]);
+}
+
+#[test]
+fn each_layer_of_the_plugin_imports_only_what_it_may() {
+    let plugin = read("provider");
+    let is_wrong = |Import { from, path }: &&Import| {
+        let (Some(from), Some(to)) = (from.get(1), path.get(..2)) else { return false };
+        let allowed = PROVIDER.iter().find(|row| row.0 == from).map_or("", |row| row.1);
+        plugin.modules.contains(to) && to[1] != *from && !allowed.split(' ').any(|it| it == to[1])
+    };
+    let wrong: Vec<_> = plugin.imports.iter().filter(is_wrong).map(describe).collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn each_subject_stays_in_its_own_layer() {
+    let mut wrong = Vec::new();
+    for (folder, paths, exempt) in FORBIDDEN {
+        let is_wrong = |import: &&Import| {
+            let path = import.path.join("::") + "::";
+            paths.split_whitespace().any(|forbidden| path.starts_with(&format!("{forbidden}::")))
+                && import.from.get(1).is_none_or(|module| module != exempt)
+        };
+        wrong.extend(
+            read(folder)
+                .imports
+                .iter()
+                .filter(is_wrong)
+                .map(|it| format!("{folder}: {}", describe(it))),
+        );
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
