@@ -11,7 +11,7 @@ pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Precondi
 
 use crate::{Budget, Error, FailedWrite};
 
-/// Each verb retries what its budget allows. Absence is a `None`, and takes the server's word.
+/// Each verb retries what its budget allows. `None` means that the server said that the object does not exist.
 #[async_trait]
 pub trait Api: Send + Sync {
     async fn get(&self, budget: &Budget, object: Address<'_>) -> Result<Option<Json>, Error>;

@@ -66,7 +66,7 @@ impl Blocker {
         }
     }
 
-    /// The way out if what would clear this came in the object's own manifest, and has not reached us.
+    /// Advice for when the missing dependency is in the same manifest, and the engine has not sent it yet.
     fn advice_on_workers(&self, run: &Run, object: &ObjectRef) -> Option<String> {
         let mut needs = run.manifests.needs_of(object).into_iter();
         let absent =

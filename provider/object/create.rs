@@ -64,7 +64,7 @@ async fn dry_run(context: Context<'_>, desired: &Desired) -> Result<Value, Write
     let note_existing = || replacements.note_created_again(&desired.object, &desired.inputs);
     // In the other modes no refusal shows that the object exists, and only a replacement makes it matter.
     if mode != ApplyMode::ServerSide
-        && replacements.has_dependents()
+        && replacements.has_dependents(context.call.urn())
         && context.api().find(context.budget(), &desired.object).await?.is_some()
     {
         note_existing();

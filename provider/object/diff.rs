@@ -6,8 +6,8 @@ use provider_core::options::{Options, is_option_path, put_back};
 use provider_core::pulumi::path::{Path, Step};
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::{
-    Answer, Change, DryRun, DryRuns, Kind, Mutable, Replace, changes_identity, data_at_risk,
-    free_allocations, replacement,
+    Change, DryRun, DryRunResult, DryRuns, Kind, Mutable, Replace, changes_identity, data_at_risk,
+    omit_collisions, replacement,
 };
 use provider_core::resource::naming::{self, NAME, NAMESPACE};
 use provider_core::resource::normalize::is_extension;
@@ -16,7 +16,7 @@ use super::write::{WriteError, Writer};
 use super::{Context, Method, Update};
 use crate::call::Call;
 use crate::resource::{Difference, Entry, Error};
-use crate::run::{Fate, Run};
+use crate::run::{Removal, Run};
 
 pub async fn diff(context: Context<'_>, update: &Update) -> Result<Difference, Error> {
     let fail = |cause| Error::cannot("plan the update of", &update.old.object, cause);
@@ -29,12 +29,17 @@ pub async fn diff(context: Context<'_>, update: &Update) -> Result<Difference, E
         entries.push(Entry { path, kind: Kind::Update, replaces: true, old_is_input: true });
     }
     warn_of_data_loss(context.call, update, &entries);
-    let fate = fate(context, update).await.map_err(fail)?;
-    if fate == Fate::Gone {
+    let (replacements, old) = (&context.run.replacements, &update.old);
+    replacements.note_stored(&old.object, &old.state.live);
+    if entries.iter().any(|entry| entry.replaces) {
+        replacements.note_replaced(context.call.urn(), &old.object, &old.state.inputs);
+    }
+    let removal = removal(context, update).await.map_err(fail)?;
+    if removal == Some(Removal::Deleted) {
         let path = Path::of(&["metadata", "uid"]);
         entries.push(Entry { path, kind: Kind::Update, replaces: true, old_is_input: false });
     }
-    Ok(Difference { forced: fate == Fate::MadeAgain, ..difference(update, entries) })
+    Ok(Difference { forced: removal == Some(Removal::Recreated), ..difference(update, entries) })
 }
 
 /// With no cluster to ask, the fields that never change give the plan.
@@ -42,11 +47,6 @@ pub fn diff_offline(run: &Run, call: &Call, update: &Update) -> Difference {
     let entries = Plan::new(run, update).entries();
     warn_of_data_loss(call, update, &entries);
     difference(update, entries)
-}
-
-/// For the engine's question about a dependent, which never gets "replace": see [`Replacements`](crate::run::Replacements).
-pub fn diff_dependent(update: &Update) -> Difference {
-    Difference::of(update.changes().into_iter().map(|change| entry(change, false)).collect())
 }
 
 /// The changes, and what the server has said about them.
@@ -66,7 +66,7 @@ impl<'a> Plan<'a> {
                 secrets: config.secret_mutable,
             },
             changes: update.changes(),
-            dry_runs: DryRuns { update: Answer::NotAsked, create: Answer::NotAsked },
+            dry_runs: DryRuns { update: DryRunResult::NotAsked, create: DryRunResult::NotAsked },
         }
     }
 
@@ -78,7 +78,7 @@ impl<'a> Plan<'a> {
         changes_identity(change, &self.update.old.object.gvk, self.live())
     }
 
-    fn known(&self, change: &Change) -> Replace {
+    fn by_table(&self, change: &Change) -> Replace {
         let Update { old, desired, .. } = self.update;
         match desired.method {
             Method::Object(_) => {
@@ -93,7 +93,7 @@ impl<'a> Plan<'a> {
     async fn ask_server(&mut self, context: Context<'_>) -> Result<(), client::Error> {
         let (update, live) = (self.update, self.live());
         let is_undecided =
-            |change: &Change| change.doubt.is_some() || self.known(change) != Replace::No;
+            |change: &Change| change.doubt.is_some() || self.by_table(change) != Replace::No;
         if self.changes.iter().any(|it| self.changes_identity(it))
             || !self.changes.iter().any(is_undecided)
         {
@@ -106,7 +106,7 @@ impl<'a> Plan<'a> {
             writer.dry_run_update(&resource, body.clone(), update).await
         })
         .await;
-        self.dry_runs.update = answer(context, &reply)?;
+        self.dry_runs.update = result_of(context, &reply)?;
         if let Ok(DryRun::Accepted(result)) = reply {
             let mut result = Value::from(result);
             put_back(&mut result, &update.old.state.inputs);
@@ -115,29 +115,37 @@ impl<'a> Plan<'a> {
             });
         }
 
-        let may_replace = |change: &&Change| match self.known(change) {
-            Replace::IfRefused => self.dry_runs.update.may_be_about(&change.path, live),
-            known => self.dry_runs.replace(known, change, live),
+        let may_replace = |change: &&Change| {
+            let by_table = self.by_table(change);
+            self.dry_runs.replace(by_table, change, live)
+                || by_table != Replace::No && self.dry_runs.update.may_be_about(&change.path, live)
         };
-        let Some(Change { path, .. }) = self.changes.iter().find(may_replace) else {
-            return Ok(());
-        };
+        let Some(change) = self.changes.iter().find(may_replace) else { return Ok(()) };
         let mut body = body;
-        free_allocations(&mut body, live);
+        omit_collisions(&mut body, live);
         let reply =
             dry_run(&writer, async |resource| writer.dry_run_create(&resource, body).await).await;
-        self.dry_runs.create = answer(context, &reply)?;
-        if let (true, Ok(DryRun::Refused(refusal))) = (self.dry_runs.refuse_new_object(), reply) {
-            context.call.warn(format!(
-                "{} is not replaced for the change to {path}, because the server would refuse the new object: {refusal}",
-                update.old.object
-            ));
+        self.dry_runs.create = result_of(context, &reply)?;
+        if self.dry_runs.replace(self.by_table(change), change, live) {
+            return Ok(());
         }
+        let cause = match reply {
+            Ok(DryRun::Accepted(_)) => return Ok(()),
+            Ok(DryRun::Refused(refusal)) if refusal.is_already_exists() => return Ok(()),
+            Ok(DryRun::Refused(refusal)) => {
+                format!("the server would refuse the new object: {refusal}")
+            }
+            Err(error) => format!("the dry run of the new object failed: {error}"),
+        };
+        context.call.warn(format!(
+            "{} is not replaced for the change to {}, because {cause}",
+            update.old.object, change.path
+        ));
         Ok(())
     }
 
     fn entries(&self) -> Vec<Entry> {
-        let replaces = |change| self.dry_runs.replace(self.known(change), change, self.live());
+        let replaces = |change| self.dry_runs.replace(self.by_table(change), change, self.live());
         self.changes.iter().map(|change| entry(change.clone(), replaces(change))).collect()
     }
 }
@@ -155,16 +163,26 @@ async fn dry_run(
     }
 }
 
-/// A request that failed is an answer of its own, which is never taken for a refusal. Only a stop fails the Diff.
-fn answer(
+/// A failed request is inconclusive, and never a refusal. Only Ctrl-C or a timeout fails the Diff.
+fn result_of(
     context: Context<'_>,
     reply: &Result<DryRun, WriteError>,
-) -> Result<Answer, client::Error> {
+) -> Result<DryRunResult, client::Error> {
     match reply {
+        // The server's own admission may want what a preview has not really written, such as a PriorityClass.
+        Ok(dry_run @ DryRun::Refused(refusal))
+            if context.run.ledger.is_previewing()
+                && !refusal.is_denial()
+                && DryRunResult::from(dry_run) == DryRunResult::Denied =>
+        {
+            Ok(DryRunResult::Inconclusive)
+        }
         Ok(dry_run) => Ok(dry_run.into()),
         Err(WriteError::Api(error @ client::Error::Stopped { .. })) => Err(error.clone()),
-        Err(WriteError::Api(error)) if context.api().is_unreachable(error) => Ok(Answer::NotAsked),
-        Err(_) => Ok(Answer::Unanswered),
+        Err(WriteError::Api(error)) if context.api().is_unreachable(error) => {
+            Ok(DryRunResult::NotAsked)
+        }
+        Err(_) => Ok(DryRunResult::Inconclusive),
     }
 }
 
@@ -199,24 +217,27 @@ fn keeps_its_name(Update { old, desired, .. }: &Update) -> bool {
         && old.object.namespace.as_deref().is_none_or(stays)
 }
 
-async fn fate(context: Context<'_>, Update { old, .. }: &Update) -> Result<Fate, client::Error> {
+/// Asks the server only about an object that a replacement may have taken with it.
+async fn removal(
+    context: Context<'_>,
+    Update { old, .. }: &Update,
+) -> Result<Option<Removal>, client::Error> {
     let replacements = &context.run.replacements;
     // A Job with a time to live goes by itself, and must not run again for that.
-    let is_suspect = replacements.has_deleted(&old.object)
+    let may_be_gone = replacements.has_deleted(&old.object)
+        || replacements.predates_its_parent(&old.object, &old.state.live)
         || replacements.is_dependent(context.call.urn())
             && old.state.live.at(&["spec", "ttlSecondsAfterFinished"]).is_null();
-    let planned = replacements.planned_fate(&old.object);
-    if planned != Fate::Untouched || !is_suspect {
+    let planned = replacements.planned_removal(&old.object);
+    if planned.is_some() || !may_be_gone {
         return Ok(planned);
     }
     Ok(match context.api().find(context.budget(), &old.object).await {
-        Ok(Some((_, live))) if live.is_being_deleted() => Fate::Gone,
-        Ok(Some((_, live))) if old.state.uid().is_none_or(|uid| live.uid() == Some(uid)) => {
-            Fate::Untouched
-        }
-        Ok(Some(_)) => Fate::MadeAgain,
-        Ok(None) => Fate::Gone,
-        Err(error) if context.api().is_unreachable(&error) => Fate::Untouched,
+        Ok(Some((_, live))) if live.is_being_deleted() => Some(Removal::Deleted),
+        Ok(Some((_, live))) if old.state.uid().is_none_or(|uid| live.uid() == Some(uid)) => None,
+        Ok(Some(_)) => Some(Removal::Recreated),
+        Ok(None) => Some(Removal::Deleted),
+        Err(error) if context.api().is_unreachable(&error) => None,
         Err(error) => return Err(error),
     })
 }

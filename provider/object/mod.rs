@@ -1,4 +1,4 @@
-//! Check to Delete of one Kubernetes object, or of a Patch. Each reads as a list of steps.
+//! Check to Delete of one Kubernetes object, or of a Patch.
 
 mod blocker;
 mod check;
@@ -20,7 +20,7 @@ pub use self::check::Check;
 pub use self::create::{create, preview_create};
 pub use self::delete::delete;
 pub use self::desired::{Desired, Existing, Method, Update};
-pub use self::diff::{diff, diff_dependent, diff_offline};
+pub use self::diff::{diff, diff_offline};
 pub use self::list::{Page, Query, list};
 pub use self::read::{import, refresh};
 pub use self::update::{preview_update, update};
@@ -58,7 +58,14 @@ impl<'a> Context<'a> {
     async fn served(self, old: &Existing) -> Result<Option<ObjectRef>, Error> {
         match self.api().resolve_any_version(self.budget(), &old.object.gvk).await {
             Ok(resource) => Ok(resource.map(|it| ObjectRef { gvk: it.gvk, ..old.object.clone() })),
-            Err(error) if self.cluster.drops(&self.run.config, self.call, &old.object, &error) => {
+            Err(error)
+                if self.cluster.drop_if_unreachable(
+                    &self.run.config,
+                    self.call,
+                    &old.object,
+                    &error,
+                ) =>
+            {
                 Ok(None)
             }
             Err(error) => Err(Error::cannot("delete", &old.object, error)),

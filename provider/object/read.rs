@@ -24,8 +24,10 @@ pub async fn refresh(context: Context<'_>, old: Existing) -> Result<Option<Store
             found
         }
         Ok(_) => return Ok(None),
-        Err(error) if cluster.drops(&run.config, call, &object, &error) => return Ok(None),
-        Err(error) if cluster.skips(&run.config, call, &object, &error) => {
+        Err(error) if cluster.drop_if_unreachable(&run.config, call, &object, &error) => {
+            return Ok(None);
+        }
+        Err(error) if cluster.skip_if_unreachable(&run.config, call, &object, &error) => {
             return Ok(Some(Stored::new(id, old.into_outputs())));
         }
         Err(error) => return Err(Error::cannot("read", &object, error)),

@@ -12,6 +12,7 @@ use provider_core::config::Config;
 use provider_core::pulumi::token::Resource;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
+use provider_core::resource::diff::Kind;
 use provider_core::resource::naming::Naming;
 
 use crate::call::Call;
@@ -19,7 +20,7 @@ use crate::components::{self, Kustomize};
 use crate::helm::program::Helm;
 use crate::helm::release;
 use crate::object::{self, Desired, Existing, Method, Page, Query, Update, directory, patch};
-use crate::resource::{Checked, Difference, Edit, Error, Stored};
+use crate::resource::{Checked, Difference, Edit, Entry, Error, Stored};
 use crate::run::{Cluster, Run, Target};
 
 pub struct Plugin {
@@ -71,19 +72,35 @@ impl Plugin {
     }
 
     pub async fn diff(&self, call: &Call, edit: Edit) -> Result<Difference, Error> {
-        let is_dependent = self.run.replacements.note_diff(call.urn(), &edit.inputs);
+        if self.run.replacements.note_diff(call.urn(), &edit.inputs) {
+            return Ok(self.diff_dependent(call, &edit));
+        }
         let Some(method) = self.method(call, &edit.inputs) else {
-            return release::diff(&self.releases(), call, &edit, is_dependent).boxed().await;
+            return release::diff(&self.releases(), call, &edit).boxed().await;
         };
         let update = Update::new(&self.run, call, method, edit)?;
         match self.target() {
-            _ if is_dependent => Ok(object::diff_dependent(&update)),
             Target::Cluster(cluster) => object::diff(self.objects(cluster, call), &update).await,
             Target::Directory(_) => Ok(directory::diff(&self.run, call, &update)),
             Target::NotYetKnown | Target::Unreachable(_) => {
                 Ok(object::diff_offline(&self.run, call, &update))
             }
         }
+    }
+
+    /// For the engine's question about a dependent: see [`Replacements`](crate::run::Replacements).
+    /// It gets no other change, since `replaceOnChanges` would make a replacement of that.
+    fn diff_dependent(&self, call: &Call, edit: &Edit) -> Difference {
+        let key = match resource_of(call, &edit.inputs) {
+            Resource::Object | Resource::Patch => "metadata",
+            Resource::Release => "namespace",
+        };
+        let namespace = edit.old.id.split_once('/').map(|(namespace, _)| namespace);
+        let moves = edit.inputs.get(key).is_unknown()
+            && namespace.is_some_and(|it| self.run.replacements.is_replacing_namespace(it));
+        let path = provider_core::pulumi::path::Path::of(&[key]);
+        let entry = Entry { path, kind: Kind::Update, replaces: true, old_is_input: true };
+        Difference::of(moves.then_some(entry).into_iter().collect())
     }
 
     pub async fn create(&self, call: &Call, inputs: Value, preview: bool) -> Result<Stored, Error> {

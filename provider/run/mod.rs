@@ -9,7 +9,7 @@ use provider_core::config::Config;
 
 pub use self::ledger::{Ledger, Owner};
 pub use self::manifests::DecodedManifests;
-pub use self::replacements::{Fate, Replacements};
+pub use self::replacements::{Removal, Replacements};
 pub use self::target::{Cluster, NoCluster, Target};
 use crate::sys::download::Downloads;
 

@@ -2,14 +2,15 @@
 //!
 //! Before it deletes, the engine asks about each dependent of the resource: it calls Diff without a
 //! Check, with every input that depends on the resource unknown, and without naming the cause. It
-//! deletes at once each one that answers "replace", so none does. The ordinary Diff that follows
-//! knows more, and replaces an object that has gone with its Namespace or its CRD.
+//! deletes at once each one that answers "replace". So a dependent answers that only if we have just
+//! said that its Namespace is replaced. The ordinary Diff that follows knows more, and replaces an
+//! object that has gone with its Namespace or its CRD.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use k8s::kinds;
-use k8s::object::{Gvk, ObjectRef};
+use k8s::object::ObjectRef;
 use provider_core::pulumi::value::Value;
 
 use super::ledger::in_any_version;
@@ -21,48 +22,66 @@ pub struct Replacements(Mutex<Entries>);
 struct Entries {
     /// The URNs that have had a Check, and no Diff since.
     checked: HashSet<String>,
+    /// The engine asks about a resource's dependents right after its Check.
+    last_checked: String,
+    with_dependents: HashSet<String>,
     dependents: HashSet<String>,
+    /// The objects that a Diff has said to replace, by URN.
+    replaced: HashMap<String, Parent>,
+    /// Each one's `creationTimestamp` in the state.
+    created_at: HashMap<Parent, String>,
     deleted: Removals,
     /// Only in a preview, which calls no Delete: the objects that it creates although they exist.
     created_again: Removals,
 }
 
+/// An object whose deletion deletes others.
+#[derive(PartialEq, Eq, Hash)]
+enum Parent {
+    Namespace(String),
+    Crd { group: String, kind: String },
+}
+
+impl Parent {
+    fn new(object: &ObjectRef, inputs: &Value) -> Option<Self> {
+        let spec = |keys: &[&str]| inputs.get("spec").at(keys).text().map(String::from);
+        if kinds::is_crd(&object.gvk) {
+            return Some(Self::Crd { group: spec(&["group"])?, kind: spec(&["names", "kind"])? });
+        }
+        (object.gvk.group_kind() == ("", "Namespace")).then(|| Self::Namespace(object.name.clone()))
+    }
+
+    fn all_of(object: &ObjectRef) -> impl Iterator<Item = Self> {
+        let crd = Self::Crd { group: object.gvk.group.clone(), kind: object.gvk.kind.clone() };
+        object.namespace.clone().map(Self::Namespace).into_iter().chain([crd])
+    }
+}
+
 #[derive(Default)]
 struct Removals {
     objects: HashSet<ObjectRef>,
-    /// The group and kind that each CRD among them defines.
-    kinds: HashSet<(String, String)>,
+    parents: HashSet<Parent>,
 }
 
-/// What a run does to an object that the state still has.
+/// What has become of an object that the state still has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    Untouched,
-    Gone,
+pub enum Removal {
+    Deleted,
     /// Another object has its name.
-    MadeAgain,
+    Recreated,
 }
 
 impl Removals {
     fn insert(&mut self, object: &ObjectRef, inputs: &Value) {
         self.objects.insert(in_any_version(object));
-        let spec = |keys: &[&str]| inputs.get("spec").at(keys).text().map(String::from);
-        let kind = spec(&["group"]).zip(spec(&["names", "kind"]));
-        self.kinds.extend(kind.filter(|_| kinds::is_crd(&object.gvk)));
+        self.parents.extend(Parent::new(object, inputs));
     }
 
-    fn fate(&self, object: &ObjectRef) -> Fate {
-        let namespace = object.namespace.as_deref();
-        let namespace = namespace.map(|name| ObjectRef::from_id(Gvk::new("", "Namespace"), name));
+    fn of(&self, object: &ObjectRef) -> Option<Removal> {
         if self.objects.contains(&in_any_version(object)) {
-            Fate::MadeAgain
-        } else if namespace.is_some_and(|namespace| self.objects.contains(&namespace))
-            || self.kinds.contains(&(object.gvk.group.clone(), object.gvk.kind.clone()))
-        {
-            Fate::Gone
-        } else {
-            Fate::Untouched
+            return Some(Removal::Recreated);
         }
+        Parent::all_of(object).any(|it| self.parents.contains(&it)).then_some(Removal::Deleted)
     }
 }
 
@@ -72,16 +91,31 @@ impl Replacements {
     }
 
     pub fn note_check(&self, urn: &str) {
-        self.entries().checked.insert(urn.into());
+        let mut entries = self.entries();
+        entries.checked.insert(urn.into());
+        entries.last_checked = urn.into();
     }
 
     /// Says whether this Diff is the engine's question about a dependent.
     pub fn note_diff(&self, urn: &str, inputs: &Value) -> bool {
-        let mut entries = self.entries();
+        let entries = &mut *self.entries();
         let has_unknown = inputs.as_object().into_iter().flatten().any(|(_, it)| it.is_unknown());
         let is_dependent = !entries.checked.remove(urn) && has_unknown;
-        entries.dependents.extend(is_dependent.then(|| urn.into()));
+        if is_dependent {
+            entries.dependents.insert(urn.into());
+            entries.with_dependents.insert(entries.last_checked.clone());
+        }
         is_dependent
+    }
+
+    /// `live` is the object in the state.
+    pub fn note_stored(&self, object: &ObjectRef, live: &Value) {
+        let created_at = creation_timestamp(live).map(String::from);
+        self.entries().created_at.extend(Parent::new(object, live).zip(created_at));
+    }
+
+    pub fn note_replaced(&self, urn: &str, object: &ObjectRef, inputs: &Value) {
+        self.entries().replaced.extend(Parent::new(object, inputs).map(|it| (urn.into(), it)));
     }
 
     pub fn note_deleted(&self, object: &ObjectRef, inputs: &Value) {
@@ -97,17 +131,36 @@ impl Replacements {
         self.entries().dependents.contains(urn)
     }
 
-    pub fn has_dependents(&self) -> bool {
-        !self.entries().dependents.is_empty()
+    /// Whether the engine has asked about the dependents of this resource.
+    pub fn has_dependents(&self, urn: &str) -> bool {
+        self.entries().with_dependents.contains(urn)
+    }
+
+    /// Whether the engine is asking about the dependents of this Namespace, which our Diff replaces.
+    pub fn is_replacing_namespace(&self, name: &str) -> bool {
+        let entries = self.entries();
+        entries.replaced.get(&entries.last_checked) == Some(&Parent::Namespace(name.into()))
     }
 
     /// Whether this run has deleted the object, its Namespace or its CRD.
     pub fn has_deleted(&self, object: &ObjectRef) -> bool {
-        self.entries().deleted.fate(object) != Fate::Untouched
+        self.entries().deleted.of(object).is_some()
+    }
+
+    /// Whether the state's object is older than its Namespace or its CRD: a run replaced that, and stopped early.
+    pub fn predates_its_parent(&self, object: &ObjectRef, live: &Value) -> bool {
+        let entries = self.entries();
+        let mut parents = Parent::all_of(object).filter_map(|it| entries.created_at.get(&it));
+        // The server writes them all in UTC and in one form, so they sort as text.
+        creation_timestamp(live).is_some_and(|own| parents.any(|parent| own < parent.as_str()))
     }
 
     /// What the update that this preview shows will do to the object.
-    pub fn planned_fate(&self, object: &ObjectRef) -> Fate {
-        self.entries().created_again.fate(object)
+    pub fn planned_removal(&self, object: &ObjectRef) -> Option<Removal> {
+        self.entries().created_again.of(object)
     }
+}
+
+fn creation_timestamp(live: &Value) -> Option<&str> {
+    live.at(&["metadata", "creationTimestamp"]).text()
 }

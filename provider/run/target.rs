@@ -64,7 +64,7 @@ impl Cluster {
     }
 
     /// Whether `deleteUnreachable` drops a resource from the state for this error. If so, it warns.
-    pub fn drops(
+    pub fn drop_if_unreachable(
         &self,
         config: &Config,
         call: &Call,
@@ -81,7 +81,7 @@ impl Cluster {
     }
 
     /// Whether `skipUpdateUnreachable` leaves a resource unrefreshed for this error. If so, it warns.
-    pub fn skips(
+    pub fn skip_if_unreachable(
         &self,
         config: &Config,
         call: &Call,

@@ -22,7 +22,7 @@ const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(32);
 
 /// How long a write that is on its way may still take once its budget has ended. Its reply
 /// settles whether the object exists.
-const LAST_REPLY: Duration = Duration::from_millis(600);
+const WRITE_GRACE_PERIOD: Duration = Duration::from_millis(600);
 
 /// The user's limits on requests.
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,7 +84,12 @@ impl Client {
         let permit = budget.within(self.limiter.enter()).await?;
         let stopped = async {
             let stop = budget.stopped().await;
-            tokio::time::sleep(if request.is_write() { LAST_REPLY } else { Duration::ZERO }).await;
+            tokio::time::sleep(if request.is_write() {
+                WRITE_GRACE_PERIOD
+            } else {
+                Duration::ZERO
+            })
+            .await;
             stop
         };
         let result = tokio::select! {

@@ -1,4 +1,5 @@
 //! Which element of one list an element of another has become. Every comparison of lists asks here.
+//! Only the three-way merge has the schema at hand. The others match by name, and else by position.
 
 use std::collections::{HashMap, VecDeque};
 

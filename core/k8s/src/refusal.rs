@@ -158,6 +158,11 @@ impl Refusal {
         self.is_forbidden() && self.message().contains("exceeded quota: ")
     }
 
+    /// Whether an apply failed on the object that the server has, and not on the one that was sent.
+    pub fn is_about_live_object(&self) -> bool {
+        self.is_bad_apply() && self.message().contains("failed to create typed live object")
+    }
+
     /// Whether a webhook with side effects keeps the server from doing a dry run.
     pub fn is_dry_run_unsupported(&self) -> bool {
         self.message().contains("does not support dry run")

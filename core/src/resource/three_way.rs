@@ -90,7 +90,6 @@ mod tests {
     use super::*;
     use crate::testing::pod_document;
     use crate::testing::yaml;
-    use k8s::lists::{Identity, counterparts, pair};
     use k8s::object::Gvk;
 
     #[test]

@@ -77,7 +77,16 @@ pub(super) fn may_ask_about(path: &Path, values: &str, api_version: &str) -> io:
 /// A question that is not a plain string may be about any group that the texts name.
 fn asks_about(texts: &[String], api_version: &str) -> bool {
     let group = api_version.split('/').next().unwrap_or_default();
-    let names_group = texts.iter().any(|text| text.contains(group));
+    let has_group = |text: &&String| {
+        let mut words = text.split(|it: char| !it.is_ascii_alphanumeric() && !"-.".contains(it));
+        words.any(|word| word == group)
+    };
+    // A chart that serves the group names it for that reason, and must be able to mend it.
+    let names_group = match texts.iter().filter(has_group).any(|it| it.contains("kind: APIService"))
+    {
+        true => texts.iter().any(|text| text.contains(&format!("{api_version}/"))),
+        false => texts.iter().any(|text| has_group(&text)),
+    };
     let mut uses = texts.iter().flat_map(|text| text.split(".APIVersions").skip(1));
     uses.any(|rest| {
         match rest.strip_prefix(".Has").and_then(|rest| rest.trim_start().strip_prefix('"')) {
@@ -228,6 +237,9 @@ mod tests {
             (r#"{{ if .Capabilities.APIVersions.Has "b.io/v1/Widget" }} a.io"#, false),
             ("{{ if .Capabilities.APIVersions.Has .Values.other }}", false),
             ("apiVersion: a.io/v1", false),
+            ("{{ .Capabilities.APIVersions.Has .Values.other }} custom.a.io", false),
+            ("{{ .Capabilities.APIVersions.Has $a }} kind: APIService, group: a.io", false),
+            ("{{ .Capabilities.APIVersions.Has $a }} kind: APIService, a: a.io/v1/Widget", true),
         ] {
             assert_eq!(asks_about(&[text.into()], "a.io/v1"), expected, "{text}");
         }

@@ -109,7 +109,9 @@ impl Handle<'_> {
             }
             metadata => metadata?,
         };
-        let number = metadata["revision"].as_u64().unwrap_or_default();
+        let number = metadata["revision"].as_u64().ok_or_else(|| {
+            SysError::Invalid(format!("Helm names no revision of the release {}", self.name))
+        })?;
         let get = |part| self.command(&["get", part]).option("--revision", number.to_string());
         let (values, manifest) =
             tokio::try_join!(self.json(get("values")), self.text(get("manifest")))?;

@@ -210,8 +210,13 @@ impl<'a> Attempt<'a> {
         self.previous.as_ref().map_or("", |revision| &revision.manifest)
     }
 
-    fn stubs(&self) -> Vec<Json> {
-        self.filter.as_ref().and_then(|filter| filter.report().ok()).unwrap_or_default()
+    fn stubs(&self) -> Result<Vec<Json>, String> {
+        self.filter.as_ref().map_or(Ok(Vec::new()), OptionFilter::report)
+    }
+
+    /// Messages can do without the options. A wait can't.
+    fn stubs_for_messages(&self) -> Vec<Json> {
+        self.stubs().unwrap_or_default()
     }
 
     /// Helm does not always pass on what a post-renderer says.
@@ -252,7 +257,7 @@ impl<'a> Attempt<'a> {
         let mut stop = None;
         let deployed = tokio::select! {
             deployed = release.helm.deploy(&request, async { stop = Some(release.stopped().await) }) => deployed,
-            never = release.narrate(hooked.as_deref(), self.stubs()) => match never {},
+            never = release.narrate(hooked.as_deref(), self.stubs_for_messages()) => match never {},
         };
         let deployed = deployed.map_err(|error| stop.unwrap_or_else(|| self.cause(error)));
 
@@ -270,7 +275,9 @@ impl<'a> Attempt<'a> {
         }
         let outcome = match deployed {
             Ok(()) => self.finish(&revision).await,
-            Err(cause) => Err(release.explain(cause, hooked.as_deref(), &self.stubs()).await),
+            Err(cause) => {
+                Err(release.explain(cause, hooked.as_deref(), &self.stubs_for_messages()).await)
+            }
         };
         match outcome {
             Ok(()) => Ok(self.stored(&revision)),
@@ -304,7 +311,7 @@ impl<'a> Attempt<'a> {
         if self.is_upgrade && self.release.is_on("recreatePods") {
             self.release.recreate_pods(&revision.manifest).await?;
         }
-        self.release.until_ready(&revision.manifest, &self.stubs()).await
+        self.release.until_ready(&revision.manifest, &self.stubs()?).await
     }
 
     /// Only options have changed, so there is nothing to write. The dry run finds those inside the chart.
@@ -315,7 +322,8 @@ impl<'a> Attempt<'a> {
             let dry_run = release.until_stopped(release.helm.dry_run(&request)).await;
             dry_run.map_err(|cause| self.error(self.cause(cause)))?;
         }
-        match release.until_ready(&revision.manifest, &self.stubs()).await {
+        let stubs = self.stubs().map_err(|cause| self.error(cause))?;
+        match release.until_ready(&revision.manifest, &stubs).await {
             Ok(()) => Ok(self.stored(revision)),
             Err(cause) => Err(Error::Failed(cause).keeping(self.stored(revision))),
         }

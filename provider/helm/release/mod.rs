@@ -24,7 +24,7 @@ pub use read::read;
 use crate::call::Call;
 use crate::helm::program::{Handle, Helm};
 use crate::resource::{Difference, Edit, Entry, Error};
-use crate::run::{Cluster, Fate, Run, Target};
+use crate::run::{Cluster, Removal, Run, Target};
 
 /// How long the steps after a failure may take, each.
 const CLEANUP_LIMIT: Duration = Duration::from_secs(30);
@@ -36,16 +36,10 @@ pub struct Context<'a> {
     pub helm: &'a Helm,
 }
 
-/// `is_dependent` is for the engine's question before it deletes something that the release depends on.
-pub async fn diff(
-    context: &Context<'_>,
-    call: &Call,
-    edit: &Edit,
-    is_dependent: bool,
-) -> Result<Difference, Error> {
+pub async fn diff(context: &Context<'_>, call: &Call, edit: &Edit) -> Result<Difference, Error> {
     let changes = state::changes(&edit.old.outputs, &edit.old.inputs, &edit.inputs, &edit.ignored);
     let entries = changes.into_iter().map(|change| Entry {
-        replaces: !is_dependent && matches!(change.path.top_key(), Some("name" | "namespace")),
+        replaces: matches!(change.path.top_key(), Some("name" | "namespace")),
         old_is_input: change.path.find(&edit.old.outputs).is_none(),
         kind: change.kind,
         path: change.path,
@@ -60,7 +54,9 @@ pub async fn diff(
 async fn is_gone(context: &Context<'_>, call: &Call, edit: &Edit) -> Result<bool, Error> {
     let identity = ObjectRef::from_id(Gvk::new("helm.sh/v3", "Release"), &edit.old.id);
     let replacements = &context.run.replacements;
-    if replacements.planned_fate(&identity) == Fate::Gone || replacements.has_deleted(&identity) {
+    if replacements.planned_removal(&identity) == Some(Removal::Deleted)
+        || replacements.has_deleted(&identity)
+    {
         return Ok(true);
     }
     if !replacements.is_dependent(call.urn()) || context.target.cluster().is_err() {
@@ -131,19 +127,27 @@ impl<'a> Release<'a> {
 
     /// Completes when Helm must be stopped. Helm keeps the input `timeout` by itself.
     async fn stopped(&self) -> String {
-        self.unless_timed(Duration::from_secs(u32::MAX.into())).budget.stopped().await.to_string()
+        self.with_default_timeout(Duration::from_secs(u32::MAX.into()))
+            .budget
+            .stopped()
+            .await
+            .to_string()
     }
 
     /// The call with the budget of one hook or wait.
     fn for_one_step(&self) -> Call {
-        self.unless_timed(self.timeout())
+        self.with_default_timeout(self.timeout())
     }
 
-    fn unless_timed(&self, limit: Duration) -> Call {
-        if self.call.budget.has_own_timeout() { self.call.clone() } else { self.afresh(limit) }
+    fn with_default_timeout(&self, limit: Duration) -> Call {
+        if self.call.budget.has_own_timeout() {
+            self.call.clone()
+        } else {
+            self.with_new_timeout(limit)
+        }
     }
 
-    fn afresh(&self, limit: Duration) -> Call {
+    fn with_new_timeout(&self, limit: Duration) -> Call {
         self.call.with_budget(self.call.budget.renewed(limit))
     }
 
@@ -168,6 +172,11 @@ impl<'a> Release<'a> {
 
     /// Whether the error lets `deleteUnreachable` drop the release from the state, which it then says.
     fn is_dropped_for(&self, error: &client::Error) -> bool {
-        self.cluster.drops(&self.context.run.config, &self.call, &self.identity, error)
+        self.cluster.drop_if_unreachable(
+            &self.context.run.config,
+            &self.call,
+            &self.identity,
+            error,
+        )
     }
 }

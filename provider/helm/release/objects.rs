@@ -59,7 +59,7 @@ impl Release<'_> {
                     .map(|it| it.manifest)
                     .unwrap_or_default();
             }
-            let call = &self.afresh(self.timeout());
+            let call = &self.with_new_timeout(self.timeout());
             let Ok((mut awaited, missing)) = self.awaited(call, &manifest, &stubs).await else {
                 continue;
             };
@@ -78,7 +78,7 @@ impl Release<'_> {
         manifest: Option<&str>,
         stubs: &[Json],
     ) -> String {
-        let call = &self.afresh(EXPLANATION_LIMIT);
+        let call = &self.with_new_timeout(EXPLANATION_LIMIT);
         let explanations = async {
             let hooks = objects::read(&self.helm.hooks().await.ok()?).into_iter();
             let hooks = hooks.filter(|(object, hook)| {
@@ -173,7 +173,7 @@ impl Release<'_> {
         revision: &Revision,
         old_manifest: &str,
     ) -> Result<(), String> {
-        let call = &self.afresh(CLEANUP_LIMIT);
+        let call = &self.with_new_timeout(CLEANUP_LIMIT);
         let record = self.record(call, revision.number).await?;
         let old = objects::read(old_manifest);
         let added = objects::read(&revision.manifest)

@@ -23,7 +23,8 @@ pub async fn read(
         if release.is_dropped_for(&error) {
             return Ok(None);
         }
-        if release.cluster.skips(&context.run.config, call, &release.identity, &error) {
+        if release.cluster.skip_if_unreachable(&context.run.config, call, &release.identity, &error)
+        {
             return Ok(Some(Stored { inputs: Value::Null, ..stored }));
         }
         return Err(Error::cannot("read", &release.identity, error));

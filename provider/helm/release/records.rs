@@ -71,7 +71,7 @@ impl Release<'_> {
     }
 
     /// The kind of object that Helm's driver keeps its records in.
-    fn record_kind(&self) -> Result<ApiResource, String> {
+    pub(super) fn record_kind(&self) -> Result<ApiResource, String> {
         let driver = self
             .context
             .run
@@ -108,14 +108,14 @@ impl Release<'_> {
 
     /// Whether a revision may be somebody else's, as when two resources race for one name. `atomic` must not undo that.
     pub(super) async fn is_anothers(&self, number: u64) -> bool {
-        match self.record(&self.afresh(CLEANUP_LIMIT), number).await {
+        match self.record(&self.with_new_timeout(CLEANUP_LIMIT), number).await {
             Ok(record) => !record.has_label(&self.label(number)),
             Err(_) => self.is_on("atomic") && self.record_kind().is_ok(),
         }
     }
 
     pub(super) async fn mark_failed(&self, number: u64, description: &str) -> Result<(), String> {
-        let call = &self.afresh(CLEANUP_LIMIT);
+        let call = &self.with_new_timeout(CLEANUP_LIMIT);
         let record = self.record(call, number).await?;
         let release =
             record.failed(description).ok_or("Helm's record has a format that we don't know")?;

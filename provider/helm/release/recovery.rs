@@ -55,8 +55,12 @@ impl Release<'_> {
         if is_free && self.is_on("replace") {
             return Ok(false);
         }
-        let record = self.record(&self.call, revision.number).await;
-        let is_own = record.is_ok_and(|record| record.has_label(&self.label(revision.number)));
+        // Only Helm can read the records of the `sql` driver.
+        let is_own = self.record_kind().is_ok()
+            && self
+                .record(&self.call, revision.number)
+                .await?
+                .has_label(&self.label(revision.number));
         let history = self.helm.history().await.map_err(|it| it.to_string())?;
         if is_own && !history.iter().any(|(_, status)| was_deployed(status)) {
             if is_unfinished(&revision.status) {

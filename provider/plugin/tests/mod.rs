@@ -24,6 +24,7 @@ struct Rig {
     plugin: Plugin,
     call: Call,
     inputs: Json,
+    created_at: Option<String>,
 }
 
 impl Rig {
@@ -38,13 +39,23 @@ impl Rig {
         let plugin = Plugin::on(Ok(Cluster::of(server.clone())), run);
         let urn =
             format!("urn:pulumi:test::app::{}{suffix}::app", token::of(&inputs.gvk().unwrap()));
-        Self { call: Call::new(&urn, log.clone(), Default::default()), server, log, plugin, inputs }
+        Self {
+            call: Call::new(&urn, log.clone(), Default::default()),
+            server,
+            log,
+            plugin,
+            inputs,
+            created_at: None,
+        }
     }
 
     /// The object as the server has it after our create.
     fn live(&self) -> Json {
         let mut live = self.inputs.clone();
         live["metadata"]["uid"] = "ours".into();
+        if let Some(time) = &self.created_at {
+            live["metadata"]["creationTimestamp"] = time.as_str().into();
+        }
         live["metadata"]["managedFields"] =
             json!([{"manager": MANAGER, "operation": "Apply", "fieldsV1": {}}]);
         live

@@ -9,6 +9,11 @@ fn invalid(field: &str) -> Result<Json, FailedWrite> {
 }
 
 impl Rig {
+    fn created_on(mut self, day: u8) -> Self {
+        self.created_at = Some(format!("2026-01-0{day}T00:00:00Z"));
+        self
+    }
+
     /// Check and Diff, as for a resource that the program has registered.
     async fn plan(&self, edit: Edit) -> Result<Difference, Error> {
         self.check(edit.inputs.clone()).await;
@@ -30,6 +35,9 @@ async fn only_a_refused_update_and_a_valid_new_object_replace_what_may_hold_data
         (read_only(), Some(read_only()), true),
         (invalid("spec"), Some(invalid("metadata.labels")), false),
         (invalid("spec"), Some(denial()), false),
+        (invalid("spec"), Some(refused(403, json!({"message": "exceeded quota: a"}))), false),
+        (invalid("spec"), Some(read_only()), false),
+        (invalid("spec"), Some(lost_reply()), false),
         (invalid("metadata.labels"), None, false),
         (Ok(stateful_set()), None, false),
         (denial(), None, false),
@@ -69,7 +77,7 @@ async fn a_dependent_is_replaced_only_once_it_is_seen_to_be_gone() {
     let unchanged = || rig.edit(&["kind"], "ServiceAccount");
     let question =
         rig.plugin.diff(&rig.call, rig.edit(&["metadata"], Value::Unknown)).await.unwrap();
-    assert!(!replaces(&question) && !question.entries.is_empty());
+    assert!(question.entries.is_empty() && !question.forced);
     assert!(rig.plan(unchanged()).await.unwrap().entries.is_empty());
 
     let edit = unchanged();
@@ -81,6 +89,59 @@ async fn a_dependent_is_replaced_only_once_it_is_seen_to_be_gone() {
         plain_failure(rig.plan(unchanged()).await)
             .starts_with("Cannot plan the update of ServiceAccount shop/app")
     );
+}
+
+/// Plans the Namespace `shop`, which the state says was created on this day, under the name `name`.
+async fn plan_namespace(rig: &Rig, name: &str, day: u8) {
+    let inputs = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}});
+    let own = Rig::new(inputs).created_on(day);
+    let edit = own.edit(&["metadata", "name"], name);
+    rig.plugin.check(&own.call, Value::object(), edit.inputs.clone(), Naming::Disabled).await;
+    rig.plugin.diff(&own.call, edit).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dependent_goes_first_only_if_its_own_namespace_has_just_been_replaced() {
+    let rig = Rig::new(object("v1", "Pod", json!({"spec": {}})));
+    let goes_first = async |key| {
+        replaces(&rig.plugin.diff(&rig.call, rig.edit(&[key], Value::Unknown)).await.unwrap())
+    };
+    plan_namespace(&rig, "shop", 1).await;
+    assert!(!goes_first("metadata").await);
+    plan_namespace(&rig, "store", 1).await;
+    assert!(goes_first("metadata").await && !goes_first("spec").await);
+
+    let other = Rig::new(account());
+    rig.plugin.check(&other.call, Value::object(), account().into(), Naming::Disabled).await;
+    assert!(!goes_first("metadata").await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_object_that_is_older_than_its_namespace_is_looked_for() {
+    for (namespace_day, requests) in [(1, 0), (2, 0), (3, 1)] {
+        let rig = Rig::new(account()).created_on(2);
+        let edit = rig.edit(&["kind"], "ServiceAccount");
+        rig.server.remove(&rig.live());
+        plan_namespace(&rig, "shop", namespace_day).await;
+        let difference = rig.plan(edit).await.unwrap();
+        assert_eq!((rig.server.count("get"), replaces(&difference)), (requests, requests == 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_preview_overlooks_that_the_new_pod_lacks_its_priority_class() {
+    let missing = json!({"message": "forbidden: no PriorityClass with name b was found"});
+    for is_preview in [false, true] {
+        let rig = Rig::new(object("v1", "Pod", json!({"spec": {"priorityClassName": "a"}})));
+        rig.plugin.run.ledger.note_preview(is_preview);
+        rig.server.script("dry-run apply Pod", invalid("spec"));
+        rig.server.script("dry-run create Pod", refused(403, missing.clone()));
+        let difference = rig.plan(rig.edit(&["spec", "priorityClassName"], "b")).await.unwrap();
+        assert_eq!(
+            (replaces(&difference), rig.warned("is not replaced")),
+            (is_preview, !is_preview)
+        );
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -87,6 +87,39 @@ fn a_service_is_replaced_although_its_node_port_is_taken_by_itself() {
     assert_eq!(resource.diff(pinned).unwrap().change, Change::Replace);
 }
 
+#[test]
+fn a_claim_stays_if_a_quota_refuses_its_replacement() {
+    let (bed, resource) = start();
+    let hard = json!({"hard": {"requests.storage": "10Gi"}});
+    let quota = objects::object("v1", "ResourceQuota", "limits").with(json!({"spec": hard}));
+    Provider::start(&bed).resource("limits").up(quota).unwrap();
+    resource.up(claim()).unwrap();
+    let before = uid(&bed, &claim());
+    let spec =
+        json!({"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "100Gi"}}});
+    assert!(resource.up(claim().with(json!({"spec": spec}))).is_err());
+    assert!(resource.warnings().iter().any(|it| it.contains("exceeded quota")));
+    assert_eq!(uid(&bed, &claim()), before);
+}
+
+#[test]
+fn a_renamed_namespace_that_is_deleted_first_has_its_release_uninstalled_before_it() {
+    let bed = Bed::new();
+    let name = format!("{}-first", bed.namespace);
+    let program = r#"
+        const namespace = new k8s.core.v1.Namespace("namespace", {metadata: {name: "NAME"}}, {deleteBeforeReplace: true});
+        new k8s.helm.v3.Release("release", {name: "app", chart: "./chart", namespace: namespace.metadata.name});"#;
+    let stack = Stack::typescript(&bed, &program.replace("NAME", &name));
+    let role = objects::object("rbac.authorization.k8s.io/v1", "ClusterRole", &bed.namespace);
+    stack.write("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}");
+    stack.write("chart/templates/a.yaml", role.to_string());
+    stack.up().ok();
+    let before = uid(&bed, &role);
+    let outcome = stack.edit("-first", "-second").up();
+    assert_eq!(outcome.ok().changes(), ["replace namespace", "replace release"]);
+    assert_ne!(uid(&bed, &role), before);
+}
+
 /// A Namespace with what may depend on it, and a Secret with what may depend on that.
 const PROGRAM: &str = r#"
     const namespace = new k8s.core.v1.Namespace("namespace", {metadata: {name: "NAME"}}, {deleteBeforeReplace: true});
@@ -105,7 +138,7 @@ const PROGRAM: &str = r#"
     new k8s.core.v1.PersistentVolumeClaim("claim", {
         metadata: {...metadata, annotations: {"pulumi.com/skipAwait": "true"}},
         spec: {accessModes: ["ReadWriteOnce"], resources: {requests: {storage: "1Gi"}}},
-    });
+    }, {replaceOnChanges: ["*"]});
     new k8s.core.v1.ServiceAccount("account", {metadata: {name: "app", namespace: "NAME"}}, {dependsOn: namespace});
     new k8s.core.v1.SecretPatch("patch", {
         metadata: {name: secret.metadata.name, namespace: metadata.namespace, labels: {patched: "true"}},
@@ -172,5 +205,11 @@ fn a_custom_resource_comes_back_with_its_crd_even_under_another_provider() {
     stack.up().ok();
     let urn = stack.resource("crd")["urn"].clone();
     stack.run(&["up", "--replace", urn.as_str().unwrap()]).ok();
-    assert_eq!(bed.list(&format!("{group}/v1"), "Widget").len(), 2);
+    let widgets = || bed.list(&format!("{group}/v1"), "Widget").len();
+    assert_eq!(widgets(), 2);
+
+    // This update never gets to the widgets, and the next one finds out.
+    stack.run(&["up", "--replace", urn.as_str().unwrap(), "--target", urn.as_str().unwrap()]).ok();
+    assert_eq!(widgets(), 0);
+    assert_eq!(stack.up().ok().changes(), ["replace near"]);
 }

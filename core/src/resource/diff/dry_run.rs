@@ -6,7 +6,7 @@
 use super::{Change, Replace};
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
-use k8s::object::{Json, Object};
+use k8s::object::{Gvk, Json, Object};
 use k8s::refusal::Refusal;
 
 /// The server's reply to a dry run.
@@ -18,7 +18,7 @@ pub enum DryRun {
 
 /// What a dry run shows about the object that was sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum DryRunResult {
     Valid,
     /// Validation failed, at these fields.
     Invalid(Vec<String>),
@@ -29,29 +29,30 @@ pub enum Answer {
     /// This run has no way to ask: an input is unknown, there is no cluster, or the identity may only read.
     NotAsked,
     /// The request failed, or was refused for a reason that says nothing about the object.
-    Unanswered,
+    Inconclusive,
 }
 
-impl From<&DryRun> for Answer {
+impl From<&DryRun> for DryRunResult {
     fn from(dry_run: &DryRun) -> Self {
         let DryRun::Refused(refusal) = dry_run else { return Self::Valid };
         match refusal.code {
             _ if refusal.is_denial() => Self::Denied,
+            _ if refusal.is_about_live_object() => Self::Inconclusive,
             _ if refusal.is_bad_apply() => Self::Malformed,
             _ if refusal.is_dry_run_unsupported() || refusal.message().is_empty() => {
-                Self::Unanswered
+                Self::Inconclusive
             }
             // A create is validated before its name is found to be taken.
             409 if refusal.is_already_exists() => Self::Valid,
             422 => Self::Invalid(refusal.fields().map(String::from).collect()),
             400 | 413 => Self::Malformed,
             403 if refusal.is_unauthorized_verb() => Self::NotAsked,
-            // The old object counts against the quota, and the account may come later in this run.
+            // The old object counts against the quota, and this run may create the ServiceAccount later.
             403 if refusal.exceeds_quota() || refusal.missing_service_account().is_some() => {
-                Self::Unanswered
+                Self::Inconclusive
             }
             403 => Self::Denied,
-            _ => Self::Unanswered,
+            _ => Self::Inconclusive,
         }
     }
 }
@@ -59,34 +60,37 @@ impl From<&DryRun> for Answer {
 /// The answers to an update with the new inputs, and to a create of them.
 #[derive(Debug)]
 pub struct DryRuns {
-    pub update: Answer,
-    pub create: Answer,
+    pub update: DryRunResult,
+    pub create: DryRunResult,
 }
 
 impl DryRuns {
     /// Whether the new object could not be made once the old one is gone.
     pub fn refuse_new_object(&self) -> bool {
-        matches!(self.create, Answer::Invalid(_) | Answer::Malformed | Answer::Denied)
-            || self.update == Answer::Malformed
+        matches!(
+            self.create,
+            DryRunResult::Invalid(_) | DryRunResult::Malformed | DryRunResult::Denied
+        ) || self.update == DryRunResult::Malformed
     }
 
-    /// Whether a change replaces the `live` object. `known` is what our tables say of its field.
-    pub fn replace(&self, known: Replace, change: &Change, live: &Value) -> bool {
-        let may_be_no_change = change.doubt.is_some() && self.update == Answer::Unanswered;
+    /// Whether a change replaces the `live` object. `by_table` is what our tables say of its field.
+    pub fn replace(&self, by_table: Replace, change: &Change, live: &Value) -> bool {
+        let may_be_no_change = change.doubt.is_some() && self.update == DryRunResult::Inconclusive;
         if self.refuse_new_object() || may_be_no_change {
             return false;
         }
-        let is_refused = self.update.may_be_about(&change.path, live);
-        match known {
+        let is_confirmed =
+            self.update.may_be_about(&change.path, live) && self.create == DryRunResult::Valid;
+        match by_table {
             Replace::No => false,
             Replace::Yes => true,
-            Replace::UnlessAccepted => is_refused || self.update == Answer::NotAsked,
-            Replace::IfRefused => is_refused && self.create == Answer::Valid,
+            Replace::UnlessAccepted => is_confirmed || self.update == DryRunResult::NotAsked,
+            Replace::IfRefused => is_confirmed,
         }
     }
 }
 
-impl Answer {
+impl DryRunResult {
     /// Whether validation blames this path. The server may name a whole `spec`, or a Go field that no object has, such as `spec.persistentvolumesource`.
     pub fn may_be_about(&self, path: &Path, live: &Value) -> bool {
         let Self::Invalid(fields) = self else { return false };
@@ -100,11 +104,20 @@ impl Answer {
     }
 }
 
-/// Leaves out of a Service the node ports that the `live` one holds, since a create would collide with them.
-pub fn free_allocations(body: &mut Json, live: &Value) {
-    if body.gvk().is_none_or(|gvk| gvk.group_kind() != ("", "Service")) {
-        return;
+/// Leaves out of a new object what only one object may have, and the `live` one has.
+pub fn omit_collisions(body: &mut Json, live: &Value) {
+    match body.gvk().as_ref().map(Gvk::group_kind) {
+        Some(("", "Service")) => omit_node_ports(body, live),
+        Some(("scheduling.k8s.io", "PriorityClass"))
+            if live.get("globalDefault").as_bool() == Some(true) =>
+        {
+            body["globalDefault"] = Json::Null;
+        }
+        _ => {}
     }
+}
+
+fn omit_node_ports(body: &mut Json, live: &Value) {
     let ports = live.at(&["spec", "ports"]).as_array().unwrap_or_default().iter();
     let held: Vec<f64> = (ports.map(|port| port.get("nodePort")))
         .chain([live.at(&["spec", "healthCheckNodePort"])])
@@ -124,7 +137,7 @@ pub fn free_allocations(body: &mut Json, live: &Value) {
 
 #[cfg(test)]
 mod tests {
-    use super::Answer::*;
+    use super::DryRunResult::*;
     use super::Replace::*;
     use super::*;
     use crate::resource::diff::Kind;
@@ -138,21 +151,22 @@ mod tests {
         for (update, create, replaced) in [
             (at("spec"), Valid, &[Yes, UnlessAccepted, IfRefused][..]),
             (at("spec.misspelt"), Valid, &[Yes, UnlessAccepted, IfRefused]),
-            (at("spec.a"), Unanswered, &[Yes, UnlessAccepted]),
+            (at("spec.a"), Inconclusive, &[Yes]),
+            (at("spec.a"), NotAsked, &[Yes]),
             (NotAsked, NotAsked, &[Yes, UnlessAccepted]),
             (Valid, Valid, &[Yes]),
             (at("spec.b"), Valid, &[Yes]),
             (at("spec.b.defaulted"), Valid, &[Yes]),
-            (at("metadata.labels"), Unanswered, &[Yes]),
+            (at("metadata.labels"), Inconclusive, &[Yes]),
             (Denied, Valid, &[Yes]),
-            (Unanswered, Unanswered, &[Yes]),
+            (Inconclusive, Inconclusive, &[Yes]),
             (at("spec"), at("metadata.labels"), &[]),
             (at("spec"), Denied, &[]),
             (Malformed, Valid, &[]),
         ] {
             let dry_runs = DryRuns { update, create };
             let mut found = vec![No, Yes, UnlessAccepted, IfRefused];
-            found.retain(|known| dry_runs.replace(*known, &change, &live));
+            found.retain(|by_table| dry_runs.replace(*by_table, &change, &live));
             assert_eq!(found, replaced, "{dry_runs:?}");
         }
     }

@@ -10,7 +10,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-pub use dry_run::{Answer, DryRun, DryRuns, free_allocations};
+pub use dry_run::{DryRun, DryRunResult, DryRuns, omit_collisions};
 pub use replacement::{Mutable, Replace, changes_identity, data_at_risk, replacement};
 
 use crate::pulumi::path::{Path, Step};

@@ -13,7 +13,7 @@ pub enum Replace {
     No,
     /// The field never changes, or we replace for it by policy.
     Yes,
-    /// The field never changes, but the object may hold data, so the server has the last word.
+    /// The field never changes, but the object may hold data, so the server must confirm it if it can be asked.
     UnlessAccepted,
     /// Some servers, or some objects, let the field change.
     IfRefused,
@@ -72,12 +72,15 @@ const IMMUTABLE_WITH_DATA: &[(&str, &str, &str)] = &[
     ),
 ];
 
-/// Paths that some servers, or some objects, let change.
-const SOMETIMES_IMMUTABLE: &[(&str, &str, &str)] = &[
+/// Paths that may get a value once. A Job's `completions` may change too if the Job is indexed.
+const IMMUTABLE_ONCE_SET: &[(&str, &str, &str)] = &[
     ("", "PersistentVolumeClaim", "spec.storageClassName spec.volumeName"),
-    ("apps", "StatefulSet", "spec.revisionHistoryLimit"),
     ("batch", "Job", "spec.completions"),
 ];
+
+/// Paths that only newer servers let change.
+const SOMETIMES_IMMUTABLE: &[(&str, &str, &str)] =
+    &[("apps", "StatefulSet", "spec.revisionHistoryLimit")];
 
 /// Whether a change makes the inputs name another object, or may do so.
 pub fn changes_identity(change: &Change, gvk: &Gvk, live: &Value) -> bool {
@@ -97,7 +100,7 @@ pub fn replacement(
     if changes_identity(change, gvk, live) {
         return Replace::Yes;
     }
-    let is_so_already = || match (change.path.find(live), change.path.find(new)) {
+    let matches_live = || match (change.path.find(live), change.path.find(new)) {
         (Some(live), Some(new)) => same_field(gvk, &mut change.path.clone(), live, new),
         // The server keeps an address that it was once given, but a headless Service cannot get one.
         (Some(live), None) => {
@@ -105,7 +108,7 @@ pub fn replacement(
         }
         _ => false,
     };
-    if change.doubt == Some(Doubt::Rewritten) || is_so_already() {
+    if change.doubt == Some(Doubt::Rewritten) || matches_live() {
         return Replace::No;
     }
     let touches = |paths: &str| {
@@ -119,17 +122,21 @@ pub fn replacement(
     let listed = |table: &[(&str, &str, &str)]| {
         table.iter().any(|row| (row.0, row.1) == gvk.group_kind() && touches(row.2))
     };
-    let sealed = |object: &Value| object.get("immutable").as_bool() == Some(true);
+    let is_immutable = |object: &Value| object.get("immutable").as_bool() == Some(true);
     let data_changes = |allowed: bool| {
-        (touches("data binaryData stringData") && (!allowed || sealed(live) || sealed(new)))
-            || (sealed(live) && touches("immutable"))
+        (touches("data binaryData stringData")
+            && (!allowed || is_immutable(live) || is_immutable(new)))
+            || (is_immutable(live) && touches("immutable"))
     };
+    let is_fixed = change.path.find(live).is_some()
+        && live.at(&["spec", "completionMode"]).as_str() != Some("Indexed");
     match gvk.group_kind() {
         ("", "ConfigMap") if data_changes(mutable.config_maps) => Replace::Yes,
         ("", "Secret") if data_changes(mutable.secrets) => Replace::Yes,
         _ if listed(IMMUTABLE) => Replace::Yes,
         _ if listed(IMMUTABLE_WITH_DATA) => Replace::UnlessAccepted,
-        _ if listed(SOMETIMES_IMMUTABLE) => Replace::IfRefused,
+        _ if listed(IMMUTABLE_ONCE_SET) && is_fixed => Replace::UnlessAccepted,
+        _ if listed(IMMUTABLE_ONCE_SET) || listed(SOMETIMES_IMMUTABLE) => Replace::IfRefused,
         _ => Replace::No,
     }
 }
