@@ -146,7 +146,8 @@ mod tests {
     async fn the_first_timeout_holds_and_only_a_renewal_goes_past_it() {
         let minutes = |count: u64| Duration::from_secs(count * 60);
         let whole = || Budget::once().with_timeout(None).with_timeout(Some(minutes(2)));
-        let parts: [(fn(Budget, Duration) -> Budget, u64, u64); 4] = [
+        type Narrow = fn(Budget, Duration) -> Budget;
+        let parts: [(Narrow, u64, u64); 4] = [
             (|budget, limit| budget.with_timeout(Some(limit)), 5, 2),
             (|budget, limit| budget.at_most(limit), 5, 2),
             (|budget, limit| budget.at_most(limit), 1, 1),

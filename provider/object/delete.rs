@@ -142,10 +142,13 @@ impl Deletion<'_> {
     /// that write, this deletes in the background instead. It runs until it is dropped, and
     /// whatever fails is tried again in the next round.
     async fn bypass_dead_webhook(&self, resource: &ApiResource) -> Infallible {
+        if self.options.propagation != Propagation::Foreground {
+            return std::future::pending().await;
+        }
         let (api, budget, object) =
             (self.context.api(), self.context.budget(), resource.at(self.object));
         let mut backoff = Backoff::up_to(Duration::from_secs(30));
-        while self.options.propagation == Propagation::Foreground {
+        loop {
             tokio::time::sleep(COLLECTOR_DELAY + backoff.delay() * 4).await;
             let Ok(Some(live)) = api.get(budget, object).await else { continue };
             let finalizers = items(&live["metadata"]["finalizers"]).iter();
