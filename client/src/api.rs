@@ -74,11 +74,17 @@ pub trait Api: Send + Sync {
     /// Drops the cache of a kind's API version, after a request showed it to be out of date.
     fn forget(&self, gvk: &Gvk);
 
+    /// Drops the cached schemas of a group, one of whose CRDs has changed.
+    fn forget_schemas(&self, group: &str);
+
     /// The server's `gitVersion`.
     async fn version(&self, budget: &Budget) -> Result<String, Error>;
 
-    /// The OpenAPI document that has a built-in kind. `None` if the server has none for this identity.
-    async fn openapi(&self, budget: &Budget, gvk: &Gvk) -> Result<Option<Arc<Document>>, Error>;
+    /// A document with the kind's schema. It is empty if the server has none for this identity.
+    async fn openapi(&self, budget: &Budget, gvk: &Gvk) -> Result<Arc<Document>, Error>;
+
+    /// Whether the API server is known to store the kind itself, and not to pass it on to an aggregated API.
+    async fn is_local(&self, budget: &Budget, gvk: &Gvk) -> Result<bool, Error>;
 
     /// Whether the server has answered any request of this process.
     fn has_answered(&self) -> bool;

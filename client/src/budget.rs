@@ -79,6 +79,11 @@ impl Budget {
         Self { started: Instant::now(), timeout: Some(limit), ..self.clone() }
     }
 
+    /// A budget of its own that no cancellation ends, for leaving things in order.
+    pub fn uncancelled(&self, limit: Duration) -> Self {
+        Self { cancellation: CancellationToken::new(), ..self.renewed(limit) }
+    }
+
     pub fn with_retries(&self, retries: Retries) -> Self {
         Self { retries, ..self.clone() }
     }

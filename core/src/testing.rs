@@ -37,11 +37,17 @@ pub fn pod_document() -> Document {
                 properties: {
                   labels: {additionalProperties: {type: string}},
                   raw: {type: object},
+                  rules: {items: {properties: {verbs: {items: {}}}}},
+                  optional: {nullable: true},
+                  free: {x-kubernetes-preserve-unknown-fields: true},
                   finalizers: {items: {type: string}, x-kubernetes-patch-strategy: merge},
                   strategy: {type: object, x-kubernetes-patch-strategy: retainKeys},
                   containers: {items: {allOf: [{$ref: "#/components/schemas/io.k8s.Container"}]},
                                x-kubernetes-patch-merge-key: name, x-kubernetes-patch-strategy: merge}}},
-              io.k8s.Container: {properties: {name: {}, image: {}, args: {items: {}}}}}}"##,
+              io.k8s.Container: {properties: {
+                name: {}, image: {}, args: {items: {}},
+                size: {$ref: "#/components/schemas/io.k8s.apimachinery.pkg.api.resource.Quantity"},
+                mounts: {items: {}, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [path]}}}}}"##,
     );
     Document::parse(document.to_json().unwrap().to_string().as_bytes()).unwrap()
 }

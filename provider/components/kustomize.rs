@@ -58,6 +58,8 @@ impl Kustomize {
 
 /// Translates a folder as a git host shows it, `https://<host>/<owner>/<repo>[/tree/<ref>]/<folder>`,
 /// to kustomize's syntax. Anything else is returned as it is.
+///
+/// A repository may lie deeper, as in a GitLab subgroup, if `.git` or GitLab's `/-/` marks its end.
 pub async fn target_for_web_url(directory: &str) -> Result<String, SysError> {
     let url = url::parse(directory).filter(|_| !Path::new(directory).exists());
     let Some((repository, path)) = url.and_then(split_web_url) else { return Ok(directory.into()) };
@@ -77,10 +79,13 @@ fn split_web_url(mut url: Url) -> Option<(Url, String)> {
     if url.query().is_some() || path.contains("//") || !url.scheme().starts_with("http") {
         return None;
     }
-    let mut segments = path.splitn(3, '/');
-    let (owner, repository) = (segments.next()?, segments.next()?);
-    url.set_path(&format!("{owner}/{}.git", repository.trim_end_matches(".git")));
-    Some((url, segments.next().unwrap_or_default().into()))
+    let segments: Vec<_> = path.split('/').collect();
+    let is_last =
+        |index: &usize| segments[*index].ends_with(".git") || segments.get(index + 1) == Some(&"-");
+    let last = (1..segments.len()).find(is_last).unwrap_or(1);
+    let (repository, folder) = segments.split_at_checked(last + 1)?;
+    url.set_path(&format!("{}.git", repository.join("/").trim_end_matches(".git")));
+    Some((url, folder.strip_prefix(&["-"]).unwrap_or(folder).join("/")))
 }
 
 /// A branch may have slashes in its name, so the longest one that fits wins. Otherwise it is a commit.
@@ -129,10 +134,14 @@ mod tests {
                 "https://example.com/team/app//deploy?ref=v1",
                 "https://example.com/team/app//deploy?ref=v1",
             ),
+            ("https://example.com/a/b/app.git/deploy", "https://example.com/a/b/app.git//deploy"),
             ("overlays/prod", "overlays/prod"),
         ] {
             assert_eq!(target_for_web_url(directory).await.unwrap(), target);
         }
+        let in_subgroup = url::parse("https://example.com/a/b/app/-/tree/main/deploy").unwrap();
+        let (repository, path) = split_web_url(in_subgroup).unwrap();
+        assert_eq!((repository.path(), &*path), ("/a/b/app.git", "tree/main/deploy"));
     }
 
     #[test]

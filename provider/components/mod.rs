@@ -19,7 +19,7 @@ use provider_core::pulumi::value::Value;
 
 pub use self::invoke::invoke;
 pub use self::kustomize::Kustomize;
-pub use self::register::{Monitor, RegisterError, register};
+pub use self::register::{Monitor, RegisterError, Registered, register};
 use crate::call::Call;
 use crate::helm::program::Helm;
 use crate::helm::values;

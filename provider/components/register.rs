@@ -13,10 +13,16 @@ const STALL_LIMIT: Duration = Duration::from_secs(5);
 pub enum RegisterError {
     #[error("cannot reach the engine's resource monitor: {0}")]
     Unreachable(String),
-    #[error("{0} failed or was skipped")]
-    Failed(String),
     #[error("{name} was not registered: {message}")]
     Refused { name: String, message: String },
+}
+
+/// A child that the engine has dealt with.
+#[derive(Clone)]
+pub struct Registered {
+    pub reference: Reference,
+    /// False if it failed or was skipped, which the engine says only with `--continue-on-error`.
+    pub has_succeeded: bool,
 }
 
 /// The engine, as a component sees it.
@@ -26,11 +32,13 @@ pub trait Monitor {
         &self,
         child: Child,
         dependencies: Vec<String>,
-    ) -> impl Future<Output = Result<Reference, RegisterError>> + Send;
+    ) -> impl Future<Output = Result<Registered, RegisterError>> + Send;
 }
 
-/// Returns the children in the order of the `resources` output. After a failure, those that don't
-/// need the failed child are still registered.
+/// Returns the children in the order of the `resources` output.
+///
+/// The engine deletes a child that is not registered. So those that need a failed child are
+/// registered too, with that as a dependency, and the engine skips them.
 ///
 /// If slow children could take all of the engine's `workers`, the quick ones go first. That covers
 /// needs that are too doubtful to be dependencies, such as a volume claim or a webhook's configuration.
@@ -38,7 +46,7 @@ pub async fn register(
     monitor: &impl Monitor,
     children: Children,
     workers: usize,
-) -> Result<Vec<Reference>, RegisterError> {
+) -> Result<Vec<Registered>, RegisterError> {
     let Children { members, listing } = children;
     let is_crowded = members.iter().filter(|child| child.is_slow).count() >= workers;
     let gives_way: Vec<_> = members.iter().map(|child| child.is_slow && is_crowded).collect();
@@ -49,7 +57,7 @@ pub async fn register(
     }
 
     let mut ready: Vec<_> = listing.iter().copied().filter(|index| unmet[*index] == 0).collect();
-    let mut registered: Vec<Option<Reference>> = vec![None; members.len()];
+    let mut registered: Vec<Option<Registered>> = vec![None; members.len()];
     let mut members: Vec<_> = members.into_iter().map(Some).collect();
     let (mut running, mut quick_running) = (FuturesUnordered::new(), 0);
     let (mut held, mut failures, mut has_stalled) = (Vec::new(), Vec::new(), false);
@@ -62,7 +70,7 @@ pub async fn register(
         for index in ready.drain(..) {
             let Some(child) = members[index].take() else { continue };
             let needs = child.needs.iter().filter_map(|need| registered[*need].as_ref());
-            let dependencies = needs.map(|need| need.urn.clone()).collect();
+            let dependencies = needs.map(|need| need.reference.urn.clone()).collect();
             let registration = monitor.register_child(child, dependencies);
             running.push(async move { (index, registration.await) });
         }
@@ -76,8 +84,8 @@ pub async fn register(
         };
         quick_running -= usize::from(!gives_way[index]);
         match result {
-            Ok(reference) => {
-                registered[index] = Some(reference);
+            Ok(child) => {
+                registered[index] = Some(child);
                 dependents[index].iter().for_each(|dependent| unmet[*dependent] -= 1);
                 ready.extend(dependents[index].iter().filter(|dependent| unmet[**dependent] == 0));
             }
@@ -110,14 +118,14 @@ mod tests {
             &self,
             child: Child,
             dependencies: Vec<String>,
-        ) -> Result<Reference, RegisterError> {
+        ) -> Result<Registered, RegisterError> {
             let call =
                 format!("{}s {} {dependencies:?}", self.started.elapsed().as_secs(), child.name);
             self.calls.lock().unwrap().push(call);
-            let seconds =
-                child.token.parse().map_err(|_| RegisterError::Failed(child.name.clone()))?;
-            tokio::time::sleep(Duration::from_secs(seconds)).await;
-            Ok(Reference { urn: child.name, id: None })
+            let seconds = child.token.parse();
+            tokio::time::sleep(Duration::from_secs(seconds.clone().unwrap_or(0))).await;
+            let reference = Reference { urn: child.name, id: None };
+            Ok(Registered { reference, has_succeeded: seconds.is_ok() })
         }
     }
 
@@ -129,6 +137,7 @@ mod tests {
         let child = |(name, seconds, needs): &(&str, &str, &[usize])| Child {
             token: (*seconds).into(),
             name: (*name).into(),
+            aliases: Vec::new(),
             inputs: Value::Null,
             retain_on_delete: false,
             needs: needs.to_vec(),
@@ -140,8 +149,8 @@ mod tests {
         };
         let engine = Engine { started: Instant::now(), calls: Mutex::default() };
         let result = register(&engine, children, workers).await;
-        let urns = result
-            .map(|references| references.into_iter().map(|reference| reference.urn).collect());
+        let urns =
+            result.map(|children| children.into_iter().map(|child| child.reference.urn).collect());
         (engine.calls.into_inner().unwrap(), urns)
     }
 
@@ -161,11 +170,11 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_failure_stops_only_what_needs_the_failed_child() {
+    async fn what_needs_a_failed_child_is_registered_with_that_dependency() {
         let (calls, urns) =
             run(8, &[("a", "fails", &[]), ("b", "1", &[0]), ("c", "1", &[]), ("d", "1", &[2])])
                 .await;
-        assert_eq!(calls, ["0s a []", "0s c []", r#"1s d ["c"]"#]);
-        assert_eq!(urns.unwrap_err(), RegisterError::Failed("a".into()));
+        assert_eq!(calls, ["0s a []", "0s c []", r#"0s b ["a"]"#, r#"1s d ["c"]"#]);
+        assert_eq!(urns.unwrap(), "abcd");
     }
 }

@@ -11,9 +11,12 @@ const ARCHIVE: &str = "0def7320c3a5731c473e5ecbe6d01bc7";
 const REFERENCE: &str = "5cf8f73096256a8f31e491e813e4eb8e";
 const OUTPUT: &str = "d0e6a833031e9bbcd3f4e8bde6ca49a4";
 
-/// One for each type. The first, for strings, stands for any type.
+/// An unknown string, which stands for any type.
+pub const UNKNOWN: &str = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
+
+/// One for each type.
 const UNKNOWNS: [&str; 7] = [
-    "04da6b54-80e4-46f7-96ec-b56ff0331ba9",
+    UNKNOWN,
     "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
     "3eeb2bf0-c639-47a8-9e75-3b44932eb421",
     "6a19a0b0-7e62-4c92-b797-7f8e31da9cc2",
@@ -116,7 +119,7 @@ fn encode_value(value: Value) -> prost_types::Value {
         Value::Bool(flag) => Kind::BoolValue(flag),
         Value::Number(number) => Kind::NumberValue(number),
         Value::String(text) => Kind::StringValue(text),
-        Value::Unknown => Kind::StringValue(UNKNOWNS[0].into()),
+        Value::Unknown => Kind::StringValue(UNKNOWN.into()),
         Value::Array(items) => {
             Kind::ListValue(ListValue { values: items.into_iter().map(encode_value).collect() })
         }

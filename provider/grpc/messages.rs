@@ -48,9 +48,10 @@ pub fn edit(
     inputs: Option<Struct>,
     ignored: &[String],
 ) -> Result<Edit, Status> {
-    let ignored = ignored.iter().map(|path| Path::parse(path)).collect::<Result<_, _>>();
+    // The engine passes over a malformed path, so programs may have one.
+    let warn = |error: &_| call.warn(format!("An entry of ignoreChanges has no effect: {error}."));
     let ignored =
-        ignored.map_err(|error| Status::invalid_argument(format!("ignoreChanges: {error}")))?;
+        ignored.iter().filter_map(|path| Path::parse(path).inspect_err(warn).ok()).collect();
     Ok(Edit { old, inputs: properties(call, inputs)?, ignored })
 }
 

@@ -7,7 +7,7 @@ use tonic::transport::{Channel, Endpoint};
 use super::proto::resource_monitor_client::ResourceMonitorClient;
 use super::proto::{self, construct_response, register_resource_request as register};
 use super::{MAX_MESSAGE, codec};
-use crate::components::{Monitor, RegisterError};
+use crate::components::{Monitor, RegisterError, Registered};
 
 /// A registered component, under which children can be registered.
 pub struct Parent {
@@ -34,11 +34,15 @@ impl Parent {
     }
 
     /// `children` is `None` while they are not known.
-    pub fn response(self, children: Option<Vec<Reference>>) -> proto::ConstructResponse {
-        let urns = children.iter().flatten().map(|child| child.urn.clone()).collect();
-        let reference = |child| Value::Reference(Box::new(child));
+    ///
+    /// An SDK can't look up a child that has failed, so that one is only a dependency of the output.
+    pub fn response(self, children: Option<Vec<Registered>>) -> proto::ConstructResponse {
+        let urns = children.iter().flatten().map(|child| child.reference.urn.clone()).collect();
+        let reference = |child: Registered| {
+            child.has_succeeded.then(|| Value::Reference(Box::new(child.reference)))
+        };
         let resources = children.map_or(Value::Unknown, |children| {
-            Value::Array(children.into_iter().map(reference).collect())
+            Value::Array(children.into_iter().filter_map(reference).collect())
         });
         proto::ConstructResponse {
             urn: self.urn,
@@ -63,10 +67,8 @@ impl Parent {
             alias_specs: true,
             ..request
         };
-        match self.client.clone().register_resource(request).await.map(tonic::Response::into_inner)
-        {
-            Ok(reply) if reply.result == proto::Result::Success as i32 => Ok(reply),
-            Ok(_) => Err(RegisterError::Failed(name)),
+        match self.client.clone().register_resource(request).await {
+            Ok(reply) => Ok(reply.into_inner()),
             Err(status) => Err(RegisterError::Refused { name, message: status.message().into() }),
         }
     }
@@ -77,7 +79,7 @@ impl Monitor for Parent {
         &self,
         child: Child,
         dependencies: Vec<String>,
-    ) -> Result<Reference, RegisterError> {
+    ) -> Result<Registered, RegisterError> {
         let object = codec::encode(child.inputs);
         // Without these the engine takes every input to come from every dependency, and replaces a
         // Deployment along with the ConfigMap that it follows.
@@ -90,14 +92,24 @@ impl Monitor for Parent {
             custom: true,
             object: Some(object),
             provider: self.provider.clone(),
+            aliases: child.aliases.into_iter().map(alias).collect(),
             dependencies,
             property_dependencies,
             // An explicit false would keep the child from inheriting the option.
             retain_on_delete: child.retain_on_delete.then_some(true),
             ..Default::default()
         };
-        self.send(request).await.map(|reply| Reference { urn: reply.urn, id: Some(reply.id) })
+        let reply = self.send(request).await?;
+        Ok(Registered {
+            has_succeeded: reply.result == proto::Result::Success as i32,
+            reference: Reference { urn: reply.urn, id: Some(reply.id) },
+        })
     }
+}
+
+fn alias(token: String) -> proto::Alias {
+    let spec = proto::alias::Spec { r#type: token, ..Default::default() };
+    proto::Alias { alias: Some(proto::alias::Alias::Spec(spec)) }
 }
 
 fn component(request: proto::ConstructRequest) -> proto::RegisterResourceRequest {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::stream;
 use tonic::{Request, Response, Status};
 
-use super::codec::{decode, encode};
+use super::codec::{UNKNOWN, decode, encode};
 use super::messages::{self, properties, timeout};
 use super::monitor::Parent;
 use super::proto::resource_provider_server::ResourceProvider;
@@ -65,15 +65,19 @@ impl ResourceProvider for Server {
         let request = request.into_inner();
         let call = &self.0.call(&request.urn);
         let (old, new) = (properties(call, request.olds)?, properties(call, request.news)?);
-        let work = async { config::diff_config(&old, &new).map(messages::diff_response) };
+        let work = async { config::diff_config(call, &old, &new).map(messages::diff_response) };
         self.0.answer("DiffConfig", call, work).await
     }
 
     async fn configure(&self, request: Request<ConfigureRequest>) -> Answer<ConfigureResponse> {
         let call = &self.0.call("");
-        let inputs = messages::config(call, request.into_inner())?;
+        let request = request.into_inner();
+        let is_preview = request.id.as_deref() == Some(UNKNOWN);
+        let inputs = messages::config(call, request)?;
         let work = async {
-            self.0.configure(config::configure(&inputs)?);
+            let plugin = config::configure(&inputs)?;
+            plugin.note_preview(is_preview);
+            self.0.configure(plugin);
             Ok(ConfigureResponse {
                 accept_secrets: true,
                 supports_preview: true,
@@ -182,6 +186,10 @@ impl ResourceProvider for Server {
         let request = request.into_inner();
         let (plugin, call) = (self.0.plugin()?, &self.0.call(""));
         let arguments = properties(call, request.args)?;
+        // An old engine leaves the flag out.
+        if request.preview {
+            plugin.note_preview(true);
+        }
         let work = async {
             let result = components::invoke(&plugin.components(), call, &request.tok, &arguments)
                 .await

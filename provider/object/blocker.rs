@@ -35,6 +35,7 @@ impl Blocker {
             return Some(Self::Schema { gvk: gvk.clone(), fault: refusal.to_string() });
         }
         (refusal.missing_namespace().map(|name| Self::Namespace(name.into())))
+            .or(refusal.missing_role().map(|name| Self::Role(name.into())))
             .or(refusal.missing_service_account().map(|id| Self::ServiceAccount(id.into())))
             .or((refusal.code == 503 && kinds::is_extension_group(&gvk.group))
                 .then(|| Self::ApiService(refusal.to_string())))
@@ -56,6 +57,7 @@ impl Blocker {
             Self::Schema { gvk, .. } => defines(gvk),
             Self::Namespace(name) => kind == "Namespace" && object.name == *name,
             Self::ServiceAccount(id) => kind == "ServiceAccount" && object.id() == *id,
+            Self::Role(name) => kind.ends_with("Role") && object.name == *name,
             Self::Webhook { service: Some(service), .. } => {
                 // A manifest may leave the namespace to the provider.
                 (runs || kind == "Service")
@@ -88,7 +90,9 @@ impl Blocker {
     fn advice(&self) -> String {
         let advice = match self {
             Self::Kind(gvk) => return advice_on_kind(gvk),
-            Self::Namespace(_) | Self::ServiceAccount(_) => "Create it, or correct the name",
+            Self::Namespace(_) | Self::ServiceAccount(_) | Self::Role(_) => {
+                "Create it, or correct the name"
+            }
             Self::Webhook { .. } | Self::ApiService(_) => {
                 "Start its server, or remove its configuration"
             }

@@ -11,7 +11,7 @@ use provider_core::pulumi::token;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::{NotJson, Value};
 use provider_core::resource::naming::{self, GENERATE_NAME, NAME, NAMESPACE, Naming};
-use provider_core::resource::normalize::normalize;
+use provider_core::resource::normalize::{keep_emptied, normalize};
 use provider_core::resource::state::{gvk_of, hide_secret_data};
 use provider_core::resource::unknown_fields::remove_unknown_fields;
 use provider_core::suggest::nearest;
@@ -51,6 +51,7 @@ impl Check<'_> {
         else {
             return Checked::new(self.call, inputs, findings);
         };
+        keep_emptied(&mut inputs, self.old_inputs, &gvk);
         normalize(&mut inputs, &gvk);
         hide_secret_data(&mut inputs);
         name(&mut inputs, &mut findings);
@@ -73,7 +74,10 @@ impl Check<'_> {
         naming::assign(inputs, self.old_inputs, naming, findings);
         let can_generate = self.run.config.apply_mode == ApplyMode::ClientSide
             && !matches!(self.target, Target::Directory(_));
-        if !naming::is_named(inputs) && !inputs.at(&GENERATE_NAME).is_null() && !can_generate {
+        // An object that exists keeps its name.
+        let needs_name = !naming::is_named(inputs)
+            && (self.old_inputs.is_empty() || naming::is_named(self.old_inputs));
+        if needs_name && !inputs.at(&GENERATE_NAME).is_null() && !can_generate {
             findings.fail(
                 "metadata.generateName",
                 "works only with client-side apply on a cluster. Leave it out to have the object named after the resource, \
@@ -156,16 +160,14 @@ impl Check<'_> {
                 return if is_strict { findings.fail("", problem) } else { findings.warn(problem) };
             }
         };
-        let Some(schema) = document.as_ref().and_then(|document| document.schema(gvk)) else {
-            return;
-        };
+        let schema = document.schema(gvk);
         let own = [options::INPUT, naming::AUTO_NAME].map(|key| (key, inputs.remove(&[key])));
         for field in remove_unknown_fields(schema, inputs) {
             let top = field.path.top_key().unwrap_or_default();
             let meant = field.nearest.as_deref().or(nearest(top, [options::INPUT]));
             let meant = meant.map(|name| format!(" Did you mean {name:?}?")).unwrap_or_default();
             let problem = format!("This cluster's {gvk} has no field {}", field.path);
-            match is_strict {
+            match is_strict && !field.is_zero {
                 true => findings.fail(field.path.to_string(), format!("{problem}.{meant}")),
                 false => findings.warn(format!("{problem}, so it is left out.{meant}")),
             }

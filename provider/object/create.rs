@@ -4,27 +4,72 @@ use std::panic::AssertUnwindSafe;
 
 use client::ApiResource;
 use futures_util::FutureExt;
+use k8s::kinds;
 use k8s::object::{Json, Object};
-use provider_core::config::ApplyMode;
+use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
-use provider_core::resource::naming::{GENERATE_NAME, NAME, is_named};
+use provider_core::readiness::is_awaited;
+use provider_core::resource::naming::is_named;
+use provider_core::resource::ownership::unfinished_create;
 use provider_core::resource::state::State;
 
 use super::blocker::retry_while_blocked;
-use super::write::{WriteError, Writer};
+use super::write::{self, WriteError, Writer};
 use super::{Context, Desired, Method};
 use crate::resource::{Error, Stored};
 use crate::run::Owner;
 
-pub async fn create(context: Context<'_>, desired: &Desired) -> Result<Stored, Error> {
+pub async fn create(context: Context<'_>, mut desired: Desired) -> Result<Stored, Error> {
+    let orphan = find_orphan(context, &desired).await;
+    if let Some(name) = orphan.map_err(|cause| Error::cannot("create", &desired.object, cause))? {
+        desired.object.name = name;
+    }
+    create_named(context, &desired).await
+}
+
+/// What a killed run of this resource created, under another name than we have chosen now.
+async fn find_orphan(
+    context: Context<'_>,
+    desired: &Desired,
+) -> Result<Option<String>, WriteError> {
+    // The killed run may have waited although this one won't.
+    let options = Options { skip_await: false, ..desired.options.clone() };
+    if is_named(&desired.inputs)
+        || !desired.body().is_ok_and(|body| waits(desired, &body, &options))
+    {
+        return Ok(None);
+    }
+    let find = |resource: ApiResource| async move {
+        let collection =
+            resource.collection(Some(desired.object.namespace.as_deref().unwrap_or("default")));
+        Ok(context
+            .run
+            .orphans
+            .find(context.api(), context.budget(), collection, context.call.urn())
+            .await?)
+    };
+    Ok(retry_while_blocked(context, &desired.object, false, find).await?.1)
+}
+
+/// Whether a create lasts long enough for a kill to be likely. A CRD is established within milliseconds.
+fn waits(desired: &Desired, body: &Json, options: &Options) -> bool {
+    let gvk = &desired.object.gvk;
+    desired.method != Method::Patch && !kinds::is_crd(gvk) && is_awaited(gvk, body, options)
+}
+
+pub(super) async fn create_named(context: Context<'_>, desired: &Desired) -> Result<Stored, Error> {
     let (Context { run, call, .. }, object) = (context, &desired.object);
     let body = desired.body().map_err(|cause| Error::cannot("create", object, cause))?;
     let _work = run.ledger.begin(object);
     let writer = Writer::new(context, desired, false);
+    let writer =
+        if waits(desired, &body, &desired.options) { writer.recoverable() } else { writer };
     let written = write(&writer, body).await;
     match (written, writer.doubt()) {
         (Ok((resource, live)), _) => {
-            finish(context, desired, &resource, live, desired.state(Value::Null)).await
+            let state =
+                State { admitted: desired.admitted(&live, &[]), ..desired.state(Value::Null) };
+            finish(&writer, desired, &resource, live, state).await
         }
         (Err(cause @ WriteError::Exists(_)), _) => {
             run.ledger.note_owner(object, Owner::Wants { urn: call.urn().into() });
@@ -47,77 +92,66 @@ pub async fn create(context: Context<'_>, desired: &Desired) -> Result<Stored, E
     }
 }
 
-/// The outputs come from a dry run if one is possible, and else from the inputs.
-pub async fn preview_create(context: Context<'_>, desired: &Desired) -> Result<Stored, Error> {
-    let live = dry_run(context, desired).await.or_else(|cause| match cause.is_inconclusive() {
-        true => Ok(desired.as_object()),
-        false => Err(Error::cannot("create", &desired.object, cause)),
-    });
-    Ok(desired.previewed(live?))
-}
-
-async fn dry_run(context: Context<'_>, desired: &Desired) -> Result<Value, WriteError> {
-    let (Ok(body), Method::Object(mode)) = (desired.body(), desired.method) else {
-        return Ok(desired.as_object());
-    };
-    let replacements = &context.run.replacements;
-    let note_existing = || replacements.note_created_again(&desired.object, &desired.inputs);
-    // In the other modes no refusal shows that the object exists, and only a replacement makes it matter.
-    if mode != ApplyMode::ServerSide
-        && replacements.has_dependents(context.call.urn())
-        && context.api().find(context.budget(), &desired.object).await?.is_some()
-    {
-        note_existing();
-    }
-    if mode == ApplyMode::ClientSide {
-        let mut object = desired.as_object();
-        // A name from `generateName` will be another one next time.
-        if desired.inputs.at(&GENERATE_NAME).text().is_some() && !is_named(&desired.inputs) {
-            object.set(&NAME, Value::Unknown);
-        }
-        return Ok(object);
-    }
-    let written = write(&Writer::new(context, desired, true), body).await;
-    if mode == ApplyMode::ServerSide && matches!(written, Err(WriteError::Exists(_))) {
-        note_existing();
-    }
-    let mut live = Value::from(written?.1);
-    live.remove(&["status"]);
-    Ok(live)
-}
-
-async fn write(writer: &Writer<'_>, body: Json) -> Result<(ApiResource, Json), WriteError> {
+pub(super) async fn write(
+    writer: &Writer<'_>,
+    body: Json,
+) -> Result<(ApiResource, Json), WriteError> {
     let create = |resource| {
         let body = body.clone();
         async move { writer.create(&resource, body).await }
     };
-    retry_while_blocked(writer.context, writer.object(), writer.dry_run, create).await
+    let written =
+        retry_while_blocked(writer.context, writer.object(), writer.dry_run, create).await;
+    write::warn(writer.context, writer.take_warnings());
+    written
 }
 
 /// Waits for an object that has been written. From here on, every outcome carries the object.
 pub(super) async fn finish(
-    Context { run, cluster, call }: Context<'_>,
+    writer: &Writer<'_>,
     desired: &Desired,
     resource: &ApiResource,
     written: Json,
     state: State,
 ) -> Result<Stored, Error> {
+    let Context { run, cluster, call } = writer.context;
     let object = written.object_ref().unwrap_or_else(|| desired.object.clone());
     if let Method::Object(_) = desired.method {
         let (manager, uid) = (desired.manager.clone(), written.uid().map(String::from));
         run.ledger.note_owner(&object, Owner::Holds { urn: call.urn().into(), manager, uid });
     }
+    if kinds::is_crd(&object.gvk) {
+        let group = written["spec"]["group"].as_str().unwrap_or_default();
+        cluster.api.forget_schemas(group);
+    }
     let stored = |live: Value| {
         let live = run.ledger.with_secrets(&object, live);
         Stored::new(object.id(), State { live, ..state }.into_outputs())
     };
-    let waiting = cluster.waiter.until_ready(call, resource, written, &desired.options);
-    match AssertUnwindSafe(waiting).catch_unwind().await {
-        Ok(Ok(live)) => Ok(stored(live.into())),
-        Ok(Err(unready)) => {
-            Err(Error::Failed(unready.message).keeping(stored(unready.last_seen.into())))
+    let deletion = write::check_not_deleted(writer.context, desired, &written);
+    let waiting = async {
+        match deletion {
+            Ok(()) => cluster
+                .waiter
+                .until_ready(call, resource, written, &desired.options)
+                .await
+                .map_or_else(
+                    |unready| (unready.last_seen, Some(Error::Failed(unready.message))),
+                    |live| (live, None),
+                ),
+            Err(error) => (written, Some(error)),
         }
-        Err(_) => Err(Error::cannot("wait for", &object, "the provider has a bug")
-            .keeping(stored(desired.as_object()))),
+    };
+    let Ok((mut live, failure)) = AssertUnwindSafe(waiting).catch_unwind().await else {
+        let error = Error::cannot("wait for", &object, "the provider has a bug");
+        return Err(error.keeping(stored(desired.as_object())));
+    };
+    let creating = unfinished_create(&live).filter(|_| desired.method != Method::Patch);
+    if let Some(former) = creating.map(String::from) {
+        live = writer.take_own_manager(resource, &former, live).await;
+    }
+    match failure {
+        None => Ok(stored(live.into())),
+        Some(error) => Err(error.keeping(stored(live.into()))),
     }
 }

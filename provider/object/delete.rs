@@ -104,7 +104,7 @@ impl Deletion<'_> {
             Some(live) if state.unconfirmed.as_ref().is_some_and(|it| !was_made_by(&live, it)) => {
                 Outcome::Absent
             }
-            Some(live) if is_taken_over(&live, self.old.manager(), state.uid()) => {
+            Some(live) if is_taken_over(&live, self.old.manager(), &state.metadata()) => {
                 Outcome::TakenOver
             }
             Some(live) if live.is_being_deleted() => Outcome::Accepted(live),
@@ -114,10 +114,8 @@ impl Deletion<'_> {
 
     /// A refresh stores the object as it is, even after another resource has taken it over.
     fn is_surely_ours(&self) -> bool {
-        let metadata = self.old.state.live.get("metadata").to_json();
-        self.old.state.unconfirmed.is_none()
-            && metadata
-                .is_ok_and(|it| !is_taken_over(&json!({"metadata": it}), self.old.manager(), None))
+        let stored = self.old.state.metadata();
+        self.old.state.unconfirmed.is_none() && !is_taken_over(&stored, self.old.manager(), &stored)
     }
 
     async fn send(

@@ -1,6 +1,7 @@
 //! What a call starts from: the object that the program wants, and the one that the state has.
 
-use k8s::object::{Json, ObjectRef};
+use k8s::object::{Gvk, Json, ObjectRef};
+use k8s::openapi::Schema;
 use provider_core::config::ApplyMode;
 use provider_core::options::{self, Options};
 use provider_core::pulumi::findings::Findings;
@@ -8,10 +9,12 @@ use provider_core::pulumi::path::Path;
 use provider_core::pulumi::token;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::{NotJson, Value};
-use provider_core::resource::diff::{Change, changes};
+use provider_core::resource::diff::{Change, Comparison, Doubt};
 use provider_core::resource::naming::{self, AUTO_NAME, GENERATE_NAME, NAME, NAMESPACE};
-use provider_core::resource::normalize::normalize;
-use provider_core::resource::ownership::{MANAGER_PREFIX, SECRET_MANAGER_PREFIX};
+use provider_core::resource::normalize::{drop_zeros, normalize};
+use provider_core::resource::ownership::{
+    FieldManager, Inheritance, MANAGER_PREFIX, SECRET_MANAGER_PREFIX,
+};
 use provider_core::resource::state::{State, gvk_of};
 
 use crate::call::Call;
@@ -27,6 +30,13 @@ pub enum Method {
 }
 
 impl Method {
+    /// Brings normalized inputs into the form in which this method sends them.
+    pub(super) fn prepare(self, inputs: &mut Value, gvk: &Gvk) {
+        if self != Self::Patch {
+            drop_zeros(inputs, gvk);
+        }
+    }
+
     /// The field manager, which is the `known` one if there is one: under another, removed fields would stay.
     pub(super) fn manager(self, known: Option<&str>, inputs: &Value) -> String {
         match (self, known) {
@@ -83,6 +93,7 @@ impl Desired {
         let gvk = gvk_of(&inputs)
             .ok_or_else(|| Error::Invalid("the inputs have no apiVersion or no kind".into()))?;
         normalize(&mut inputs, &gvk);
+        method.prepare(&mut inputs, &gvk);
         let object = ObjectRef { gvk, namespace, name };
         run.ledger.note_secrets(&object, &inputs);
         let options = options_of(run, &inputs, &object);
@@ -112,6 +123,23 @@ impl Desired {
         State::new(live, self.inputs.clone(), self.manager.clone())
     }
 
+    /// The inputs that the server has changed or dropped in its reply to their write.
+    pub(super) fn admitted(&self, written: &Json, ignored: &[Path]) -> Vec<Path> {
+        let mut live = Value::from(written.clone());
+        options::put_back(&mut live, &self.inputs);
+        let (object, old, old_inputs) = (&self.object, &self.state(live), &self.inputs);
+        let comparison = Comparison {
+            object,
+            old,
+            old_inputs,
+            ignored,
+            schema: Schema::default(),
+            may_lack_nulls: false,
+        };
+        let changes = comparison.changes(&self.inputs).into_iter();
+        changes.filter(|it| it.doubt == Some(Doubt::Rewritten)).map(|it| it.path).collect()
+    }
+
     /// The result of a create's preview, which has no ID.
     pub fn previewed(&self, live: Value) -> Stored {
         Stored::new(String::new(), self.state(live).into_outputs())
@@ -128,13 +156,15 @@ pub struct Existing {
 }
 
 impl Existing {
-    pub fn open(call: &Call, Stored { id, outputs, inputs }: Stored) -> Result<Self, Error> {
-        let state = State::from_outputs(outputs, &inputs);
+    pub fn open(call: &Call, method: Method, stored: Stored) -> Result<Self, Error> {
+        let Stored { id, outputs, inputs } = stored;
+        let mut state = State::from_outputs(outputs, &inputs);
         let token = Urn::parse(call.urn()).token;
         let gvk = state.gvk().or_else(|| token::gvk(token));
         let gvk = gvk.ok_or_else(|| {
             Error::Invalid(format!("{token:?} is not the type of a Kubernetes object"))
         })?;
+        method.prepare(&mut state.inputs, &gvk);
         let mut object = ObjectRef::from_id(gvk, &id);
         // An import keeps the ID that it was given, which may be a bare name.
         if object.namespace.is_none() && state.uid().is_some() {
@@ -158,20 +188,43 @@ pub struct Update {
     /// It has the old object's name and namespace, whatever the inputs say.
     pub desired: Desired,
     pub(super) ignored: Vec<Path>,
+    is_from_manifest: bool,
 }
 
 impl Update {
     pub fn new(run: &Run, call: &Call, method: Method, edit: Edit) -> Result<Self, Error> {
-        let old = Existing::open(call, edit.old)?;
+        let old = Existing::open(call, method, edit.old)?;
         let name = (old.object.namespace.clone(), old.object.name.clone());
         let desired =
             Desired::named(run, method, edit.inputs, name, old.state.field_manager.as_deref())?;
-        Ok(Self { old, desired, ignored: edit.ignored })
+        let is_from_manifest = Urn::parse(call.urn()).parent_token.starts_with("kubernetes:");
+        Ok(Self { old, desired, ignored: edit.ignored, is_from_manifest })
     }
 
-    pub(super) fn changes(&self) -> Vec<Change> {
-        let Self { old, desired, ignored } = self;
-        changes(&old.object, &old.state, &old.engine_inputs, &desired.inputs, ignored)
+    pub(super) fn comparison<'a>(&'a self, schema: Schema<'a>) -> Comparison<'a> {
+        let Self { old: Existing { object, state, engine_inputs, .. }, ignored, .. } = self;
+        Comparison {
+            object,
+            old: state,
+            old_inputs: engine_inputs,
+            ignored,
+            schema,
+            may_lack_nulls: self.is_from_manifest,
+        }
+    }
+
+    pub(super) fn changes(&self, schema: Schema) -> Vec<Change> {
+        self.comparison(schema).changes(&self.desired.inputs)
+    }
+
+    pub(super) fn field_manager(&self) -> FieldManager<'_> {
+        let (name, old) = (&self.desired.manager, &self.old.state);
+        let inherits = match self.desired.method {
+            Method::Patch => Inheritance::Nothing,
+            Method::Object(_) if old.imported.is_some() => Inheritance::Imported,
+            Method::Object(_) => Inheritance::Legacy,
+        };
+        FieldManager { name, former: old.field_manager.as_deref().unwrap_or(name), inherits }
     }
 
     pub(super) fn state(&self, live: Value) -> State {

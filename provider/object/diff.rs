@@ -1,38 +1,34 @@
 //! Diff: what new inputs would change, and whether that takes a new object.
 
-use client::ApiResource;
 use k8s::object::{Json, Object, items};
-use provider_core::options::{Options, is_option_path, put_back};
+use k8s::openapi::Schema;
+use provider_core::options::{Options, is_option_path};
 use provider_core::pulumi::path::{Path, Step};
-use provider_core::pulumi::value::Value;
-use provider_core::resource::diff::{
-    Change, DryRun, DryRunResult, DryRuns, Kind, Mutable, Replace, changes_identity, data_at_risk,
-    omit_collisions, replacement,
-};
+use provider_core::resource::diff::{Change, Kind, data_at_risk};
 use provider_core::resource::naming::{self, NAME, NAMESPACE};
 use provider_core::resource::normalize::is_extension;
 
-use super::write::{WriteError, Writer};
+use super::plan::Plan;
 use super::{Context, Method, Update};
 use crate::call::Call;
 use crate::resource::{Difference, Entry, Error};
 use crate::run::{Removal, Run};
 
 pub async fn diff(context: Context<'_>, update: &Update) -> Result<Difference, Error> {
-    let fail = |cause| Error::cannot("plan the update of", &update.old.object, cause);
-    let mut plan = Plan::new(context.run, update);
-    plan.ask_server(context).await.map_err(fail)?;
-    let mut entries = plan.entries();
+    let (Context { run, call, .. }, old) = (context, &update.old);
+    let fail = |cause| Error::cannot("plan the update of", &old.object, cause);
+    run.previews.take_dry_run(call.urn());
+    run.orphans.note_stored(&old.state.metadata());
+    let mut entries = changed_entries(context, update).await.map_err(fail)?;
     if is_unready_job(context, update).await.map_err(fail)? {
         let path = Path::of(&["metadata", "annotations", &Options::REPLACE_UNREADY.annotation()]);
         entries.retain(|entry| entry.path != path);
         entries.push(Entry { path, kind: Kind::Update, replaces: true, old_is_input: true });
     }
-    warn_of_data_loss(context.call, update, &entries);
-    let (replacements, old) = (&context.run.replacements, &update.old);
-    replacements.note_stored(&old.object, &old.state.live);
+    warn_of_data_loss(call, update, &entries);
+    run.replacements.note_stored(&old.object, &old.state.live);
     if entries.iter().any(|entry| entry.replaces) {
-        replacements.note_replaced(context.call.urn(), &old.object, &old.state.inputs);
+        run.replacements.note_replaced(call.urn(), &old.object, &old.state.inputs);
     }
     let removal = removal(context, update).await.map_err(fail)?;
     if removal == Some(Removal::Deleted) {
@@ -42,151 +38,32 @@ pub async fn diff(context: Context<'_>, update: &Update) -> Result<Difference, E
     Ok(Difference { forced: removal == Some(Removal::Recreated), ..difference(update, entries) })
 }
 
+/// An object that has not changed costs no request, not even for its schema.
+async fn changed_entries(
+    context: Context<'_>,
+    update: &Update,
+) -> Result<Vec<Entry>, client::Error> {
+    if update.changes(Schema::default()).is_empty() {
+        return Ok(Vec::new());
+    }
+    // Without the schema, a diff can only show more than there is.
+    let document = match context.openapi(&update.old.object.gvk).await {
+        Err(error @ client::Error::Stopped { .. }) => return Err(error),
+        document => document.unwrap_or_default(),
+    };
+    let mut plan = Plan::new(context.run, update, document.schema(&update.old.object.gvk));
+    plan.ask_server(context).await?;
+    Ok(plan.decide().map(entry).collect())
+}
+
 /// With no cluster to ask, the fields that never change give the plan.
 pub fn diff_offline(run: &Run, call: &Call, update: &Update) -> Difference {
-    let entries = Plan::new(run, update).entries();
+    let entries: Vec<_> = Plan::new(run, update, Schema::default()).decide().map(entry).collect();
     warn_of_data_loss(call, update, &entries);
     difference(update, entries)
 }
 
-/// The changes, and what the server has said about them.
-struct Plan<'a> {
-    update: &'a Update,
-    mutable: Mutable,
-    changes: Vec<Change>,
-    dry_runs: DryRuns,
-}
-
-impl<'a> Plan<'a> {
-    fn new(Run { config, .. }: &Run, update: &'a Update) -> Self {
-        Self {
-            update,
-            mutable: Mutable {
-                config_maps: config.config_map_mutable,
-                secrets: config.secret_mutable,
-            },
-            changes: update.changes(),
-            dry_runs: DryRuns { update: DryRunResult::NotAsked, create: DryRunResult::NotAsked },
-        }
-    }
-
-    fn live(&self) -> &'a Value {
-        &self.update.old.state.live
-    }
-
-    fn changes_identity(&self, change: &Change) -> bool {
-        changes_identity(change, &self.update.old.object.gvk, self.live())
-    }
-
-    fn by_table(&self, change: &Change) -> Replace {
-        let Update { old, desired, .. } = self.update;
-        match desired.method {
-            Method::Object(_) => {
-                replacement(change, &old.object.gvk, self.live(), &desired.inputs, self.mutable)
-            }
-            Method::Patch if self.changes_identity(change) => Replace::Yes,
-            Method::Patch => Replace::No,
-        }
-    }
-
-    /// Spends a dry run only on a change that may be none, or that may replace the object under its name.
-    async fn ask_server(&mut self, context: Context<'_>) -> Result<(), client::Error> {
-        let (update, live) = (self.update, self.live());
-        let is_undecided =
-            |change: &Change| change.doubt.is_some() || self.by_table(change) != Replace::No;
-        if self.changes.iter().any(|it| self.changes_identity(it))
-            || !self.changes.iter().any(is_undecided)
-        {
-            return Ok(());
-        }
-        let Ok(body) = update.desired.body() else { return Ok(()) };
-        let writer = Writer::new(context, &update.desired, true);
-
-        let reply = dry_run(&writer, async |resource| {
-            writer.dry_run_update(&resource, body.clone(), update).await
-        })
-        .await;
-        self.dry_runs.update = result_of(context, &reply)?;
-        if let Ok(DryRun::Accepted(result)) = reply {
-            let mut result = Value::from(result);
-            put_back(&mut result, &update.old.state.inputs);
-            self.changes.retain(|it| {
-                it.doubt.is_none() || !it.is_void(&update.old.object.gvk, live, &result)
-            });
-        }
-
-        let may_replace = |change: &&Change| {
-            let by_table = self.by_table(change);
-            self.dry_runs.replace(by_table, change, live)
-                || by_table != Replace::No && self.dry_runs.update.may_be_about(&change.path, live)
-        };
-        let Some(change) = self.changes.iter().find(may_replace) else { return Ok(()) };
-        let mut body = body;
-        omit_collisions(&mut body, live);
-        let reply =
-            dry_run(&writer, async |resource| writer.dry_run_create(&resource, body).await).await;
-        self.dry_runs.create = result_of(context, &reply)?;
-        if self.dry_runs.replace(self.by_table(change), change, live) {
-            return Ok(());
-        }
-        let cause = match reply {
-            Ok(DryRun::Accepted(_)) => return Ok(()),
-            Ok(DryRun::Refused(refusal)) if refusal.is_already_exists() => return Ok(()),
-            Ok(DryRun::Refused(refusal)) => {
-                format!("the server would refuse the new object: {refusal}")
-            }
-            Err(error) => format!("the dry run of the new object failed: {error}"),
-        };
-        context.call.warn(format!(
-            "{} is not replaced for the change to {}, because {cause}",
-            update.old.object, change.path
-        ));
-        Ok(())
-    }
-
-    fn entries(&self) -> Vec<Entry> {
-        let replaces = |change| self.dry_runs.replace(self.by_table(change), change, self.live());
-        self.changes.iter().map(|change| entry(change.clone(), replaces(change))).collect()
-    }
-}
-
-async fn dry_run(
-    writer: &Writer<'_>,
-    send: impl AsyncFnOnce(ApiResource) -> Result<Json, WriteError>,
-) -> Result<DryRun, WriteError> {
-    match send(writer.context.resolve(&writer.object().gvk).await?).await {
-        Ok(object) => Ok(DryRun::Accepted(object)),
-        Err(WriteError::Api(client::Error::Refused { refusal, .. })) => {
-            Ok(DryRun::Refused(refusal))
-        }
-        Err(error) => Err(error),
-    }
-}
-
-/// A failed request is inconclusive, and never a refusal. Only Ctrl-C or a timeout fails the Diff.
-fn result_of(
-    context: Context<'_>,
-    reply: &Result<DryRun, WriteError>,
-) -> Result<DryRunResult, client::Error> {
-    match reply {
-        // The server's own admission may want what a preview has not really written, such as a PriorityClass.
-        Ok(dry_run @ DryRun::Refused(refusal))
-            if context.run.ledger.is_previewing()
-                && !refusal.is_denial()
-                && DryRunResult::from(dry_run) == DryRunResult::Denied =>
-        {
-            Ok(DryRunResult::Inconclusive)
-        }
-        Ok(dry_run) => Ok(dry_run.into()),
-        Err(WriteError::Api(error @ client::Error::Stopped { .. })) => Err(error.clone()),
-        Err(WriteError::Api(error)) if context.api().is_unreachable(error) => {
-            Ok(DryRunResult::NotAsked)
-        }
-        Err(_) => Ok(DryRunResult::Inconclusive),
-    }
-}
-
-fn entry(change: Change, replaces: bool) -> Entry {
+fn entry((change, replaces): (Change, bool)) -> Entry {
     // The outputs spell `x-kubernetes-*` keys differently, and only the inputs are sure to have an option.
     let old_is_input = change.kind == Kind::Delete
         || is_option_path(&change.path)
@@ -194,9 +71,9 @@ fn entry(change: Change, replaces: bool) -> Entry {
     Entry { path: change.path, kind: change.kind, replaces, old_is_input }
 }
 
+/// The engine may decide on a replacement itself, as for `replaceOnChanges`, and then it goes by `delete_first` too.
 fn difference(update: &Update, entries: Vec<Entry>) -> Difference {
-    let delete_first = entries.iter().any(|entry| entry.replaces) && keeps_its_name(update);
-    Difference { delete_first, ..Difference::of(entries) }
+    Difference { delete_first: keeps_its_name(update), ..Difference::of(entries) }
 }
 
 fn warn_of_data_loss(call: &Call, Update { old, desired, .. }: &Update, entries: &[Entry]) {

@@ -1,16 +1,22 @@
 //! Render mode: each object is a YAML file in a directory.
 
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use k8s::kinds;
-use k8s::object::ObjectRef;
-use provider_core::manifest::to_yaml;
+use k8s::object::{Object, ObjectRef};
+use provider_core::manifest::{read_bytes, to_yaml};
+use provider_core::resource::naming::with_suffix;
 
-use super::{Desired, Update, diff_offline};
+use super::{Desired, Existing, Update, diff_offline};
 use crate::call::Call;
 use crate::resource::{Difference, Error, Stored};
-use crate::run::Run;
-use crate::sys::files::{create_private_folder, remove_if_present, write_whole};
+use crate::run::{Owner, Run};
+use crate::sys::files::{create_private_folder, if_present, remove_if_present, write_whole};
+
+/// Held from the choice of a file until it is written.
+static CHOOSING: Mutex<()> = Mutex::new(());
 
 /// In the order in which `kubectl apply -R` must read them.
 const FOLDERS: [&str; 2] = ["0-crd", "1-manifest"];
@@ -19,37 +25,79 @@ pub fn diff(run: &Run, call: &Call, update: &Update) -> Difference {
     Difference { forced: run.config.always_render, ..diff_offline(run, call, update) }
 }
 
-pub fn create(call: &Call, directory: &Path, desired: &Desired) -> Result<Stored, Error> {
-    write(call, directory, desired)?;
+pub fn create(
+    run: &Run,
+    call: &Call,
+    directory: &Path,
+    desired: &Desired,
+) -> Result<Stored, Error> {
+    write(run, call, directory, desired)?;
     Ok(Stored::new(desired.object.id(), desired.state(desired.as_object()).into_outputs()))
 }
 
-pub fn update(call: &Call, directory: &Path, update: &Update) -> Result<Stored, Error> {
-    write(call, directory, &update.desired)?;
+pub fn update(run: &Run, call: &Call, directory: &Path, update: &Update) -> Result<Stored, Error> {
+    write(run, call, directory, &update.desired)?;
     if update.old.object != update.desired.object {
-        delete(directory, &update.old.object)?;
+        remove(directory, &update.old.object)?;
     }
     Ok(update.stored(update.desired.as_object()))
 }
 
-pub fn delete(directory: &Path, object: &ObjectRef) -> Result<(), Error> {
-    let file = file_of(directory, object);
-    let fail = |cause| Error::cannot("delete", object, format!("{}: {cause}", file.display()));
-    remove_if_present(&file).map(drop).map_err(fail)
+/// A resource that was renamed, or replaced under its name, has just written the file again.
+pub fn delete(run: &Run, call: &Call, directory: &Path, old: &Existing) -> Result<(), Error> {
+    if let Some(Owner::Rendered { urn, manager, file }) = run.ledger.owner_of(&old.object)
+        && file == file_of(directory, &old.object)
+        && (urn != call.urn() || manager != old.manager())
+    {
+        return Ok(());
+    }
+    remove(directory, &old.object)
 }
 
-fn write(call: &Call, directory: &Path, desired: &Desired) -> Result<(), Error> {
-    let file = file_of(directory, &desired.object);
-    let body = desired.body().map_err(|cause| Error::cannot("render", &desired.object, cause))?;
-    (FOLDERS.iter().try_for_each(|folder| create_private_folder(&directory.join(folder))))
-        .and_then(|()| write_whole(&file, to_yaml(&body).as_bytes()))
-        .map_err(|cause| {
-            Error::cannot("render", &desired.object, format!("{}: {cause}", file.display()))
-        })?;
+fn remove(directory: &Path, object: &ObjectRef) -> Result<(), Error> {
+    let _choosing = CHOOSING.lock().unwrap_or_else(PoisonError::into_inner);
+    let removed = choose_file(directory, object).and_then(|file| remove_if_present(&file));
+    let file = file_of(directory, object);
+    removed
+        .map(drop)
+        .map_err(|cause| Error::cannot("delete", object, format!("{}: {cause}", file.display())))
+}
+
+fn write(run: &Run, call: &Call, directory: &Path, desired: &Desired) -> Result<(), Error> {
+    let (object, usual) = (&desired.object, file_of(directory, &desired.object));
+    let body = desired.body().map_err(|cause| Error::cannot("render", object, cause))?;
+    let write = || {
+        FOLDERS.iter().try_for_each(|folder| create_private_folder(&directory.join(folder)))?;
+        let _choosing = CHOOSING.lock().unwrap_or_else(PoisonError::into_inner);
+        let file = choose_file(directory, object)?;
+        write_whole(&file, to_yaml(&body).as_bytes()).map(|()| file)
+    };
+    let file = write().map_err(|cause| {
+        Error::cannot("render", object, format!("{}: {cause}", usual.display()))
+    })?;
     if desired.inputs.contains_secret() {
         call.warn(format!("{} holds secret values in clear.", file.display()));
     }
+    let (urn, manager) = (call.urn().into(), desired.manager.clone());
+    run.ledger.note_owner(object, Owner::Rendered { urn, manager, file: usual });
     Ok(())
+}
+
+/// `shop/prod-db` and `shop-prod/db` have the same [`file_of`]. The one that comes second gets a suffix, and keeps it.
+fn choose_file(directory: &Path, object: &ObjectRef) -> io::Result<PathBuf> {
+    let usual = file_of(directory, object);
+    let stem = usual.file_stem().unwrap_or_default().to_string_lossy();
+    let other = usual.with_file_name(with_suffix(&stem, object.id().as_bytes()) + ".yaml");
+    if other.try_exists()? {
+        return Ok(other);
+    }
+    let text = if_present(std::fs::read(&usual))?.unwrap_or_default();
+    // A file that somebody has made unreadable is overwritten, as any other edit is.
+    let documents = read_bytes("", &text).unwrap_or_default();
+    let place =
+        |it: &ObjectRef| (it.namespace.clone().unwrap_or("default".into()), it.name.clone());
+    let holder = documents.first().and_then(|document| document.object.object_ref());
+    Ok(if holder.is_some_and(|holder| place(&holder) != place(object)) { other } else { usual })
 }
 
 fn file_of(directory: &Path, object: &ObjectRef) -> PathBuf {

@@ -9,21 +9,27 @@ mod diff;
 pub mod directory;
 mod list;
 pub mod patch;
+mod plan;
+mod preview;
 mod read;
 mod update;
 mod write;
 
+use std::sync::Arc;
+
 use client::{Api, ApiResource, Budget};
 use k8s::object::{Gvk, ObjectRef};
+use k8s::openapi::Document;
 
 pub use self::check::Check;
-pub use self::create::{create, preview_create};
+pub use self::create::create;
 pub use self::delete::delete;
 pub use self::desired::{Desired, Existing, Method, Update};
 pub use self::diff::{diff, diff_offline};
 pub use self::list::{Page, Query, list};
+pub use self::preview::{preview_create, preview_update};
 pub use self::read::{import, refresh};
-pub use self::update::{preview_update, update};
+pub use self::update::update;
 use self::write::{Blocker, WriteError};
 use crate::call::Call;
 use crate::resource::Error;
@@ -44,6 +50,10 @@ impl<'a> Context<'a> {
 
     fn budget(self) -> &'a Budget {
         &self.call.budget
+    }
+
+    async fn openapi(self, gvk: &Gvk) -> Result<Arc<Document>, client::Error> {
+        self.api().openapi(self.budget(), gvk).await
     }
 
     /// Looks up the kind of an object that is to be written.

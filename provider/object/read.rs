@@ -6,16 +6,23 @@ use client::Backoff;
 use k8s::kinds::{self, Scope};
 use k8s::object::ObjectRef;
 use provider_core::pulumi::value::Value;
+use provider_core::resource::equality::Shape;
 use provider_core::resource::naming::AUTO_NAME;
-use provider_core::resource::ownership::was_made_by;
-use provider_core::resource::state::{State, copy_secrets, imported_inputs, refreshed_inputs};
+use provider_core::resource::ownership::{MANAGER_PREFIX, is_made_anew, was_made_by};
+use provider_core::resource::state::{
+    Imported, State, copy_secrets, imported_inputs, needs_schema, refreshed_inputs,
+};
 
 use super::desired::{identified, options_of};
 use super::{Context, Existing, Method};
 use crate::resource::{Error, Stored};
 
 /// `None` means that the object does not exist.
-pub async fn refresh(context: Context<'_>, old: Existing) -> Result<Option<Stored>, Error> {
+pub async fn refresh(
+    context: Context<'_>,
+    method: Method,
+    old: Existing,
+) -> Result<Option<Stored>, Error> {
     let Context { run, cluster, call } = context;
     let options = old.options(run);
     let Existing { id, object, state: old, engine_inputs } = old;
@@ -40,6 +47,17 @@ pub async fn refresh(context: Context<'_>, old: Existing) -> Result<Option<Store
         ));
         return Ok(Some(Stored::new(id, old.into_outputs())));
     }
+    let manager = old.field_manager.as_deref().unwrap_or(MANAGER_PREFIX);
+    if method != Method::Patch
+        && !engine_inputs.is_empty()
+        && is_made_anew(&live, manager, &old.metadata())
+    {
+        call.warn(format!(
+            "{object} is not refreshed: the object of this resource is gone, and another Pulumi resource \
+             has created one of that name. Deleting this resource leaves that one alone."
+        ));
+        return Ok(Some(Stored::new(id, old.into_outputs())));
+    }
     // Only a managed resource has inputs. One that the program merely reads need not be ready.
     let (old_inputs, readiness) = match engine_inputs.is_empty() {
         true => (&old.inputs, Ok(())),
@@ -49,13 +67,20 @@ pub async fn refresh(context: Context<'_>, old: Existing) -> Result<Option<Store
     };
 
     let mut live = Value::from(live);
-    let mut inputs = refreshed_inputs(&object.gvk, old_inputs, &old.live, &live);
+    let document = match needs_schema(old_inputs, &old.live, &live) {
+        true => {
+            context.openapi(&object.gvk).await.map_err(|it| Error::cannot("read", &object, it))?
+        }
+        false => Default::default(),
+    };
+    let shape = Shape { gvk: &object.gvk, schema: document.schema(&object.gvk) };
+    let mut inputs = refreshed_inputs(shape, old_inputs, &old.live, &live);
     if !engine_inputs.get(AUTO_NAME).is_null() {
         inputs.set(&[AUTO_NAME], engine_inputs.get(AUTO_NAME).clone());
     }
     copy_secrets(&mut live, &old.live);
     let live = run.ledger.with_secrets(&object, live);
-    let outputs = State { live, inputs: inputs.clone(), unconfirmed: None, ..old }.into_outputs();
+    let outputs = old.refreshed(live, &engine_inputs, inputs.clone()).into_outputs();
     let refreshed = Stored { id, outputs, inputs };
     match readiness {
         Ok(()) => Ok(Some(refreshed)),
@@ -68,12 +93,13 @@ pub async fn import(
     context: Context<'_>,
     method: Method,
     Existing { id, object, .. }: Existing,
-    is_get: bool,
+    may_be_get: bool,
 ) -> Result<Option<Stored>, Error> {
-    let Some(live) = fetch(context, object.clone(), is_get).await? else { return Ok(None) };
+    let Some(live) = fetch(context, object.clone(), may_be_get).await? else { return Ok(None) };
     let live = context.run.ledger.with_secrets(&object, live);
     let inputs = imported_inputs(&live, &object.gvk);
-    let outputs = State::new(live, inputs.clone(), method.manager(None, &inputs)).into_outputs();
+    let state = State::new(live, inputs.clone(), method.manager(None, &inputs));
+    let outputs = State { imported: Some(Imported::Found), ..state }.into_outputs();
     Ok(Some(Stored { id, outputs, inputs }))
 }
 

@@ -2,55 +2,50 @@
 
 use client::ApiResource;
 use k8s::object::Json;
+use k8s::openapi::Schema;
+use k8s::refusal::Refusal;
 use provider_core::options::{put_back, take_off};
 use provider_core::pulumi::value::Value;
-use provider_core::resource::diff::changes;
+use provider_core::resource::diff::{Comparison, data_at_risk, holds_data};
 use provider_core::resource::equality::same;
 use provider_core::resource::ownership::was_made_by;
 use provider_core::resource::state::State;
 
 use super::blocker::retry_while_blocked;
-use super::create::{create, finish};
-use super::write::{WriteError, Writer};
-use super::{Context, Update};
+use super::create::{create_named, finish};
+use super::write::{self, WriteError, Writer};
+use super::{Context, Method, Update};
 use crate::resource::{Error, Stored};
 
 pub async fn update(context: Context<'_>, update: &Update) -> Result<Stored, Error> {
-    let Update { old, desired, .. } = update;
+    let Update { old, desired, ignored, .. } = update;
+    context.run.previews.take_dry_run(context.call.urn());
     let body = desired.body().map_err(|cause| Error::cannot("update", &old.object, cause))?;
     let was_never_created = was_never_created(context, update).await;
     if was_never_created.map_err(|cause| Error::cannot("update", &old.object, cause))? {
-        return create(context, desired).await;
+        return create_named(context, desired).await;
     }
     let _work = context.run.ledger.begin(&old.object);
     let writer = Writer::new(context, desired, false);
     match write(&writer, update, body).await {
         Ok((resource, live)) => {
-            finish(context, desired, &resource, live, update.state(Value::Null)).await
+            let (admitted, imported) = match changes_only_options(update) {
+                true => (old.state.admitted.clone(), old.state.imported),
+                false => (desired.admitted(&live, ignored), None),
+            };
+            let state = State { admitted, imported, ..update.state(Value::Null) };
+            finish(&writer, desired, &resource, live, state).await
         }
         // The old state stays, but marked, so that the next `up` applies even if the program is put back.
         Err(cause) if writer.doubt().is_some() => {
             let stored = Stored::new(old.id.clone(), old.state.clone().into_outputs());
             Err(Error::cannot("confirm the update of", &old.object, cause).keeping(stored))
         }
-        Err(cause) => Err(Error::cannot("update", &old.object, cause)),
+        Err(cause) => Err(failure(&writer, update, cause).await),
     }
 }
 
-/// The outputs come from a dry run if one is possible, and else from the inputs.
-pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<Stored, Error> {
-    let Update { old, desired, .. } = update;
-    let Ok(body) = desired.body() else { return Ok(update.stored(desired.as_object())) };
-    match write(&Writer::new(context, desired, true), update, body).await {
-        Ok((_, live)) => {
-            Ok(update.stored(context.run.ledger.with_secrets(&old.object, live.into())))
-        }
-        Err(cause) if cause.is_inconclusive() => Ok(update.stored(desired.as_object())),
-        Err(cause) => Err(Error::cannot("update", &old.object, cause)),
-    }
-}
-
-async fn write(
+pub(super) async fn write(
     writer: &Writer<'_>,
     update: &Update,
     body: Json,
@@ -60,12 +55,38 @@ async fn write(
         let body = body.clone();
         async move {
             match only_options {
-                true => writer.read(&resource).await?.ok_or(WriteError::Missing),
+                true => writer.read_own(&resource, update).await,
                 false => writer.update(&resource, body, update).await,
             }
         }
     };
-    retry_while_blocked(writer.context, writer.object(), writer.dry_run, write).await
+    let written = retry_while_blocked(writer.context, writer.object(), writer.dry_run, write).await;
+    write::warn(writer.context, writer.take_warnings());
+    written
+}
+
+/// The error of an update, with the way out if only a replacement, which we don't plan unasked, can make the change.
+pub(super) async fn failure(writer: &Writer<'_>, update: &Update, cause: WriteError) -> Error {
+    let Update { old, desired, .. } = update;
+    let is_unreplaced = holds_data(&old.object.gvk) && desired.method != Method::Patch;
+    let is_valid = async || {
+        let resource = writer.context.resolve(&desired.object.gvk).await.ok()?;
+        let error =
+            writer.dry_run_create(&resource, desired.body().ok()?, &old.state.live).await.err()?;
+        Some(error.refusal()?.is_already_exists())
+    };
+    if !is_unreplaced
+        || !cause.refusal().is_some_and(Refusal::is_invalid)
+        || is_valid().await != Some(true)
+    {
+        return Error::cannot("update", &old.object, cause);
+    }
+    let loss = data_at_risk(&old.object.gvk, &old.state.live).unwrap_or("whatever it holds");
+    let advice = format!(
+        "The server would take this as a new object, but not as an update. To replace the object, which \
+         deletes {loss}, list the field in the resource's `replaceOnChanges` option."
+    );
+    Error::cannot("update", &old.object, format!("{cause}\n{advice}"))
 }
 
 /// Whether the state is of a create that got no reply, and that turns out to have made nothing.
@@ -78,7 +99,8 @@ async fn was_never_created(context: Context<'_>, update: &Update) -> Result<bool
 /// Whether the options differ and nothing else does, so that there is nothing to write.
 ///
 /// If nothing differs at all, the engine is retrying a failed update, which may not have been applied.
-fn changes_only_options(Update { old, desired, ignored }: &Update) -> bool {
+fn changes_only_options(update: &Update) -> bool {
+    let Update { old, desired, .. } = update;
     let bare = |inputs: &Value| {
         let mut bare = inputs.clone();
         take_off(&mut bare);
@@ -96,5 +118,7 @@ fn changes_only_options(Update { old, desired, ignored }: &Update) -> bool {
         return false;
     }
     let old = State { inputs: bare(&old.inputs), ..old.clone() };
-    changes(&desired.object, &old, &old.inputs, &bare(&desired.inputs), ignored).is_empty()
+    let comparison =
+        Comparison { old: &old, old_inputs: &old.inputs, ..update.comparison(Schema::default()) };
+    comparison.changes(&bare(&desired.inputs)).is_empty()
 }

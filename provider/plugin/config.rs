@@ -77,13 +77,14 @@ pub fn check_config(call: &Call, inputs: Value) -> Checked {
 }
 
 /// A replaced provider replaces all its resources, so only another cluster or directory replaces it.
-pub fn diff_config(old: &Value, new: &Value) -> Result<Difference, Error> {
+pub fn diff_config(call: &Call, old: &Value, new: &Value) -> Result<Difference, Error> {
     let keys: BTreeSet<&String> =
         [old, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
     let is_changed = |key: &str| !same(old.get(key), new.get(key));
     let is_identified = !old.get(IDENTIFIER).is_null() && !new.get(IDENTIFIER).is_null();
-    let has_moved =
-        !is_identified && LOCATION.into_iter().any(is_changed) && names_another_server(old, new)?;
+    let has_moved = !is_identified
+        && LOCATION.into_iter().any(is_changed)
+        && names_another_server(call, old, new)?;
     let entry = |key: &String| Entry {
         path: Path::of(&[key]),
         kind: match (old.get(key).is_null(), new.get(key).is_null()) {
@@ -104,15 +105,24 @@ pub fn diff_config(old: &Value, new: &Value) -> Result<Difference, Error> {
 }
 
 /// A new credential, CA or proxy for the same server does not count.
-fn names_another_server(old: &Value, new: &Value) -> Result<bool, Error> {
+fn names_another_server(call: &Call, old: &Value, new: &Value) -> Result<bool, Error> {
     if LOCATION.iter().any(|key| new.get(key).is_unknown()) {
         return Ok(true);
     }
-    let [old, new] = [old, new].map(|inputs| source_of(&parse(inputs, &mut Findings::default())));
+    let [old, new] = [old, new].map(|inputs| parse(inputs, &mut Findings::default()));
+    let may_be_unusable = new.skip_update_unreachable;
+    let [old, new] = [&old, &new].map(source_of);
     if old.kubeconfig.is_none() || new.kubeconfig.is_none() {
         return Ok(false);
     }
-    let server = new.server().map_err(|error| Error::Failed(error.to_string()))?;
+    let server = match new.server() {
+        Ok(server) => server,
+        Err(error) if may_be_unusable => {
+            call.warn(format!("The cluster is taken to be the same as before, although {error}"));
+            return Ok(false);
+        }
+        Err(error) => return Err(Error::Failed(error.to_string())),
+    };
     // The old one may be a path that is gone, and then nothing shows that the cluster is another.
     Ok(old.server().is_ok_and(|old| old != server))
 }
@@ -120,6 +130,7 @@ fn names_another_server(old: &Value, new: &Value) -> Result<bool, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::Recorder;
     use serde_json::json;
 
     fn kubeconfig(cluster: serde_json::Value) -> String {
@@ -139,6 +150,11 @@ mod tests {
             (json!({"kubeconfig": here}), json!({"kubeconfig": proxied}), None),
             (json!({"kubeconfig": here}), json!({"kubeconfig": there}), Some("kubeconfig")),
             (json!({"kubeconfig": "/gone"}), json!({"kubeconfig": there}), None),
+            (
+                json!({"kubeconfig": here, "skipUpdateUnreachable": true}),
+                json!({"kubeconfig": "/gone", "skipUpdateUnreachable": true}),
+                None,
+            ),
             (json!({"context": "a"}), json!({"context": "b"}), None),
             (
                 json!({"kubeconfig": here, "clusterIdentifier": "a"}),
@@ -153,7 +169,8 @@ mod tests {
             (json!({}), json!({"clusterIdentifier": "b"}), None),
             (json!({}), json!({"renderYamlToDirectory": "out"}), Some("renderYamlToDirectory")),
         ] {
-            let entries = diff_config(&old.into(), &new.clone().into()).unwrap().entries;
+            let call = Call::new("", std::sync::Arc::new(Recorder::default()), Default::default());
+            let entries = diff_config(&call, &old.into(), &new.clone().into()).unwrap().entries;
             assert_eq!(entries.len(), 1, "{new}");
             assert_eq!(
                 entries[0].replaces.then(|| entries[0].path.to_string()).as_deref(),

@@ -115,29 +115,38 @@ impl Plugin {
                 object::preview_create(self.objects(cluster, call), &desired).await
             }
             (_, true) => Ok(desired.previewed(desired.as_object())),
-            (Target::Directory(folder), false) => directory::create(call, folder, &desired),
+            (Target::Directory(folder), false) => {
+                directory::create(&self.run, call, folder, &desired)
+            }
             (target, false) => {
-                object::create(self.reach(target, call, "create", &desired.object)?, &desired).await
+                object::create(self.reach(target, call, "create", &desired.object)?, desired).await
             }
         }
     }
 
     /// `None` means that the resource does not exist, and drops a refreshed one from the state.
     pub async fn read(&self, call: &Call, stored: Stored) -> Result<Option<Stored>, Error> {
+        let is_refresh = !stored.outputs.is_empty();
+        if let Target::Unreachable(error) = self.target()
+            && is_refresh
+            && self.run.config.skip_update_unreachable
+        {
+            call.warn(format!("{} is not refreshed, because {error}", stored.id));
+            return Ok(Some(Stored { inputs: Value::Null, ..stored }));
+        }
         let Some(method) = self.method(call, &stored.outputs) else {
             return release::read(&self.releases(), call, stored).boxed().await;
         };
-        let is_refresh = !stored.outputs.is_empty();
-        // `.get` sends its empty arguments, and an import nothing at all.
-        let is_get = !is_refresh && !stored.outputs.is_null();
+        // `.get` sends its empty arguments. An import sends nothing at all, or under newer engines the same.
+        let may_be_get = !is_refresh && !stored.outputs.is_null();
         if let (Target::Directory(_), true) = (self.target(), is_refresh) {
             return Ok(Some(stored));
         }
-        let existing = Existing::open(call, stored)?;
+        let existing = Existing::open(call, method, stored)?;
         let context = self.reach(self.target(), call, "read", &existing.object)?;
         match is_refresh {
-            true => object::refresh(context, existing).await,
-            false => object::import(context, method, existing, is_get).await,
+            true => object::refresh(context, method, existing).await,
+            false => object::import(context, method, existing, may_be_get).await,
         }
     }
 
@@ -153,7 +162,9 @@ impl Plugin {
                 object::preview_update(self.objects(cluster, call), &update).await
             }
             (_, true) => Ok(update.stored(update.desired.as_object())),
-            (Target::Directory(folder), false) => directory::update(call, folder, &update),
+            (Target::Directory(folder), false) => {
+                directory::update(&self.run, call, folder, &update)
+            }
             (target, false) => {
                 object::update(self.reach(target, call, "update", &update.old.object)?, &update)
                     .await
@@ -165,12 +176,12 @@ impl Plugin {
         let Some(method) = self.method(call, &stored.outputs) else {
             return release::delete(&self.releases(), call, stored).boxed().await;
         };
-        let existing = Existing::open(call, stored)?;
+        let existing = Existing::open(call, method, stored)?;
         let options = existing.options(&self.run);
         let call = &call.with_timeout(options.timeout);
         let reach = |target| self.reach(target, call, "delete", &existing.object);
         match (self.target(), method) {
-            (Target::Directory(folder), _) => directory::delete(folder, &existing.object),
+            (Target::Directory(folder), _) => directory::delete(&self.run, call, folder, &existing),
             (target, Method::Object(_)) => {
                 object::delete(reach(target)?, &existing, &options).await
             }
@@ -245,6 +256,7 @@ impl Plugin {
             Target::Cluster(Cluster { api, .. }) if self.run.config.skip_update_unreachable => {
                 api.version(&call.budget).await.is_err_and(|error| api.is_unreachable(&error))
             }
+            Target::Unreachable(_) => self.run.config.skip_update_unreachable,
             _ => false,
         }
     }

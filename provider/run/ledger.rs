@@ -1,6 +1,7 @@
 //! What one run has seen and is doing, where one call needs to know of another.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use k8s::kinds::Scope;
@@ -20,6 +21,8 @@ struct Entries {
     owners: HashMap<ObjectRef, Owner>,
     /// For each object, the fields that are secret in its own resource and in its Patches.
     secrets: HashMap<ObjectRef, Vec<Value>>,
+    /// The URNs of the Releases whose program gives the name.
+    named_by_program: HashSet<String>,
     previewing: bool,
 }
 
@@ -38,6 +41,12 @@ pub enum Owner {
     /// It is a Helm release, which an install has brought to this revision.
     Installed {
         revision: u64,
+    },
+    /// In render mode.
+    Rendered {
+        urn: String,
+        manager: String,
+        file: PathBuf,
     },
 }
 
@@ -104,7 +113,15 @@ impl Ledger {
         live
     }
 
-    /// Read is not told whether the run is a preview, but the creates and updates before it are.
+    pub fn note_named_by_program(&self, urn: &str) {
+        self.entries().named_by_program.insert(urn.into());
+    }
+
+    pub fn is_named_by_program(&self, urn: &str) -> bool {
+        self.entries().named_by_program.contains(urn)
+    }
+
+    /// Read is not told whether the run is a preview, but some of the calls before it are.
     pub fn note_preview(&self, preview: bool) {
         self.entries().previewing = preview;
     }

@@ -2,6 +2,8 @@
 
 mod ledger;
 mod manifests;
+mod orphans;
+mod previews;
 mod replacements;
 mod target;
 
@@ -9,6 +11,8 @@ use provider_core::config::Config;
 
 pub use self::ledger::{Ledger, Owner};
 pub use self::manifests::DecodedManifests;
+pub use self::orphans::Orphans;
+pub use self::previews::Previews;
 pub use self::replacements::{Removal, Replacements};
 pub use self::target::{Cluster, NoCluster, Target};
 use crate::sys::download::Downloads;
@@ -20,6 +24,8 @@ pub struct Run {
     pub default_namespace: String,
     pub ledger: Ledger,
     pub replacements: Replacements,
+    pub previews: Previews,
+    pub orphans: Orphans,
     pub manifests: DecodedManifests,
     pub downloads: Downloads,
 }

@@ -223,12 +223,18 @@ impl Api for Server {
 
     fn forget(&self, _: &Gvk) {}
 
+    fn forget_schemas(&self, _: &str) {}
+
     async fn version(&self, budget: &Budget) -> Result<String, Error> {
         self.receive(budget, "version".into()).await.map(|()| "v1.34.0".into())
     }
 
-    async fn openapi(&self, budget: &Budget, _: &Gvk) -> Result<Option<Arc<Document>>, Error> {
-        self.receive(budget, "openapi".into()).await.map(|()| None)
+    async fn openapi(&self, budget: &Budget, _: &Gvk) -> Result<Arc<Document>, Error> {
+        self.receive(budget, "openapi".into()).await.map(|()| Arc::default())
+    }
+
+    async fn is_local(&self, _: &Budget, _: &Gvk) -> Result<bool, Error> {
+        Ok(true)
     }
 
     fn has_answered(&self) -> bool {

@@ -67,10 +67,8 @@ impl Waiter {
         if !is_awaited(&resource.gvk, &applied, options) {
             return Ok(applied);
         }
-        let subject = Subject::of(self, call, resource, &applied);
-        let result = subject.until_ready(applied, options, &|line| call.status(line)).await;
-        call.status("");
-        result
+        let subject = Subject { is_own_write: true, ..Subject::of(self, call, resource, &applied) };
+        subject.until_ready_alone(applied, options).await
     }
 
     /// Waits for many objects under one status line. The first failure ends all the waits.
@@ -151,7 +149,7 @@ impl Waiter {
         options: &Options,
     ) -> Result<Json, Unready> {
         let subject = Subject::new(self, call, resource, object.clone());
-        self.until_ready(call, resource, subject.until_exists().await?, options).await
+        subject.until_ready_alone(subject.until_exists().await?, options).await
     }
 }
 
@@ -161,6 +159,8 @@ struct Subject<'a> {
     call: &'a Call,
     resource: &'a ApiResource,
     object: ObjectRef,
+    /// Whether the wait starts from the reply to our own write, which others must not undo.
+    is_own_write: bool,
 }
 
 impl<'a> Subject<'a> {
@@ -172,7 +172,7 @@ impl<'a> Subject<'a> {
     ) -> Self {
         let namespace = object.namespace.take().unwrap_or_else(|| "default".into());
         object.namespace = resource.namespaced.then_some(namespace);
-        Self { waiter, call, resource, object }
+        Self { waiter, call, resource, object, is_own_write: false }
     }
 
     fn of(waiter: &'a Waiter, call: &'a Call, resource: &'a ApiResource, copy: &Json) -> Self {
@@ -182,6 +182,13 @@ impl<'a> Subject<'a> {
             name: copy.name().unwrap_or_default().into(),
         };
         Self::new(waiter, call, resource, object)
+    }
+
+    /// With the call's status line to itself.
+    async fn until_ready_alone(&self, applied: Json, options: &Options) -> Result<Json, Unready> {
+        let result = self.until_ready(applied, options, &|line| self.call.status(line)).await;
+        self.call.status("");
+        result
     }
 
     /// Boxed, so that the operations that never wait don't carry the loop's state around.

@@ -9,7 +9,7 @@ use provider_core::options::Options;
 use provider_core::readiness::related::Purpose;
 use provider_core::readiness::{
     Context, Ending, Note, Problem, ProblemCategory, ProblemGroup, Readiness, Related, Report,
-    Step, Verdict, WaitTimers, format_duration, has_finished, judge,
+    Step, Verdict, WaitTimers, format_duration, has_finished, judge, judge_outside_change,
 };
 use tokio::time::{Instant, sleep, timeout};
 
@@ -147,7 +147,7 @@ impl<'a> Wait<'a> {
     fn judge(&mut self, purpose: Purpose) -> Verdict {
         let age = |since: Instant| self.applied.as_ref().map_or(Duration::MAX, |_| since.elapsed());
         let purpose = if self.failures.is_empty() { purpose } else { Purpose::Detail };
-        self.related_watches.judge(purpose, |related| {
+        let mut verdict = self.related_watches.judge(purpose, |related| {
             let given = Context {
                 related,
                 applied: self.applied.as_ref(),
@@ -157,7 +157,13 @@ impl<'a> Wait<'a> {
                 has_status_subresource: self.subject.resource.has_status,
             };
             judge(&self.live, self.options, given)
-        })
+        });
+        if let Some(applied) =
+            self.applied.as_ref().filter(|_| self.subject.is_own_write && !self.gone)
+        {
+            judge_outside_change(&mut verdict, applied, &self.live, self.options);
+        }
+        verdict
     }
 
     /// Judges once the related objects needed for `purpose` have arrived, or else after `limit`.

@@ -6,6 +6,7 @@ mod engine;
 mod faults;
 mod harness;
 mod manifests;
+mod plans;
 mod promises;
 mod resources;
 mod sdk;

@@ -42,6 +42,10 @@ pub(super) struct AuthenticatedTransport {
 }
 
 impl AuthenticatedTransport {
+    pub fn trusts_only_the_cluster(&self) -> bool {
+        matches!(self.trust, Trust::Authorities(_))
+    }
+
     fn from_files(config: &Config, previous: Option<&Self>) -> Result<Self, AuthError> {
         let credentials = match config.server.is_https && config.exec_plugin().is_none() {
             true => Credentials::read(&config.context.user)?,

@@ -77,7 +77,7 @@ impl Handshake {
     }
 }
 
-/// Dials its one server, whatever URI it is asked for.
+/// Dials its server, or where that has redirected a request.
 #[derive(Clone)]
 pub(super) struct Dialer {
     pub server: Server,
@@ -87,6 +87,22 @@ pub(super) struct Dialer {
 }
 
 impl Dialer {
+    /// The same settings, for the host and port of a URI.
+    fn towards(&self, uri: &Uri) -> Self {
+        let mut dialer = self.clone();
+        let default_port = if self.server.is_https { 443 } else { 80 };
+        let Some(address) = Address::of(uri, default_port) else { return dialer };
+        // A `tls-server-name` holds for every host.
+        if let Some(handshake) = &mut dialer.server_handshake
+            && handshake.name.to_str() == self.server.address.bare_host()
+            && let Ok(name) = ServerName::try_from(address.bare_host().to_owned())
+        {
+            handshake.name = name;
+        }
+        dialer.server.address = address;
+        dialer
+    }
+
     async fn dial(&self) -> Result<Box<dyn Socket>, SendError> {
         let socket = match &self.proxy {
             Some(proxy) => self.tunnel(proxy).await?,
@@ -129,8 +145,8 @@ impl Service<Uri> for Dialer {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, _: Uri) -> Self::Future {
-        let dialer = self.clone();
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        let dialer = self.towards(&uri);
         Box::pin(async move {
             match tokio::time::timeout(CONNECT_TIMEOUT, dialer.dial()).await {
                 Ok(socket) => socket.map(TokioIo::new),

@@ -37,6 +37,9 @@ pub enum SendError {
     /// Credentials couldn't be obtained, or the proxy refused its login. Nothing was acted on.
     #[error("{0}")]
     Credentials(String),
+    /// The server sent the request on to where it may not go. Nothing was acted on.
+    #[error("{0}")]
+    Redirected(String),
 }
 
 impl SendError {

@@ -13,6 +13,7 @@ mod error;
 mod exec;
 mod kubeconfig;
 mod proxy;
+mod redirect;
 mod server;
 mod tls;
 mod transport;
@@ -36,6 +37,8 @@ use proxy::Proxy;
 use server::Server;
 
 const AGENT: &str = concat!("pulumi-kubernetes/", env!("CARGO_PKG_VERSION"), " (rust)");
+
+const MAX_REDIRECTS: usize = 10;
 
 /// Which cluster to connect to, as with kubectl's flags of the same names. An empty string counts as unset.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -141,7 +144,14 @@ impl Connection {
         if let Some(authorization) = &authenticated.credentials.authorization {
             request.headers_mut().insert(AUTHORIZATION, authorization.clone());
         }
-        authenticated.transport.send(request).await
+        for _ in 0..MAX_REDIRECTS {
+            let response = authenticated.transport.send(request.clone()).await?;
+            match redirect::target(&request, &response, authenticated.trusts_only_the_cluster())? {
+                Some(target) => *request.uri_mut() = target,
+                None => return Ok(response),
+            }
+        }
+        Err(SendError::Redirected(format!("{} redirects in a circle", self.server())))
     }
 
     /// A kubeconfig whose only context is this one, for a program such as Helm. It holds credentials.

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use k8s::kinds;
+use k8s::object::Gvk;
 use k8s::refusal::Refusal;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 
+use super::request::api_version_path;
 use super::{Client, Request};
 use crate::{Budget, Error};
 
@@ -13,6 +15,25 @@ const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
 const LOOKUP_LIMIT: Duration = Duration::from_secs(5);
 
 impl Client {
+    /// False also for an identity that may not read APIServices.
+    pub(super) async fn has_local_api_service(
+        &self,
+        budget: &Budget,
+        gvk: &Gvk,
+    ) -> Result<bool, Error> {
+        let Some(name) = api_service_for(&api_version_path(gvk)) else { return Ok(true) };
+        let fetch = || async {
+            match self.send(budget, &Request::get(format!("{API_SERVICES}/{name}"))).await {
+                // A new CRD gets its APIService a moment late. An aggregated API is not served without one.
+                Err(error) if error.is_refusal(Refusal::is_object_missing) => Ok(true),
+                Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(false),
+                reply => Ok(reply?.parse::<APIService>()?.spec.and_then(|it| it.service).is_none()),
+            }
+        };
+        let slot = self.discovery.is_local.get(gvk.api_version());
+        budget.within(slot.get_or_try_init(fetch)).await?.copied()
+    }
+
     /// A 503 says only "service unavailable". If an APIService is known to be the cause, the error names it.
     pub(super) async fn name_api_service(
         &self,

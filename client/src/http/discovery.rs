@@ -3,20 +3,23 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use k8s::kinds;
 use k8s::object::Gvk;
 use k8s::openapi::Document;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 use tokio::sync::{Mutex as AsyncMutex, OnceCell};
 use tokio::time::Instant;
 
-use super::request::api_version_path;
-use super::{Client, Request};
-use crate::{ApiResource, Budget, Error};
+use super::request::{api_version_path, object_path};
+use super::{Client, Reply, Request};
+use crate::{Address, ApiResource, Budget, Error};
 
 #[derive(Default)]
 pub(super) struct Cache {
     listings: Slots<AsyncMutex<Option<Listing>>>,
     documents: Slots<OnceCell<Option<Arc<Document>>>>,
+    /// For each API version, whether the API server stores its kinds itself.
+    pub is_local: Slots<OnceCell<bool>>,
     pub version: OnceCell<String>,
 }
 
@@ -33,14 +36,14 @@ impl Listing {
 
 /// A slot for each key, so that concurrent callers share one request.
 #[derive(Default)]
-struct Slots<T>(Mutex<HashMap<String, Arc<T>>>);
+pub(super) struct Slots<T>(Mutex<HashMap<String, Arc<T>>>);
 
 impl<T: Default> Slots<T> {
     fn all(&self) -> MutexGuard<'_, HashMap<String, Arc<T>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn get(&self, key: String) -> Arc<T> {
+    pub fn get(&self, key: String) -> Arc<T> {
         self.all().entry(key).or_default().clone()
     }
 }
@@ -52,6 +55,10 @@ impl Cache {
 
     pub fn forget(&self, gvk: &Gvk) {
         self.listings.all().remove(&gvk.api_version());
+    }
+
+    pub fn forget_schemas(&self, group: &str) {
+        self.documents.all().retain(|path, _| !path.ends_with(&format!(".{group}")));
     }
 }
 
@@ -100,17 +107,47 @@ impl Client {
         Ok(list.resources.iter().map(resource).collect())
     }
 
-    pub(super) async fn document(
+    pub(super) async fn document_with(
+        &self,
+        budget: &Budget,
+        gvk: &Gvk,
+    ) -> Result<Option<Arc<Document>>, Error> {
+        let v3 = format!("/openapi/v3{}", api_version_path(gvk));
+        let openapi = |reply: Reply| Document::parse(&reply.body).map_err(Error::unexpected_json);
+        if kinds::is_built_in(gvk) {
+            return match self.document(budget, &v3, openapi).await? {
+                // Servers before 1.24 have only the one large v2 document.
+                None if self.look_up(budget, gvk).await?.is_some() => {
+                    self.document(budget, "/openapi/v2", openapi).await
+                }
+                document => Ok(document),
+            };
+        }
+        // OpenAPI follows a CRD with a delay, but it needs no permission, and has aggregated APIs too.
+        let Some(resource) = self.look_up(budget, gvk).await? else { return Ok(None) };
+        let name = format!("{}.{}", resource.plural, gvk.group);
+        let crds = ApiResource::built_in(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "customresourcedefinitions",
+        );
+        let path = object_path(Address { resource: &crds, namespace: None, name: &name });
+        match self.document(budget, &path, |reply| Ok(Document::of_crd(&reply.json()?))).await? {
+            None => self.document(budget, &v3, openapi).await,
+            document => Ok(document),
+        }
+    }
+
+    async fn document(
         &self,
         budget: &Budget,
         path: &str,
+        parse: impl FnOnce(Reply) -> Result<Document, Error>,
     ) -> Result<Option<Arc<Document>>, Error> {
         let fetch = || async {
             match self.send(budget, &Request::get(path)).await {
                 Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
-                reply => Ok(Some(Arc::new(
-                    Document::parse(&reply?.body).map_err(Error::unexpected_json)?,
-                ))),
+                reply => Ok(Some(Arc::new(parse(reply?)?))),
             }
         };
         budget

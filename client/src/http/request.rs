@@ -1,7 +1,7 @@
 //! Requests to the API server. Names and selectors are escaped here, so a user's text stays text.
 
-use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fmt, io};
 
 use bytes::Bytes;
 use http::{Method, header};
@@ -141,7 +141,34 @@ impl Request {
 }
 
 fn to_bytes(body: &impl serde::Serialize) -> Bytes {
-    serde_json::to_vec(body).expect("JSON and Kubernetes' own types have only text as keys").into()
+    let mut serializer = serde_json::Serializer::with_formatter(Vec::new(), AlsoYaml);
+    body.serialize(&mut serializer).expect("JSON and Kubernetes' own types have only text as keys");
+    serializer.into_inner().into()
+}
+
+/// Writes JSON that means the same as YAML, which is how the server reads an apply.
+struct AlsoYaml;
+
+impl serde_json::ser::Formatter for AlsoYaml {
+    /// Escapes what YAML takes for a line break, and what it forbids.
+    fn write_string_fragment<W>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()>
+    where
+        W: ?Sized + io::Write,
+    {
+        let is_special = |character| {
+            matches!(
+                character,
+                '\u{7f}'
+                    ..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+            )
+        };
+        let mut rest = fragment;
+        while let Some((at, special)) = rest.char_indices().find(|(_, it)| is_special(*it)) {
+            write!(writer, "{}\\u{:04x}", &rest[..at], u32::from(special))?;
+            rest = &rest[at + special.len_utf8()..];
+        }
+        writer.write_all(rest.as_bytes())
+    }
 }
 
 /// The method and the path as it was before escaping, so that a secret name in it can be masked.

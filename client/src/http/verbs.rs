@@ -12,7 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use k8s_openapi::apimachinery::pkg::version::Info;
 
 use super::reply::parse_json;
-use super::request::{api_version_path, object_path, parent_path};
+use super::request::{object_path, parent_path};
 use super::{Client, Request};
 use crate::api::*;
 use crate::{Budget, Error, FailedWrite, Retries};
@@ -154,6 +154,10 @@ impl Api for Client {
         self.discovery.forget(gvk);
     }
 
+    fn forget_schemas(&self, group: &str) {
+        self.discovery.forget_schemas(group);
+    }
+
     async fn version(&self, budget: &Budget) -> Result<String, Error> {
         let fetch = || async {
             self.send(budget, &Request::get("/version"))
@@ -164,14 +168,12 @@ impl Api for Client {
         budget.within(self.discovery.version.get_or_try_init(fetch)).await?.cloned()
     }
 
-    async fn openapi(&self, budget: &Budget, gvk: &Gvk) -> Result<Option<Arc<Document>>, Error> {
-        match self.document(budget, &format!("/openapi/v3{}", api_version_path(gvk))).await? {
-            // Servers before 1.24 have only the one large v2 document.
-            None if self.resolve(budget, gvk).await?.is_some() => {
-                self.document(budget, "/openapi/v2").await
-            }
-            document => Ok(document),
-        }
+    async fn openapi(&self, budget: &Budget, gvk: &Gvk) -> Result<Arc<Document>, Error> {
+        Ok(self.document_with(budget, gvk).await?.unwrap_or_default())
+    }
+
+    async fn is_local(&self, budget: &Budget, gvk: &Gvk) -> Result<bool, Error> {
+        self.has_local_api_service(budget, gvk).await
     }
 
     fn has_answered(&self) -> bool {

@@ -157,6 +157,13 @@ pub fn is_secret(gvk: &Gvk) -> bool {
     gvk.group_kind() == ("", "Secret")
 }
 
+/// Whether a field of this name in a built-in kind holds JSON of the user's own, in which a key may have any name.
+pub fn is_free_form(gvk: &Gvk, field: &str) -> bool {
+    is_crd(gvk) && field == "spec"
+        || gvk.kind == "ControllerRevision" && field == "data"
+        || gvk.group == "resource.k8s.io" && field == "opaque"
+}
+
 /// The built-in kinds of a group.
 pub fn in_group(group: &str) -> impl Iterator<Item = &'static str> {
     kinds_of(group).map(|(kind, _)| kind)

@@ -1,47 +1,29 @@
 //! Which element of one list an element of another has become. Every comparison of lists asks here.
-//! Only the three-way merge has the schema at hand. The others match by name, and else by position.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use crate::object::Json;
 use crate::openapi::Schema;
 
-/// What tells the elements of a list apart.
+/// A list's `x-kubernetes-list-type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Identity<'a> {
-    /// The schema's merge key.
-    Key(&'a str),
-    /// The whole element, as in a list of finalizers.
-    Value,
-    /// Without a schema: the `name` of an element that has one, and else its position.
-    NameOrPosition,
+pub enum ListType {
+    /// Keys tell the elements apart, and each may have another owner.
+    Map,
+    /// The same, with the whole element as its key.
+    Set,
+    /// One manager owns the whole list. A list without a schema counts as this.
+    Atomic,
 }
 
-impl<'a> Identity<'a> {
-    /// `None` for a list that is replaced whole.
-    pub fn of(list: Schema<'a>) -> Option<Self> {
-        list.has_strategy("merge").then(|| list.merge_key().map_or(Self::Value, Self::Key))
-    }
-
-    fn key(self, position: usize, element: &impl Element) -> Key {
-        match self {
-            // Ports merge by number, yet one number may be there for both TCP and UDP.
-            Self::Key(key) => {
-                Key::Fields(element.field(key), element.field("protocol").filter(|it| it != "TCP"))
-            }
-            Self::Value => Key::Fields(Some(element.whole()), None),
-            Self::NameOrPosition => match element.field("name") {
-                Some(name) if name.is_string() => Key::Fields(Some(name), None),
-                _ => Key::Position(position),
-            },
+impl ListType {
+    pub fn of(list: Schema) -> Self {
+        match list.list_type() {
+            "map" => Self::Map,
+            "set" => Self::Set,
+            _ => Self::Atomic,
         }
     }
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum Key {
-    Fields(Option<Json>, Option<Json>),
-    Position(usize),
 }
 
 /// JSON, or a value that can be read as JSON.
@@ -61,27 +43,71 @@ impl Element for Json {
     }
 }
 
-/// For each of `elements`, its position in `others`. Elements with one key are paired in their order.
-pub fn pair<E: Element>(identity: Identity, elements: &[E], others: &[E]) -> Vec<Option<usize>> {
-    let mut positions = HashMap::<_, VecDeque<_>>::new();
-    for (position, other) in others.iter().enumerate() {
-        positions.entry(identity.key(position, other)).or_default().push_back(position);
+type Key = Vec<Option<Json>>;
+
+/// Each element's key, or `None` if only their positions tell them apart.
+///
+/// An atomic list has no keys. But an element may have been put in front of the others, so their
+/// names count if each has one of its own.
+fn keys<E: Element>(list: Schema, elements: &[E]) -> Option<Vec<Key>> {
+    match ListType::of(list) {
+        ListType::Map => {
+            let names = list.list_keys();
+            let key = |element| names.iter().map(|name| key_field(list, name, element)).collect();
+            Some(elements.iter().map(key).collect())
+        }
+        ListType::Set => Some(elements.iter().map(|it| vec![Some(it.whole())]).collect()),
+        ListType::Atomic => {
+            let names = elements.iter().map(|it| Some(vec![Some(it.field("name")?)]));
+            let names: Vec<Key> = names.collect::<Option<_>>()?;
+            (names.iter().collect::<HashSet<_>>().len() == names.len()).then_some(names)
+        }
     }
-    let find = |(position, element)| match identity.key(position, element) {
-        // The server may have given the element a name.
-        Key::Position(position) => (position < others.len()).then_some(position),
-        key => positions.get_mut(&key)?.pop_front(),
+}
+
+/// One of an element's keys, as it is once the server has given it its default.
+fn key_field(list: Schema, name: &str, element: &impl Element) -> Option<Json> {
+    // OpenAPI v2 has no defaults.
+    let default = list.element().field(name).default_value().cloned();
+    let default = default.or_else(|| (name == "protocol").then(|| "TCP".into()));
+    element.field(name).filter(|it| it != "" || name != "protocol").or(default)
+}
+
+/// For each of `elements`, its position in `others`. Elements with one key are paired in their order.
+pub fn pair<E: Element>(list: Schema, elements: &[E], others: &[E]) -> Vec<Option<usize>> {
+    let Some((keys, other_keys)) = keys(list, elements).zip(keys(list, others)) else {
+        return (0..elements.len()).map(|index| (index < others.len()).then_some(index)).collect();
     };
-    elements.iter().enumerate().map(find).collect()
+    let mut positions = HashMap::<_, VecDeque<_>>::new();
+    for (position, key) in other_keys.into_iter().enumerate() {
+        positions.entry(key).or_default().push_back(position);
+    }
+    keys.iter().map(|key| positions.get_mut(key)?.pop_front()).collect()
 }
 
 /// [`pair`], giving the elements themselves.
 pub fn counterparts<'a, E: Element>(
-    identity: Identity,
+    list: Schema,
     elements: &[E],
     others: &'a [E],
 ) -> Vec<Option<&'a E>> {
-    pair(identity, elements, others).into_iter().map(|position| Some(&others[position?])).collect()
+    pair(list, elements, others).into_iter().map(|position| Some(&others[position?])).collect()
+}
+
+/// Takes out of every list each element whose key an earlier one has.
+pub fn remove_repeats(value: &mut Json, schema: Schema) {
+    match value {
+        Json::Object(fields) => {
+            fields.iter_mut().for_each(|(key, field)| remove_repeats(field, schema.field(key)))
+        }
+        Json::Array(elements) => {
+            let (mut keys, mut seen) =
+                (keys(schema, elements).into_iter().flatten(), HashSet::new());
+            elements.retain(|_| keys.next().is_none_or(|key| seen.insert(key)));
+            elements.iter_mut().for_each(|element| remove_repeats(element, schema.element()));
+        }
+        _ => {}
+    }
 }
 
 #[cfg(test)]
@@ -89,32 +115,49 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::items;
+    use crate::object::{Gvk, items};
+    use crate::openapi::Document;
+
+    fn document() -> Document {
+        let protocol = json!({"properties": {"protocol": {"default": "UDP"}}});
+        let lists = json!({
+            "atomic": {},
+            "set": {"x-kubernetes-list-type": "set"},
+            "map": {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["port", "protocol"], "items": protocol},
+            "merged": {"x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "port"},
+        });
+        let version = json!({"name": "v1", "schema": {"openAPIV3Schema": {"properties": lists}}});
+        Document::of_crd(&json!({"spec": {"names": {"kind": "A"}, "versions": [version]}}))
+    }
 
     #[test]
-    fn elements_are_paired_by_their_identity() {
-        let by_name = Identity::NameOrPosition;
+    fn elements_are_paired_by_their_keys_and_else_by_name_or_position() {
         let (a, b) = (json!({"name": "a"}), json!({"name": "b"}));
-        let (tcp, udp) =
-            (json!({"port": 53, "protocol": "TCP"}), json!({"port": 53, "protocol": "UDP"}));
-        for (identity, elements, others, expected) in [
-            (by_name, json!([a, b]), json!([{"name": "sidecar"}, b, a]), [Some(2), Some(1)]),
-            (by_name, json!([a, b]), json!([b]), [None, Some(0)]),
-            (by_name, json!([a, a]), json!([b, a, a]), [Some(1), Some(2)]),
-            (by_name, json!([{}, 1]), json!([a]), [Some(0), None]),
-            (
-                Identity::Key("port"),
-                json!([{"port": 53}, udp]),
-                json!([udp, tcp]),
-                [Some(1), Some(0)],
-            ),
-            (Identity::Value, json!(["x", "y"]), json!(["z", "x"]), [Some(1), None]),
+        let [tcp, udp] = ["TCP", "UDP"].map(|it| json!({"port": 53, "protocol": it}));
+        let document = document();
+        for (list, elements, others, expected) in [
+            ("atomic", json!([a, b]), json!([{"name": "sidecar"}, b, a]), [Some(2), Some(1)]),
+            ("unknown", json!([a, b]), json!([b]), [None, Some(0)]),
+            ("atomic", json!([a, a]), json!([b, a, a]), [Some(0), Some(1)]),
+            ("atomic", json!([{}, 1]), json!([a]), [Some(0), None]),
+            ("merged", json!([{"port": 53}, udp]), json!([udp, tcp]), [Some(1), Some(0)]),
+            ("map", json!([{"port": 53}, tcp]), json!([tcp, udp]), [Some(1), Some(0)]),
+            ("map", json!([tcp, tcp]), json!([udp, tcp, tcp]), [Some(1), Some(2)]),
+            ("set", json!(["x", "y"]), json!(["z", "x"]), [Some(1), None]),
         ] {
-            assert_eq!(
-                pair(identity, items(&elements), items(&others)),
-                expected,
-                "{elements} in {others}"
-            );
+            let schema = document.schema(&Gvk::new("v1", "A")).field(list);
+            let found = pair(schema, items(&elements), items(&others));
+            assert_eq!(found, expected, "{list}: {elements} in {others}");
         }
+    }
+
+    #[test]
+    fn only_a_list_with_keys_has_repeats() {
+        let mut object = json!({"atomic": [1, 1], "set": [1, 2, 1], "merged": [{"port": 1, "a": 1}, {"port": 1}]});
+        remove_repeats(&mut object, document().schema(&Gvk::new("v1", "A")));
+        assert_eq!(
+            object,
+            json!({"atomic": [1, 1], "set": [1, 2], "merged": [{"port": 1, "a": 1}]})
+        );
     }
 }

@@ -4,6 +4,7 @@
 
 use serde_json::json;
 
+use crate::lists::Element;
 use crate::object::{Json, items, text};
 
 pub fn entries(object: &Json) -> &[Json] {
@@ -37,20 +38,74 @@ pub fn unite(fields: &mut Json, more: &Json) {
     }
 }
 
-/// The object's entries with one manager renamed. `None` if it has none.
-pub fn rename(object: &Json, from: &str, to: &str) -> Option<Vec<Json>> {
-    let mut renamed = entries(object).to_vec();
-    renamed.iter_mut().find(|entry| manager(entry) == from)?["manager"] = to.into();
-    Some(renamed)
+/// Whether a person wrote the entry's fields with kubectl.
+pub fn is_of_kubectl(entry: &Json) -> bool {
+    manager(entry).starts_with("kubectl")
 }
 
+/// Moves the field at these keys from one set of fields to another.
+pub fn transfer(from: &mut Json, to: &mut Json, keys: &[&str]) {
+    let Some((key, rest)) = keys.split_first() else { return };
+    let key = format!("f:{key}");
+    let Some(child) = from.get_mut(&key) else { return };
+    let mut moved = json!({});
+    transfer(child, &mut moved, rest);
+    if rest.is_empty() || moved != json!({}) {
+        unite(to, &json!({&key: moved}));
+        // An empty set would say that the parent is owned whole.
+        if *child == json!({}) {
+            from.as_object_mut().map(|fields| fields.remove(&key));
+        }
+    }
+}
+
+/// What some managers own at one place in an object, in the notation of `fieldsV1`.
+#[derive(Clone, Default)]
+pub struct Owned<'a>(Vec<&'a Json>);
+
+impl<'a> Owned<'a> {
+    /// At the top of the object.
+    pub fn by(entries: impl IntoIterator<Item = &'a Json>) -> Self {
+        Self(entries.into_iter().map(|entry| &entry["fieldsV1"]).collect())
+    }
+
+    /// Whether they own this place or anything in it.
+    pub fn is_any(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    /// Whether one of them owns this place as one value, as an atomic list or map is owned.
+    pub fn is_whole(&self) -> bool {
+        self.0.iter().any(|set| set.as_object().is_some_and(|set| set.is_empty()))
+    }
+
+    pub fn field(&self, name: &str) -> Self {
+        self.descend(|set| set.get(&format!("f:{name}")))
+    }
+
+    /// `element` is as the server has it, with the defaults of its keys.
+    pub fn element(&self, element: &impl Element) -> Self {
+        self.descend(|set| set.iter().find(|(key, _)| selects(key, element)).map(|(_, it)| it))
+    }
+
+    fn descend(&self, child: impl Fn(&'a Fields) -> Option<&'a Json>) -> Self {
+        let child = |set: &&'a Json| match set.as_object()? {
+            whole if whole.is_empty() => Some(*set),
+            children => child(children),
+        };
+        Self(self.0.iter().filter_map(child).collect())
+    }
+}
+
+type Fields = serde_json::Map<String, Json>;
+
 /// Whether a key such as `k:{"name":"web"}` or `v:"text"` stands for this element of a list.
-pub fn selects(key: &str, element: &Json) -> bool {
+fn selects(key: &str, element: &impl Element) -> bool {
     match key.split_once(':').map(|(kind, json)| (kind, serde_json::from_str::<Json>(json))) {
         Some(("k", Ok(Json::Object(fields)))) => {
-            fields.iter().all(|(name, value)| element[name] == *value)
+            fields.iter().all(|(name, value)| element.field(name).as_ref() == Some(value))
         }
-        Some(("v", Ok(value))) => value == *element,
+        Some(("v", Ok(value))) => value == element.whole(),
         _ => false,
     }
 }

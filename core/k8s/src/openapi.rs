@@ -1,14 +1,15 @@
-//! The little that the provider needs from a server's OpenAPI document: which fields a built-in
-//! kind has, and how its lists merge.
+//! The little that the provider needs from a kind's schema: which fields it has, which of them are
+//! quantities or may be null, and what tells the elements of its lists apart.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::object::Gvk;
+use crate::object::{Gvk, Json};
 
-/// The built-in types of one OpenAPI document, v2 or v3.
+/// The types of one OpenAPI document, v2 or v3, or the versions of one CRD.
 #[derive(Default)]
 pub struct Document(BTreeMap<String, Node>);
 
@@ -22,14 +23,44 @@ struct Node {
     all_of: Vec<Node>,
     properties: BTreeMap<String, Node>,
     items: Option<Box<Node>>,
-    #[serde(rename = "additionalProperties")]
+    #[serde(rename = "additionalProperties", deserialize_with = "schema_or_flag")]
     values: Option<Box<Node>>,
+    nullable: bool,
+    default: Option<Json>,
+    #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
+    keeps_unknown_fields: bool,
+    #[serde(rename = "x-kubernetes-list-type")]
+    list_type: Option<String>,
+    #[serde(rename = "x-kubernetes-list-map-keys")]
+    list_keys: Vec<String>,
     #[serde(rename = "x-kubernetes-patch-merge-key")]
     merge_key: Option<String>,
     #[serde(rename = "x-kubernetes-patch-strategy")]
     strategy: String,
     #[serde(rename = "x-kubernetes-group-version-kind")]
     kinds: Vec<Kind>,
+}
+
+/// Any JSON at all.
+static FREE_FORM: LazyLock<Node> = LazyLock::new(Node::free_form);
+
+impl Node {
+    fn free_form() -> Self {
+        Self { nullable: true, keeps_unknown_fields: true, ..Self::default() }
+    }
+}
+
+fn schema_or_flag<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<Node>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Values {
+        Flag(bool),
+        Schema(Box<Node>),
+    }
+    Ok(match Values::deserialize(from)? {
+        Values::Flag(any) => any.then(|| Box::new(Node::free_form())),
+        Values::Schema(node) => Some(node),
+    })
 }
 
 #[derive(Deserialize)]
@@ -40,6 +71,7 @@ struct Kind {
 }
 
 impl Document {
+    /// A type that can't be read is left out, and counts as one without a schema.
     pub fn parse(bytes: &[u8]) -> serde_json::Result<Self> {
         type Definitions<'a> = BTreeMap<String, &'a RawValue>;
         #[derive(Default, Deserialize)]
@@ -50,63 +82,136 @@ impl Document {
             components: Option<Box<Outline<'a>>>,
         }
         let outline: Outline = serde_json::from_slice(bytes)?;
-        let definitions =
-            outline.components.map_or(outline.definitions, |components| components.definitions);
-        let built_in = definitions.into_iter().filter(|(name, _)| name.starts_with("io.k8s."));
-        // A custom kind in a `k8s.io` group may not fit `Node`, and is not needed.
-        Ok(Self(
-            built_in
-                .filter_map(|(name, raw)| Some((name, serde_json::from_str(raw.get()).ok()?)))
-                .collect(),
-        ))
+        // v2 lacks parts of a custom kind's schema, such as `nullable`.
+        let (definitions, prefix) = match outline.components {
+            Some(components) => (components.definitions, ""),
+            None => (outline.definitions, "io.k8s."),
+        };
+        let wanted = definitions.into_iter().filter(|(name, _)| name.starts_with(prefix));
+        let read =
+            |(name, raw): (_, &RawValue)| Some((name, serde_json::from_str(raw.get()).ok()?));
+        Ok(Self(wanted.filter_map(read).collect()))
     }
 
-    pub fn schema(&self, gvk: &Gvk) -> Option<Schema<'_>> {
+    /// The schemas of a CustomResourceDefinition's versions.
+    pub fn of_crd(crd: &Json) -> Self {
+        let spec = &crd["spec"];
+        let read = |version: &Json| {
+            let mut node = Node::deserialize(&version["schema"]["openAPIV3Schema"]).ok()?;
+            let [group, version, kind] = [&spec["group"], &version["name"], &spec["names"]["kind"]]
+                .map(|text| text.as_str().unwrap_or_default().to_owned());
+            // The server reads `metadata` by its own type, whatever the CRD says.
+            node.properties.insert("metadata".into(), object_meta());
+            node.kinds = vec![Kind { group, version: version.clone(), kind }];
+            Some((version, node))
+        };
+        Self(crate::object::items(&spec["versions"]).iter().filter_map(read).collect())
+    }
+
+    pub fn schema(&self, gvk: &Gvk) -> Schema<'_> {
         let is_it = |kind: &Kind| {
             kind.group == gvk.group && kind.version == gvk.version && kind.kind == gvk.kind
         };
-        self.0
-            .values()
-            .find(|node| node.kinds.iter().any(is_it))
-            .map(|node| Schema { document: self, node })
+        Schema(self.0.values().find(|node| node.kinds.iter().any(is_it)).map(|node| (self, node)))
     }
 }
 
-/// The type of one place in an object.
-#[derive(Clone, Copy)]
-pub struct Schema<'a> {
-    document: &'a Document,
-    node: &'a Node,
+/// The fields of `metadata` that hold other values.
+fn object_meta() -> Node {
+    let map = || Node { values: Some(Box::default()), ..Node::default() };
+    let list = |list_type: &str, key: Option<&str>| Node {
+        list_type: Some(list_type.into()),
+        list_keys: key.into_iter().map(Into::into).collect(),
+        ..Node::default()
+    };
+    let properties = [
+        ("annotations", map()),
+        ("labels", map()),
+        ("finalizers", list("set", None)),
+        ("ownerReferences", list("map", Some("uid"))),
+    ];
+    Node { properties: properties.map(|(name, node)| (name.into(), node)).into(), ..map() }
 }
+
+/// The type of one place in an object. The default is that of a place of which nothing is known.
+#[derive(Clone, Copy, Default)]
+pub struct Schema<'a>(Option<(&'a Document, &'a Node)>);
 
 impl<'a> Schema<'a> {
-    fn resolved(self) -> &'a Node {
-        let reference = self.node.all_of.first().unwrap_or(self.node).reference.as_deref();
-        let name = reference.and_then(|reference| reference.rsplit('/').next());
-        name.and_then(|name| self.document.0.get(name)).unwrap_or(self.node)
+    pub fn is_known(self) -> bool {
+        self.0.is_some()
     }
 
-    pub fn field(self, key: &str) -> Option<Self> {
-        let node = self.resolved();
-        node.properties.get(key).or(node.values.as_deref()).map(|node| Self { node, ..self })
+    /// The node that describes the field, as opposed to its type.
+    fn node(self) -> Option<&'a Node> {
+        self.0.map(|(_, node)| node)
     }
 
-    pub fn element(self) -> Option<Self> {
-        self.resolved().items.as_deref().map(|node| Self { node, ..self })
+    fn type_name(self) -> Option<&'a str> {
+        let node = self.node()?;
+        node.all_of.first().unwrap_or(node).reference.as_deref()?.rsplit('/').next()
     }
 
-    /// The field that identifies the elements of this list.
-    pub fn merge_key(self) -> Option<&'a str> {
-        self.node.merge_key.as_deref()
+    fn resolved(self) -> Option<&'a Node> {
+        let (document, node) = self.0?;
+        Some(self.type_name().and_then(|name| document.0.get(name)).unwrap_or(node))
     }
 
-    /// Whether the field has this patch strategy: `merge`, `replace` or `retainKeys`.
-    pub fn has_strategy(self, strategy: &str) -> bool {
-        self.node.strategy.split(',').any(|known| known == strategy)
+    fn descend(self, child: impl FnOnce(&'a Node) -> Option<&'a Node>) -> Self {
+        let child = self
+            .resolved()
+            .and_then(|node| child(node).or(node.keeps_unknown_fields.then_some(&*FREE_FORM)));
+        Self(self.0.zip(child).map(|((document, _), node)| (document, node)))
+    }
+
+    pub fn field(self, key: &str) -> Self {
+        self.descend(|node| node.properties.get(key).or(node.values.as_deref()))
+    }
+
+    pub fn element(self) -> Self {
+        self.descend(|node| node.items.as_deref())
     }
 
     /// The names of the type's fields. A map, and free-form JSON, have none.
     pub fn field_names(self) -> impl Iterator<Item = &'a str> {
-        self.resolved().properties.keys().map(String::as_str)
+        self.resolved().into_iter().flat_map(|node| node.properties.keys().map(String::as_str))
+    }
+
+    pub fn is_quantity(self) -> bool {
+        self.type_name() == Some("io.k8s.apimachinery.pkg.api.resource.Quantity")
+    }
+
+    pub fn is_nullable(self) -> bool {
+        self.node().is_some_and(|node| node.nullable)
+    }
+
+    pub fn default_value(self) -> Option<&'a Json> {
+        self.node()?.default.as_ref()
+    }
+
+    /// `atomic`, `set` or `map`. Older servers have only a patch strategy.
+    pub(crate) fn list_type(self) -> &'a str {
+        match self.node().and_then(|node| node.list_type.as_deref()) {
+            Some(list_type) => list_type,
+            None if !self.has_strategy("merge") => "atomic",
+            None if self.list_keys().is_empty() => "set",
+            None => "map",
+        }
+    }
+
+    /// The fields that identify the elements of this list.
+    pub(crate) fn list_keys(self) -> Vec<&'a str> {
+        let Some(node) = self.node() else { return Vec::new() };
+        match (&node.list_keys[..], node.merge_key.as_deref()) {
+            // One number may be there for both TCP and UDP.
+            ([], Some(port @ ("port" | "containerPort"))) => vec![port, "protocol"],
+            ([], key) => key.into_iter().collect(),
+            (keys, _) => keys.iter().map(String::as_str).collect(),
+        }
+    }
+
+    /// Whether the field has this patch strategy: `merge`, `replace` or `retainKeys`.
+    pub fn has_strategy(self, strategy: &str) -> bool {
+        self.node().is_some_and(|node| node.strategy.split(',').any(|known| known == strategy))
     }
 }

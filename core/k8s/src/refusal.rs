@@ -109,7 +109,21 @@ impl Refusal {
 
     /// Whether the server does not take an apply with a `resourceVersion` for a create.
     pub fn refuses_create_by_apply(&self) -> bool {
-        self.code == 415 || self.message().contains("should not be set on objects to be created")
+        self.message().contains("should not be set on objects to be created")
+    }
+
+    /// Whether only server-side apply refuses the object, so that a create or a merge patch may take it.
+    ///
+    /// It reads JSON as YAML, which has a limit on the length of a key. An aggregated API may lack it.
+    pub fn is_only_of_apply(&self) -> bool {
+        self.code == 415
+            || self.code == 400 && self.message().starts_with("error decoding YAML")
+            || self.is_bad_apply() && self.message().contains("duplicate entries for key")
+    }
+
+    /// Whether validation failed. A policy's denial has the same code by default.
+    pub fn is_invalid(&self) -> bool {
+        self.code == 422 && !self.is_denial()
     }
 
     /// The webhook that the server could not call, and why not.
@@ -138,6 +152,17 @@ impl Refusal {
         let (_, rest) = self.message().split_once("error looking up service account ")?;
         (self.code == 403 && !self.is_denial() && rest.ends_with("not found"))
             .then(|| rest.split(':').next())?
+    }
+
+    /// The role that a binding is written for and that does not exist. Only who may `bind` can bind such a role.
+    ///
+    /// The server gives the role's name with the binding's resource.
+    pub fn missing_role(&self) -> Option<&str> {
+        let details = self.status.details.as_ref().filter(|_| self.code == 404)?;
+        details
+            .name
+            .as_deref()
+            .filter(|_| details.kind.as_deref().is_some_and(|it| it.ends_with("rolebindings")))
     }
 
     /// Whether the server says that the named object does not exist, and not merely that the path is unknown.

@@ -29,6 +29,8 @@ pub struct Settings<'a> {
 pub struct Child {
     pub token: String,
     pub name: String,
+    /// The tokens that the same object may have had before, under another API version.
+    pub aliases: Vec<String>,
     pub inputs: Value,
     pub retain_on_delete: bool,
     /// The siblings that it depends on, by index.
@@ -71,6 +73,7 @@ pub fn children(drafts: Vec<Draft>, settings: &Settings<'_>, findings: &mut Find
 
     let child = |(((id, draft), needs), member): (((ObjectRef, Draft), _), &Member)| Child {
         token: token::of(&id.gvk),
+        aliases: settings.scopes.other_versions(&id.gvk).iter().map(token::of).collect(),
         name: if settings.prefix.is_empty() {
             id.id()
         } else {
@@ -176,7 +179,11 @@ fn identify(draft: &Draft) -> Result<ObjectRef, IdentityError> {
 
 /// Drops nulls, adds the component's options, and makes a Secret's data secret.
 fn prepare_inputs(draft: &mut Draft, options: &Value) {
-    drop_nulls(&mut draft.object);
+    match draft.gvk().is_some_and(|gvk| kinds::is_built_in(&gvk)) {
+        true => drop_nulls(&mut draft.object),
+        // Its schema may allow a null.
+        false => draft.object.at_mut(&["metadata"]).into_iter().for_each(drop_nulls),
+    }
     let own = Layer::of_object(&draft.object, &mut Findings::default());
     // As annotations, the component's options rank below a child's own, even one that a transform adds.
     for (name, value) in options.as_object().into_iter().flatten() {

@@ -55,7 +55,7 @@ spec: {group: x.io, scope: Namespaced, names: {kind: Widget}}";
     kubernetes:apiextensions.k8s.io/v1:CustomResourceDefinition::app:e
     ");
     assert_eq!(children[0].inputs.get("data"), &yaml("{v: last}"));
-    assert_eq!(children[2].inputs.get("list"), &yaml("[null, {}]"));
+    assert_eq!(children[2].inputs.get("list"), &yaml("[null, {gone: null}]"));
     assert_eq!(
         findings.warnings[0],
         "app.yaml, line 4: ConfigMap home/a replaces the one from app.yaml, line 2."

@@ -84,7 +84,7 @@ keys! {
         key("enableServerSideApply", "Use server-side apply, the default. With false, use client-side apply.")
             .variable("PULUMI_K8S_ENABLE_SERVER_SIDE_APPLY");
     UPSERT_EXISTING_OBJECTS: bool =
-        key("upsertExistingObjects", "Let a create take over an object that exists. Needs server-side apply.")
+        key("upsertExistingObjects", "Let a create take over an object that exists. Needs server-side apply. The default for SDKs before 4.29.")
             .variable("PULUMI_K8S_UPSERT_EXISTING_OBJECTS");
     ENABLE_PATCH_FORCE(patch_force): bool =
         key("enablePatchForce", "Take over conflicting fields on every apply.")

@@ -30,6 +30,7 @@ impl Config {
             ) {
                 (Some(false), _) => ApplyMode::ClientSide,
                 (_, Some(true)) => ApplyMode::Upsert,
+                (_, None) if upserts_by_default(inputs) => ApplyMode::Upsert,
                 _ => ApplyMode::ServerSide,
             },
             is_target_unknown: Self::KEYS
@@ -64,6 +65,13 @@ impl Config {
             ..options
         }
     }
+}
+
+/// Go's create took over an existing object until 4.29, and programs on those SDKs count on it.
+fn upserts_by_default(inputs: &Value) -> bool {
+    let version = inputs.get("version").text().unwrap_or_default().trim_start_matches('v');
+    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    matches!(numbers[..], [major, minor, ..] if (major, minor) < (4, 29))
 }
 
 fn warn_of_ineffective_keys(inputs: &Value, findings: &mut Findings) {

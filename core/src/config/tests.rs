@@ -11,7 +11,10 @@ fn parse(inputs: &str, variables: &[(&str, &str)]) -> (Config, Findings) {
 #[test]
 fn a_key_beats_its_variable_which_beats_the_default() {
     let variable = [("PULUMI_K8S_ENABLE_SERVER_SIDE_APPLY", "false")];
-    assert_eq!(parse("version: 4.0.0", &[]).0.apply_mode, ApplyMode::ServerSide);
+    assert_eq!(parse("version: 4.29.0", &[]).0.apply_mode, ApplyMode::ServerSide);
+    assert_eq!(parse("version: 4.19.0", &[]).0.apply_mode, ApplyMode::Upsert);
+    let refused = "{version: 4.19.0, upsertExistingObjects: false}";
+    assert_eq!(parse(refused, &[]).0.apply_mode, ApplyMode::ServerSide);
     assert_eq!(parse("upsertExistingObjects: true", &variable).0.apply_mode, ApplyMode::ClientSide);
     assert_eq!(
         parse("enableServerSideApply: 'true'", &variable).0.apply_mode,

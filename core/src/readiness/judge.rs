@@ -124,11 +124,15 @@ impl Judge<'_, '_> {
             let applies = !matches!(rules.awaited, Awaited::OnRequest) || options.await_all;
             return if applies { self.run_kind_rule() } else { Readiness::Ready };
         }
-        if !options.await_all || !self.evaluation.context.has_status_subresource {
+        if !options.await_all {
             return Readiness::Ready;
         }
         let is_unknown =
             self.is_custom() && matches!(custom::health(self.object), Health::Unknown(_));
+        // Most kinds without a status subresource never get a status.
+        if is_unknown && !self.evaluation.context.has_status_subresource {
+            return Readiness::Ready;
+        }
         if is_unknown && self.evaluation.has_waited(FIRST_STATUS_WAIT) {
             self.evaluation.warn(
                 "it has no status that tells, so it is taken to be ready; set waitFor: ready to wait for one".into(),
@@ -266,6 +270,6 @@ fn is_keyword(expression: &Expression) -> bool {
     !matches!(expression, Expression::Condition(_) | Expression::JsonPath(_) | Expression::Cel(_))
 }
 
-fn waits_only_for_fields(options: &Options) -> bool {
+pub(super) fn waits_only_for_fields(options: &Options) -> bool {
     !options.wait_for.is_empty() && !options.wait_for.iter().any(is_keyword)
 }

@@ -9,6 +9,7 @@ mod diagnosis;
 mod evaluation;
 mod fields;
 mod judge;
+mod outside_change;
 pub mod related;
 mod report;
 mod rules;
@@ -19,6 +20,7 @@ mod verdict;
 
 pub use evaluation::Context;
 pub use judge::{has_finished, is_awaited, judge};
+pub use outside_change::judge_outside_change;
 pub use related::Related;
 pub use report::{Ending, Logs, ProblemGroup, Report, format_duration};
 pub use timers::{Step, WaitTimers};

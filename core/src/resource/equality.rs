@@ -4,6 +4,7 @@ use crate::pulumi::path::{Path, Step};
 use crate::pulumi::value::Value;
 use k8s::kinds;
 use k8s::object::Gvk;
+use k8s::openapi::Schema;
 use k8s::quantity::Quantity;
 
 /// Whether two values are equal. Secretness and null fields don't count, and an unknown equals nothing.
@@ -11,46 +12,70 @@ pub fn same(a: &Value, b: &Value) -> bool {
     compare(None, &mut Path::default(), a, b)
 }
 
-/// [`same`] for a field of an object, where a quantity may be spelt in several ways.
-pub fn same_field(gvk: &Gvk, path: &mut Path, a: &Value, b: &Value) -> bool {
-    compare(Some(gvk), path, a, b)
+/// A kind, with its schema if the server has been asked for that.
+#[derive(Clone, Copy)]
+pub struct Shape<'a> {
+    pub gvk: &'a Gvk,
+    pub schema: Schema<'a>,
 }
 
-fn compare(gvk: Option<&Gvk>, path: &mut Path, a: &Value, b: &Value) -> bool {
+impl<'a> Shape<'a> {
+    pub fn without_schema(gvk: &'a Gvk) -> Self {
+        Self { gvk, schema: Schema::default() }
+    }
+
+    pub fn at(self, path: &Path) -> Schema<'a> {
+        path.0.iter().fold(self.schema, |schema, step| match step {
+            Step::Key(key) => schema.field(key),
+            Step::Index(_) | Step::Any => schema.element(),
+        })
+    }
+
+    /// [`same`] for a field of an object, where a quantity may be spelt in several ways.
+    pub fn same(self, path: &mut Path, a: &Value, b: &Value) -> bool {
+        compare(Some(self), path, a, b)
+    }
+
+    /// Whether the server keeps a field as a quantity. Elsewhere `1.1` and `1.10` are different texts.
+    fn is_quantity(self, path: &Path) -> bool {
+        match self.schema.is_known() {
+            true => self.at(path).is_quantity(),
+            false => is_well_known_quantity(self.gvk, path),
+        }
+    }
+}
+
+fn compare(shape: Option<Shape>, path: &mut Path, a: &Value, b: &Value) -> bool {
     match (a.plain(), b.plain()) {
         (Value::Unknown, _) | (_, Value::Unknown) => false,
         (Value::Object(first), Value::Object(second)) => {
             (first.iter()).all(|(key, field)| {
-                path.within(Step::Key(key.clone()), |path| compare(gvk, path, field, b.get(key)))
+                path.within(Step::Key(key.clone()), |path| compare(shape, path, field, b.get(key)))
             }) && second.iter().all(|(key, field)| field.is_null() || first.contains_key(key))
         }
         (Value::Array(first), Value::Array(second)) => {
             first.len() == second.len()
                 && (first.iter().zip(second))
-                    .all(|(a, b)| path.within(Step::Any, |path| compare(gvk, path, a, b)))
+                    .all(|(a, b)| path.within(Step::Any, |path| compare(shape, path, a, b)))
         }
-        (a, b) => {
-            a == b
-                || (gvk.is_some_and(|gvk| is_quantity(gvk, path))
-                    && quantity(a).is_some_and(|a| quantity(b) == Some(a)))
-        }
+        (a, b) => a == b || is_same_amount(a, b) && shape.is_some_and(|it| it.is_quantity(path)),
     }
 }
 
-fn quantity(value: &Value) -> Option<Quantity> {
-    match value {
+/// Whether two values would be equal as quantities.
+pub(super) fn is_same_amount(a: &Value, b: &Value) -> bool {
+    let quantity = |value: &Value| match value.plain() {
         Value::String(text) => Quantity::parse(text.trim()),
         other => Quantity::from_number(other.as_f64()?),
-    }
+    };
+    quantity(a).is_some_and(|a| quantity(b) == Some(a))
 }
 
-/// Whether the server keeps a field as a quantity. Elsewhere `1.1` and `1.10` are different texts.
-fn is_quantity(gvk: &Gvk, path: &Path) -> bool {
-    // These hold free-form JSON, in which a key may have any name.
-    let is_free_form = kinds::is_crd(gvk)
-        || gvk.kind == "ControllerRevision"
-        || path.0.contains(&Step::Key("opaque".into()));
-    if !kinds::is_built_in(gvk) || is_free_form {
+/// For render mode, and wherever else there is no schema. Go stores each quantity in the server's spelling.
+fn is_well_known_quantity(gvk: &Gvk, path: &Path) -> bool {
+    let is_free_form =
+        |step: &Step| matches!(step, Step::Key(key) if kinds::is_free_form(gvk, key));
+    if !kinds::is_built_in(gvk) || path.0.iter().any(is_free_form) {
         return false;
     }
     let [key, parent, grandparent] = [0, 1, 2].map(|up| path.key_from_end(up).unwrap_or_default());
@@ -79,6 +104,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_schema_says_which_fields_are_quantities() {
+        let (document, gvk) = (crate::testing::pod_document(), Gvk::new("v1", "Pod"));
+        let shape = Shape { gvk: &gvk, schema: document.schema(&gvk) };
+        for (path, is_quantity) in [("containers[0].size", true), ("raw.overhead.cpu", false)] {
+            let path = &mut Path::parse(path).unwrap();
+            assert_eq!(shape.same(path, &"0.5".into(), &"500m".into()), is_quantity, "{path}");
+        }
+    }
+
+    #[test]
     fn only_a_quantity_of_a_built_in_kind_has_several_spellings() {
         for (kind, path, is_quantity) in [
             ("apps/v1 Deployment", "spec.template.spec.containers[0].resources.limits.cpu", true),
@@ -102,7 +137,7 @@ mod tests {
             let (api_version, kind) = kind.split_once(' ').unwrap();
             let (gvk, path) = (Gvk::new(api_version, kind), &mut Path::parse(path).unwrap());
             assert_eq!(
-                same_field(&gvk, path, &"1.1".into(), &"1.10".into()),
+                Shape::without_schema(&gvk).same(path, &"1.1".into(), &"1.10".into()),
                 is_quantity,
                 "{gvk} {path}"
             );

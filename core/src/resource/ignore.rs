@@ -1,47 +1,23 @@
 //! Keeps an update from touching the fields under `ignoreChanges`.
 
 use crate::pulumi::path::{Path, Step};
-use crate::resource::ownership::FieldManager;
-use k8s::lists::{Identity, counterparts};
-use k8s::managed_fields::selects;
+use crate::resource::ownership::Owners;
+use k8s::lists::counterparts;
 use k8s::object::{Json, items};
+use k8s::openapi::Schema;
 
 /// Gives each ignored field of `body` its live value, or leaves it out if only others own it.
 ///
 /// Leaving out a field that we own would remove it, and sending one that we do not would claim it.
-/// Without a `field_manager`, as in client-side apply, the live value is always sent.
+/// With no `owners`, as in client-side apply, the live value is always sent.
 pub fn keep_live_values(
     body: &mut Json,
     live: &Json,
     ignored: &[Path],
-    field_manager: Option<FieldManager>,
+    owners: &Owners,
+    schema: Schema,
 ) {
-    let (ours, theirs) =
-        field_manager.map(|field_manager| field_manager.split(live)).unwrap_or_default();
-    let fields =
-        |entries: Vec<_>| entries.into_iter().map(|entry: &Json| &entry["fieldsV1"]).collect();
-    let owners = Owners { ours: fields(ours), theirs: fields(theirs) };
-    settle(&mut Path::default(), body, live, ignored, &owners);
-}
-
-/// The sets of owned fields at one place in an object, in the notation of `managedFields`.
-struct Owners<'a> {
-    ours: Vec<&'a Json>,
-    theirs: Vec<&'a Json>,
-}
-
-impl<'a> Owners<'a> {
-    fn descend(&self, is_child: impl Fn(&str) -> bool) -> Self {
-        let descend = |sets: &[&'a Json]| {
-            let child = |set: &&'a Json| match set.as_object()? {
-                // An empty set is a value that is owned whole.
-                children if children.is_empty() => Some(*set),
-                children => children.iter().find(|(key, _)| is_child(key)).map(|(_, child)| child),
-            };
-            sets.iter().filter_map(child).collect()
-        };
-        Self { ours: descend(&self.ours), theirs: descend(&self.theirs) }
-    }
+    settle(&mut Path::default(), body, live, ignored, owners, schema);
 }
 
 /// Says whether the field stays in the body.
@@ -51,6 +27,7 @@ fn settle(
     live: &Json,
     ignored: &[Path],
     owners: &Owners,
+    schema: Schema,
 ) -> bool {
     if !ignored.iter().any(|pattern| pattern.overlaps(path)) {
         return true;
@@ -62,27 +39,23 @@ fn settle(
                 || (live.is_object() && !matches!(path.0.last(), Some(Step::Index(_)))) =>
         {
             fields.retain(|key, field| {
-                let owners = owners.descend(|name| name.strip_prefix("f:") == Some(key));
                 path.within(Step::Key(key.clone()), |path| {
-                    settle(path, field, &live[key], ignored, &owners)
+                    settle(path, field, &live[key], ignored, &owners.field(key), schema.field(key))
                 })
             });
         }
         Json::Array(elements) if !is_ignored => {
-            let mut live = counterparts(Identity::NameOrPosition, elements, items(live))
-                .into_iter()
-                .enumerate();
+            let mut live = counterparts(schema, elements, items(live)).into_iter().enumerate();
             elements.retain_mut(|element| {
                 // A new element has no live values to keep.
                 let Some((index, Some(live))) = live.next() else { return true };
-                let owners = owners.descend(|name| selects(name, live));
                 path.within(Step::Index(index), |path| {
-                    settle(path, element, live, ignored, &owners)
+                    settle(path, element, live, ignored, &owners.element(live), schema.element())
                 })
             });
         }
         _ if !is_ignored => {}
-        _ if live.is_null() || (owners.ours.is_empty() && !owners.theirs.is_empty()) => {
+        _ if live.is_null() || (!owners.ours.is_any() && owners.theirs.is_any()) => {
             return false;
         }
         _ => *body = live.clone(),
@@ -93,7 +66,8 @@ fn settle(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::resource::ownership::tests::owned;
+    use crate::resource::ownership::tests::{field_manager, owned};
+    use crate::testing::{pod_document, yaml};
     use serde_json::json;
 
     #[test]
@@ -112,13 +86,25 @@ mod tests {
         let mut body = json!({"replicas": 1, "shared": 1, "other": 1, "containers": [container("a"), container("b"), container("c")]});
         let ignored =
             ["replicas", "shared", "containers[*].image"].map(|path| Path::parse(path).unwrap());
-        keep_live_values(
-            &mut body,
-            &live,
-            &ignored,
-            Some(FieldManager { name: "own", former: "own", takes_legacy_fields: true }),
-        );
+        let owners = field_manager().owners(&live);
+        keep_live_values(&mut body, &live, &ignored, &owners, Schema::default());
         let containers = json!([{"name": "a", "image": "live-a"}, {"name": "b"}, container("c")]);
         assert_eq!(body, json!({"shared": 5, "other": 1, "containers": containers}));
+    }
+
+    #[test]
+    fn elements_of_one_name_keep_their_own_values() {
+        let mounts = |first: &str, second: &str| {
+            let text = format!(
+                "containers: [{{name: a, mounts: [{{name: v, {first}}}, {{name: v, {second}}}]}}]"
+            );
+            yaml(&text).to_json().unwrap()
+        };
+        let mut body = mounts("path: /a, sub: old", "path: /b, sub: old");
+        let live = mounts("path: /b, sub: b", "path: /a, sub: a");
+        let (document, ignored) = (pod_document(), Path::parse("containers[*].mounts[*].sub"));
+        let schema = document.schema(&k8s::object::Gvk::new("v1", "Pod"));
+        keep_live_values(&mut body, &live, &[ignored.unwrap()], &Owners::default(), schema);
+        assert_eq!(body, mounts("path: /a, sub: a", "path: /b, sub: b"));
     }
 }

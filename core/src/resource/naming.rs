@@ -39,6 +39,7 @@ pub fn is_named_by_go(inputs: &Value) -> bool {
 }
 
 /// Gives a new object a name, or an existing one the name that it was given before.
+/// With `generateName`, Create picks the name.
 pub fn assign(inputs: &mut Value, old_inputs: &Value, naming: &Naming, findings: &mut Findings) {
     inputs.remove(&[AUTO_NAME]);
     if is_named(inputs) {
@@ -48,9 +49,9 @@ pub fn assign(inputs: &mut Value, old_inputs: &Value, naming: &Naming, findings:
     if is_named_by_go(old_inputs) && is_named(old_inputs) {
         inputs.set(&NAME, old_inputs.at(&NAME).clone());
         inputs.set(&GO_MARK, "true".into());
-    } else if !inputs.at(&GENERATE_NAME).is_null() {
-        // Create picks the name.
-    } else if old_inputs.is_empty() {
+    } else if !old_inputs.get(AUTO_NAME).is_null() {
+        inputs.set(&[AUTO_NAME], old_inputs.get(AUTO_NAME).clone());
+    } else if old_inputs.is_empty() && inputs.at(&GENERATE_NAME).is_null() {
         match naming {
             Naming::Suffix { resource, seed } => {
                 inputs.set(&[AUTO_NAME], with_suffix(resource, seed).into())
@@ -59,8 +60,6 @@ pub fn assign(inputs: &mut Value, old_inputs: &Value, naming: &Naming, findings:
             Naming::Disabled => findings
                 .fail("metadata.name", "a name is required, because auto-naming is disabled"),
         }
-    } else if !old_inputs.get(AUTO_NAME).is_null() {
-        inputs.set(&[AUTO_NAME], old_inputs.get(AUTO_NAME).clone());
     }
 }
 

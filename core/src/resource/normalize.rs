@@ -6,6 +6,7 @@ use base64::engine::general_purpose::STANDARD;
 use crate::pulumi::value::{Map, Value};
 use k8s::kinds;
 use k8s::object::{Gvk, Json};
+use k8s::openapi::Schema;
 
 /// Metadata that only the server sets.
 const SERVER_METADATA: [&str; 8] = [
@@ -44,8 +45,8 @@ const ZERO_MEANS_ABSENT: &str = "caBundle clusterIP effect externalName failureT
 
 /// Normalizes an object's inputs. Secrets and unknowns stay where they are.
 ///
-/// Zero values that mean nothing are dropped from built-in kinds, because applying one would claim
-/// a field that a controller fills in, such as a webhook's `caBundle`.
+/// No field of a built-in kind may be null, so its nulls are left out. A custom resource keeps
+/// them until it is sent: see [`drop_nulls`].
 pub fn normalize(inputs: &mut Value, gvk: &Gvk) {
     spell_extensions(inputs, Spelling::Dashes);
     for field in SERVER_METADATA {
@@ -56,11 +57,56 @@ pub fn normalize(inputs: &mut Value, gvk: &Gvk) {
         if inputs.at(&["spec", "preserveUnknownFields"]).as_bool() == Some(false) {
             inputs.remove(&["spec", "preserveUnknownFields"]);
         }
-    } else if kinds::is_built_in(gvk) {
-        if kinds::is_secret(gvk) {
-            fold_string_data(inputs);
+    }
+    if kinds::is_built_in(gvk) {
+        drop_fields(inputs, gvk, "", &|_, _, field| field.is_null());
+    } else if let Some(metadata) = inputs.at_mut(&["metadata"]) {
+        drop_fields(metadata, gvk, "metadata", &|_, _, field| field.is_null());
+    }
+    if kinds::is_secret(gvk) {
+        fold_string_data(inputs);
+    }
+}
+
+/// Drops from a built-in kind the zero values that mean nothing, because applying one would claim
+/// a field that a controller fills in, such as a webhook's `caBundle`. A Patch keeps its own.
+pub fn drop_zeros(inputs: &mut Value, gvk: &Gvk) {
+    if kinds::is_built_in(gvk) && !kinds::is_crd(gvk) {
+        drop_fields(inputs, gvk, "", &means_nothing);
+    }
+}
+
+/// Drops the nulls of a custom resource that its schema does not allow, and all of them without one.
+pub fn drop_nulls(body: &mut Json, schema: Schema) {
+    match body {
+        Json::Object(fields) => fields.retain(|key, field| {
+            drop_nulls(field, schema.field(key));
+            !field.is_null() || schema.field(key).is_nullable()
+        }),
+        Json::Array(items) => items.iter_mut().for_each(|item| drop_nulls(item, schema.element())),
+        _ => {}
+    }
+}
+
+/// Go stores a null label, or a null in a ConfigMap's data, as `""`, and the object has it so. Such
+/// a value stays, since leaving it out would change an object whose program has not changed.
+pub fn keep_emptied(inputs: &mut Value, old_inputs: &Value, gvk: &Gvk) {
+    fn keep(value: &mut Value, old: &Value, parent: &str) {
+        match value.plain_mut() {
+            Value::Array(items) => (items.iter_mut().zip(old.as_array().unwrap_or_default()))
+                .for_each(|(item, old)| keep(item, old, parent)),
+            Value::Object(map) => map.iter_mut().for_each(|(key, field)| {
+                let old = if key == "stringData" { old.get("data") } else { old.get(key) };
+                match field.is_null() && listed(FREE_MAPS, parent) && old.as_str() == Some("") {
+                    true => *field = old.clone(),
+                    false => keep(field, old, key),
+                }
+            }),
+            _ => {}
         }
-        drop_zeros(inputs, "");
+    }
+    if kinds::is_built_in(gvk) && !kinds::is_crd(gvk) && !old_inputs.is_empty() {
+        keep(inputs, old_inputs, "");
     }
 }
 
@@ -110,9 +156,10 @@ pub fn is_extension(key: &str) -> bool {
 
 /// Moves `stringData` into `data`. If the server did that, an apply could never remove a key.
 fn fold_string_data(secret: &mut Value) {
-    let is_text = |value: &Value| value.as_str().is_some() || value.is_unknown() || value.is_null();
+    let is_text = |value: &Value| value.as_str().is_some() || value.is_unknown();
     let foldable = |field: &Value| {
-        is_text(field) && field.as_str().is_none()
+        field.is_null()
+            || field.is_unknown()
             || field.as_object().is_some_and(|map| map.values().all(is_text))
     };
     if !foldable(secret.get("stringData")) || !foldable(secret.get("data")) {
@@ -133,38 +180,49 @@ fn fold_string_data(secret: &mut Value) {
         let encoded = STANDARD.encode(text.as_str().unwrap_or_default());
         data.set(&[key], if text.is_unknown() { Value::Unknown } else { encoded.into() });
     }
-    secret.set(&["data"], data.secret());
+    if !data.is_null() {
+        secret.set(&["data"], data.secret());
+    }
 }
 
-fn drop_zeros(value: &mut Value, parent: &str) {
-    let listed = |list: &str, name: &str| list.split(' ').any(|known| known == name);
+fn listed(list: &str, name: &str) -> bool {
+    list.split(' ').any(|known| known == name)
+}
+
+/// `is_dropped` gets the name of a field's parent, its own name and its value.
+fn drop_fields(
+    value: &mut Value,
+    gvk: &Gvk,
+    parent: &str,
+    is_dropped: &impl Fn(&str, &str, &Value) -> bool,
+) {
     match value.plain_mut() {
-        Value::Array(items) => items.iter_mut().for_each(|item| drop_zeros(item, parent)),
-        // A null label is an empty one. A Service's `selector` is a free map, and a workload's is not.
-        Value::Object(map)
-            if listed(FREE_MAPS, parent)
-                && !map.values().any(|field| field.as_array().is_some()) =>
-        {
-            map.values_mut().filter(|field| field.is_null()).for_each(|field| *field = "".into());
+        _ if kinds::is_free_form(gvk, parent) => {}
+        Value::Array(items) => {
+            items.iter_mut().for_each(|item| drop_fields(item, gvk, parent, is_dropped))
         }
         Value::Object(map) => map.retain(|key, field| {
-            drop_zeros(field, key);
-            match field.plain() {
-                Value::Null => false,
-                Value::Array(items) => !items.is_empty(),
-                Value::Object(map) => !(map.is_empty() && listed(FREE_MAPS, key)),
-                scalar if !is_zero(scalar) || parent == "selector" => true,
-                _ => {
-                    !matches!(
-                        (parent, key.as_str()),
-                        ("env" | "tolerations", "value")
-                            | ("volumeMounts", "readOnly")
-                            | ("metadata", "namespace")
-                    ) && !listed(ZERO_MEANS_ABSENT, key)
-                }
-            }
+            drop_fields(field, gvk, key, is_dropped);
+            !is_dropped(parent, key, field)
         }),
         _ => {}
+    }
+}
+
+fn means_nothing(parent: &str, key: &str, field: &Value) -> bool {
+    match field.plain() {
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.is_empty() && listed(FREE_MAPS, key),
+        // A Service's `selector` is a free map, and a workload's is not.
+        scalar if !is_zero(scalar) || parent == "selector" || listed(FREE_MAPS, parent) => false,
+        _ => {
+            matches!(
+                (parent, key),
+                ("env" | "tolerations", "value")
+                    | ("volumeMounts", "readOnly")
+                    | ("metadata", "namespace")
+            ) || listed(ZERO_MEANS_ABSENT, key)
+        }
     }
 }
 
@@ -189,6 +247,7 @@ mod tests {
         let mut inputs = yaml(given);
         for _ in 0..2 {
             normalize(&mut inputs, &Gvk::new(api_version, kind));
+            drop_zeros(&mut inputs, &Gvk::new(api_version, kind));
             assert_eq!(inputs, yaml(normal));
         }
     }
@@ -200,11 +259,37 @@ mod tests {
             "Pod",
             "{metadata: {uid: a, annotations: {}, labels: {host: '', b: null}}, spec: {hostNetwork: false, volumes: [],
               replicas: 0, securityContext: {}, selector: {host: ''}, containers: [{env: [{name: a, value: ''}], args: ['']}]}}",
-            "{metadata: {labels: {host: '', b: ''}}, spec: {replicas: 0, securityContext: {}, selector: {host: ''},
+            "{metadata: {labels: {host: ''}}, spec: {replicas: 0, securityContext: {}, selector: {host: ''},
               containers: [{env: [{name: a}], args: ['']}]}}",
         );
         let custom = "spec: {paused: false, items: [], nothing: null}";
         check("example.com/v1", "Pod", custom, custom);
+        let free_form = "data: {paused: false, items: [], nothing: null}";
+        check("apps/v1", "ControllerRevision", free_form, free_form);
+    }
+
+    #[test]
+    fn a_null_is_sent_only_where_the_schema_allows_it() {
+        let json = |text| yaml(text).to_json().unwrap();
+        let mut body = json(
+            "{raw: null, optional: null, free: {a: [{b: null}]}, labels: {a: null}, containers: [{image: null}], typo: null}",
+        );
+        drop_nulls(&mut body, crate::testing::pod_document().schema(&Gvk::new("v1", "Pod")));
+        assert_eq!(
+            body,
+            json("{optional: null, free: {a: [{b: null}]}, labels: {}, containers: [{}]}")
+        );
+    }
+
+    #[test]
+    fn a_null_that_was_stored_as_empty_text_stays_so() {
+        let mut inputs = yaml("{stringData: {a: null, b: null}, type: null}");
+        keep_emptied(
+            &mut inputs,
+            &yaml("{data: {a: '', b: Yg==}, type: ''}"),
+            &Gvk::new("v1", "Secret"),
+        );
+        assert_eq!(inputs, yaml("{stringData: {a: '', b: null}, type: null}"));
     }
 
     #[test]

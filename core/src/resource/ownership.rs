@@ -1,9 +1,13 @@
 //! Which Pulumi resource owns an object and its fields, by `metadata.managedFields`.
 
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
-use k8s::managed_fields::{entries, is_on_main_resource, manager, unite};
-use k8s::object::{Json, text};
+use k8s::lists::Element;
+use k8s::managed_fields::{
+    Owned, entries, is_of_kubectl, is_on_main_resource, manager, transfer, unite,
+};
+use k8s::object::{Json, Object, text};
 
 /// The field manager of client-side apply, and the start of every other that the plugin makes up.
 pub const MANAGER_PREFIX: &str = "pulumi-kubernetes";
@@ -14,6 +18,21 @@ pub const SECRET_MANAGER_PREFIX: &str = "pulumi-kubernetes-secret";
 /// Starts the name of an entry that owns no real field, and says which resource took the object over.
 const ADOPTED_BY: &str = "pulumi-adopted-by-";
 
+/// Starts the field manager of a create that has not returned yet.
+const CREATING: &str = "pulumi-kubernetes-creating-";
+
+/// Where `kubectl rollout restart` leaves its mark. Removing it would restart the pods again.
+pub const RESTARTED_AT: [&str; 5] =
+    ["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"];
+
+/// Fields that stay with their manager, unless the program declares them. The others say which Helm release has an object.
+const NOT_INHERITED: [&[&str]; 4] = [
+    &RESTARTED_AT,
+    &["metadata", "annotations", "meta.helm.sh/release-name"],
+    &["metadata", "annotations", "meta.helm.sh/release-namespace"],
+    &["metadata", "labels", "app.kubernetes.io/managed-by"],
+];
+
 /// How far the server's clock may be behind ours.
 const CLOCK_SKEW: jiff::SignedDuration = jiff::SignedDuration::from_secs(5);
 
@@ -22,6 +41,20 @@ const CLOCK_SKEW: jiff::SignedDuration = jiff::SignedDuration::from_secs(5);
 pub struct UnconfirmedCreate {
     pub manager: String,
     pub since: jiff::Timestamp,
+}
+
+/// The field manager under which a resource creates an object that it will wait for.
+///
+/// The create renames it before it returns. So an object that has this manager was made by this
+/// resource, in a run that was killed, and is in no state.
+pub fn creating_manager(urn: &str) -> String {
+    let digest = Sha256::digest(urn);
+    digest[..12].iter().fold(CREATING.into(), |name, byte| format!("{name}{byte:02x}"))
+}
+
+/// The [`creating_manager`] that the object has, if any.
+pub fn unfinished_create(object: &Json) -> Option<&str> {
+    entries(object).iter().map(manager).find(|name| name.starts_with(CREATING))
 }
 
 /// The managers that have written the object itself, as opposed to its status.
@@ -51,47 +84,127 @@ pub struct FieldManager<'a> {
     pub name: &'a str,
     /// The name that the resource used until now.
     pub former: &'a str,
-    /// A patch takes nothing from others. A whole resource takes what kubectl and Pulumi wrote without
-    /// an apply of its own, or it could neither change nor remove those fields.
-    pub takes_legacy_fields: bool,
+    pub inherits: Inheritance,
+}
+
+/// Whose fields a resource takes, without which it could neither change nor remove them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Inheritance {
+    /// A Patch takes nothing from others.
+    Nothing,
+    /// What kubectl wrote, and what Pulumi wrote without an apply of its own.
+    Legacy,
+    /// Also what Helm wrote, for the first update after an import.
+    Imported,
+}
+
+/// Who owns one place in an object: the resource, with the managers that it inherits from, and the rest.
+#[derive(Clone, Default)]
+pub struct Owners<'a> {
+    pub ours: Owned<'a>,
+    pub theirs: Owned<'a>,
+}
+
+impl Owners<'_> {
+    pub fn field(&self, name: &str) -> Self {
+        Self { ours: self.ours.field(name), theirs: self.theirs.field(name) }
+    }
+
+    pub fn element(&self, element: &impl Element) -> Self {
+        Self { ours: self.ours.element(element), theirs: self.theirs.element(element) }
+    }
 }
 
 impl FieldManager<'_> {
-    fn inherits(&self, entry: &Json) -> bool {
+    fn takes(&self, entry: &Json) -> bool {
         let (name, is_apply) = (manager(entry), entry["operation"] == "Apply");
-        let is_legacy = name.starts_with("kubectl")
+        let is_legacy = is_of_kubectl(entry)
+            || name.starts_with(CREATING)
             || (!is_apply
                 && ["before-first-apply", MANAGER_PREFIX, "pulumi-resource-kubernetes"]
                     .iter()
                     .any(|start| name.starts_with(start)));
         is_on_main_resource(entry)
-            && (name == self.name || name == self.former || (is_legacy && self.takes_legacy_fields))
+            && (name == self.name
+                || name == self.former
+                || is_legacy && self.inherits >= Inheritance::Legacy
+                || name == "helm" && self.inherits == Inheritance::Imported)
+    }
+
+    fn is_own(&self, entry: &Json) -> bool {
+        manager(entry) == self.name && entry["operation"] == "Apply"
     }
 
     /// Whether the fields of this manager will be the resource's after [`FieldManager::migrate`].
     pub fn inherits_from(&self, object: &Json, name: &str) -> bool {
-        entries(object).iter().any(|entry| manager(entry) == name && self.inherits(entry))
+        entries(object).iter().any(|entry| manager(entry) == name && self.takes(entry))
     }
 
-    pub(crate) fn split<'o>(&self, object: &'o Json) -> (Vec<&'o Json>, Vec<&'o Json>) {
-        entries(object).iter().partition(|entry| self.inherits(entry))
+    /// Who owns what in the object, with all of an inherited entry as ours.
+    pub fn owners<'o>(&self, object: &'o Json) -> Owners<'o> {
+        let (ours, theirs): (Vec<_>, Vec<_>) =
+            entries(object).iter().partition(|it| self.takes(it));
+        Owners { ours: Owned::by(ours), theirs: Owned::by(theirs) }
     }
 
     /// The object's entries with the inherited ones as a single Apply entry. `None` if they are already.
-    pub fn migrate(&self, object: &Json) -> Option<Vec<Json>> {
-        let (inherited, others) = self.split(object);
-        let is_own = |entry: &Json| manager(entry) == self.name && entry["operation"] == "Apply";
-        let mut merged =
-            (*inherited.iter().find(|entry| is_own(entry)).or(inherited.first())?).clone();
+    ///
+    /// `body` is what the resource is about to apply.
+    pub fn migrate(&self, object: &Json, body: &Json) -> Option<Vec<Json>> {
+        let (inherited, others): (Vec<_>, Vec<_>) =
+            entries(object).iter().cloned().partition(|it| self.takes(it));
+        let mut migrated = others;
+        let mut merged = inherited.iter().find(|it| self.is_own(it)).or(inherited.first())?.clone();
         (merged["manager"], merged["operation"]) = (self.name.into(), "Apply".into());
-        inherited.iter().for_each(|entry| unite(&mut merged["fieldsV1"], &entry["fieldsV1"]));
-        let mut migrated: Vec<Json> = others.into_iter().cloned().chain([merged]).collect();
+        merged["fieldsV1"] = json!({});
+        let mut has_changed = false;
+        for mut entry in inherited {
+            let left = leave_behind(&mut entry, body);
+            has_changed |=
+                !self.is_own(&entry) && (left.is_none() || entry["fieldsV1"] != json!({}));
+            unite(&mut merged["fieldsV1"], &entry["fieldsV1"]);
+            migrated.extend(left);
+        }
+        migrated.push(merged);
         let mark = migrated
             .iter_mut()
             .find(|entry| self.former != self.name && manager(entry) == mark_of(self.former));
         mark.into_iter().for_each(|entry| entry["manager"] = mark_of(self.name).into());
-        (!inherited.iter().all(|entry| is_own(entry))).then_some(migrated)
+        has_changed.then_some(migrated)
     }
+
+    /// The object's entries with the former name's under this one. `None` if it has none of those.
+    pub fn rename(&self, object: &Json, operation: &str) -> Option<Vec<Json>> {
+        let is_former = |it: &Json| manager(it) == self.former && !self.is_own(it);
+        entries(object).iter().find(|it| is_former(it) && is_on_main_resource(it))?;
+        let mut renamed = self.migrate(object, object)?;
+        renamed.last_mut()?["operation"] = operation.into();
+        Some(renamed)
+    }
+
+    /// Who will own what after [`FieldManager::migrate`] has given these entries.
+    pub fn owners_after<'o>(&self, entries: &'o [Json]) -> Owners<'o> {
+        let (ours, theirs): (Vec<_>, Vec<_>) = entries.iter().partition(|it| self.is_own(it));
+        Owners { ours: Owned::by(ours), theirs: Owned::by(theirs) }
+    }
+}
+
+/// Splits off an entry of kubectl or Helm the fields that are [`NOT_INHERITED`].
+fn leave_behind(entry: &mut Json, body: &Json) -> Option<Json> {
+    if !is_of_kubectl(entry) && manager(entry) != "helm" {
+        return None;
+    }
+    let mut fields = json!({});
+    for keys in NOT_INHERITED {
+        if keys.iter().fold(body, |value, key| &value[key]).is_null() {
+            transfer(&mut entry["fieldsV1"], &mut fields, keys);
+        }
+    }
+    (fields != json!({})).then(|| {
+        let mut left = entry.clone();
+        left["fieldsV1"] = fields;
+        left
+    })
 }
 
 fn mark_of(manager: &str) -> String {
@@ -115,19 +228,35 @@ pub fn mark_adopted(object: &Json, adopter: &str) -> Vec<Json> {
         .collect()
 }
 
-/// Whether the object now belongs to another Pulumi resource than the one with this manager and UID.
+/// Whether the object now belongs to another Pulumi resource than the one with this manager.
 ///
-/// A new UID alone does not say so: a cluster restored from a backup has new ones throughout.
-pub fn is_taken_over(object: &Json, own_manager: &str, own_uid: Option<&str>) -> bool {
-    if let Some(mark) =
-        entries(object).iter().map(manager).find(|name| name.starts_with(ADOPTED_BY))
-    {
-        return mark != mark_of(own_manager);
+/// `stored` is the object in that resource's state.
+pub fn is_taken_over(object: &Json, own_manager: &str, stored: &Json) -> bool {
+    match entries(object).iter().map(manager).find(|name| name.starts_with(ADOPTED_BY)) {
+        Some(mark) => mark != mark_of(own_manager),
+        None => is_made_anew(object, own_manager, stored),
     }
+}
+
+/// Whether another Pulumi resource has created the object since the `stored` one went.
+///
+/// A new UID alone does not say so: a cluster restored from a backup has new ones throughout. It
+/// has the entries that were stored, or none of Pulumi's.
+pub fn is_made_anew(object: &Json, own_manager: &str, stored: &Json) -> bool {
+    let is_stored = |entry: &Json| {
+        entries(stored)
+            .iter()
+            .any(|it| manager(it) == manager(entry) && it["time"] == entry["time"])
+    };
+    // Client-side apply, and Go's create, have one name for all resources.
+    let is_own = |entry: &Json| match manager(entry) {
+        MANAGER_PREFIX => is_stored(entry),
+        name => name == own_manager,
+    };
     let is_anothers =
-        |entry: &Json| entry["operation"] == "Apply" && manager(entry).starts_with(MANAGER_PREFIX);
-    own_uid.is_some_and(|uid| object["metadata"]["uid"] != uid)
-        && !writers(object).iter().any(|name| [own_manager, MANAGER_PREFIX].contains(name))
+        |entry: &Json| manager(entry).starts_with(MANAGER_PREFIX) && !is_stored(entry);
+    stored.uid().is_some_and(|uid| object.uid() != Some(uid))
+        && !entries(object).iter().any(is_own)
         && entries(object).iter().any(is_anothers)
 }
 
@@ -141,6 +270,28 @@ pub(crate) mod tests {
         json!({"metadata": {"uid": "new", "creationTimestamp": "2026-01-01T00:01:00Z", "managedFields": entries}})
     }
 
+    pub(crate) fn field_manager() -> FieldManager<'static> {
+        FieldManager { name: "own", former: "own", inherits: Inheritance::Legacy }
+    }
+
+    #[test]
+    fn a_restart_stays_with_kubectl_unless_the_program_declares_it() {
+        let annotations =
+            |set: Json| json!({"f:spec": {"f:template": {"f:metadata": {"f:annotations": set}}}});
+        let restart = annotations(json!({"f:kubectl.kubernetes.io/restartedAt": {}}));
+        let own = ("own", "Apply", json!({"f:a": {}}));
+        let mut object = owned(&[("kubectl-rollout", "Update", restart.clone()), own]);
+        assert_eq!(field_manager().migrate(&object, &json!({})), None);
+
+        let body = RESTARTED_AT.iter().rev().fold(json!("now"), |value, key| json!({*key: value}));
+        assert_eq!(field_manager().migrate(&object, &body).unwrap().len(), 1);
+
+        object["metadata"]["managedFields"][0]["fieldsV1"]["f:b"] = json!({});
+        object["metadata"]["managedFields"] = field_manager().migrate(&object, &json!({})).into();
+        let own = ("own", "Apply", json!({"f:a": {}, "f:b": {}}));
+        assert_eq!(object, owned(&[("kubectl-rollout", "Update", restart), own]));
+    }
+
     #[test]
     fn a_resource_inherits_from_kubectl_and_from_gos_creates_but_not_from_patches() {
         let mut object = owned(&[
@@ -148,15 +299,15 @@ pub(crate) mod tests {
             ("pulumi-kubernetes", "Update", json!({"f:a": {}})),
             ("kubectl-edit", "Update", json!({"f:a": {"f:b": {}}})),
         ]);
-        let field_manager = FieldManager { name: "own", former: "own", takes_legacy_fields: true };
+        let (field_manager, body) = (field_manager(), &json!({}));
         assert_eq!(
-            FieldManager { takes_legacy_fields: false, ..field_manager }.migrate(&object),
+            FieldManager { inherits: Inheritance::Nothing, ..field_manager }.migrate(&object, body),
             None
         );
-        object["metadata"]["managedFields"] = field_manager.migrate(&object).into();
+        object["metadata"]["managedFields"] = field_manager.migrate(&object, body).into();
         let own = ("own", "Apply", json!({"f:a": {".": {}, "f:b": {}}}));
         assert_eq!(object, owned(&[("pulumi-kubernetes-patch", "Apply", json!({"f:p": {}})), own]));
-        assert_eq!(field_manager.migrate(&object), None);
+        assert_eq!(field_manager.migrate(&object, body), None);
     }
 
     #[test]
@@ -173,15 +324,27 @@ pub(crate) mod tests {
 
     #[test]
     fn an_object_is_taken_over_by_a_mark_or_by_being_made_anew() {
-        let mut object = owned(&[("pulumi-kubernetes-other", "Apply", json!({}))]);
-        assert!(
-            is_taken_over(&object, "own", Some("old"))
-                && !is_taken_over(&object, "own", Some("new"))
-        );
-        assert!(!is_taken_over(&owned(&[("velero", "Update", json!({}))]), "own", Some("old")));
+        let made_by = |manager, uid: &str, time: &str| {
+            let mut object = owned(&[(manager, "Update", json!({}))]);
+            object["metadata"]["uid"] = uid.into();
+            object["metadata"]["managedFields"][0]["time"] = time.into();
+            object
+        };
+        let stored = made_by(MANAGER_PREFIX, "old", "then");
+        for (object, taken_over) in [
+            (made_by("pulumi-kubernetes-other", "new", "now"), true),
+            (made_by("pulumi-kubernetes-other", "old", "now"), false),
+            (made_by(MANAGER_PREFIX, "new", "now"), true),
+            (made_by(MANAGER_PREFIX, "new", "then"), false),
+            (made_by("own", "new", "now"), false),
+            (made_by("velero", "new", "now"), false),
+        ] {
+            assert_eq!(is_taken_over(&object, "own", &stored), taken_over, "{object}");
+        }
+        let mut object = stored.clone();
         for (adopter, taken_over) in [("other", true), ("own", false)] {
             object["metadata"]["managedFields"] = mark_adopted(&object, adopter).into();
-            assert_eq!(is_taken_over(&object, "own", Some("new")), taken_over);
+            assert_eq!(is_taken_over(&object, "own", &stored), taken_over);
         }
     }
 }

@@ -1,57 +1,48 @@
-//! Client-side apply: merges the edit from old to new inputs into the live object.
+//! Works out here what an update makes of an object, for client-side apply and for where the
+//! server's own apply can't.
 
 use serde_json::Map;
 
-use k8s::lists::{Identity, counterparts, pair};
+use crate::pulumi::path::{Path, Step};
+use crate::resource::ownership::Owners;
+use k8s::lists::{ListType, counterparts, pair};
 use k8s::object::{Json, items};
 use k8s::openapi::Schema;
 
-/// A JSON merge patch that makes the edit and keeps what others have added.
-///
-/// With a schema, lists merge by their keys as in kubectl. Such a list is in the patch whole, so
-/// the patch holds only for the version of the object that `live` is.
-pub fn patch(old: &Json, new: &Json, live: &Json, schema: Option<Schema>) -> Json {
-    difference(live, &merge(old, new, live, schema))
-}
-
-fn merge(old: &Json, new: &Json, live: &Json, schema: Option<Schema>) -> Json {
-    let has = |strategy| schema.is_some_and(|schema| schema.has_strategy(strategy));
-    match (new, live, schema.and_then(Identity::of)) {
-        (Json::Object(_), Json::Object(_), _) if !has("replace") => {
-            merge_fields(old, new, live, schema, has("retainKeys"))
+/// The live object with the edit from `old` to `new`, and with what others have added.
+pub fn merge(old: &Json, new: &Json, live: &Json, schema: Schema) -> Json {
+    let is_union = schema.has_strategy("retainKeys");
+    match (new, live) {
+        (Json::Object(_), Json::Object(_)) if !schema.has_strategy("replace") => {
+            merge_fields(old, new, live, schema, is_union)
         }
-        (Json::Array(new), Json::Array(live), Some(identity)) => {
-            let [before, now] = [items(old), live].map(|list| counterparts(identity, new, list));
+        (Json::Array(new), Json::Array(live)) if ListType::of(schema) != ListType::Atomic => {
+            let [before, now] = [items(old), live].map(|list| counterparts(schema, new, list));
             let merged = new.iter().zip(before).zip(now).map(|((element, old), live)| match live {
                 Some(live) if element.is_object() => {
-                    let schema = schema.and_then(Schema::element);
-                    merge_fields(
-                        old.unwrap_or(&Json::Null),
-                        element,
-                        live,
-                        schema,
-                        has("retainKeys"),
-                    )
+                    let old = old.unwrap_or(&Json::Null);
+                    merge_fields(old, element, live, schema.element(), is_union)
                 }
                 _ => element.clone(),
             });
-            let [was_ours, is_ours] = [items(old), new].map(|list| pair(identity, live, list));
-            let of_others =
-                (0..live.len()).filter(|index| was_ours[*index].or(is_ours[*index]).is_none());
-            merged.chain(of_others.map(|index| live[index].clone())).collect()
+            let [was_ours, is_ours] = [items(old), new].map(|list| pair(schema, live, list));
+            let is_of_others = |index: usize| was_ours[index].or(is_ours[index]).is_none();
+            // Others' elements keep their places, and ours fill the rest in the program's order.
+            let (mut merged, mut list) = (merged, Vec::new());
+            for (index, element) in live.iter().enumerate() {
+                match is_of_others(index) {
+                    true => list.push(element.clone()),
+                    false => list.extend(merged.next()),
+                }
+            }
+            list.into_iter().chain(merged).collect()
         }
         _ => new.clone(),
     }
 }
 
-/// `exclusive` is for unions, such as a volume's source: an edit there drops the other fields.
-fn merge_fields(
-    old: &Json,
-    new: &Json,
-    live: &Json,
-    schema: Option<Schema>,
-    exclusive: bool,
-) -> Json {
+/// An edit of a union, such as a volume's source, drops the other fields.
+fn merge_fields(old: &Json, new: &Json, live: &Json, schema: Schema, is_union: bool) -> Json {
     let mut merged = live.as_object().cloned().unwrap_or_default();
     merged.retain(|key, field| {
         if new.get(key).is_some() {
@@ -62,25 +53,100 @@ fn merge_fields(
             entries.retain(|name, _| old[key].get(name).is_none());
             return true;
         }
-        old.get(key).is_none() && !(exclusive && old != new)
+        old.get(key).is_none() && !(is_union && old != new)
     });
     for (key, field) in new.as_object().into_iter().flatten().filter(|(_, field)| !field.is_null())
     {
-        merged.insert(
-            key.clone(),
-            merge(&old[key], field, &live[key], schema.and_then(|schema| schema.field(key))),
-        );
+        merged.insert(key.clone(), merge(&old[key], field, &live[key], schema.field(key)));
     }
     merged.into()
 }
 
-fn difference(from: &Json, to: &Json) -> Json {
+/// What a server-side apply of `new` makes of the live object, once the fields in `owners.ours` have one manager.
+pub fn apply(new: &Json, live: &Json, owners: &Owners, schema: Schema) -> Json {
+    let mut pruned = live.clone();
+    prune(&mut pruned, new, owners, schema);
+    merge(new, new, &pruned, schema)
+}
+
+/// Removes what only we own and `new` lacks.
+fn prune(live: &mut Json, new: &Json, owners: &Owners, schema: Schema) {
+    match live {
+        _ if !owners.ours.is_any() => {}
+        Json::Object(fields) => fields.retain(|key, field| {
+            let owners = owners.field(key);
+            prune(field, &new[key], &owners, schema.field(key));
+            new.get(key).is_some() || !owners.ours.is_any() || owners.theirs.is_any()
+        }),
+        Json::Array(elements) if ListType::of(schema) != ListType::Atomic => {
+            let mut declared = counterparts(schema, elements, items(new)).into_iter();
+            elements.retain_mut(|element| {
+                let (declared, owners) = (declared.next().flatten(), owners.element(element));
+                declared.inspect(|new| prune(element, new, &owners, schema.element()));
+                declared.is_some() || !owners.ours.is_any() || owners.theirs.is_any()
+            });
+        }
+        _ => {}
+    }
+}
+
+/// What can be done about a field for which the server has refused an update.
+pub struct Remedy<'a> {
+    pub new: &'a Json,
+    pub live: &'a Json,
+    pub owners: Owners<'a>,
+    pub schema: Schema<'a>,
+    /// Whether the program leaves the field as it was, so that it may keep its live value.
+    pub is_unedited: bool,
+}
+
+impl Remedy<'_> {
+    /// Changes the field at `path` of the `merged` object, and says whether it has.
+    ///
+    /// A default that the server gave an old value goes. A field that the program leaves as it was
+    /// stays as admission or a default made it when the object was created.
+    pub fn apply(self, merged: &mut Json, path: &Path) -> bool {
+        let Self { new, live, owners, schema, .. } = &self;
+        match (&path.0[..], merged) {
+            ([Step::Key(key)], Json::Object(fields)) => {
+                let value = fields.get(key);
+                if value == live.get(key) {
+                    let is_default = new.get(key).is_none() && !owners.field(key).theirs.is_any();
+                    is_default && fields.remove(key).is_some()
+                } else if let (Some(value), true) = (live.get(key), self.is_unedited) {
+                    fields.insert(key.clone(), value.clone());
+                    true
+                } else {
+                    false
+                }
+            }
+            ([Step::Key(key), rest @ ..], Json::Object(fields)) => {
+                let (owners, schema) = (owners.field(key), schema.field(key));
+                let inner = Self { new: &new[key], live: &live[key], owners, schema, ..self };
+                fields.get_mut(key).is_some_and(|field| inner.apply(field, &Path(rest.into())))
+            }
+            ([Step::Index(index), rest @ ..], Json::Array(elements)) if *index < elements.len() => {
+                let [new, live] = [*new, *live].map(|list| {
+                    counterparts(*schema, elements, items(list))[*index].unwrap_or(&Json::Null)
+                });
+                let (owners, schema) = (owners.element(live), schema.element());
+                let inner = Self { new, live, owners, schema, ..self };
+                inner.apply(&mut elements[*index], &Path(rest.into()))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The JSON merge patch from one object to another. A list is in it whole, so it holds only for
+/// the version of the object that `from` is.
+pub fn patch(from: &Json, to: &Json) -> Json {
     let (Json::Object(before), Json::Object(after)) = (from, to) else { return to.clone() };
     let removed =
         before.keys().filter(|key| !after.contains_key(*key)).map(|key| (key.clone(), Json::Null));
     let changed = after.iter().filter(|(key, field)| from[*key] != **field);
     removed
-        .chain(changed.map(|(key, field)| (key.clone(), difference(&from[key], field))))
+        .chain(changed.map(|(key, field)| (key.clone(), patch(&from[key], field))))
         .collect::<Map<_, _>>()
         .into()
 }
@@ -88,6 +154,7 @@ fn difference(from: &Json, to: &Json) -> Json {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::resource::ownership::tests::{field_manager, owned};
     use crate::testing::pod_document;
     use crate::testing::yaml;
     use k8s::object::Gvk;
@@ -110,12 +177,65 @@ mod tests {
                 "containers: [{name: a, args: [x]}, {name: b}]",
                 "containers: [{name: a, args: [z]}]",
                 "containers: [{name: sidecar}, {name: a, image: set, args: [x, w]}, {name: b}]",
-                "containers: [{name: a, image: set, args: [z]}, {name: sidecar}]",
+                "containers: [{name: sidecar}, {name: a, image: set, args: [z]}]",
             ),
         ] {
             let [old, new, live, expected] =
                 [old, new, live, expected].map(|text| yaml(text).to_json().unwrap());
-            assert_eq!(patch(&old, &new, &live, document.schema(&Gvk::new("v1", "Pod"))), expected);
+            let merged = merge(&old, &new, &live, document.schema(&Gvk::new("v1", "Pod")));
+            assert_eq!(patch(&live, &merged), expected);
+        }
+    }
+
+    fn json(text: &str) -> Json {
+        yaml(text).to_json().unwrap()
+    }
+
+    /// The container `a` with these fields, and who owns them.
+    fn live() -> Json {
+        let fields = |set: &str| json(&format!(r#"f:containers: {{'k:{{"name":"a"}}': {set}}}"#));
+        let mut live = owned(&[
+            ("kubectl-create", "Update", fields("{.: {}, f:name: {}, f:mine: {}, f:shared: {}}")),
+            ("operator", "Update", fields("{f:shared: {}, f:theirs: {}}")),
+        ]);
+        live["containers"] = json("[{name: a, mine: 1, shared: 1, theirs: 1, default: 1}]");
+        live
+    }
+
+    #[test]
+    fn an_apply_removes_what_only_we_own() {
+        let (document, live) = (pod_document(), live());
+        let schema = document.schema(&Gvk::new("v1", "Pod"));
+        let new = json("containers: [{name: a, new: 1}]");
+        assert_eq!(
+            apply(&new, &live, &field_manager().owners(&live), schema)["containers"],
+            json("[{name: a, new: 1, shared: 1, theirs: 1, default: 1}]")
+        );
+    }
+
+    #[test]
+    fn a_refused_field_goes_if_nobody_set_it_and_stays_if_the_program_has_not_edited_it() {
+        let (document, live) = (pod_document(), live());
+        let schema = document.schema(&Gvk::new("v1", "Pod"));
+        let new = json("containers: [{name: a, mine: 2}]");
+        for (field, is_unedited, mended) in [
+            ("default", true, Some(Json::Null)),
+            ("theirs", true, None),
+            ("name", true, None),
+            ("absent", true, None),
+            ("mine", false, None),
+            ("mine", true, Some(json("1"))),
+        ] {
+            let owners = field_manager().owners(&live);
+            let mut merged = apply(&new, &live, &owners, schema);
+            let path = Path::parse(&format!("containers[0].{field}")).unwrap();
+            let remedy = Remedy { new: &new, live: &live, owners, schema, is_unedited };
+            let is_changed = remedy.apply(&mut merged, &path);
+            assert_eq!(
+                is_changed.then(|| merged["containers"][0][field].clone()),
+                mended,
+                "{field}"
+            );
         }
     }
 }

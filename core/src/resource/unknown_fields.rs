@@ -4,6 +4,7 @@ use k8s::openapi::Schema;
 
 use crate::pulumi::path::{Path, Step};
 use crate::pulumi::value::Value;
+use crate::resource::normalize::is_zero;
 use crate::suggest::nearest;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -11,6 +12,7 @@ pub struct UnknownField {
     pub path: Path,
     /// The field that was probably meant.
     pub nearest: Option<String>,
+    pub is_zero: bool,
 }
 
 /// Takes out the fields that the schema does not have.
@@ -24,21 +26,25 @@ fn sweep(schema: Schema, value: &mut Value, path: &mut Path, unknown: &mut Vec<U
     match value.plain_mut() {
         Value::Object(map) => map.retain(|key, field| {
             path.within(Step::Key(key.clone()), |path| match schema.field(key) {
-                Some(schema) => {
+                schema if schema.is_known() => {
                     sweep(schema, field, path, unknown);
                     true
                 }
                 // A type that lists no fields holds free-form JSON.
-                None if schema.field_names().next().is_none() => true,
-                None => {
+                _ if schema.field_names().next().is_none() => true,
+                _ => {
                     let nearest = nearest(key, schema.field_names()).map(String::from);
-                    unknown.push(UnknownField { path: path.clone(), nearest });
+                    unknown.push(UnknownField {
+                        path: path.clone(),
+                        nearest,
+                        is_zero: is_zero(field),
+                    });
                     false
                 }
             })
         }),
         Value::Array(elements) => {
-            let Some(schema) = schema.element() else { return };
+            let schema = schema.element();
             for (index, element) in elements.iter_mut().enumerate() {
                 path.within(Step::Index(index), |path| sweep(schema, element, path, unknown));
             }
@@ -60,8 +66,7 @@ mod tests {
             "{labels: {any: a}, raw: {any: {thing: 1}}, containers: [{name: a, imgae: b, zzz: c}]}",
         );
         let document = pod_document();
-        let unknown =
-            remove_unknown_fields(document.schema(&Gvk::new("v1", "Pod")).unwrap(), &mut pod);
+        let unknown = remove_unknown_fields(document.schema(&Gvk::new("v1", "Pod")), &mut pod);
         let found: Vec<_> = unknown
             .iter()
             .map(|field| (field.path.to_string(), field.nearest.as_deref()))

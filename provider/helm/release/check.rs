@@ -37,6 +37,9 @@ pub async fn check(context: &Context<'_>, call: &Call, old: &Value, given: &Valu
         findings.fail("", error.to_string());
         Value::object()
     });
+    if given.get("name").text().is_some() {
+        context.run.ledger.note_named_by_program(call.urn());
+    }
     let name = naming::with_suffix(Urn::parse(call.urn()).name, &fastrand::u128(..).to_be_bytes());
     let defaults = Defaults {
         name: old.get("name").text().unwrap_or(&name),

@@ -47,7 +47,10 @@ pub async fn diff(context: &Context<'_>, call: &Call, edit: &Edit) -> Result<Dif
     let entries: Vec<_> = entries.collect();
     let forced = state::was_interrupted(&edit.old.outputs)
         || entries.is_empty() && is_gone(context, call, edit).await?;
-    Ok(Difference { forced, ..Difference::of(entries) })
+    // For a replacement that the engine decides on. A generated name is another one next time.
+    let keeps_its_name = !entries.iter().any(|entry| entry.replaces)
+        && context.run.ledger.is_named_by_program(call.urn());
+    Ok(Difference { forced, delete_first: keeps_its_name, ..Difference::of(entries) })
 }
 
 /// Whether this run takes the release away with its Namespace. An update then installs it again.

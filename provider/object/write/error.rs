@@ -22,6 +22,16 @@ pub enum WriteError {
     Exists(String),
     #[error("it no longer exists. Run `pulumi refresh`, and the next `pulumi up` creates it again")]
     Missing,
+    #[error(
+        "another Pulumi resource has created it anew, and the object of this one is gone. Take this \
+         resource out of the program, or set upsertExistingObjects to take the new object over"
+    )]
+    MadeAnew,
+    #[error(
+        "a killed update created it, and it can't be changed to today's inputs: {0}\nIt may hold \
+         data, so it is not replaced. Delete it with kubectl, or put the inputs back"
+    )]
+    Orphan(client::Error),
 }
 
 /// Something that a write needs, and that is not there yet.
@@ -31,6 +41,8 @@ pub enum Blocker {
     Namespace(String),
     /// The ID of the account.
     ServiceAccount(String),
+    /// The Role or ClusterRole that a binding grants.
+    Role(String),
     Webhook {
         name: String,
         service: Option<ObjectRef>,
@@ -53,6 +65,7 @@ impl fmt::Display for Blocker {
             Self::Kind(gvk) => write!(f, "the cluster does not serve the kind {gvk}"),
             Self::Namespace(name) => write!(f, "the Namespace {name} does not exist"),
             Self::ServiceAccount(id) => write!(f, "the ServiceAccount {id} does not exist"),
+            Self::Role(name) => write!(f, "the role {name} does not exist"),
             Self::Webhook { name, fault, .. } => {
                 write!(f, "the webhook {name} does not answer ({fault})")
             }
@@ -85,7 +98,8 @@ impl WriteError {
         }
         if writers.iter().any(|name| name.starts_with(MANAGER_PREFIX)) {
             message += ". So Pulumi made it: in an update that was killed, in another stack, or under another resource name. \
-                        If the resource was renamed, give it its old name in the `aliases` option";
+                        If the resource was renamed, give it its old name in the `aliases` option. If this \
+                        replaces the resource, as `--replace` does, give it the option `deleteBeforeReplace`";
         }
         let (id, name) = (object.id(), Urn::parse(urn).name.replace('\'', "'\\''"));
         let _ = write!(
@@ -95,6 +109,13 @@ impl WriteError {
             token::of(&object.gvk)
         );
         Self::Exists(message)
+    }
+
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::Api(error) => error.refusal(),
+            _ => None,
+        }
     }
 
     /// Whether a dry run that failed like this says nothing about the real write, which comes after others.
@@ -107,7 +128,7 @@ impl WriteError {
             Self::Api(error) => error.is_refusal(|refusal| {
                 matches!(refusal.code, 403 | 404) || refusal.is_dry_run_unsupported()
             }),
-            Self::Unserved(_) => false,
+            Self::Unserved(_) | Self::MadeAnew | Self::Orphan(_) => false,
         }
     }
 }

@@ -2,20 +2,29 @@
 
 use client::ApiResource;
 use k8s::kinds;
+use k8s::lists::remove_repeats;
 use k8s::object::{Json, Object};
 use k8s::refusal::Refusal;
 use provider_core::config::ApplyMode;
-use provider_core::options;
 use provider_core::resource::ignore::keep_live_values;
-use provider_core::resource::ownership::{self, FieldManager, MANAGER_PREFIX};
-use provider_core::resource::state::State;
-use provider_core::resource::three_way;
+use provider_core::resource::ownership::{self, FieldManager, Owners};
 
 use super::{Verb, WriteError, Writer};
 use crate::object::{Method, Update};
 
 /// How often a write is worked out again because a controller changed the object in between.
-const RACES: usize = 10;
+pub(super) const RACES: usize = 10;
+
+/// One attempt at a write over the `live` object.
+#[derive(Clone, Copy)]
+pub(super) struct Attempt<'a> {
+    pub resource: &'a ApiResource,
+    pub body: &'a Json,
+    pub live: &'a Json,
+    pub manager: FieldManager<'a>,
+    /// `None` for a resource that has no state yet.
+    pub update: Option<&'a Update>,
+}
 
 impl Writer<'_> {
     pub async fn update(
@@ -24,57 +33,82 @@ impl Writer<'_> {
         body: Json,
         update: &Update,
     ) -> Result<Json, WriteError> {
-        let (old, ignored) = (&update.old.state, &update.ignored);
-        let manager = self.field_manager(old);
-        self.on_latest(resource, |live| {
-            let mut body = body.clone();
-            async move {
-                if self.desired.method == Method::Object(ApplyMode::ClientSide) {
-                    keep_live_values(&mut body, &live, ignored, None);
-                    return self.merge(resource, body, old, &live).await;
-                }
-                keep_live_values(&mut body, &live, ignored, Some(manager));
-                self.apply_over(resource, body, &live, manager).await
+        let (body, manager) = (self.prepare(resource, body).await?, update.field_manager());
+        let stored = update.old.state.metadata();
+        let refused = match self.dry_run_unread(resource, &body, update, &stored).await {
+            Some(Ok(result)) => return Ok(result),
+            Some(Err(error)) if error.is_refusal(Refusal::is_invalid) => Some(error),
+            Some(Err(error)) if !error.is_refusal(may_depend_on_managers) => {
+                return Err(error.into());
             }
-        })
-        .await
+            Some(Err(_)) | None => None,
+        };
+        let write = |live: Json| {
+            let (mut body, stored, refused) = (body.clone(), &stored, refused.clone());
+            async move {
+                check_own(update, &live)?;
+                if !update.ignored.is_empty() {
+                    let owners = if self.is_client_side() {
+                        Owners::default()
+                    } else {
+                        manager.owners(&live)
+                    };
+                    let document = self.context.openapi(&resource.gvk).await?;
+                    let schema = document.schema(&resource.gvk);
+                    keep_live_values(&mut body, &live, &update.ignored, &owners, schema);
+                }
+                let attempt =
+                    Attempt { resource, body: &body, live: &live, manager, update: Some(update) };
+                Ok(self.write_over(attempt, refused.filter(|_| live.uid() == stored.uid())).await?)
+            }
+        };
+        self.on_latest(resource, write).await
     }
 
-    /// A dry run of the update that no conflict stops, which shows what the server would make of the inputs.
-    pub async fn dry_run_update(
+    /// For an update that has nothing to write.
+    pub async fn read_own(
         &self,
         resource: &ApiResource,
-        mut body: Json,
         update: &Update,
     ) -> Result<Json, WriteError> {
-        if self.desired.method == Method::Object(ApplyMode::ClientSide) {
-            return self.update(resource, body, update).await;
+        let live = self.read(resource).await?.ok_or(WriteError::Missing)?;
+        check_own(update, &live).map(|()| live)
+    }
+
+    /// A dry run in one request, for an object whose managers need no change. `None` if it must be read first.
+    async fn dry_run_unread(
+        &self,
+        resource: &ApiResource,
+        body: &Json,
+        update: &Update,
+        stored: &Json,
+    ) -> Option<Result<Json, client::Error>> {
+        let manager = update.field_manager();
+        let is_settled = |object: &Json| manager.migrate(object, body).is_none();
+        if !self.dry_run
+            || self.is_client_side()
+            || !update.ignored.is_empty()
+            || !is_settled(stored)
+        {
+            return None;
         }
-        if !update.ignored.is_empty() {
-            let live = self.read(resource).await?.ok_or(WriteError::Missing)?;
-            keep_live_values(
-                &mut body,
-                &live,
-                &update.ignored,
-                Some(self.field_manager(&update.old.state)),
-            );
-        }
-        self.place(resource, &mut body);
-        Ok(self
-            .send_quietly(Verb::Apply { force: true }, resource, &body, &self.desired.manager)
-            .await?
-            .object)
+        stored.uid()?;
+        let result =
+            self.apply(Attempt { resource, body, live: stored, manager, update: None }).await;
+        Some(result).filter(|result| result.as_ref().ok().is_none_or(is_settled))
     }
 
     /// Upsert: applies over somebody's object, and marks it, so that its former resource does not delete it.
     pub(super) async fn adopt(
         &self,
         resource: &ApiResource,
-        body: Json,
+        body: &Json,
     ) -> Result<Json, WriteError> {
-        let applied = match self.apply(resource, &body, self.desired.options.patch_force).await {
+        let applied = match self.apply_anew(resource, body).await {
             // In the preview of a replacement, the object that is in the way will have gone.
-            Err(error) if self.dry_run && matches!(error.code(), Some(409 | 422)) => {
+            Err(WriteError::Api(error))
+                if self.dry_run && matches!(error.code(), Some(409 | 422)) =>
+            {
                 return Err(WriteError::exists(self.context.call.urn(), None));
             }
             applied => applied?,
@@ -83,8 +117,8 @@ impl Writer<'_> {
             return Ok(applied);
         }
         let mark = |live: Json| async move {
-            self.set_owners(resource, &live, ownership::mark_adopted(&live, &self.desired.manager))
-                .await
+            let entries = ownership::mark_adopted(&live, &self.desired.manager);
+            Ok(self.set_owners(self.context.budget(), resource, &live, entries).await?)
         };
         let marked = self.on_latest(resource, mark).await;
         Ok(marked.unwrap_or_else(|error| {
@@ -96,20 +130,40 @@ impl Writer<'_> {
         }))
     }
 
-    fn field_manager<'s>(&'s self, old: &'s State) -> FieldManager<'s> {
-        let name = &self.desired.manager;
-        let former = old.field_manager.as_deref().unwrap_or(name);
-        FieldManager { name, former, takes_legacy_fields: self.desired.method != Method::Patch }
+    /// The first apply of a Patch, or of an upsert, which takes no fields from other managers.
+    pub(super) async fn apply_anew(
+        &self,
+        resource: &ApiResource,
+        body: &Json,
+    ) -> Result<Json, WriteError> {
+        let manager = self.own_manager(&self.desired.manager);
+        let error = match self
+            .send(Verb::Apply { force: self.force }, resource, body, manager.name)
+            .await
+        {
+            Err(error) if error.is_refusal(|it| it.is_invalid() || it.is_only_of_apply()) => error,
+            result => return Ok(result?),
+        };
+        let refused = &Some(error.clone()).filter(|error| error.is_refusal(Refusal::is_invalid));
+        let write = |live: Json| async move {
+            let attempt = Attempt { resource, body, live: &live, manager, update: None };
+            Ok(self.write_over(attempt, refused.clone()).await?)
+        };
+        match self.on_latest(resource, write).await {
+            // A preview has not made the object that a Patch is for.
+            Err(WriteError::Missing) if !self.dry_run => Err(error.into()),
+            result => result,
+        }
     }
 
     /// Runs `write` on the live object, and again on a newer one if that has changed meanwhile.
-    async fn on_latest<F>(
+    pub(super) async fn on_latest<F>(
         &self,
         resource: &ApiResource,
         write: impl Fn(Json) -> F,
     ) -> Result<Json, WriteError>
     where
-        F: Future<Output = Result<Json, client::Error>>,
+        F: Future<Output = Result<Json, WriteError>>,
     {
         let mut last: Option<(Option<String>, client::Error)> = None;
         for _ in 0..RACES {
@@ -119,85 +173,116 @@ impl Writer<'_> {
                 break;
             }
             match write(live).await {
-                Err(error) if error.is_refusal(Refusal::is_conflict) => {
+                Err(WriteError::Api(error)) if error.is_refusal(Refusal::is_conflict) => {
                     last = Some((version, error))
                 }
-                result => return Ok(result?),
+                result => return result,
             }
         }
         Err(last.map_or(WriteError::Missing, |(_, error)| error.into()))
     }
 
-    async fn apply_over(
+    /// `refused` is the answer to an apply of this body, if there has been one already.
+    pub(super) async fn write_over(
         &self,
-        resource: &ApiResource,
-        mut body: Json,
-        live: &Json,
-        manager: FieldManager<'_>,
+        attempt: Attempt<'_>,
+        refused: Option<client::Error>,
     ) -> Result<Json, client::Error> {
-        self.place(resource, &mut body);
-        // With the UID, an object that was deleted a moment ago is not created again.
-        body["metadata"]["uid"] = live["metadata"]["uid"].clone();
-        let inherited = manager.migrate(live);
-        let is_migrating = inherited.is_some();
-        if let Some(entries) = inherited.filter(|_| !self.dry_run) {
-            self.set_owners(resource, live, entries).await?;
+        let Attempt { resource, body, live, manager, .. } = attempt;
+        if self.is_client_side() {
+            return self.merge(attempt, None).await;
         }
-        // Go replaces a CRD whole, so programs count on there being no conflicts on one.
-        let force = self.desired.options.patch_force
-            || ownership::writers(live).is_empty()
-            || (kinds::is_crd(&resource.gvk) && self.desired.method != Method::Patch);
-        let result = self.apply(resource, &body, force).await;
-        // A dry run cannot migrate, so it meets conflicts that the real update will not.
-        let conflicts = result
-            .as_ref()
-            .err()
-            .and_then(client::Error::refusal)
-            .map(Refusal::conflicts)
-            .unwrap_or_default();
-        if self.dry_run
-            && is_migrating
-            && !conflicts.is_empty()
-            && conflicts.iter().all(|conflict| manager.inherits_from(live, &conflict.manager))
-        {
-            return self.apply(resource, &body, true).await;
+        let (migrated, mut is_migrating) = (manager.migrate(live, body), false);
+        let migrated = match migrated {
+            Some(entries) if !self.dry_run => {
+                Some(self.set_owners(self.context.budget(), resource, live, entries).await?)
+            }
+            entries => {
+                is_migrating = entries.is_some();
+                None
+            }
+        };
+        let attempt = Attempt { live: migrated.as_ref().unwrap_or(live), ..attempt };
+        let result = match refused {
+            Some(error) => Err(error),
+            None => self.apply(attempt).await,
+        };
+
+        // A dry run can't migrate, so it keeps fields and meets conflicts that the real update will not.
+        let is_of_former_managers = |refusal: &Refusal| {
+            let conflicts = refusal.conflicts();
+            let is_inherited = conflicts.iter().all(|it| manager.inherits_from(live, &it.manager));
+            refusal.is_invalid() || refusal.is_denial() || !conflicts.is_empty() && is_inherited
+        };
+        match result {
+            Ok(_) if is_migrating => self.merge(attempt, None).await,
+            Err(error) if is_migrating && error.is_refusal(is_of_former_managers) => {
+                self.merge(attempt, None).await
+            }
+            Err(error) if error.is_refusal(Refusal::is_invalid) => {
+                self.merge(attempt, Some(error)).await
+            }
+            Err(error)
+                if error.is_refusal(Refusal::is_only_of_apply)
+                    && self.desired.method != Method::Patch =>
+            {
+                self.check_conflicts(attempt).await?;
+                self.merge(attempt, None).await
+            }
+            result => result,
         }
-        result
     }
 
-    /// Client-side apply.
-    async fn merge(
-        &self,
-        resource: &ApiResource,
-        mut body: Json,
-        old: &State,
-        live: &Json,
-    ) -> Result<Json, client::Error> {
-        const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-        self.place(resource, &mut body);
-        let mut applied = old.inputs.clone();
-        applied.remove(&[options::INPUT]);
-        let mut applied = applied.to_json().unwrap_or_default();
-        // These count as ours, so that they go: Go wrote options to the cluster, and kubectl's copy would be stale.
-        let annotations = live["metadata"]["annotations"].as_object().into_iter().flatten();
-        for (key, value) in annotations
-            .filter(|(key, _)| *key == LAST_APPLIED || options::is_option_annotation(key))
-        {
-            applied["metadata"]["annotations"][key] = value.clone();
-        }
-        let gvk = &resource.gvk;
-        let document = if kinds::is_built_in(gvk) {
-            self.context.api().openapi(self.context.budget(), gvk).await?
-        } else {
-            None
-        };
-        let mut patch = three_way::patch(
-            &applied,
-            &body,
-            live,
-            document.as_ref().and_then(|document| document.schema(gvk)),
-        );
-        patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-        self.send(Verb::Patch, resource, &patch, MANAGER_PREFIX).await
+    async fn apply(&self, attempt: Attempt<'_>) -> Result<Json, client::Error> {
+        let mut body = attempt.body.clone();
+        // With the UID, an object that was deleted a moment ago is not created again.
+        body["metadata"]["uid"] = attempt.live["metadata"]["uid"].clone();
+        let verb = Verb::Apply { force: self.is_forced(attempt) };
+        self.send(verb, attempt.resource, &body, attempt.manager.name).await
     }
+
+    fn is_forced(&self, Attempt { resource, live, update, .. }: Attempt<'_>) -> bool {
+        // Go replaces a CRD whole, so programs count on there being no conflicts on one.
+        self.force
+            || update.is_some() && ownership::writers(live).is_empty()
+            || kinds::is_crd(&resource.gvk) && self.desired.method != Method::Patch
+    }
+
+    /// A merge patch meets no conflicts, so this asks about a body that an apply takes.
+    async fn check_conflicts(&self, attempt: Attempt<'_>) -> Result<(), client::Error> {
+        let Attempt { resource, live, manager, .. } = attempt;
+        if self.is_forced(attempt) {
+            return Ok(());
+        }
+        let mut body = attempt.body.clone();
+        remove_repeats(&mut body, self.context.openapi(&resource.gvk).await?.schema(&resource.gvk));
+        let Err(error) = self.send(Verb::CheckConflicts, resource, &body, manager.name).await
+        else {
+            return Ok(());
+        };
+        // Any other refusal is of a body that is not the one to be written.
+        let may_go_on = |refusal: &Refusal| {
+            !refusal.is_transient()
+                && refusal.conflicts().iter().all(|it| manager.inherits_from(live, &it.manager))
+        };
+        if error.is_refusal(may_go_on) { Ok(()) } else { Err(error) }
+    }
+
+    pub(super) fn is_client_side(&self) -> bool {
+        self.desired.method == Method::Object(ApplyMode::ClientSide)
+    }
+}
+
+/// An update must not make another resource's object ours. A Patch, and an upsert, write to anybody's.
+fn check_own(Update { old, desired, .. }: &Update, live: &Json) -> Result<(), WriteError> {
+    let is_exclusive = matches!(desired.method, Method::Object(mode) if mode != ApplyMode::Upsert);
+    match is_exclusive && ownership::is_made_anew(live, old.manager(), &old.state.metadata()) {
+        true => Err(WriteError::MadeAnew),
+        false => Ok(()),
+    }
+}
+
+/// Whether a look at the live object may lead to another answer.
+fn may_depend_on_managers(refusal: &Refusal) -> bool {
+    refusal.is_conflict() || refusal.is_only_of_apply()
 }

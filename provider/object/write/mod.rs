@@ -2,36 +2,47 @@
 
 mod error;
 mod existing;
+mod merge;
 mod new;
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
-use client::{ApiResource, FailedWrite, Write, Written};
+use client::{ApiResource, Budget, FailedWrite, Write, Written};
 use k8s::kinds;
-use k8s::object::{Json, Object, ObjectRef};
+use k8s::object::{Json, Object, ObjectRef, items, text};
 use k8s::refusal::Refusal;
-use provider_core::resource::normalize::add_default_protocols;
-use provider_core::resource::ownership::{MANAGER_PREFIX, UnconfirmedCreate};
+use provider_core::resource::normalize::{add_default_protocols, drop_nulls};
+use provider_core::resource::ownership::{MANAGER_PREFIX, UnconfirmedCreate, creating_manager};
 use serde_json::json;
 
 pub use self::error::{Blocker, WriteError};
 use super::Context;
-use super::desired::{Desired, unique_manager};
+use super::desired::{Desired, Method, unique_manager};
+use crate::resource::Error;
 
 /// Writes one resource's object.
 pub struct Writer<'a> {
     pub context: Context<'a>,
     desired: &'a Desired,
     pub dry_run: bool,
+    /// Whether an apply takes over the fields that conflict.
+    force: bool,
     /// What tells the object of a create from a stranger's.
     create: UnconfirmedCreate,
     in_doubt: AtomicBool,
+    /// The server's, until [`Writer::take_warnings`].
+    warnings: Mutex<Vec<String>>,
 }
 
 #[derive(Clone, Copy)]
 enum Verb {
     Create,
-    Apply { force: bool },
+    Apply {
+        force: bool,
+    },
+    /// An apply that is always a dry run.
+    CheckConflicts,
     Patch,
 }
 
@@ -43,7 +54,22 @@ impl<'a> Writer<'a> {
             own => own.into(),
         };
         let create = UnconfirmedCreate { manager, since: jiff::Timestamp::now() };
-        Self { context, desired, dry_run, create, in_doubt: false.into() }
+        let (force, warnings) = (desired.options.patch_force, Mutex::default());
+        Self { context, desired, dry_run, force, create, in_doubt: false.into(), warnings }
+    }
+
+    /// For a create that will wait, and may be killed meanwhile. See [`Writer::take_own_manager`].
+    pub fn recoverable(mut self) -> Self {
+        self.create.manager = creating_manager(self.context.call.urn());
+        self
+    }
+
+    pub fn forced(self) -> Self {
+        Self { force: true, ..self }
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// What tells the object, if a write may have been stored although it did not succeed.
@@ -59,27 +85,22 @@ impl<'a> Writer<'a> {
         self.context.api().get(self.context.budget(), resource.at(self.object())).await
     }
 
-    /// Puts the object where the server has its kind. Inputs may give a cluster-scoped one a namespace.
-    fn place(&self, resource: &ApiResource, body: &mut Json) {
-        let Some(metadata) = body["metadata"].as_object_mut() else { return };
-        metadata.insert("name".into(), self.object().name.as_str().into());
-        match self.object().namespace.as_deref().filter(|_| resource.namespaced) {
-            Some(namespace) => metadata.insert("namespace".into(), namespace.into()),
-            None => metadata.remove("namespace"),
-        };
+    /// Puts the object where the server has its kind, and leaves out the nulls that it would refuse.
+    async fn prepare(&self, resource: &ApiResource, mut body: Json) -> Result<Json, client::Error> {
+        if let Some(metadata) = body["metadata"].as_object_mut() {
+            metadata.insert("name".into(), self.object().name.as_str().into());
+            // Inputs may give a cluster-scoped object a namespace.
+            match self.object().namespace.as_deref().filter(|_| resource.namespaced) {
+                Some(namespace) => metadata.insert("namespace".into(), namespace.into()),
+                None => metadata.remove("namespace"),
+            };
+        }
+        if !kinds::is_built_in(&resource.gvk) && has_null_field(&body) {
+            drop_nulls(&mut body, self.context.openapi(&resource.gvk).await?.schema(&resource.gvk));
+        }
+        Ok(body)
     }
 
-    /// Applies under the resource's own field manager.
-    async fn apply(
-        &self,
-        resource: &ApiResource,
-        body: &Json,
-        force: bool,
-    ) -> Result<Json, client::Error> {
-        self.send(Verb::Apply { force }, resource, body, &self.desired.manager).await
-    }
-
-    /// Writes, and passes on the server's warnings.
     async fn send(
         &self,
         verb: Verb,
@@ -87,24 +108,7 @@ impl<'a> Writer<'a> {
         body: &Json,
         manager: &str,
     ) -> Result<Json, client::Error> {
-        let Written { object, warnings } = self.send_quietly(verb, resource, body, manager).await?;
-        let is_hidden = |warning: &&String| {
-            self.context.run.config.suppress_deprecation_warnings && warning.contains("deprecated")
-        };
-        for warning in warnings.iter().filter(|warning| !is_hidden(warning)) {
-            self.context.call.warn(format!("The API server warns: {warning}"));
-        }
-        Ok(object)
-    }
-
-    async fn send_quietly(
-        &self,
-        verb: Verb,
-        resource: &ApiResource,
-        body: &Json,
-        manager: &str,
-    ) -> Result<Written, client::Error> {
-        match self.request(verb, resource, body, manager).await {
+        let Written { object, warnings } = match self.request(verb, resource, body, manager).await {
             Err(error)
                 if error.is_refusal(Refusal::wants_protocol)
                     && kinds::is_built_in(&resource.gvk) =>
@@ -114,7 +118,9 @@ impl<'a> Writer<'a> {
                 self.request(verb, resource, &body, manager).await
             }
             result => result,
-        }
+        }?;
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).extend(warnings);
+        Ok(object)
     }
 
     async fn request(
@@ -129,11 +135,12 @@ impl<'a> Writer<'a> {
             object: resource.at(self.object()),
             body,
             manager: Some(manager),
-            dry_run: self.dry_run,
+            dry_run: self.dry_run || matches!(verb, Verb::CheckConflicts),
         };
         let result = match verb {
             Verb::Create => api.create(budget, write).await,
             Verb::Apply { force } => api.apply(budget, write, force).await,
+            Verb::CheckConflicts => api.apply(budget, write, false).await,
             Verb::Patch => api.patch(budget, write).await,
         };
         result.map_err(|FailedWrite { error, in_doubt }| {
@@ -145,6 +152,7 @@ impl<'a> Writer<'a> {
     /// Replaces the object's `managedFields`, unless it has changed since `live`.
     async fn set_owners(
         &self,
+        budget: &Budget,
         resource: &ApiResource,
         live: &Json,
         entries: Vec<Json>,
@@ -156,6 +164,51 @@ impl<'a> Writer<'a> {
             manager: Some(&self.desired.manager),
             dry_run: false,
         };
-        Ok(self.context.api().patch(self.context.budget(), write).await?.object)
+        Ok(self.context.api().patch(budget, write).await?.object)
     }
+}
+
+fn has_null_field(value: &Json) -> bool {
+    match value {
+        Json::Object(fields) => fields.values().any(|it| it.is_null() || has_null_field(it)),
+        Json::Array(items) => items.iter().any(has_null_field),
+        _ => false,
+    }
+}
+
+/// Passes on the server's warnings about a write.
+pub fn warn(Context { run, call, .. }: Context<'_>, warnings: Vec<String>) {
+    let is_hidden = |warning: &String| {
+        run.config.suppress_deprecation_warnings && warning.contains("deprecated")
+    };
+    for warning in warnings.into_iter().filter(|warning| !is_hidden(warning)) {
+        call.warn(format!("The API server warns: {warning}"));
+    }
+}
+
+/// An object that is being deleted is gone soon, so writing it is no success. A Patch may be there to let it go.
+pub fn check_not_deleted(
+    context: Context<'_>,
+    desired: &Desired,
+    written: &Json,
+) -> Result<(), Error> {
+    if !written.is_being_deleted() {
+        return Ok(());
+    }
+    let finalizers: Vec<_> =
+        items(&written["metadata"]["finalizers"]).iter().filter_map(text).collect();
+    let problem = match finalizers.join(", ") {
+        names if names.is_empty() => format!("{} is being deleted", desired.object),
+        names => format!(
+            "{} is being deleted, and only its finalizers hold it ({names})",
+            desired.object
+        ),
+    };
+    if desired.method == Method::Patch {
+        context.call.warn(format!("{problem}."));
+        return Ok(());
+    }
+    Err(Error::Failed(format!(
+        "{problem}. Once it is gone, `pulumi up --refresh` creates it again."
+    )))
 }

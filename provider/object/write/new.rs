@@ -1,42 +1,44 @@
 //! Creating an object, at most once, and never over a stranger's.
 
-use client::ApiResource;
-use k8s::managed_fields;
+use std::time::Duration;
+
+use client::{ApiResource, DeleteOptions, Preconditions};
 use k8s::object::{Json, Object};
 use k8s::refusal::Refusal;
 use provider_core::config::ApplyMode;
-use provider_core::resource::ownership::{self, FieldManager};
+use provider_core::pulumi::value::Value;
+use provider_core::resource::diff::{holds_data, omit_collisions};
+use provider_core::resource::ownership::{self, FieldManager, Inheritance, unfinished_create};
 
+use super::existing::{Attempt, RACES};
 use super::{Blocker, Verb, WriteError, Writer};
 use crate::object::Method;
 
-/// How often `managedFields` is rewritten after a create, while controllers keep changing the object.
-const RENAME_TRIES: usize = 3;
+/// How long the renaming of a field manager may hold up a call, and how long after Ctrl-C.
+const RENAME_LIMIT: Duration = Duration::from_secs(15);
+const RENAME_GRACE_PERIOD: Duration = Duration::from_millis(200);
 
 impl Writer<'_> {
-    pub async fn create(&self, resource: &ApiResource, mut body: Json) -> Result<Json, WriteError> {
-        self.place(resource, &mut body);
+    pub async fn create(&self, resource: &ApiResource, body: Json) -> Result<Json, WriteError> {
+        let body = self.prepare(resource, body).await?;
         let Method::Object(mode) = self.desired.method else {
-            return Ok(self.apply(resource, &body, self.desired.options.patch_force).await?);
+            return self.apply_anew(resource, &body).await;
         };
-        let created = match mode {
-            ApplyMode::ClientSide => self.post(resource, &body).await,
-            ApplyMode::ServerSide | ApplyMode::Upsert => {
-                self.create_by_apply(resource, &mut body).await
-            }
-        };
-        match created {
+        match self.create_once(resource, body.clone()).await {
             Err(error) if error.is_refusal(Refusal::is_conflict) => {}
-            created => return Ok(self.take_own_manager(resource, mode, created?).await),
+            created => return Ok(self.settle_manager(resource, created?).await),
         }
-        let urn = self.context.call.urn();
+        let (urn, orphans) = (self.context.call.urn(), &self.context.run.orphans);
         match self.read(resource).await {
+            Ok(Some(live)) if !self.dry_run && orphans.is_orphan_of(urn, &live) => {
+                self.recover(resource, &body, &live).await
+            }
             Ok(Some(live)) if self.doubt().is_some_and(|it| ownership::was_made_by(&live, it)) => {
-                Ok(self.take_own_manager(resource, mode, live).await)
+                Ok(self.settle_manager(resource, live).await)
             }
             Ok(Some(live)) if live.is_being_deleted() => Err(Blocker::Predecessor.into()),
             Ok(None) => Err(Blocker::Predecessor.into()),
-            Ok(Some(_)) if mode == ApplyMode::Upsert => self.adopt(resource, body).await,
+            Ok(Some(_)) if mode == ApplyMode::Upsert => self.adopt(resource, &body).await,
             Ok(Some(live)) => Err(WriteError::exists(urn, Some(&live))),
             Err(error) if self.doubt().is_some() => Err(error.into()),
             // The conflict has shown that it exists. The read could only have said who made it.
@@ -44,67 +46,144 @@ impl Writer<'_> {
         }
     }
 
-    /// A dry run of a create beside the object that exists. Only a POST is validated before it collides.
+    /// A dry run of a create beside the `live` object. Only a POST is validated before it collides.
     pub async fn dry_run_create(
         &self,
         resource: &ApiResource,
-        mut body: Json,
+        body: Json,
+        live: &Value,
     ) -> Result<Json, WriteError> {
-        self.place(resource, &mut body);
-        Ok(self.send_quietly(Verb::Create, resource, &body, &self.create.manager).await?.object)
+        let mut body = self.prepare(resource, body).await?;
+        omit_collisions(&mut body, live);
+        let writer = Writer::new(self.context, self.desired, true);
+        Ok(writer.send(Verb::Create, resource, &body, &writer.create.manager).await?)
     }
 
     /// An apply with a `resourceVersion` that no object has creates the object or answers 409, and
-    /// leaves an Apply entry of our manager: all in one request.
-    async fn create_by_apply(
+    /// leaves an Apply entry of our manager: all in one request. That holds only for the API server's own storage.
+    async fn create_once(
         &self,
         resource: &ApiResource,
-        body: &mut Json,
+        mut body: Json,
     ) -> Result<Json, client::Error> {
-        body["metadata"]["resourceVersion"] = "1".into();
-        let result =
-            self.send(Verb::Apply { force: false }, resource, body, &self.create.manager).await;
-        body["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
-        // An identity may be allowed to create a kind but not to patch it.
-        let needs_post = |refusal: &Refusal| {
-            refusal.refuses_create_by_apply()
-                || refusal.code == 405
-                || (refusal.is_forbidden() && refusal.message().contains("cannot patch"))
+        let mut manager = &self.create.manager;
+        if !self.is_client_side()
+            && self.context.api().is_local(self.context.budget(), &resource.gvk).await?
+        {
+            body["metadata"]["resourceVersion"] = "1".into();
+            let needs_post = |it: &Refusal| {
+                it.refuses_create_by_apply() || it.is_only_of_apply() || it.code == 405
+            };
+            match self.send(Verb::Apply { force: false }, resource, &body, manager).await {
+                Err(error) if error.is_refusal(needs_post) => {}
+                // An identity that may create a kind but not patch it could not rename the manager either.
+                Err(error)
+                    if error.is_refusal(|it| {
+                        it.is_forbidden() && it.message().contains("cannot patch")
+                    }) =>
+                {
+                    manager = &self.desired.manager
+                }
+                result => return result,
+            }
+            body["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
+        }
+        self.send(Verb::Create, resource, &body, manager).await
+    }
+
+    /// Brings the object that a killed run of this resource created up to today's inputs.
+    async fn recover(
+        &self,
+        resource: &ApiResource,
+        body: &Json,
+        orphan: &Json,
+    ) -> Result<Json, WriteError> {
+        let name = unfinished_create(orphan).unwrap_or_default();
+        let manager = FieldManager { name, former: name, inherits: Inheritance::Legacy };
+        let write = |live: Json| async move {
+            let attempt = Attempt { resource, body, live: &live, manager, update: None };
+            Ok(self.write_over(attempt, None).await?)
         };
-        match result {
-            Err(error) if error.is_refusal(needs_post) => self.post(resource, body).await,
-            result => result,
+        let error = match self.on_latest(resource, write).await {
+            Err(WriteError::Api(error)) if error.is_refusal(Refusal::is_invalid) => error,
+            Ok(live) if self.doubt().is_none() => {
+                self.context
+                    .call
+                    .info(format!("Adopted {}, which a killed update had created.", self.object()));
+                return Ok(live);
+            }
+            result => return result,
+        };
+        // The program has changed a field that can't be updated, perhaps because the wait did not end.
+        match self.dry_run_create(resource, body.clone(), &orphan.clone().into()).await {
+            Err(WriteError::Api(taken)) if taken.is_refusal(Refusal::is_already_exists) => {}
+            result => drop(result?),
+        }
+        if holds_data(&resource.gvk) {
+            return Err(WriteError::Orphan(error));
+        }
+        let options = DeleteOptions {
+            propagation_policy: Some(format!("{:?}", self.desired.options.propagation)),
+            preconditions: Some(Preconditions {
+                uid: orphan.uid().map(Into::into),
+                resource_version: None,
+            }),
+            ..DeleteOptions::default()
+        };
+        self.context
+            .api()
+            .delete(self.context.budget(), resource.at(self.object()), &options)
+            .await?;
+        Err(Blocker::Predecessor.into())
+    }
+
+    /// A [recoverable](Writer::recoverable) create keeps its manager until its wait is over.
+    async fn settle_manager(&self, resource: &ApiResource, live: Json) -> Json {
+        match unfinished_create(&live) {
+            Some(_) => live,
+            None => self.take_own_manager(resource, &self.create.manager, live).await,
         }
     }
 
-    async fn post(&self, resource: &ApiResource, body: &Json) -> Result<Json, client::Error> {
-        self.send(Verb::Create, resource, body, &self.create.manager).await
-    }
-
-    /// Turns the create's entry in `managedFields` into the one that the resource goes on with.
+    /// Turns the entries of the `former` manager in `managedFields` into the one that the resource goes on with.
     ///
-    /// The object exists by now, so a failure here must not fail the create. The next update makes up for it.
-    async fn take_own_manager(
+    /// The object is written by now, so a failure here must not fail the call. The next update makes up for it.
+    pub async fn take_own_manager(
         &self,
         resource: &ApiResource,
-        mode: ApplyMode,
+        former: &str,
         mut live: Json,
     ) -> Json {
-        let (name, former) = (&self.desired.manager, &self.create.manager);
-        for _ in 0..if self.dry_run { 0 } else { RENAME_TRIES } {
-            let entries = match mode {
-                ApplyMode::ClientSide => managed_fields::rename(&live, former, name),
-                _ => FieldManager { name, former, takes_legacy_fields: false }.migrate(&live),
-            };
-            let Some(entries) = entries else { break };
-            match self.set_owners(resource, &live, entries).await {
-                Ok(renamed) => return renamed,
-                Err(error) if error.is_refusal(Refusal::is_conflict) => {}
-                Err(_) => break,
+        let operation = if self.is_client_side() { "Update" } else { "Apply" };
+        let budget = &self.context.budget().uncancelled(RENAME_LIMIT);
+        let rename = async {
+            for _ in 0..if self.dry_run { 0 } else { RACES } {
+                let Some(entries) = self.own_manager(former).rename(&live, operation) else {
+                    break;
+                };
+                match self.set_owners(budget, resource, &live, entries).await {
+                    Ok(renamed) => return live = renamed,
+                    Err(error) if error.is_refusal(Refusal::is_conflict) => {}
+                    Err(_) => break,
+                }
+                match self.context.api().get(budget, resource.at(self.object())).await {
+                    Ok(Some(newer)) if newer.uid() == live.uid() => live = newer,
+                    Ok(_) | Err(_) => break,
+                }
             }
-            let Ok(Some(newer)) = self.read(resource).await else { break };
-            live = newer;
+        };
+        let grace_period = async {
+            self.context.budget().cancelled().await;
+            tokio::time::sleep(RENAME_GRACE_PERIOD).await;
+        };
+        tokio::select! {
+            () = rename => {}
+            () = grace_period => {}
         }
         live
+    }
+
+    pub(super) fn own_manager<'s>(&'s self, former: &'s str) -> FieldManager<'s> {
+        FieldManager { name: &self.desired.manager, former, inherits: Inheritance::Nothing }
     }
 }

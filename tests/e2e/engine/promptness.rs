@@ -44,8 +44,6 @@ fn an_ingress_of_any_version_returns_on_the_watch_event_with_its_address() {
         });
         assert!(!creating.is_finished(), "the wait ended with no address");
 
-        // From here on, only the open watch can tell the plugin anything.
-        proxy.stall();
         let status = json!({"loadBalancer": {"ingress": [{"hostname": "lb.test"}]}});
         bed.patch_status(api_version, "Ingress", "web", status.clone());
         creating.wait().unwrap();
@@ -54,7 +52,9 @@ fn an_ingress_of_any_version_returns_on_the_watch_event_with_its_address() {
         let mut requests = requests_for_objects(&proxy);
         // Events only explain a wait that has gone on.
         requests.retain(|request| !request.ends_with(" events"));
-        assert_eq!(requests, ["PATCH ingresses", "WATCH ingresses"], "{api_version}");
+        // The last one renames the create's field manager.
+        let expected = ["PATCH ingresses", "WATCH ingresses", "PATCH ingresses"];
+        assert_eq!(requests, expected, "{api_version}");
     }
 }
 

@@ -187,6 +187,7 @@ impl Provider {
             accept_resources: true,
             sends_old_inputs: true,
             sends_old_inputs_to_delete: true,
+            id: None,
         };
         Ok(block_on(self.client().configure(request)).map(drop)?)
     }

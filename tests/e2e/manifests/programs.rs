@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use testbed::{Bed, Tool, scratch_dir, until};
+use testbed::{Bed, ControlPlane, Tool, Version, scratch_dir, until};
 
 use super::construct::{construct, names};
 use super::*;
@@ -41,7 +41,9 @@ fn a_missing_program_comes_with_a_way_to_install_it() {
 
 #[test]
 fn a_chart_is_rendered_once_and_its_values_are_no_arguments() {
-    let (provider, log) = spied(&Bed::new(), Tool::Helm3, "");
+    // A CRD that another test adds would change what the chart is rendered with.
+    let bed = Bed::on(ControlPlane::api_server_alone(Version::Current, &[]).into());
+    let (provider, log) = spied(&bed, Tool::Helm3, "");
     write_chart(
         provider.scratch(),
         "web",

@@ -84,6 +84,7 @@ pub fn is_workload(object: &Json) -> bool {
 }
 
 fn infer(set: &ObjectSet<'_>, graph: &mut Graph) {
+    rbac::add_roles(set, graph);
     let grants = rbac::Grants::new(set);
     let producers = startup::add(set, &grants, graph);
     add_stages(set, graph);

@@ -1,11 +1,21 @@
-//! The roles that a set's bindings grant to each of its workloads.
+//! The roles that a set's bindings need, and grant to each of its workloads.
 
 use std::collections::HashMap;
 
+use super::graph::Graph;
 use super::set::{ObjectSet, selects, string};
 use k8s::object::{Json, Object, items, text};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
+
+/// Each binding needs its role: without the verb `bind`, the server lets one grant only a role that it can check.
+pub(super) fn add_roles(set: &ObjectSet<'_>, graph: &mut Graph) {
+    for kind in ["RoleBinding", "ClusterRoleBinding"] {
+        for &binding in set.of_kind((GROUP, kind)) {
+            graph.infer(&[binding], bound_role(set, binding).as_slice());
+        }
+    }
+}
 
 /// The grants to each service account, by its namespace and name.
 pub(super) struct Grants<'a>(HashMap<(&'a str, &'a str), Vec<Grant<'a>>>);
@@ -62,14 +72,17 @@ pub(super) fn service_account(pod: &Json) -> &str {
     text(&spec["serviceAccountName"]).or(text(&spec["serviceAccount"])).unwrap_or("default")
 }
 
-fn roles(set: &ObjectSet<'_>, binding: usize) -> Vec<usize> {
+fn bound_role(set: &ObjectSet<'_>, binding: usize) -> Option<usize> {
     let reference = &set.object(binding)["roleRef"];
     let name = string(&reference["name"]);
-    let role = match string(&reference["kind"]) {
+    match string(&reference["kind"]) {
         "Role" => set.find((GROUP, "Role"), set.namespace(binding), name),
         _ => set.find_cluster_wide((GROUP, "ClusterRole"), name),
-    };
-    let Some(role) = role else { return Vec::new() };
+    }
+}
+
+fn roles(set: &ObjectSet<'_>, binding: usize) -> Vec<usize> {
+    let Some(role) = bound_role(set, binding) else { return Vec::new() };
     let selectors = items(&set.object(role)["aggregationRule"]["clusterRoleSelectors"]);
     let aggregated = selectors.iter().flat_map(|selector| {
         let candidates = set.of_kind((GROUP, "ClusterRole")).iter().copied();

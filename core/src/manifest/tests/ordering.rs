@@ -58,7 +58,7 @@ fn an_operator_comes_between_what_it_needs_and_what_needs_it() {
     manager: [certificate issuer widgets.example.com gadgets.example.com settings account binding role system]
     settings: [system]
     account: [system]
-    binding: []
+    binding: [role]
     role: []
     system: []
     ");
@@ -80,7 +80,7 @@ fn an_invoke_moves_needs_ahead_and_nothing_else() {
     assert_eq!(
         names(&objects, &needs_first(&needs(&objects.iter().collect::<Vec<_>>()))),
         "widgets.example.com validate system hooks certificate issuer gadgets.example.com \
-         settings account binding role manager widget gadget"
+         settings account role binding manager widget gadget"
     );
 }
 

@@ -3,7 +3,7 @@
 //! A replacement may delete the old object first. So it takes a field that can't be updated, and a
 //! new object that the server does not refuse.
 
-use super::{Change, Replace};
+use super::{Change, Replace, holds_data};
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
 use k8s::object::{Gvk, Json, Object};
@@ -73,35 +73,69 @@ impl DryRuns {
         ) || self.update == DryRunResult::Malformed
     }
 
-    /// Whether a change replaces the `live` object. `by_table` is what our tables say of its field.
-    pub fn replace(&self, by_table: Replace, change: &Change, live: &Value) -> bool {
-        let may_be_no_change = change.doubt.is_some() && self.update == DryRunResult::Inconclusive;
-        if self.refuse_new_object() || may_be_no_change {
-            return false;
-        }
+    pub fn is_invalid_either_way(&self) -> bool {
+        matches!(self.update, DryRunResult::Invalid(_)) && self.update == self.create
+    }
+
+    /// For each change, with what it takes to replace the `live` object, whether it does.
+    pub fn replace(&self, changes: &[(Change, Replace)], gvk: &Gvk, live: &Value) -> Vec<bool> {
+        let fields = self.update.fields();
+        let is_named = |change: &Change| fields.iter().any(|it| is_about(it, &change.path, live));
+        let is_listed = |rule: &Replace| !matches!(rule, Replace::Never | Replace::IfRefused);
+        let is_explained = |field: &Path| {
+            changes
+                .iter()
+                .any(|(change, rule)| is_listed(rule) && is_about(field, &change.path, live))
+        };
+        // Without the create's answer, any other field that the update fails for may be a typo.
+        let may_have_typo = self.create != DryRunResult::Valid && !fields.iter().all(is_explained);
         let is_confirmed =
-            self.update.may_be_about(&change.path, live) && self.create == DryRunResult::Valid;
-        match by_table {
-            Replace::No => false,
-            Replace::Yes => true,
-            Replace::UnlessAccepted => is_confirmed || self.update == DryRunResult::NotAsked,
-            Replace::IfRefused => is_confirmed,
-        }
+            matches!(self.update, DryRunResult::Invalid(_)) && self.create == DryRunResult::Valid;
+        // The server may name a field that follows from the changed one, or misspell it.
+        let names_none = !holds_data(gvk)
+            && !changes.iter().any(|(change, _)| is_named(change))
+            && changes.iter().all(|(change, _)| change.is_edit())
+            && fields.iter().all(|field| field.top_key() != Some("metadata"));
+
+        let replaces = |(change, rule): &(Change, Replace)| {
+            let may_be_no_change =
+                change.doubt.is_some() && self.update == DryRunResult::Inconclusive;
+            let is_blamed = is_named(change) || names_none;
+            match (rule, &self.update) {
+                _ if self.refuse_new_object() || may_have_typo || may_be_no_change => false,
+                (Replace::Never, _) => false,
+                (Replace::ByPolicy, _) => true,
+                (_, DryRunResult::Valid) => false,
+                (Replace::UnlessAccepted, DryRunResult::Invalid(_)) => is_blamed,
+                (Replace::UnlessAccepted, _) | (Replace::UnlessAskable, DryRunResult::NotAsked) => {
+                    true
+                }
+                (Replace::UnlessAskable | Replace::IfRefused, _) => is_confirmed && is_blamed,
+            }
+        };
+        changes.iter().map(replaces).collect()
     }
 }
 
 impl DryRunResult {
-    /// Whether validation blames this path. The server may name a whole `spec`, or a Go field that no object has, such as `spec.persistentvolumesource`.
-    pub fn may_be_about(&self, path: &Path, live: &Value) -> bool {
-        let Self::Invalid(fields) = self else { return false };
-        let mut fields = fields.iter().filter_map(|field| Path::parse(field).ok());
-        fields.any(|field| {
-            field.overlaps(path)
-                || field.top_key() == path.top_key()
-                    && field.0.len() == 2
-                    && field.find(live).is_none()
-        })
+    /// The fields that validation blames. One that is no path, such as `data[a.b]`, counts as its start.
+    pub fn fields(&self) -> Vec<Path> {
+        let Self::Invalid(fields) = self else { return Vec::new() };
+        let parse =
+            |field: &String| Path::parse(field).or(Path::parse(field.split('[').next()?)).ok();
+        fields.iter().filter_map(parse).collect()
     }
+}
+
+/// The server may name a whole `spec`, or a Go field that no object has, such as `spec.persistentvolumesource`.
+fn is_about(field: &Path, changed: &Path, live: &Value) -> bool {
+    let is_cluster_ip = |path: &Path| path.to_string().starts_with("spec.clusterIP");
+    field.overlaps(changed)
+        || is_cluster_ip(field) && is_cluster_ip(changed)
+        || field.top_key() == changed.top_key()
+            && field.top_key() != Some("metadata")
+            && field.0.len() == 2
+            && field.find(live).is_none()
 }
 
 /// Leaves out of a new object what only one object may have, and the `live` one has.
@@ -148,26 +182,41 @@ mod tests {
         let at = |field: &str| Invalid(vec![field.into()]);
         let change = Change { path: Path::of(&["spec", "a"]), kind: Kind::Update, doubt: None };
         let live = yaml("{metadata: {}, spec: {a: 1, b: 1}}");
+        let all = [IfRefused, UnlessAskable, UnlessAccepted, ByPolicy];
         for (update, create, replaced) in [
-            (at("spec"), Valid, &[Yes, UnlessAccepted, IfRefused][..]),
-            (at("spec.misspelt"), Valid, &[Yes, UnlessAccepted, IfRefused]),
-            (at("spec.a"), Inconclusive, &[Yes]),
-            (at("spec.a"), NotAsked, &[Yes]),
-            (NotAsked, NotAsked, &[Yes, UnlessAccepted]),
-            (Valid, Valid, &[Yes]),
-            (at("spec.b"), Valid, &[Yes]),
-            (at("spec.b.defaulted"), Valid, &[Yes]),
-            (at("metadata.labels"), Inconclusive, &[Yes]),
-            (Denied, Valid, &[Yes]),
-            (Inconclusive, Inconclusive, &[Yes]),
+            (at("spec"), Valid, &all[..]),
+            (at("spec.misspelt"), Valid, &all),
+            (at("spec.b"), Valid, &all),
+            (at("spec.a"), Inconclusive, &all[2..]),
+            (at("spec.a"), NotAsked, &all[2..]),
+            (NotAsked, NotAsked, &all[1..]),
+            (Denied, Valid, &all[2..]),
+            (Inconclusive, Inconclusive, &all[2..]),
+            (Valid, Valid, &[ByPolicy]),
+            (at("metadata.finalizers"), Valid, &[ByPolicy]),
+            (at("metadata.labels"), Inconclusive, &[]),
             (at("spec"), at("metadata.labels"), &[]),
             (at("spec"), Denied, &[]),
             (Malformed, Valid, &[]),
         ] {
             let dry_runs = DryRuns { update, create };
-            let mut found = vec![No, Yes, UnlessAccepted, IfRefused];
-            found.retain(|by_table| dry_runs.replace(*by_table, &change, &live));
+            let mut found = [&[Never], &all[..]].concat();
+            found.retain(|rule| {
+                dry_runs.replace(&[(change.clone(), *rule)], &Gvk::new("v1", "Pod"), &live)[0]
+            });
             assert_eq!(found, replaced, "{dry_runs:?}");
         }
+    }
+
+    #[test]
+    fn the_refusal_of_one_field_does_not_replace_for_another() {
+        let change =
+            |key| Change { path: Path::of(&["spec", key]), kind: Kind::Update, doubt: None };
+        let dry_runs = DryRuns { update: Invalid(vec!["spec.size".into()]), create: Valid };
+        let changes = [(change("size"), Never), (change("class"), IfRefused)];
+        let (live, claim) =
+            (yaml("spec: {size: 1, class: a}"), Gvk::new("v1", "PersistentVolumeClaim"));
+        assert_eq!(dry_runs.replace(&changes, &Gvk::new("v1", "Pod"), &live), [false, false]);
+        assert_eq!(dry_runs.replace(&changes[1..], &claim, &live), [false]);
     }
 }

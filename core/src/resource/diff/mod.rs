@@ -11,17 +11,18 @@ mod tests;
 use std::collections::BTreeSet;
 
 pub use dry_run::{DryRun, DryRunResult, DryRuns, omit_collisions};
-pub use replacement::{Mutable, Replace, changes_identity, data_at_risk, replacement};
+pub use replacement::{Mutable, Replace, changes_identity, data_at_risk, holds_data, replacement};
 
 use crate::pulumi::path::{Path, Step};
 use crate::pulumi::value::{Map, Value};
-use crate::resource::equality::same_field;
+use crate::resource::equality::{Shape, is_same_amount};
 use crate::resource::naming::{AUTO_NAME, NAME, NAMESPACE, is_named};
 use crate::resource::normalize::is_zero;
 use crate::resource::state::State;
 use k8s::kinds;
-use k8s::lists::{Identity, counterparts};
-use k8s::object::{Gvk, ObjectRef};
+use k8s::lists::counterparts;
+use k8s::object::ObjectRef;
+use k8s::openapi::Schema;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
@@ -44,48 +45,81 @@ pub enum Doubt {
     Rewritten,
     /// A zero value that the state lacks. It may be new, or Go may have dropped it for meaning nothing.
     Zero,
+    /// Another spelling of the same amount in a custom resource, whose webhook may settle on one.
+    Spelling,
+    /// A field of an imported object that the program lacks. It may be a default, or another manager's.
+    Omitted,
 }
 
 static NULL: Value = Value::Null;
 
-/// Lists the deepest paths at which `new` differs from the state of `object`. An added or removed subtree is one change.
-///
-/// `old_inputs` is the engine's copy, which is newer than the state's after a Diff that found nothing.
-pub fn changes(
-    object: &ObjectRef,
-    old: &State,
-    old_inputs: &Value,
-    new: &Value,
-    ignored: &[Path],
-) -> Vec<Change> {
-    let mut walk = Walk {
-        old_inputs,
-        gvk: &object.gvk,
-        built_in: kinds::is_built_in(&object.gvk),
-        changes: Vec::new(),
-    };
-    walk.identity(object, &old.inputs, new);
-    walk.fields(&mut Path::default(), &old.inputs, &old.live, new);
-    walk.changes.retain(|change| !ignored.iter().any(|pattern| pattern.covers(&change.path)));
-    walk.changes
+/// An object's state, and what it is compared by.
+#[derive(Clone, Copy)]
+pub struct Comparison<'a> {
+    pub object: &'a ObjectRef,
+    pub old: &'a State,
+    /// The engine's copy, which is newer than the state's after a Diff that found nothing.
+    pub old_inputs: &'a Value,
+    pub ignored: &'a [Path],
+    pub schema: Schema<'a>,
+    /// Go leaves the nulls out of a manifest, so one that the state lacks need not be new.
+    pub may_lack_nulls: bool,
+}
+
+impl<'a> Comparison<'a> {
+    /// Lists the deepest paths at which `new` differs from the state. An added or removed subtree is one change.
+    pub fn changes(self, new: &Value) -> Vec<Change> {
+        let Self { object, old, ignored, .. } = self;
+        let built_in = kinds::is_built_in(&object.gvk);
+        let is_as_found = old.has_inputs_as_found(self.old_inputs);
+        let mut walk = Walk { of: self, built_in, is_as_found, changes: Vec::new() };
+        walk.identity(object, &old.inputs, new);
+        walk.fields(&mut Path::default(), &old.inputs, &old.live, new);
+        let admitted: BTreeSet<_> = old.admitted.iter().collect();
+        walk.changes.retain(|Change { path, doubt, .. }| {
+            let is_admitted = *doubt == Some(Doubt::Rewritten) && admitted.contains(path);
+            !is_admitted && !ignored.iter().any(|pattern| pattern.covers(path))
+        });
+        walk.changes
+    }
+
+    pub fn shape(self) -> Shape<'a> {
+        Shape { gvk: &self.object.gvk, schema: self.schema }
+    }
 }
 
 impl Change {
     /// Whether the result of a dry run shows that applying leaves this part of the object as it was `seen`.
-    pub fn is_void(&self, gvk: &Gvk, seen: &Value, result: &Value) -> bool {
+    pub fn is_void(&self, shape: Shape, seen: &Value, result: &Value) -> bool {
         // Positions in the inputs need not be those in the object, so a list is compared whole.
         let mut path = Path(
             self.path.0.iter().take_while(|step| matches!(step, Step::Key(_))).cloned().collect(),
         );
         let (seen, result) = (path.find(seen).unwrap_or(&NULL), path.find(result).unwrap_or(&NULL));
-        same_field(gvk, &mut path, seen, result)
+        shape.same(&mut path, seen, result)
+    }
+
+    /// Whether the change may be at, under or above a path in the object, whose positions in lists may be others.
+    pub fn may_touch(&self, path: &Path) -> bool {
+        let is_index = |step: &Step| matches!(step, Step::Index(_));
+        self.path.0.iter().zip(&path.0).all(|(a, b)| a == b || is_index(a) && is_index(b))
+    }
+
+    pub fn is_omission(&self) -> bool {
+        self.doubt == Some(Doubt::Omitted)
+    }
+
+    /// Whether the program asks for this change, as opposed to leaving a field to the server.
+    pub fn is_edit(&self) -> bool {
+        !matches!(self.doubt, Some(Doubt::Rewritten | Doubt::Omitted))
     }
 }
 
 struct Walk<'a> {
-    old_inputs: &'a Value,
-    gvk: &'a Gvk,
+    of: Comparison<'a>,
     built_in: bool,
+    /// Whether the old inputs are those of an import. Once a Diff has found no change, only the state has those.
+    is_as_found: bool,
     changes: Vec<Change>,
 }
 
@@ -113,66 +147,93 @@ impl Walk<'_> {
         let keys: BTreeSet<&String> =
             [applied, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
         for key in keys {
-            let (applied, live, new) = (applied.get(key), live.get(key), new.get(key));
+            let has_null = |parent: &Value| {
+                parent.as_object().and_then(|it| it.get(key)).is_some_and(Value::is_null)
+            };
+            let is_null_edited = applied.get(key).is_null()
+                && new.get(key).is_null()
+                && has_null(applied) != has_null(new)
+                && path.find(self.of.old_inputs).is_none_or(|old| has_null(old) != has_null(new));
+            let live_field = live.as_object().and_then(|fields| fields.get(key));
+            let (applied, live, new, sets_null) =
+                (applied.get(key), live.get(key), new.get(key), has_null(new));
             path.within(Step::Key(key.clone()), |path| match (path.0.len(), key.as_str()) {
                 (1, AUTO_NAME) => {}
                 (1, "status") if self.built_in => {}
                 (1, "metadata") if !new.is_unknown() => self.fields(path, applied, live, new),
                 (1, "metadata") => self.found(path, Kind::Update, None),
                 (2, "name" | "namespace") if path.top_key() == Some("metadata") => {}
+                _ if is_null_edited => self.null_edited(path, sets_null, live_field),
                 _ => self.compare(path, applied, live, new),
             });
         }
     }
 
+    /// A null that the schema allows is a value, and takes the place of a default.
+    fn null_edited(&mut self, path: &Path, sets_null: bool, live: Option<&Value>) {
+        let shape = self.of.shape();
+        let is_change = match live {
+            Some(live) => sets_null != live.is_null(),
+            None => sets_null && !self.of.may_lack_nulls,
+        };
+        if is_change && !self.built_in && (shape.at(path).is_nullable() || !shape.schema.is_known())
+        {
+            let kind = if sets_null { Kind::Add } else { Kind::Delete };
+            self.found(path, kind, (!shape.schema.is_known()).then_some(Doubt::Zero));
+        }
+    }
+
     fn compare(&mut self, path: &mut Path, applied: &Value, live: &Value, new: &Value) {
+        let shape = self.of.shape();
         let old = if applied.is_null() { &NULL } else { live.plain() };
         // Where the server changed a value's type, the whole of the live value counts as applied.
-        let shape = if std::mem::discriminant(applied.plain()) == std::mem::discriminant(old) {
-            applied
-        } else {
-            live
-        };
+        let is_same_type = std::mem::discriminant(applied.plain()) == std::mem::discriminant(old);
+        let outline = if is_same_type { applied } else { live };
         match (old, new.plain()) {
             (Value::Null, Value::Null) => {}
-            (_, Value::Null) => self.found(path, Kind::Delete, None),
+            (_, Value::Null) => self.removed(path),
             (Value::Null, _) => self.added(path, applied, new),
-            (Value::Object(_), Value::Object(_)) => self.fields(path, shape, live, new),
-            (Value::Array(_), Value::Array(items)) => {
-                let shape = shape.as_array().unwrap_or_default();
-                let live = counterparts(
-                    Identity::NameOrPosition,
-                    shape,
-                    live.as_array().unwrap_or_default(),
-                );
-                for index in 0..shape.len().max(items.len()) {
+            (Value::Object(_), Value::Object(_)) => self.fields(path, outline, live, new),
+            (Value::Array(live), Value::Array(items)) => {
+                let outline = outline.as_array().unwrap_or_default();
+                let live = counterparts(shape.at(path), outline, live);
+                for index in 0..outline.len().max(items.len()) {
                     let (applied, new) =
-                        (shape.get(index).unwrap_or(&NULL), items.get(index).unwrap_or(&NULL));
+                        (outline.get(index).unwrap_or(&NULL), items.get(index).unwrap_or(&NULL));
                     let live = live.get(index).copied().flatten().unwrap_or(&NULL);
                     path.within(Step::Index(index), |path| self.compare(path, applied, live, new));
                 }
             }
-            _ if same_field(self.gvk, path, old, new) => {}
+            _ if shape.same(path, old, new) => {}
+            _ if shape.same(path, applied, new) => {
+                self.found(path, Kind::Update, Some(Doubt::Rewritten))
+            }
             _ => {
-                let doubt = same_field(self.gvk, path, applied, new).then_some(Doubt::Rewritten);
-                self.found(path, Kind::Update, doubt);
+                let is_respelt = !self.built_in && is_same_amount(old, new);
+                self.found(path, Kind::Update, is_respelt.then_some(Doubt::Spelling));
             }
         }
     }
 
     fn added(&mut self, path: &mut Path, applied: &Value, new: &Value) {
-        let was_applied = same_field(self.gvk, path, applied, new);
+        let shape = self.of.shape();
+        let was_applied = shape.same(path, applied, new);
         if !is_zero(new) {
             return self.found(path, Kind::Add, was_applied.then_some(Doubt::Rewritten));
         }
-        let was_settled =
-            path.find(self.old_inputs).is_some_and(|old| same_field(self.gvk, path, old, new));
+        let was_settled = path.find(self.of.old_inputs).is_some_and(|it| shape.same(path, it, new));
         if !was_applied && !was_settled {
-            self.found(
-                path,
-                Kind::Add,
-                (self.built_in && applied.is_null()).then_some(Doubt::Zero),
-            );
+            let doubt = (self.built_in && applied.is_null()).then_some(Doubt::Zero);
+            self.found(path, Kind::Add, doubt);
+        }
+    }
+
+    fn removed(&mut self, path: &Path) {
+        let Comparison { old, old_inputs, .. } = self.of;
+        if self.is_as_found {
+            self.found(path, Kind::Delete, Some(Doubt::Omitted));
+        } else if old.imported.is_none() || path.find(old_inputs).is_some() {
+            self.found(path, Kind::Delete, None);
         }
     }
 

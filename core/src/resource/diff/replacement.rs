@@ -1,22 +1,26 @@
-//! Which changes an update cannot make.
+//! Which changes may replace an object, before the server is asked.
 
-use super::{Change, Doubt, Kind};
+use super::{Change, Kind};
+use crate::options::is_option_path;
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
-use crate::resource::equality::same_field;
+use crate::resource::equality::Shape;
 use crate::resource::naming::{NAME, NAMESPACE};
+use k8s::kinds;
 use k8s::object::Gvk;
 
-/// What is known of a change before the server is asked. See [`DryRuns::replace`](super::DryRuns::replace).
+/// What a change takes to replace its object. [`DryRuns`](super::DryRuns) has the server's part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Replace {
-    No,
-    /// The field never changes, or we replace for it by policy.
-    Yes,
-    /// The field never changes, but the object may hold data, so the server must confirm it if it can be asked.
-    UnlessAccepted,
-    /// Some servers, or some objects, let the field change.
+    Never,
+    /// The server must refuse the update, and accept the new object.
     IfRefused,
+    /// The same, or that this run has no way to ask. The field never changes, and the object holds data.
+    UnlessAskable,
+    /// The same, or that the server gives no answer. The field never changes.
+    UnlessAccepted,
+    /// It replaces whatever the server would do with the update.
+    ByPolicy,
 }
 
 /// Whether the provider's config lets data change in place. By default it is replaced, to roll its users.
@@ -26,14 +30,14 @@ pub struct Mutable {
     pub secrets: bool,
 }
 
-/// Group, kind, and the paths at or under which a change cannot be applied.
+/// For when the server gives no answer: group, kind, and the paths at or under which nothing can change.
 const IMMUTABLE: &[(&str, &str, &str)] = &[
     (
         "",
         "Pod",
-        "spec.affinity spec.automountServiceAccountToken spec.containers spec.dnsConfig spec.dnsPolicy \
+        "spec.affinity spec.automountServiceAccountToken spec.dnsConfig spec.dnsPolicy \
          spec.enableServiceLinks spec.hostAliases spec.hostIPC spec.hostNetwork spec.hostPID spec.hostname \
-         spec.imagePullSecrets spec.initContainers spec.nodeName spec.nodeSelector spec.overhead \
+         spec.imagePullSecrets spec.nodeName spec.nodeSelector spec.overhead \
          spec.preemptionPolicy spec.priority spec.priorityClassName spec.readinessGates spec.restartPolicy \
          spec.runtimeClassName spec.schedulerName spec.securityContext spec.serviceAccount spec.serviceAccountName \
          spec.shareProcessNamespace spec.subdomain spec.terminationGracePeriodSeconds spec.topologySpreadConstraints \
@@ -51,10 +55,11 @@ const IMMUTABLE: &[(&str, &str, &str)] = &[
     ("rbac.authorization.k8s.io", "ClusterRoleBinding", "roleRef"),
     ("rbac.authorization.k8s.io", "RoleBinding", "roleRef"),
     ("scheduling.k8s.io", "PriorityClass", "value preemptionPolicy"),
+    ("storage.k8s.io", "CSIDriver", "spec.attachRequired spec.volumeLifecycleModes"),
     ("storage.k8s.io", "StorageClass", "parameters provisioner reclaimPolicy volumeBindingMode"),
 ];
 
-/// The same for the kinds that may hold data.
+/// The kinds that hold data are replaced only for the paths in the next three tables, whatever else the server refuses.
 const IMMUTABLE_WITH_DATA: &[(&str, &str, &str)] = &[
     (
         "",
@@ -89,34 +94,39 @@ pub fn changes_identity(change: &Change, gvk: &Gvk, live: &Value) -> bool {
         || change.path == Path::of(&["metadata"]) && data_at_risk(gvk, live).is_none()
 }
 
-/// Whether a change needs a new object.
+/// Whether objects of this kind hold data, or may, so that only a few fields replace one.
+pub fn holds_data(gvk: &Gvk) -> bool {
+    !kinds::is_built_in(gvk)
+        || kinds::is_crd(gvk)
+        || gvk.group_kind() == ("", "Namespace")
+        || IMMUTABLE_WITH_DATA.iter().any(|row| (row.0, row.1) == gvk.group_kind())
+}
+
+/// What it takes for a change of the `live` object to replace it.
 pub fn replacement(
     change: &Change,
-    gvk: &Gvk,
+    shape: Shape,
     live: &Value,
     new: &Value,
     mutable: Mutable,
 ) -> Replace {
+    let gvk = shape.gvk;
     if changes_identity(change, gvk, live) {
-        return Replace::Yes;
+        return Replace::ByPolicy;
     }
-    let matches_live = || match (change.path.find(live), change.path.find(new)) {
-        (Some(live), Some(new)) => same_field(gvk, &mut change.path.clone(), live, new),
-        // The server keeps an address that it was once given, but a headless Service cannot get one.
-        (Some(live), None) => {
-            change.path == Path::of(&["spec", "clusterIP"]) && live.as_str() != Some("None")
-        }
-        _ => false,
-    };
-    if change.doubt == Some(Doubt::Rewritten) || matches_live() {
-        return Replace::No;
+    let (before, after) = (change.path.find(live), change.path.find(new));
+    let is_as_live =
+        before.zip(after).is_some_and(|(a, b)| shape.same(&mut change.path.clone(), a, b));
+    let is_about_type = matches!(change.path.top_key(), Some("metadata" | "apiVersion"));
+    if !change.is_edit() || is_as_live || is_about_type || is_option_path(&change.path) {
+        return Replace::Never;
     }
+    // Nearly all of a Job's or a Pod's spec is fixed, so an unknown one is likely to replace it.
+    let is_unknown = after.is_some_and(Value::is_unknown) && matches!(&*gvk.kind, "Job" | "Pod");
     let touches = |paths: &str| {
         paths.split_whitespace().filter_map(|path| Path::parse(path).ok()).any(|path| {
-            path.covers(&change.path)
-                || (change.kind == Kind::Add
-                    && change.path.covers(&path)
-                    && path.find(new).is_some())
+            let is_added = change.kind == Kind::Add && path.find(new).is_some();
+            path.covers(&change.path) || change.path.covers(&path) && (is_added || is_unknown)
         })
     };
     let listed = |table: &[(&str, &str, &str)]| {
@@ -124,20 +134,30 @@ pub fn replacement(
     };
     let is_immutable = |object: &Value| object.get("immutable").as_bool() == Some(true);
     let data_changes = |allowed: bool| {
-        (touches("data binaryData stringData")
-            && (!allowed || is_immutable(live) || is_immutable(new)))
-            || (is_immutable(live) && touches("immutable"))
+        touches("data binaryData stringData")
+            && (!allowed || is_immutable(live) || is_immutable(new))
     };
-    let is_fixed = change.path.find(live).is_some()
-        && live.at(&["spec", "completionMode"]).as_str() != Some("Indexed");
+    let is_fixed =
+        before.is_some() && live.at(&["spec", "completionMode"]).as_str() != Some("Indexed");
     match gvk.group_kind() {
-        ("", "ConfigMap") if data_changes(mutable.config_maps) => Replace::Yes,
-        ("", "Secret") if data_changes(mutable.secrets) => Replace::Yes,
-        _ if listed(IMMUTABLE) => Replace::Yes,
-        _ if listed(IMMUTABLE_WITH_DATA) => Replace::UnlessAccepted,
-        _ if listed(IMMUTABLE_ONCE_SET) && is_fixed => Replace::UnlessAccepted,
+        ("", "ConfigMap") if data_changes(mutable.config_maps) => Replace::ByPolicy,
+        ("", "Secret") if data_changes(mutable.secrets) => Replace::ByPolicy,
+        ("", "ConfigMap" | "Secret") if is_immutable(live) && touches("immutable") => {
+            Replace::UnlessAccepted
+        }
+        ("", "Pod") if touches("spec.containers spec.initContainers") => Replace::ByPolicy,
+        // The server keeps an address that it was once given, and leaves a headless Service headless.
+        ("", "Service") if change.kind == Kind::Delete && touches("spec.clusterIP") => {
+            let is_headless = before.and_then(Value::as_str) == Some("None");
+            if is_headless { Replace::ByPolicy } else { Replace::Never }
+        }
+        _ if listed(IMMUTABLE) => Replace::UnlessAccepted,
+        _ if listed(IMMUTABLE_WITH_DATA) || listed(IMMUTABLE_ONCE_SET) && is_fixed => {
+            Replace::UnlessAskable
+        }
         _ if listed(IMMUTABLE_ONCE_SET) || listed(SOMETIMES_IMMUTABLE) => Replace::IfRefused,
-        _ => Replace::No,
+        _ if holds_data(gvk) => Replace::Never,
+        _ => Replace::IfRefused,
     }
 }
 

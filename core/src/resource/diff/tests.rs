@@ -1,23 +1,46 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::resource::state::Imported;
 use crate::testing::yaml;
 use k8s::object::Gvk;
 
-/// Diffs `new` against an object `default/a` that was given `applied` and became `live`.
+fn comparison<'a>(object: &'a ObjectRef, old: &'a State) -> Comparison<'a> {
+    Comparison {
+        object,
+        old,
+        old_inputs: &old.inputs,
+        ignored: &[],
+        schema: Schema::default(),
+        may_lack_nulls: true,
+    }
+}
+
 fn diff(kind: &str, applied: &str, live: &str, new: &str) -> String {
+    describe(kind, applied, live, new, false)
+}
+
+/// Diffs `new` against an object `default/a` that was given `applied` and became `live`.
+fn describe(kind: &str, applied: &str, live: &str, new: &str, shows_rule: bool) -> String {
     let (api_version, kind) = kind.split_once(' ').unwrap();
     let object = ObjectRef::from_id(Gvk::new(api_version, kind), "default/a");
     let (old, new) = (State::new(yaml(live), yaml(applied), String::new()), yaml(new));
     let ignored = [Path::parse("spec.ignored[*].my-key").unwrap()];
     let describe = |change: &Change| {
-        let replace = replacement(change, &object.gvk, &old.live, &new, Mutable::default());
+        let replace = replacement(
+            change,
+            Shape::without_schema(&object.gvk),
+            &old.live,
+            &new,
+            Mutable::default(),
+        );
         let doubt = change.doubt.map(|doubt| format!(" ({doubt:?}?)")).unwrap_or_default();
-        let replace =
-            if replace == Replace::No { String::new() } else { format!(", replace: {replace:?}") };
+        let is_usual = matches!(replace, Replace::Never | Replace::IfRefused) && !shows_rule;
+        let replace = if is_usual { String::new() } else { format!(", replace: {replace:?}") };
         format!("{:?} {}{doubt}{replace}", change.kind, change.path)
     };
-    changes(&object, &old, &old.inputs, &new, &ignored)
+    Comparison { ignored: &ignored, ..comparison(&object, &old) }
+        .changes(&new)
         .iter()
         .map(describe)
         .collect::<Vec<_>>()
@@ -50,6 +73,8 @@ fn an_edit_shows_at_its_deepest_path() {
         ),
         ("v1 Service", "spec: {a: 1}", "spec: {a: 1, b: false}", "Add spec.b (Zero?)"),
         ("example.com/v1 Service", "spec: {a: 1}", "spec: {a: 1, b: false}", "Add spec.b"),
+        ("example.com/v1 A", "spec: {a: 500m}", "spec: {a: '0.5'}", "Update spec.a (Spelling?)"),
+        ("example.com/v1 A", "spec: {a: null}", "spec: {b: null}", "Delete spec.a (Zero?)"),
     ] {
         assert_eq!(diff(kind, old, old, new), expected, "{old} to {new}");
     }
@@ -62,26 +87,55 @@ fn only_what_cannot_be_updated_replaces() {
             "apps/v1 Deployment",
             "spec: {selector: {a: b}}",
             "spec: {selector: {a: c}}",
-            "Update spec.selector.a, replace: Yes",
+            "Update spec.selector.a, replace: UnlessAccepted",
         ),
-        ("apps/v1 Deployment", "spec: {selector: {a: b}}", "spec: '?'", "Update spec"),
+        (
+            "apps/v1 Deployment",
+            "spec: {selector: {a: b}}",
+            "spec: '?'",
+            "Update spec, replace: IfRefused",
+        ),
+        (
+            "apps/v1 Deployment",
+            "metadata: {labels: {a: b}}",
+            "metadata: {labels: {a: c}}",
+            "Update metadata.labels.a, replace: Never",
+        ),
+        (
+            "batch/v1 Job",
+            "spec: {template: {}}",
+            "spec: '?'",
+            "Update spec, replace: UnlessAccepted",
+        ),
+        (
+            "v1 Pod",
+            "spec: {containers: [a]}",
+            "spec: {containers: [b]}",
+            "Update spec.containers[0], replace: ByPolicy",
+        ),
         (
             "apps/v1 StatefulSet",
             "spec: {serviceName: a}",
             "spec: {serviceName: b}",
-            "Update spec.serviceName, replace: UnlessAccepted",
+            "Update spec.serviceName, replace: UnlessAskable",
+        ),
+        (
+            "apps/v1 StatefulSet",
+            "spec: {replicas: 1}",
+            "spec: {replicas: 2}",
+            "Update spec.replicas, replace: Never",
         ),
         (
             "batch/v1 Job",
             "spec: {parallelism: 1}",
             "spec: {parallelism: 2}",
-            "Update spec.parallelism",
+            "Update spec.parallelism, replace: IfRefused",
         ),
         (
             "v1 PersistentVolumeClaim",
             "spec: {storageClassName: a}",
             "spec: {storageClassName: '?'}",
-            "Update spec.storageClassName, replace: UnlessAccepted",
+            "Update spec.storageClassName, replace: UnlessAskable",
         ),
         (
             "v1 PersistentVolumeClaim",
@@ -90,10 +144,22 @@ fn only_what_cannot_be_updated_replaces() {
             "Add spec.volumeName, replace: IfRefused",
         ),
         (
+            "v1 PersistentVolumeClaim",
+            "spec: {volumeMode: Block}",
+            "spec: {volumeMode: Filesystem}",
+            "Update spec.volumeMode, replace: Never",
+        ),
+        (
+            "apiextensions.k8s.io/v1 CustomResourceDefinition",
+            "spec: {scope: a}",
+            "spec: {scope: b}",
+            "Update spec.scope, replace: Never",
+        ),
+        (
             "batch/v1 Job",
             "spec: {completions: 1}",
             "spec: {completions: 2}",
-            "Update spec.completions, replace: UnlessAccepted",
+            "Update spec.completions, replace: UnlessAskable",
         ),
         (
             "batch/v1 Job",
@@ -101,21 +167,36 @@ fn only_what_cannot_be_updated_replaces() {
             "spec: {completions: 2, completionMode: Indexed}",
             "Update spec.completions, replace: IfRefused",
         ),
-        ("v1 ConfigMap", "{}", "data: {a: b}", "Add data, replace: Yes"),
-        ("v1 ConfigMap", "immutable: true", "immutable: false", "Update immutable, replace: Yes"),
-        ("v1 Service", "{}", "spec: {clusterIP: None}", "Add spec, replace: Yes"),
+        ("v1 ConfigMap", "{}", "data: {a: b}", "Add data, replace: ByPolicy"),
+        (
+            "v1 ConfigMap",
+            "immutable: true",
+            "immutable: false",
+            "Update immutable, replace: UnlessAccepted",
+        ),
+        ("v1 Service", "{}", "spec: {clusterIP: None}", "Add spec, replace: UnlessAccepted"),
         (
             "v1 Service",
             "spec: {clusterIP: None}",
             "spec: {}",
-            "Delete spec.clusterIP, replace: Yes",
+            "Delete spec.clusterIP, replace: ByPolicy",
         ),
-        ("v1 Service", "spec: {clusterIP: 10.0.0.1}", "spec: {}", "Delete spec.clusterIP"),
-        ("example.com/v1 ConfigMap", "data: {a: b}", "data: {a: c}", "Update data.a"),
-        ("v1 Service", "{}", "metadata: '?'", "Update metadata, replace: Yes"),
-        ("v1 PersistentVolumeClaim", "{}", "metadata: '?'", "Update metadata"),
+        (
+            "v1 Service",
+            "spec: {clusterIP: 10.0.0.1}",
+            "spec: {}",
+            "Delete spec.clusterIP, replace: Never",
+        ),
+        (
+            "example.com/v1 ConfigMap",
+            "data: {a: b}",
+            "data: {a: c}",
+            "Update data.a, replace: Never",
+        ),
+        ("v1 Service", "{}", "metadata: '?'", "Update metadata, replace: ByPolicy"),
+        ("v1 PersistentVolumeClaim", "{}", "metadata: '?'", "Update metadata, replace: Never"),
     ] {
-        assert_eq!(diff(kind, old, old, new), expected, "{kind}: {old} to {new}");
+        assert_eq!(describe(kind, old, old, new, true), expected, "{kind}: {old} to {new}");
     }
 }
 
@@ -124,9 +205,9 @@ fn identity_is_compared_with_the_id() {
     for (old, new, expected) in [
         ("{}", "{__autoName: other}", ""),
         ("{}", "metadata: {name: a, namespace: default}", ""),
-        ("{}", "metadata: {name: b}", "Update metadata.name, replace: Yes"),
-        ("metadata: {name: a}", "{}", "Delete metadata.name, replace: Yes"),
-        ("{}", "metadata: {namespace: '?'}", "Update metadata.namespace, replace: Yes"),
+        ("{}", "metadata: {name: b}", "Update metadata.name, replace: ByPolicy"),
+        ("metadata: {name: a}", "{}", "Delete metadata.name, replace: ByPolicy"),
+        ("{}", "metadata: {namespace: '?'}", "Update metadata.namespace, replace: ByPolicy"),
     ] {
         assert_eq!(
             diff("v1 Service", old, "metadata: {name: a, namespace: default}", new),
@@ -163,6 +244,24 @@ fn what_the_server_did_to_an_input_is_no_edit() {
     }
 }
 
+#[test]
+fn what_admission_did_is_no_change_and_what_an_import_found_may_be_none() {
+    let object = ObjectRef::from_id(Gvk::new("batch/v1", "Job"), "a");
+    let state =
+        State::new(yaml("spec: {a: raised, b: 1}"), yaml("spec: {a: 1, b: 1}"), String::new());
+    let admitted = State { admitted: vec![Path::of(&["spec", "a"])], ..state };
+    assert_eq!(comparison(&object, &admitted).changes(&yaml("spec: {a: 1, b: 1}")), []);
+    assert_eq!(comparison(&object, &admitted).changes(&yaml("spec: {a: 2, b: 1}")).len(), 1);
+
+    let (imported, program) =
+        (State { imported: Some(Imported::Found), ..admitted }, yaml("spec: {a: 1}"));
+    assert!(comparison(&object, &imported).changes(&program)[0].is_omission());
+    assert_eq!(
+        Comparison { old_inputs: &program, ..comparison(&object, &imported) }.changes(&program),
+        []
+    );
+}
+
 fn value() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![any::<bool>().prop_map(Value::Bool), "[ab]?".prop_map(Value::String)];
     leaf.prop_recursive(4, 20, 3, |inner| {
@@ -182,6 +281,6 @@ proptest! {
         let new = if unchanged { &old } else { &new };
         let object = ObjectRef::from_id(Gvk::new("example.com/v1", "A"), "a");
         let state = State::new(spec(&old), spec(&old), String::new());
-        prop_assert_eq!(changes(&object, &state, &state.inputs, &spec(new), &[]).is_empty(), old == *new);
+        prop_assert_eq!(comparison(&object, &state).changes(&spec(new)).is_empty(), old == *new);
     }
 }

@@ -9,21 +9,25 @@ mod secrecy;
 #[cfg(test)]
 mod tests;
 
-pub use refresh::{imported_inputs, refreshed_inputs};
+pub use refresh::{imported_inputs, needs_schema, refreshed_inputs, without_bookkeeping};
 pub use secrecy::{copy_secrets, hide_secret_data, secret_outline};
 
 use crate::options;
+use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
+use crate::resource::equality::same;
 use crate::resource::naming::{AUTO_NAME, NAME, NAMESPACE};
 use crate::resource::normalize::{Spelling, normalize, spell_extensions};
 use crate::resource::ownership::UnconfirmedCreate;
-use k8s::object::Gvk;
+use k8s::object::{Gvk, Json};
 
 const INPUTS: &str = "__inputs";
 const INITIAL_API_VERSION: &str = "__initialApiVersion";
 const FIELD_MANAGER: &str = "__fieldManager";
 const UNCONFIRMED: &str = "__unconfirmed";
 const ABRIDGED: &str = "__abridged";
+const ADMITTED: &str = "__admitted";
+const IMPORTED: &str = "__imported";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {
@@ -36,7 +40,23 @@ pub struct State {
     pub field_manager: Option<String>,
     /// Set if the create was sent but no reply came, so that the object may not exist or not be ours.
     pub unconfirmed: Option<UnconfirmedCreate>,
+    /// The inputs that admission or defaulting changed or dropped in the last write.
+    pub admitted: Vec<Path>,
+    /// Set from an import until the first write.
+    pub imported: Option<Imported>,
 }
+
+/// Whose the inputs of an imported object are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Imported {
+    /// They are the object as it was found, with the server's defaults.
+    Found,
+    /// A refresh has put the program's in their place.
+    Declared,
+}
+
+const IMPORTS: [(Imported, &str); 2] =
+    [(Imported::Found, "found"), (Imported::Declared, "declared")];
 
 /// The `apiVersion` and `kind` of inputs or outputs.
 pub fn gvk_of(object: &Value) -> Option<Gvk> {
@@ -53,6 +73,8 @@ impl State {
             initial_api_version,
             field_manager: Some(field_manager),
             unconfirmed: None,
+            admitted: Vec::new(),
+            imported: None,
         }
     }
 
@@ -62,6 +84,8 @@ impl State {
         let (mut inputs, initial_api_version, field_manager) =
             (take(INPUTS), take(INITIAL_API_VERSION), take(FIELD_MANAGER));
         let (unconfirmed, abridged) = (take(UNCONFIRMED), take(ABRIDGED));
+        let (admitted, imported) = (take(ADMITTED), take(IMPORTED));
+        let admitted = admitted.as_array().unwrap_or_default().iter();
         let mut live = outputs;
         if live.get("kind").is_null()
             && !live.get("inputs").is_null()
@@ -100,14 +124,16 @@ impl State {
                 .into(),
             field_manager: field_manager.text().map(String::from),
             unconfirmed: unconfirmed.get("manager").text().map(create),
+            admitted: admitted.filter_map(|path| Path::parse(path.as_str()?).ok()).collect(),
+            imported: IMPORTS.iter().find(|it| imported.as_str() == Some(it.1)).map(|it| it.0),
             live,
             inputs,
         }
     }
 
     pub fn into_outputs(self) -> Value {
-        let Self { live: mut outputs, mut inputs, initial_api_version, field_manager, unconfirmed } =
-            self;
+        let Self { live: mut outputs, mut inputs, initial_api_version, field_manager, .. } = self;
+        let (admitted, has_secrets) = (self.admitted.iter(), inputs.contains_secret());
         outputs.remove(&[AUTO_NAME]);
         inputs.remove(&[AUTO_NAME]);
         options::put_back(&mut outputs, &inputs);
@@ -121,15 +147,46 @@ impl State {
         if let Some(manager) = field_manager {
             outputs.set(&[FIELD_MANAGER], manager.into());
         }
-        if let Some(UnconfirmedCreate { manager, since }) = unconfirmed {
+        if let Some(UnconfirmedCreate { manager, since }) = self.unconfirmed {
             outputs.set(&[UNCONFIRMED, "manager"], manager.into());
             outputs.set(&[UNCONFIRMED, "since"], since.to_string().into());
+        }
+        if !self.admitted.is_empty() {
+            // A path may hold a key of a secret map.
+            let paths = Value::Array(admitted.map(|path| path.to_string().into()).collect());
+            outputs.set(&[ADMITTED], paths.secret_if(has_secrets));
+        }
+        if let Some((_, name)) = IMPORTS.iter().find(|it| self.imported == Some(it.0)) {
+            outputs.set(&[IMPORTED], (*name).into());
         }
         outputs
     }
 
+    /// The state after a refresh. What admission did holds only for the inputs that it did it to.
+    pub fn refreshed(mut self, live: Value, old_inputs: &Value, inputs: Value) -> Self {
+        if self.imported.is_some() && !self.has_inputs_as_found(old_inputs) {
+            self.imported = Some(Imported::Declared);
+        }
+        let is_same = |path: &Path| {
+            path.find(&self.inputs).zip(path.find(&inputs)).is_some_and(|(a, b)| same(a, b))
+        };
+        self.admitted.retain(is_same);
+        Self { live, inputs, unconfirmed: None, ..self }
+    }
+
+    /// Whether no program has yet taken the place of the inputs that an import found. `old_inputs` is the engine's copy.
+    pub fn has_inputs_as_found(&self, old_inputs: &Value) -> bool {
+        self.imported == Some(Imported::Found)
+            && (old_inputs.is_empty() || same(old_inputs, &self.inputs))
+    }
+
     pub fn gvk(&self) -> Option<Gvk> {
         gvk_of(&self.live).or_else(|| gvk_of(&self.inputs))
+    }
+
+    /// An object with only the stored `metadata`, which says who owned it.
+    pub fn metadata(&self) -> Json {
+        serde_json::json!({"metadata": self.live.get("metadata").to_json().unwrap_or_default()})
     }
 
     pub fn uid(&self) -> Option<&str> {
@@ -149,8 +206,13 @@ pub fn abridge(outputs: &Value) -> Value {
         copy(outputs, &mut identity, keys);
     }
     let mut abridged = identity.clone();
-    for keys in [&["metadata", "uid"][..], &[INITIAL_API_VERSION], &[FIELD_MANAGER], &[UNCONFIRMED]]
-    {
+    for keys in [
+        &["metadata", "uid"][..],
+        &[INITIAL_API_VERSION],
+        &[FIELD_MANAGER],
+        &[UNCONFIRMED],
+        &[ADMITTED],
+    ] {
         copy(outputs, &mut abridged, keys);
     }
     if outputs.get(INPUTS).at(&NAME).is_null() {

@@ -3,20 +3,39 @@
 use super::secrecy::hide_secret_data;
 use crate::options;
 use crate::pulumi::path::{Path, Step};
-use crate::pulumi::value::Value;
-use crate::resource::equality::same_field;
+use crate::pulumi::value::{Map, Value};
+use crate::resource::equality::{Shape, same};
 use crate::resource::naming::{GO_MARK, is_named_by_go};
-use crate::resource::normalize::normalize;
-use k8s::lists::{Identity, counterparts};
-use k8s::object::Gvk;
+use crate::resource::normalize::{drop_zeros, is_zero, normalize};
+use crate::resource::ownership::RESTARTED_AT;
+use k8s::lists::{ListType, counterparts, pair};
+use k8s::managed_fields::{Owned, is_of_kubectl};
+use k8s::object::{Gvk, items};
+
+static NULL: Value = Value::Null;
+
+/// Annotations that nobody declares, and that a controller or kubectl keeps up.
+const BOOKKEEPING: [&str; 2] =
+    ["deployment.kubernetes.io/revision", "kubectl.kubernetes.io/last-applied-configuration"];
+
+/// Whether the object has changed, since it was `seen`, in a way that only its schema can judge.
+pub fn needs_schema(inputs: &Value, seen: &Value, live: &Value) -> bool {
+    let keys = inputs.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+    let tops = keys.filter(|key| !matches!(*key, "metadata" | options::INPUT)).map(|key| vec![key]);
+    let lists = ["finalizers", "ownerReferences"].map(|key| vec!["metadata", key]);
+    (tops.chain(lists))
+        .any(|keys| !inputs.at(&keys).is_null() && !same(seen.at(&keys), live.at(&keys)))
+}
 
 /// The old inputs, with each field that has drifted on the cluster changed to its live value.
 ///
 /// A field has drifted if it differs both from the input and from what was `seen` last time. One
 /// that the server rewrote or dropped when it was applied has not.
-pub fn refreshed_inputs(gvk: &Gvk, old_inputs: &Value, seen: &Value, live: &Value) -> Value {
-    let mut inputs =
-        refresh(gvk, &mut Path::default(), old_inputs, seen, live).unwrap_or_else(Value::object);
+pub fn refreshed_inputs(shape: Shape, old_inputs: &Value, seen: &Value, live: &Value) -> Value {
+    let entries = live.at(&["metadata", "managedFields"]).to_json().unwrap_or_default();
+    let by_kubectl = Owned::by(items(&entries).iter().filter(|entry| is_of_kubectl(entry)));
+    let field = Field { shape, input: old_inputs, seen, live, by_kubectl };
+    let mut inputs = field.refresh(&mut Path::default()).unwrap_or_else(Value::object);
     options::put_back(&mut inputs, old_inputs);
     if is_named_by_go(old_inputs) {
         inputs.set(&GO_MARK, "true".into());
@@ -24,57 +43,109 @@ pub fn refreshed_inputs(gvk: &Gvk, old_inputs: &Value, seen: &Value, live: &Valu
     inputs
 }
 
-/// `None` for a field that is gone.
-fn refresh(gvk: &Gvk, path: &mut Path, input: &Value, seen: &Value, live: &Value) -> Option<Value> {
-    let refreshed = match (input.plain(), live.plain()) {
-        (Value::Object(fields), Value::Object(_)) => Value::Object(
-            (fields.iter())
-                .filter_map(|(key, field)| {
-                    let step = Step::Key(key.clone());
-                    Some((
-                        key.clone(),
-                        path.within(step, |path| {
-                            refresh(gvk, path, field, seen.get(key), live.get(key))
-                        })?,
-                    ))
-                })
-                .collect(),
-        ),
-        (Value::Array(items), Value::Array(_)) => {
-            let [seen, live] = [seen, live].map(|list| {
-                counterparts(Identity::NameOrPosition, items, list.as_array().unwrap_or_default())
-            });
-            let refreshed = items.iter().enumerate().filter_map(|(index, item)| {
-                let [seen, live] = [seen[index], live[index]].map(|it| it.unwrap_or(&Value::Null));
-                path.within(Step::Index(index), |path| refresh(gvk, path, item, seen, live))
-            });
-            let refreshed = Value::Array(refreshed.collect());
-            // After drift a secret may sit at another position.
-            let moved = input.contains_secret() && refreshed != *input.plain();
-            refreshed.secret_if(moved)
+/// One place that the program declares.
+struct Field<'a> {
+    shape: Shape<'a>,
+    input: &'a Value,
+    seen: &'a Value,
+    live: &'a Value,
+    /// Controllers fill in what a program leaves empty, so only a person's addition there is drift.
+    by_kubectl: Owned<'a>,
+}
+
+impl Field<'_> {
+    /// `None` for a field that is gone.
+    fn refresh(&self, path: &mut Path) -> Option<Value> {
+        let Self { shape, input, seen, live, .. } = *self;
+        let is_empty = input.as_object().map_or_else(|| is_zero(input), Map::is_empty);
+        let is_left_empty = is_empty && (input.is_null() || !shape.same(path, input, seen));
+        let refreshed = match (input.plain(), live.plain()) {
+            (Value::Object(fields), Value::Object(_)) => self.object(path, fields),
+            (Value::Array(elements), Value::Array(_)) => self.list(path, elements),
+            _ if shape.same(path, input, live) || shape.same(path, seen, live) => input.clone(),
+            _ if is_left_empty && !self.by_kubectl.is_any() => input.clone(),
+            (_, Value::Null) => return None,
+            _ => live.clone().secret_if(input.contains_secret()),
+        };
+        Some(refreshed.secret_if(input.is_secret()))
+    }
+
+    fn object(&self, path: &mut Path, fields: &Map) -> Value {
+        let Self { seen, live, .. } = *self;
+        let refresh = |(key, input): (&String, _)| {
+            let (seen, live, by_kubectl) =
+                (seen.get(key), live.get(key), self.by_kubectl.field(key));
+            let field = Field { input, seen, live, by_kubectl, ..*self };
+            Some((key.clone(), path.within(Step::Key(key.clone()), |path| field.refresh(path))?))
+        };
+        let mut refreshed: Map = fields.iter().filter_map(refresh).collect();
+        // An apply would remove what was added to a map that is owned whole, such as a selector.
+        if self.by_kubectl.is_whole() {
+            let added = (live.as_object().into_iter().flatten())
+                .filter(|(key, value)| !fields.contains_key(*key) && !same(seen.get(key), value));
+            let is_secret = self.input.contains_secret();
+            refreshed.extend(added.map(|(key, it)| (key.clone(), it.clone().secret_if(is_secret))));
         }
-        _ if same_field(gvk, path, input, live) || same_field(gvk, path, seen, live) => {
-            return Some(input.clone());
+        refreshed.into()
+    }
+
+    fn list(&self, path: &mut Path, elements: &[Value]) -> Value {
+        let schema = self.shape.at(path);
+        let [seen, live] = [self.seen, self.live].map(|list| list.as_array().unwrap_or_default());
+        let [in_seen, in_live] = [seen, live].map(|list| pair(schema, elements, list));
+        // Each element of the result, with its position in the live list.
+        let mut refreshed = Vec::new();
+        for (index, input) in elements.iter().enumerate() {
+            let [seen, live] = [(seen, in_seen[index]), (live, in_live[index])]
+                .map(|(list, position)| position.map_or(&NULL, |position| &list[position]));
+            let field =
+                Field { input, seen, live, by_kubectl: self.by_kubectl.element(live), ..*self };
+            let element = path.within(Step::Index(index), |path| field.refresh(path));
+            refreshed.extend(element.map(|element| (in_live[index], element)));
         }
-        (_, Value::Null) => return None,
-        _ => live.clone().secret_if(input.contains_secret()),
-    };
-    Some(refreshed.secret_if(input.is_secret()))
+
+        let declared = refreshed.len();
+        let is_atomic = schema.is_known() && ListType::of(schema) == ListType::Atomic;
+        if self.by_kubectl.is_whole() || is_atomic && !elements.is_empty() {
+            let (was, is_declared) =
+                (counterparts(schema, live, seen), pair(schema, live, elements));
+            let is_added = |position: &usize| {
+                let is_new = was[*position].is_none_or(|seen| !same(seen, &live[*position]));
+                is_declared[*position].is_none() && is_new
+            };
+            refreshed
+                .extend((0..live.len()).filter(is_added).map(|it| (Some(it), live[it].clone())));
+        }
+        let is_in_order = |positions: &[Option<usize>]| positions.iter().flatten().is_sorted();
+        let has_moved = ListType::of(schema) != ListType::Set && is_in_order(&in_seen);
+        if refreshed.len() > declared || has_moved && !is_in_order(&in_live) {
+            refreshed.sort_by_key(|(position, _)| *position);
+        }
+
+        let refreshed = Value::Array(refreshed.into_iter().map(|(_, element)| element).collect());
+        // After drift a secret may sit at another position.
+        let may_have_moved = self.input.contains_secret() && refreshed != *self.input.plain();
+        refreshed.secret_if(may_have_moved)
+    }
 }
 
 /// The inputs of a program that would create this object.
 pub fn imported_inputs(live: &Value, gvk: &Gvk) -> Value {
-    let mut inputs = live.clone();
+    let mut inputs = without_bookkeeping(live.clone());
     inputs.remove(&["status"]);
-    for annotation in
-        ["deployment.kubernetes.io/revision", "kubectl.kubernetes.io/last-applied-configuration"]
-    {
-        inputs.remove(&["metadata", "annotations", annotation]);
-    }
-    if inputs.at(&["metadata", "annotations"]).is_empty() {
-        inputs.remove(&["metadata", "annotations"]);
-    }
+    inputs.remove(&RESTARTED_AT);
     normalize(&mut inputs, gvk);
+    drop_zeros(&mut inputs, gvk);
     hide_secret_data(&mut inputs);
     inputs
+}
+
+pub fn without_bookkeeping(mut object: Value) -> Value {
+    for annotation in BOOKKEEPING {
+        object.remove(&["metadata", "annotations", annotation]);
+    }
+    if object.at(&["metadata", "annotations"]).is_empty() {
+        object.remove(&["metadata", "annotations"]);
+    }
+    object
 }

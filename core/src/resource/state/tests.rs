@@ -1,5 +1,6 @@
 use super::*;
-use crate::testing::yaml;
+use crate::resource::equality::Shape;
+use crate::testing::{pod_document, yaml};
 
 fn outputs(inputs: &str, live: &str) -> Value {
     State::new(yaml(live), yaml(inputs), "manager".into()).into_outputs()
@@ -102,7 +103,7 @@ fn a_refresh_changes_only_what_has_drifted() {
     ] {
         assert_eq!(
             refreshed_inputs(
-                &k8s::object::Gvk::new("v1", "Pod"),
+                Shape::without_schema(&Gvk::new("v1", "Pod")),
                 &yaml(inputs),
                 &yaml(seen),
                 &yaml(live)
@@ -110,5 +111,37 @@ fn a_refresh_changes_only_what_has_drifted() {
             yaml(refreshed),
             "{inputs} to {live}"
         );
+    }
+}
+
+#[test]
+fn an_addition_is_drift_where_an_apply_would_remove_it() {
+    let (document, gvk) = (pod_document(), Gvk::new("v1", "Pod"));
+    let shape = Shape { gvk: &gvk, schema: document.schema(&gvk) };
+    let (one, two) = ("containers: [{name: a}, {name: b}]", "containers: [{name: b}, {name: a}]");
+    // What kubectl owns, the inputs, the live object, and whether the inputs become that.
+    for (by_kubectl, inputs, live, is_drift) in [
+        ("f:other: {}", "rules: [{verbs: [get]}]", "rules: [{verbs: [get, delete]}]", true),
+        (
+            "f:other: {}",
+            "rules: [{verbs: [get]}]",
+            "rules: [{verbs: [get]}, {verbs: [list]}]",
+            true,
+        ),
+        ("f:other: {}", "rules: [{verbs: [get]}]", "rules: [{verbs: [get], names: [a]}]", false),
+        ("f:rules: {}", "rules: [{verbs: [get]}]", "rules: [{verbs: [get], names: [a]}]", true),
+        ("f:other: {}", "rules: []", "rules: [{verbs: [get]}]", false),
+        ("f:rules: {}", "rules: []", "rules: [{verbs: [get]}]", true),
+        ("f:raw: {}", "raw: {a: b}", "raw: {a: b, c: d}", true),
+        ("f:labels: {f:c: {}}", "labels: {a: b}", "labels: {a: b, c: d}", false),
+        ("f:other: {}", "finalizers: [a]", "finalizers: [b, a]", false),
+        ("f:other: {}", "containers: [{name: a}]", two, false),
+        ("f:other: {}", one, two, true),
+    ] {
+        let mut object = yaml(live);
+        let entries = yaml(&format!("[{{manager: kubectl-edit, fieldsV1: {{{by_kubectl}}}}}]"));
+        object.set(&["metadata", "managedFields"], entries);
+        let refreshed = refreshed_inputs(shape, &yaml(inputs), &yaml(inputs), &object);
+        assert_eq!(refreshed, yaml(if is_drift { live } else { inputs }), "{live} by {by_kubectl}");
     }
 }

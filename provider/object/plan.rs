@@ -1,0 +1,200 @@
+//! Asks the server which changes are none, and which an update can't make.
+
+use client::Written;
+use k8s::object::Json;
+use k8s::openapi::Schema;
+use provider_core::options::put_back;
+use provider_core::pulumi::value::Value;
+use provider_core::resource::diff::{
+    Change, DryRun, DryRunResult, DryRuns, Mutable, Replace, changes_identity, holds_data,
+    replacement,
+};
+use provider_core::resource::equality::Shape;
+use provider_core::resource::state::without_bookkeeping;
+
+use super::write::{WriteError, Writer};
+use super::{Context, Method, Update};
+use crate::run::Run;
+
+/// The changes, and what the server has said about them.
+pub struct Plan<'a> {
+    update: &'a Update,
+    shape: Shape<'a>,
+    changes: Vec<(Change, Replace)>,
+    dry_runs: DryRuns,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(Run { config, .. }: &Run, update: &'a Update, schema: Schema<'a>) -> Self {
+        let (shape, live) = (update.comparison(schema).shape(), &update.old.state.live);
+        let mutable =
+            Mutable { config_maps: config.config_map_mutable, secrets: config.secret_mutable };
+        let with_rule = |change: Change| {
+            let rule = match update.desired.method {
+                Method::Object(_) => {
+                    replacement(&change, shape, live, &update.desired.inputs, mutable)
+                }
+                Method::Patch if changes_identity(&change, shape.gvk, live) => Replace::ByPolicy,
+                Method::Patch => Replace::Never,
+            };
+            (change, rule)
+        };
+        let changes = update.changes(schema).into_iter().map(with_rule).collect();
+        let dry_runs = DryRuns { update: DryRunResult::NotAsked, create: DryRunResult::NotAsked };
+        Self { update, shape, changes, dry_runs }
+    }
+
+    /// Each change, and whether it replaces the object.
+    pub fn decide(self) -> impl Iterator<Item = (Change, bool)> {
+        let replaces = self.replaces(&self.dry_runs);
+        self.changes.into_iter().map(|(change, _)| change).zip(replaces)
+    }
+
+    fn live(&self) -> &'a Value {
+        &self.update.old.state.live
+    }
+
+    fn replaces(&self, dry_runs: &DryRuns) -> Vec<bool> {
+        dry_runs.replace(&self.changes, self.shape.gvk, self.live())
+    }
+
+    fn replacing(&self, dry_runs: &DryRuns) -> impl Iterator<Item = &(Change, Replace)> {
+        self.changes
+            .iter()
+            .zip(self.replaces(dry_runs))
+            .filter_map(|(it, replaces)| replaces.then_some(it))
+    }
+
+    /// Spends a dry run only on a change that may be none, or that may replace the object under its name.
+    pub async fn ask_server(&mut self, context: Context<'_>) -> Result<(), client::Error> {
+        let (gvk, live) = (self.shape.gvk, self.live());
+        let any = |test: &dyn Fn(&Change, Replace) -> bool| {
+            self.changes.iter().any(|it| test(&it.0, it.1))
+        };
+        let is_decided = any(&|change, rule| rule == Replace::ByPolicy && change.doubt.is_none());
+        let is_open = any(&|change, rule| change.doubt.is_some() || rule != Replace::Never);
+        if any(&|change, _| changes_identity(change, gvk, live)) || !is_open {
+            return Ok(());
+        }
+        let Ok(body) = self.update.desired.body() else { return Ok(()) };
+        if !is_decided {
+            self.ask_about_update(context, &body).await?;
+        }
+        self.ask_about_create(context, body).await
+    }
+
+    async fn ask_about_update(
+        &mut self,
+        context: Context<'_>,
+        body: &Json,
+    ) -> Result<(), client::Error> {
+        let (update, writer) = (self.update, Writer::new(context, &self.update.desired, true));
+        let send = async |writer: &Writer<'_>| {
+            let resource = context.resolve(&update.desired.object.gvk).await?;
+            writer.update(&resource, body.clone(), update).await
+        };
+        let (mut reply, warnings) = (send(&writer).await, writer.take_warnings());
+        let reusable = reply.as_ref().ok().cloned();
+        // A conflict hides whether the object could take the change.
+        if reply.as_ref().is_err_and(|it| it.refusal().is_some_and(|it| !it.conflicts().is_empty()))
+        {
+            reply = send(&writer.forced()).await;
+        }
+        let reply = dry_run(reply);
+        self.dry_runs.update = result_of(context, &reply)?;
+        if let Ok(DryRun::Accepted(result)) = reply {
+            let mut result = Value::from(result);
+            put_back(&mut result, &update.old.state.inputs);
+            let [seen, result] = [self.live().clone(), result].map(without_bookkeeping);
+            self.changes
+                .retain(|(it, _)| it.doubt.is_none() || !it.is_void(self.shape, &seen, &result));
+        }
+        if let Some(object) = reusable.filter(|_| !self.changes.is_empty()) {
+            context.run.previews.keep_dry_run(
+                context.call.urn(),
+                body.clone(),
+                Written { object, warnings },
+            );
+        }
+        Ok(())
+    }
+
+    /// Asks only if a valid new object would replace the old one.
+    async fn ask_about_create(
+        &mut self,
+        context: Context<'_>,
+        body: Json,
+    ) -> Result<(), client::Error> {
+        let if_valid =
+            DryRuns { update: self.dry_runs.update.clone(), create: DryRunResult::Valid };
+        let Some(path) = self.replacing(&if_valid).next().map(|(it, _)| it.path.clone()) else {
+            return Ok(());
+        };
+        let (writer, live) = (Writer::new(context, &self.update.desired, true), self.live());
+        let resolve = || context.resolve(&self.update.desired.object.gvk);
+
+        // The update may be invalid only together with a field that another manager has set.
+        if !holds_data(self.shape.gvk)
+            && self.replacing(&if_valid).all(|it| it.1 == Replace::IfRefused)
+        {
+            let reply = dry_run(
+                async { writer.dry_run_whole(&resolve().await?, body.clone()).await }.await,
+            );
+            if !matches!(result_of(context, &reply)?, DryRunResult::Invalid(_)) {
+                self.dry_runs.update = DryRunResult::Valid;
+                return Ok(());
+            }
+        }
+        let reply =
+            dry_run(async { writer.dry_run_create(&resolve().await?, body, live).await }.await);
+        self.dry_runs.create = result_of(context, &reply)?;
+        let cause = match reply {
+            _ if self.replacing(&self.dry_runs).next().is_some() => return Ok(()),
+            Ok(DryRun::Accepted(_)) => return Ok(()),
+            // The update fails with the same words.
+            Ok(DryRun::Refused(_)) if self.dry_runs.is_invalid_either_way() => return Ok(()),
+            Ok(DryRun::Refused(refusal)) => {
+                format!("the server would refuse the new object: {refusal}")
+            }
+            Err(error) => format!("the dry run of the new object failed: {error}"),
+        };
+        let object = &self.update.old.object;
+        context
+            .call
+            .warn(format!("{object} is not replaced for the change to {path}, because {cause}"));
+        Ok(())
+    }
+}
+
+fn dry_run(reply: Result<Json, WriteError>) -> Result<DryRun, WriteError> {
+    match reply {
+        Ok(object) => Ok(DryRun::Accepted(object)),
+        Err(WriteError::Api(client::Error::Refused { refusal, .. })) => {
+            Ok(DryRun::Refused(refusal))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// A failed request is inconclusive, and never a refusal. Only Ctrl-C or a timeout fails the Diff.
+fn result_of(
+    context: Context<'_>,
+    reply: &Result<DryRun, WriteError>,
+) -> Result<DryRunResult, client::Error> {
+    match reply {
+        // The server's own admission may want what a preview has not really written, such as a PriorityClass.
+        Ok(dry_run @ DryRun::Refused(refusal))
+            if context.run.ledger.is_previewing()
+                && !refusal.is_denial()
+                && DryRunResult::from(dry_run) == DryRunResult::Denied =>
+        {
+            Ok(DryRunResult::Inconclusive)
+        }
+        Ok(dry_run) => Ok(dry_run.into()),
+        Err(WriteError::Api(error @ client::Error::Stopped { .. })) => Err(error.clone()),
+        Err(WriteError::Api(error)) if context.api().is_unreachable(error) => {
+            Ok(DryRunResult::NotAsked)
+        }
+        Err(_) => Ok(DryRunResult::Inconclusive),
+    }
+}

@@ -1,0 +1,130 @@
+//! Create and Update in a preview. The outputs come from a dry run if one is possible, and else from the inputs.
+
+use client::Written;
+use k8s::object::Json;
+use provider_core::config::ApplyMode;
+use provider_core::pulumi::value::Value;
+use provider_core::resource::naming::{GENERATE_NAME, NAME, is_named};
+
+use super::write::{self, WriteError, Writer};
+use super::{Context, Desired, Method, Update, create, update};
+use crate::resource::{Error, Stored};
+
+pub async fn preview_create(context: Context<'_>, desired: &Desired) -> Result<Stored, Error> {
+    context.run.previews.note_write(context.call.urn(), &desired.object);
+    let written = match desired.body() {
+        Ok(body) => Some(dry_run_create(context, desired, body).await),
+        Err(_) => None,
+    };
+    let mut live = match written {
+        Some(Ok(written)) => {
+            let mut live = context.run.ledger.with_secrets(&desired.object, written.into());
+            live.remove(&["status"]);
+            live
+        }
+        Some(Err(cause)) if will_fail(context, desired, &cause) => {
+            return Err(Error::cannot("create", &desired.object, cause));
+        }
+        Some(Err(_)) | None => desired.as_object(),
+    };
+    // A name from `generateName` will be another one next time.
+    if desired.inputs.at(&GENERATE_NAME).text().is_some() && !is_named(&desired.inputs) {
+        live.set(&NAME, Value::Unknown);
+    }
+    Ok(desired.previewed(live))
+}
+
+async fn dry_run_create(
+    context: Context<'_>,
+    desired: &Desired,
+    body: Json,
+) -> Result<Json, WriteError> {
+    let (writer, replacements) = (Writer::new(context, desired, true), &context.run.replacements);
+    let note_existing = || replacements.note_created_again(&desired.object, &desired.inputs);
+    // No refusal shows an upsert that the object exists, and only a replacement makes it matter.
+    let is_upsert = desired.method == Method::Object(ApplyMode::Upsert);
+    if is_upsert
+        && replacements.has_dependents(context.call.urn())
+        && context.api().find(context.budget(), &desired.object).await?.is_some()
+    {
+        note_existing();
+    }
+    match create::write(&writer, body.clone()).await {
+        // If this is a replacement, the object that is in the way will have gone.
+        Err(exists @ WriteError::Exists(_)) => {
+            if !is_upsert {
+                note_existing();
+            }
+            let resource = context.resolve(&desired.object.gvk).await?;
+            let Some(live) = writer.read(&resource).await? else { return Err(exists) };
+            match writer.dry_run_create(&resource, body, &live.into()).await {
+                Err(error) if !error.refusal().is_some_and(|it| it.is_already_exists()) => {
+                    Err(error)
+                }
+                _ => Err(exists),
+            }
+        }
+        // The old object of a replacement may hold what only one can have, such as a node port.
+        Err(invalid)
+            if invalid.refusal().is_some_and(|it| it.is_invalid())
+                && desired.method != Method::Patch =>
+        {
+            let resource = context.resolve(&desired.object.gvk).await?;
+            let Some(live) = writer.read(&resource).await? else { return Err(invalid) };
+            match writer.dry_run_create(&resource, body, &live.into()).await {
+                Err(error) if error.refusal().is_some_and(|it| it.is_already_exists()) => {
+                    note_existing();
+                    Err(WriteError::Exists(error.to_string()))
+                }
+                _ => Err(invalid),
+            }
+        }
+        written => Ok(written?.1),
+    }
+}
+
+pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<Stored, Error> {
+    let (Update { old, desired, .. }, previews) = (update, &context.run.previews);
+    previews.note_write(context.call.urn(), &desired.object);
+    let of_diff = previews.take_dry_run(context.call.urn());
+    let Ok(body) = desired.body() else { return Ok(update.stored(desired.as_object())) };
+    let writer = Writer::new(context, desired, true);
+    let written = match of_diff {
+        Some((sent, Written { object, warnings })) if sent == body => {
+            write::warn(context, warnings);
+            Ok(object)
+        }
+        _ => update::write(&writer, update, body).await.map(|(_, live)| live),
+    };
+    // Something earlier in the run may yet make the object of a Patch.
+    let must_exist = desired.method != Method::Patch && old.state.unconfirmed.is_none();
+    match written {
+        Ok(live) => {
+            write::check_not_deleted(context, desired, &live)?;
+            Ok(update.stored(context.run.ledger.with_secrets(&old.object, live.into())))
+        }
+        Err(cause @ WriteError::Missing) if must_exist => {
+            Err(Error::cannot("update", &old.object, cause))
+        }
+        Err(cause) if will_fail(context, desired, &cause) => {
+            Err(update::failure(&writer, update, cause).await)
+        }
+        Err(_) => Ok(update.stored(desired.as_object())),
+    }
+}
+
+/// Whether the real write will fail as its dry run has. If it only may, this warns.
+fn will_fail(context: Context<'_>, desired: &Desired, cause: &WriteError) -> bool {
+    let Context { run, call, .. } = context;
+    let Some(refusal) = cause.refusal() else { return !cause.is_inconclusive() };
+    if !cause.is_inconclusive() && !run.previews.has_earlier_write(call.urn(), &desired.object) {
+        return true;
+    }
+    if !refusal.is_unauthorized_verb() && !refusal.is_dry_run_unsupported() && refusal.code != 404 {
+        call.warn(format!(
+            "The update fails at {}, unless what it does before that changes this answer: {cause}",
+            desired.object
+        ));
+    }
+    false
+}

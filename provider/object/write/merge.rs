@@ -1,0 +1,122 @@
+//! An update as a merge patch: in client-side apply, and where the server's own apply can't make it.
+
+use client::ApiResource;
+use k8s::managed_fields::entries;
+use k8s::object::Json;
+use k8s::refusal::Refusal;
+use provider_core::options;
+use provider_core::pulumi::path::Path;
+use provider_core::resource::state::State;
+use provider_core::resource::three_way::{self, Remedy};
+
+use super::existing::Attempt;
+use super::{Verb, WriteError, Writer};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+impl Writer<'_> {
+    /// Works out the updated object, and patches the live one into it. If the server finds that
+    /// invalid, or has `refused` an apply for that, each field that it names gets its [`Remedy`].
+    pub(super) async fn merge(
+        &self,
+        attempt: Attempt<'_>,
+        refused: Option<client::Error>,
+    ) -> Result<Json, client::Error> {
+        let Attempt { resource, body, live, manager, update } = attempt;
+        let document = self.context.openapi(&resource.gvk).await?;
+        let schema = document.schema(&resource.gvk);
+        let migrated = manager.migrate(live, body);
+        let owners = manager.owners_after(migrated.as_deref().unwrap_or(entries(live)));
+        let old = update.map(|update| &update.old.state);
+        let mut merged = match old.filter(|old| old.imported.is_none()) {
+            Some(old) if self.is_client_side() || entries(live).is_empty() => {
+                three_way::merge(&last_applied(old, live), body, live, schema)
+            }
+            _ => three_way::apply(body, live, &owners, schema),
+        };
+        let error = match refused {
+            Some(error) => error,
+            None => match self.patch(attempt, &merged).await {
+                Err(error) if error.is_refusal(Refusal::is_invalid) => error,
+                result => return result,
+            },
+        };
+
+        // The state says nothing about an object that somebody has made anew.
+        let update =
+            update.filter(|update| live["metadata"]["uid"] == update.old.state.uid().unwrap_or(""));
+        let changes = update.map(|update| update.changes(schema));
+        let fields = error.refusal().into_iter().flat_map(Refusal::fields);
+        let mut is_mended = false;
+        for path in fields
+            .filter_map(|field| Path::parse(field).ok())
+            .collect::<std::collections::BTreeSet<_>>()
+        {
+            let is_unedited = changes.as_ref().is_some_and(|changes| {
+                changes.iter().all(|change| change.is_omission() || !change.may_touch(&path))
+            });
+            let remedy = Remedy { new: body, live, owners: owners.clone(), schema, is_unedited };
+            is_mended |= remedy.apply(&mut merged, &path);
+        }
+        if !is_mended {
+            return Err(error);
+        }
+        match self.patch(attempt, &merged).await {
+            // The first refusal is of what the program asks for.
+            Err(again) if again.is_refusal(Refusal::is_invalid) => Err(error),
+            result => result,
+        }
+    }
+
+    async fn patch(&self, attempt: Attempt<'_>, merged: &Json) -> Result<Json, client::Error> {
+        let Attempt { resource, live, manager, .. } = attempt;
+        let patched =
+            self.send(Verb::Patch, resource, &patch_to(merged, live), manager.name).await?;
+        // A later apply removes only the fields of an Apply entry.
+        Ok(match self.is_client_side() || manager.name != self.desired.manager {
+            true => patched,
+            false => self.take_own_manager(resource, manager.name, patched).await,
+        })
+    }
+
+    /// A dry run that gives the object the body's fields and no others, whoever owns them.
+    pub async fn dry_run_whole(
+        &self,
+        resource: &ApiResource,
+        body: Json,
+    ) -> Result<Json, WriteError> {
+        let body = &self.prepare(resource, body).await?;
+        let write = |live: Json| async move {
+            let mut whole = body.clone();
+            whole["metadata"] = live["metadata"].clone();
+            if let Some(status) = live.get("status") {
+                whole["status"] = status.clone();
+            }
+            Ok(self
+                .send(Verb::Patch, resource, &patch_to(&whole, &live), &self.desired.manager)
+                .await?)
+        };
+        self.on_latest(resource, write).await
+    }
+}
+
+fn patch_to(object: &Json, live: &Json) -> Json {
+    let mut patch = three_way::patch(live, object);
+    patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+    patch
+}
+
+/// The old side of the three-way merge.
+fn last_applied(old: &State, live: &Json) -> Json {
+    let mut applied = old.inputs.clone();
+    applied.remove(&[options::INPUT]);
+    let mut applied = applied.to_json().unwrap_or_default();
+    // These count as ours, so that they go: Go wrote options to the cluster, and kubectl's copy would be stale.
+    let annotations = live["metadata"]["annotations"].as_object().into_iter().flatten();
+    for (key, value) in
+        annotations.filter(|(key, _)| *key == LAST_APPLIED || options::is_option_annotation(key))
+    {
+        applied["metadata"]["annotations"][key] = value.clone();
+    }
+    applied
+}

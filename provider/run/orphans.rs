@@ -1,0 +1,77 @@
+//! Objects that a killed run created, and that no state has.
+//!
+//! A create that waits has a [field manager](provider_core::resource::ownership::creating_manager)
+//! of its own until it returns. An object that still has one is an orphan of that resource.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use client::{Api, Budget, Collection, ListOptions};
+use k8s::object::{Json, Object};
+use provider_core::resource::ownership::{creating_manager, unfinished_create};
+
+use crate::sys::memo::Memo;
+
+const PAGE_SIZE: usize = 500;
+
+#[derive(Default)]
+pub struct Orphans {
+    /// For each collection, the objects with such a manager, by that manager.
+    found: Memo<Collection, Arc<HashMap<String, Vec<Json>>>>,
+    /// The UIDs of objects that a state has all the same, since their create could not rename its manager.
+    in_state: Mutex<HashSet<String>>,
+}
+
+impl Orphans {
+    /// `stored` is an object in the state.
+    pub fn note_stored(&self, stored: &Json) {
+        let uid = stored.uid().filter(|_| unfinished_create(stored).is_some());
+        self.in_state.lock().unwrap_or_else(PoisonError::into_inner).extend(uid.map(Into::into));
+    }
+
+    pub fn is_orphan_of(&self, urn: &str, object: &Json) -> bool {
+        let in_state = self.in_state.lock().unwrap_or_else(PoisonError::into_inner);
+        unfinished_create(object) == Some(&creating_manager(urn))
+            && !object.is_being_deleted()
+            && !object.uid().is_some_and(|uid| in_state.contains(uid))
+    }
+
+    /// The name of a resource's orphan. A run lists the metadata of each collection once.
+    pub async fn find(
+        &self,
+        api: &dyn Api,
+        budget: &Budget,
+        collection: Collection,
+        urn: &str,
+    ) -> Result<Option<String>, client::Error> {
+        let found = self.found.get(collection.clone(), list(api, budget, &collection)).await?;
+        let mut candidates = found.get(&creating_manager(urn)).into_iter().flatten();
+        Ok(candidates.find(|it| self.is_orphan_of(urn, it)).and_then(Object::name).map(Into::into))
+    }
+}
+
+async fn list(
+    api: &dyn Api,
+    budget: &Budget,
+    collection: &Collection,
+) -> Result<Arc<HashMap<String, Vec<Json>>>, client::Error> {
+    let (mut found, mut token) = (HashMap::<_, Vec<_>>::new(), None::<String>);
+    loop {
+        let continue_token = token.as_deref();
+        let options = ListOptions { limit: Some(PAGE_SIZE), continue_token, metadata_only: true };
+        let page = match api.list(budget, collection, options).await {
+            // An identity that may not list can still create. It adopts nothing.
+            Err(error) if matches!(error.code(), Some(403 | 405)) => return Ok(Arc::default()),
+            page => page?,
+        };
+        for object in page.items {
+            if let Some(manager) = unfinished_create(&object).map(String::from) {
+                found.entry(manager).or_default().push(object);
+            }
+        }
+        token = page.continue_token;
+        if token.is_none() {
+            return Ok(Arc::new(found));
+        }
+    }
+}

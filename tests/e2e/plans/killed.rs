@@ -1,0 +1,91 @@
+//! A create that was killed while it waited.
+
+use super::*;
+
+/// Starts a create in a plugin of its own, and kills that while it waits.
+fn kill_create(bed: &Bed, config: &Value, name: &str, inputs: Value) {
+    let provider = Launch::new(bed).config(config.clone()).start();
+    let resource = provider.resource(name);
+    let creating = resource.start_up(inputs);
+    testbed::until("the wait", || !resource.statuses().is_empty());
+    provider.process().signal_group(libc::SIGKILL);
+    assert!(creating.wait().unwrap_err().partial.is_none());
+}
+
+#[test]
+fn the_next_up_adopts_what_a_killed_one_created_and_leaves_no_mark() {
+    let bed = Bed::new();
+    let named = objects::deployment("named", "testbed/ready-when:go");
+    let auto = objects::deployment("auto", "testbed/ready-when:go")
+        .with(json!({"metadata": {"name": null}}));
+    let stack =
+        Stack::yaml(&bed, &objects::program([("named".into(), named), ("auto".into(), auto)]));
+    let mut up = stack.start(&["up"]);
+    testbed::until("both objects", || bed.list("apps/v1", "Deployment").len() == 2);
+    up.kill().wait().failed(&[]);
+    stack.run(&["cancel", "--yes"]).ok();
+    stack.run(&["refresh", "--clear-pending-creates"]).ok();
+    let uids = || {
+        bed.list("apps/v1", "Deployment")
+            .iter()
+            .map(|it| it["metadata"]["uid"].clone())
+            .collect::<Vec<_>>()
+    };
+    let before = uids();
+
+    bed.signal("go");
+    assert_eq!(stack.preview().ok().changes(), ["create auto", "create named"]);
+    stack.up().ok();
+    assert_eq!(uids(), before);
+    assert!(!json!(bed.list("apps/v1", "Deployment")).to_string().contains("creating"));
+    stack.up().ok().assert_no_changes();
+
+    // Now they are the old halves of a replacement.
+    let replace =
+        |name| stack.run(&["up", "--replace", stack.resource(name)["urn"].as_str().unwrap()]);
+    replace("auto").ok();
+    assert!(uids().len() == 2 && uids()[0] != before[0]);
+    replace("named").failed(&["already exists", "deleteBeforeReplace"]);
+}
+
+#[test]
+fn an_orphan_gets_todays_inputs_and_is_only_its_own_resources() {
+    for is_server_side in [true, false] {
+        let (bed, config) = (Bed::new(), json!({"enableServerSideApply": is_server_side}));
+        let resource = |name| Launch::new(&bed).config(config.clone()).start().resource(name);
+        let stuck = deployment(json!({"image": "testbed/never-ready", "args": ["old"]}));
+        kill_create(&bed, &config, "app", stuck.clone());
+        let orphan = live(&bed, &stuck)["metadata"]["uid"].clone();
+
+        let mended = deployment(json!({}));
+        let id = format!("{}/app", bed.namespace);
+        resource("stranger").up(mended.clone()).failed(&["already exists", "pulumi import", &id]);
+        resource("app").up(mended.clone()).unwrap();
+        let found = live(&bed, &mended);
+        assert_eq!(
+            (&found["metadata"]["uid"], &container(&found)["args"]),
+            (&orphan, &Value::Null)
+        );
+        assert!(!found.to_string().contains("creating"));
+
+        // A Job's template can't be updated, and a Job holds no data.
+        kill_create(&bed, &config, "job", job("testbed/never-ready"));
+        resource("job").up(job("testbed/complete")).unwrap();
+    }
+}
+
+#[test]
+fn a_create_that_failed_or_was_cancelled_is_no_orphan() {
+    let bed = Bed::new();
+    let provider = Provider::start(&bed);
+    let [failed, cancelled] = ["failed", "cancelled"].map(|name| provider.resource(name));
+    let object = |name| objects::deployment(name, "testbed/never-ready");
+    failed.with_timeout(1.0).up(object("failed")).failed(&[]);
+    let creating = cancelled.start_up(object("cancelled"));
+    cancelled.wait_for_message("0 of 1");
+    provider.cancel();
+    creating.wait().failed(&["interrupted"]);
+    testbed::until("the marks to go", || {
+        !json!(bed.list("apps/v1", "Deployment")).to_string().contains("creating")
+    });
+}
