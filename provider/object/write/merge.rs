@@ -6,6 +6,7 @@ use k8s::object::Json;
 use k8s::refusal::Refusal;
 use provider_core::options;
 use provider_core::pulumi::path::Path;
+use provider_core::pulumi::value::Value;
 use provider_core::resource::state::State;
 use provider_core::resource::three_way::{self, Remedy};
 
@@ -34,6 +35,7 @@ impl Writer<'_> {
             }
             _ => three_way::apply(body, live, &owners, schema),
         };
+        let is_of_apply = refused.is_some();
         let error = match refused {
             Some(error) => error,
             None => match self.patch(attempt, &merged).await {
@@ -57,6 +59,9 @@ impl Writer<'_> {
             });
             let remedy = Remedy { new: body, live, owners: owners.clone(), schema, is_unedited };
             is_mended |= remedy.apply(&mut merged, &path);
+            // An apply that removes the last field of an object leaves a null in its place.
+            is_mended |=
+                is_of_apply && path.find(&merged.clone().into()).is_some_and(Value::is_empty);
         }
         if !is_mended {
             return Err(error);

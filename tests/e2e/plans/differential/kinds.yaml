@@ -69,7 +69,7 @@ kinds:
       spec/loadBalancerClass: [example.com/a, example.com/b]
       spec/externalTrafficPolicy: [Local, Cluster]
       spec/publishNotReadyAddresses: [true, false]
-  - base: {apiVersion: v1, kind: Pod, spec: {containers: [{name: main, image: nginx}]}}
+  - base: {apiVersion: v1, kind: Pod, spec: {containers: [{name: main, image: nginx:1}]}}
     pod: spec
     fields:
       spec/activeDeadlineSeconds: [10, 20]
@@ -107,7 +107,7 @@ kinds:
       kind: Deployment
       spec:
         selector: {matchLabels: {app: a}}
-        template: {metadata: {labels: {app: a, part: b}}, spec: {containers: [{name: main, image: nginx}]}}
+        template: {metadata: {labels: {app: a, part: b}}, spec: {containers: [{name: main, image: nginx:1}]}}
     pod: spec/template/spec
     theirs: &sidecar {spec: {template: {spec: {containers: [{name: sidecar, image: proxy}]}}}}
     fields:
@@ -135,7 +135,7 @@ kinds:
   - base:
       apiVersion: batch/v1
       kind: Job
-      spec: &job {template: {spec: {restartPolicy: Never, containers: [{name: main, image: nginx}]}}}
+      spec: &job {template: {spec: {restartPolicy: Never, containers: [{name: main, image: nginx:1}]}}}
     pod: spec/template/spec
     fields:
       spec/suspend: [true, false]

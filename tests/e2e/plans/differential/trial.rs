@@ -297,6 +297,9 @@ impl<'a> Trial<'a> {
         }
         let (ours, twins) =
             (essence(live), essence(self.read(&self.twins).ok_or("the twin is missing")?));
+        // A merge patch can't set a null, and kubectl's first server-side apply does.
+        let is_merged = self.case.mode == Mode::ClientSide;
+        let [ours, twins] = [ours, twins].map(|it| if is_merged { json!({}).with(it) } else { it });
         let [lacks, has] = [(&ours, &twins), (&twins, &ours)]
             .map(|(from, to)| provider_core::resource::three_way::patch(from, to));
         ensure!(ours == twins, "we left {has}, and kubectl {lacks}");
