@@ -35,14 +35,16 @@ impl Parent {
 
     /// `children` is `None` while they are not known.
     ///
-    /// An SDK can't look up a child that has failed, so that one is only a dependency of the output.
+    /// An SDK can't look up a child that has failed, so its URN stands in for it. With a shorter
+    /// list, the engine would delete what the program makes for each child.
     pub fn response(self, children: Option<Vec<Registered>>) -> proto::ConstructResponse {
         let urns = children.iter().flatten().map(|child| child.reference.urn.clone()).collect();
-        let reference = |child: Registered| {
-            child.has_succeeded.then(|| Value::Reference(Box::new(child.reference)))
+        let reference = |child: Registered| match child.has_succeeded {
+            true => Value::Reference(Box::new(child.reference)),
+            false => child.reference.urn.into(),
         };
         let resources = children.map_or(Value::Unknown, |children| {
-            Value::Array(children.into_iter().filter_map(reference).collect())
+            Value::Array(children.into_iter().map(reference).collect())
         });
         proto::ConstructResponse {
             urn: self.urn,

@@ -51,7 +51,11 @@ impl Check<'_> {
         else {
             return Checked::new(self.call, inputs, findings);
         };
-        keep_emptied(&mut inputs, self.old_inputs, &gvk);
+        for path in keep_emptied(&mut inputs, self.old_inputs, &gvk) {
+            findings.warn(format!(
+                "{path} is null, but stays \"\", as it was written. To remove it, leave the key out."
+            ));
+        }
         normalize(&mut inputs, &gvk);
         hide_secret_data(&mut inputs);
         name(&mut inputs, &mut findings);

@@ -2,16 +2,18 @@
 
 use std::panic::AssertUnwindSafe;
 
-use client::ApiResource;
+use client::{ApiResource, Write};
 use futures_util::FutureExt;
 use k8s::kinds;
-use k8s::object::{Json, Object};
+use k8s::object::{Json, Object, ObjectRef};
+use k8s::refusal::Refusal;
 use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
 use provider_core::readiness::is_awaited;
 use provider_core::resource::naming::is_named;
 use provider_core::resource::ownership::unfinished_create;
 use provider_core::resource::state::State;
+use serde_json::json;
 
 use super::blocker::retry_while_blocked;
 use super::write::{self, WriteError, Writer};
@@ -42,11 +44,17 @@ async fn find_orphan(
     let find = |resource: ApiResource| async move {
         let collection =
             resource.collection(Some(desired.object.namespace.as_deref().unwrap_or("default")));
-        Ok(context
-            .run
-            .orphans
-            .find(context.api(), context.budget(), collection, context.call.urn())
-            .await?)
+        let (api, budget) = (context.api(), context.budget());
+        let found = context.run.orphans.find(api, budget, collection, context.call.urn()).await?;
+        let Some(name) = found else { return Ok(None) };
+        // An identity that may not patch leaves the mark on the objects that its state has too.
+        let object = ObjectRef { name, ..desired.object.clone() };
+        let probe =
+            Write { object: resource.at(&object), body: &json!({}), manager: None, dry_run: true };
+        match api.patch(budget, probe).await {
+            Err(failed) if failed.error.is_refusal(Refusal::is_unauthorized_verb) => Ok(None),
+            _ => Ok(Some(object.name)),
+        }
     };
     Ok(retry_while_blocked(context, &desired.object, false, find).await?.1)
 }
@@ -133,7 +141,7 @@ pub(super) async fn finish(
         match deletion {
             Ok(()) => cluster
                 .waiter
-                .until_ready(call, resource, written, &desired.options)
+                .until_ready(call, resource, written, &desired.manager, &desired.options)
                 .await
                 .map_or_else(
                     |unready| (unready.last_seen, Some(Error::Failed(unready.message))),

@@ -113,14 +113,13 @@ impl Desired {
 
     /// The object as it is sent or written. This is the one place where options are taken off.
     pub(super) fn body(&self) -> Result<Json, NotJson> {
-        let mut body = self.as_object();
-        body.remove(&[AUTO_NAME]);
-        options::take_off(&mut body);
-        body.to_json()
+        as_body(self.as_object())
     }
 
     pub(super) fn state(&self, live: Value) -> State {
-        State::new(live, self.inputs.clone(), self.manager.clone())
+        let mut state = State::new(live, self.inputs.clone(), self.manager.clone());
+        state.has_exact_inputs |= self.method == Method::Patch;
+        state
     }
 
     /// The inputs that the server has changed or dropped in its reply to their write.
@@ -134,7 +133,7 @@ impl Desired {
             old_inputs,
             ignored,
             schema: Schema::default(),
-            may_lack_nulls: false,
+            is_patch: self.method == Method::Patch,
         };
         let changes = comparison.changes(&self.inputs).into_iter();
         changes.filter(|it| it.doubt == Some(Doubt::Rewritten)).map(|it| it.path).collect()
@@ -144,6 +143,12 @@ impl Desired {
     pub fn previewed(&self, live: Value) -> Stored {
         Stored::new(String::new(), self.state(live).into_outputs())
     }
+}
+
+fn as_body(mut object: Value) -> Result<Json, NotJson> {
+    object.remove(&[AUTO_NAME]);
+    options::take_off(&mut object);
+    object.to_json()
 }
 
 /// The object that the state has.
@@ -188,7 +193,6 @@ pub struct Update {
     /// It has the old object's name and namespace, whatever the inputs say.
     pub desired: Desired,
     pub(super) ignored: Vec<Path>,
-    is_from_manifest: bool,
 }
 
 impl Update {
@@ -197,8 +201,7 @@ impl Update {
         let name = (old.object.namespace.clone(), old.object.name.clone());
         let desired =
             Desired::named(run, method, edit.inputs, name, old.state.field_manager.as_deref())?;
-        let is_from_manifest = Urn::parse(call.urn()).parent_token.starts_with("kubernetes:");
-        Ok(Self { old, desired, ignored: edit.ignored, is_from_manifest })
+        Ok(Self { old, desired, ignored: edit.ignored })
     }
 
     pub(super) fn comparison<'a>(&'a self, schema: Schema<'a>) -> Comparison<'a> {
@@ -209,12 +212,37 @@ impl Update {
             old_inputs: engine_inputs,
             ignored,
             schema,
-            may_lack_nulls: self.is_from_manifest,
+            is_patch: self.desired.method == Method::Patch,
         }
     }
 
     pub(super) fn changes(&self, schema: Schema) -> Vec<Change> {
         self.comparison(schema).changes(&self.desired.inputs)
+    }
+
+    /// The body with the old inputs in the place of those that are unknown.
+    pub(super) fn known_body(&self) -> Result<Json, NotJson> {
+        as_body(self.desired.as_object().known_or(&self.old.state.inputs))
+    }
+
+    /// The paths at which the program wants another value than the `live` object has, since it or
+    /// somebody else has made an edit. What admission did in our last write is not among them.
+    pub(super) fn edits(&self, live: &Json, schema: Schema) -> Vec<Change> {
+        let mut changes = self.changes(schema);
+        let mut now = State { live: live.clone().into(), ..self.old.state.clone() };
+        options::put_back(&mut now.live, &now.inputs);
+        let mut since =
+            Comparison { old: &now, ..self.comparison(schema) }.changes(&self.desired.inputs);
+        since.retain(|it| it.doubt == Some(Doubt::Rewritten) && !changes.contains(it));
+        changes.retain(Change::is_edit);
+        [changes, since].concat()
+    }
+
+    /// The inputs that admission changed in our last write. Go's state shows them only as changes.
+    pub(super) fn rewritten(&self, schema: Schema) -> Vec<Path> {
+        let changes =
+            self.changes(schema).into_iter().filter(|it| it.doubt == Some(Doubt::Rewritten));
+        changes.map(|it| it.path).chain(self.old.state.admitted.iter().cloned()).collect()
     }
 
     pub(super) fn field_manager(&self) -> FieldManager<'_> {

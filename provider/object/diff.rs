@@ -7,6 +7,7 @@ use provider_core::pulumi::path::{Path, Step};
 use provider_core::resource::diff::{Change, Kind, data_at_risk};
 use provider_core::resource::naming::{self, NAME, NAMESPACE};
 use provider_core::resource::normalize::is_extension;
+use provider_core::resource::ownership::unfinished_create;
 
 use super::plan::Plan;
 use super::{Context, Method, Update};
@@ -35,7 +36,13 @@ pub async fn diff(context: Context<'_>, update: &Update) -> Result<Difference, E
         let path = Path::of(&["metadata", "uid"]);
         entries.push(Entry { path, kind: Kind::Update, replaces: true, old_is_input: false });
     }
-    Ok(Difference { forced: removal == Some(Removal::Recreated), ..difference(update, entries) })
+    // An import only reads. The update takes the mark of a killed create off its object.
+    let is_marked =
+        old.state.imported.is_some() && unfinished_create(&old.state.metadata()).is_some();
+    Ok(Difference {
+        forced: removal == Some(Removal::Recreated) || is_marked,
+        ..difference(update, entries)
+    })
 }
 
 /// An object that has not changed costs no request, not even for its schema.

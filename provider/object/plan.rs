@@ -76,7 +76,17 @@ impl<'a> Plan<'a> {
         if any(&|change, _| changes_identity(change, gvk, live)) || !is_open {
             return Ok(());
         }
-        let Ok(body) = self.update.desired.body() else { return Ok(()) };
+        let inputs = &self.update.desired.inputs;
+        // The known changes alone may replace the object, so the server is asked about those.
+        if inputs.contains_unknown() {
+            let is_known =
+                |change: &Change| !change.path.find(inputs).is_some_and(Value::contains_unknown);
+            let may_replace = any(&|change, rule| rule != Replace::Never && is_known(change));
+            if !may_replace || self.replacing(&self.dry_runs).next().is_some() {
+                return Ok(());
+            }
+        }
+        let Ok(body) = self.update.known_body() else { return Ok(()) };
         if !is_decided {
             self.ask_about_update(context, &body).await?;
         }
@@ -140,8 +150,9 @@ impl<'a> Plan<'a> {
             let reply = dry_run(
                 async { writer.dry_run_whole(&resolve().await?, body.clone()).await }.await,
             );
-            if !matches!(result_of(context, &reply)?, DryRunResult::Invalid(_)) {
-                self.dry_runs.update = DryRunResult::Valid;
+            let result = result_of(context, &reply)?;
+            if !matches!(result, DryRunResult::Invalid(_)) {
+                self.dry_runs.update = result;
                 return Ok(());
             }
         }
@@ -153,6 +164,10 @@ impl<'a> Plan<'a> {
             Ok(DryRun::Accepted(_)) => return Ok(()),
             // The update fails with the same words.
             Ok(DryRun::Refused(_)) if self.dry_runs.is_invalid_either_way() => return Ok(()),
+            Ok(DryRun::Refused(refusal)) if refusal.exceeds_quota() => format!(
+                "a quota has no room for the new object beside the old one: {refusal}. To delete the \
+                 old one first all the same, list the field in the resource's `replaceOnChanges` option"
+            ),
             Ok(DryRun::Refused(refusal)) => {
                 format!("the server would refuse the new object: {refusal}")
             }

@@ -49,37 +49,31 @@ async fn dry_run_create(
     {
         note_existing();
     }
-    match create::write(&writer, body.clone()).await {
-        // If this is a replacement, the object that is in the way will have gone.
-        Err(exists @ WriteError::Exists(_)) => {
-            if !is_upsert {
-                note_existing();
-            }
-            let resource = context.resolve(&desired.object.gvk).await?;
-            let Some(live) = writer.read(&resource).await? else { return Err(exists) };
-            match writer.dry_run_create(&resource, body, &live.into()).await {
-                Err(error) if !error.refusal().is_some_and(|it| it.is_already_exists()) => {
-                    Err(error)
-                }
-                _ => Err(exists),
-            }
+    let error = match create::write(&writer, body.clone()).await {
+        Ok((_, object)) => return Ok(object),
+        Err(error) => error,
+    };
+    // In a replacement, the object that is in the way will have gone, and with it what only one
+    // object can have, such as a node port.
+    let exists = matches!(error, WriteError::Exists(_));
+    let may_collide =
+        error.refusal().is_some_and(|it| it.is_invalid()) && desired.method != Method::Patch;
+    if !exists && !may_collide {
+        return Err(error);
+    }
+    if exists && !is_upsert {
+        note_existing();
+    }
+    let Some((_, live)) = context.api().find(context.budget(), &desired.object).await? else {
+        return Err(error);
+    };
+    match writer.validate_as_new(body, &live.into()).await {
+        Ok(()) if exists => Err(error),
+        Ok(()) => {
+            note_existing();
+            Err(WriteError::exists(context.call.urn(), None))
         }
-        // The old object of a replacement may hold what only one can have, such as a node port.
-        Err(invalid)
-            if invalid.refusal().is_some_and(|it| it.is_invalid())
-                && desired.method != Method::Patch =>
-        {
-            let resource = context.resolve(&desired.object.gvk).await?;
-            let Some(live) = writer.read(&resource).await? else { return Err(invalid) };
-            match writer.dry_run_create(&resource, body, &live.into()).await {
-                Err(error) if error.refusal().is_some_and(|it| it.is_already_exists()) => {
-                    note_existing();
-                    Err(WriteError::Exists(error.to_string()))
-                }
-                _ => Err(invalid),
-            }
-        }
-        written => Ok(written?.1),
+        Err(invalid) => Err(if exists { invalid } else { error }),
     }
 }
 

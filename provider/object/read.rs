@@ -10,7 +10,8 @@ use provider_core::resource::equality::Shape;
 use provider_core::resource::naming::AUTO_NAME;
 use provider_core::resource::ownership::{MANAGER_PREFIX, is_made_anew, was_made_by};
 use provider_core::resource::state::{
-    Imported, State, copy_secrets, imported_inputs, needs_schema, refreshed_inputs,
+    Imported, State, copy_secrets, hide_secret_patches, imported_inputs, needs_schema,
+    refreshed_inputs,
 };
 
 use super::desired::{identified, options_of};
@@ -74,12 +75,13 @@ pub async fn refresh(
         false => Default::default(),
     };
     let shape = Shape { gvk: &object.gvk, schema: document.schema(&object.gvk) };
+    copy_secrets(&mut live, &old.live);
+    hide_secret_patches(&mut live, old.field_manager.as_deref());
+    let live = run.ledger.with_secrets(&object, live);
     let mut inputs = refreshed_inputs(shape, old_inputs, &old.live, &live);
     if !engine_inputs.get(AUTO_NAME).is_null() {
         inputs.set(&[AUTO_NAME], engine_inputs.get(AUTO_NAME).clone());
     }
-    copy_secrets(&mut live, &old.live);
-    let live = run.ledger.with_secrets(&object, live);
     let outputs = old.refreshed(live, &engine_inputs, inputs.clone()).into_outputs();
     let refreshed = Stored { id, outputs, inputs };
     match readiness {
@@ -96,7 +98,8 @@ pub async fn import(
     may_be_get: bool,
 ) -> Result<Option<Stored>, Error> {
     let Some(live) = fetch(context, object.clone(), may_be_get).await? else { return Ok(None) };
-    let live = context.run.ledger.with_secrets(&object, live);
+    let mut live = context.run.ledger.with_secrets(&object, live);
+    hide_secret_patches(&mut live, None);
     let inputs = imported_inputs(&live, &object.gvk);
     let state = State::new(live, inputs.clone(), method.manager(None, &inputs));
     let outputs = State { imported: Some(Imported::Found), ..state }.into_outputs();

@@ -69,16 +69,15 @@ pub(super) async fn write(
 pub(super) async fn failure(writer: &Writer<'_>, update: &Update, cause: WriteError) -> Error {
     let Update { old, desired, .. } = update;
     let is_unreplaced = holds_data(&old.object.gvk) && desired.method != Method::Patch;
-    let is_valid = async || {
-        let resource = writer.context.resolve(&desired.object.gvk).await.ok()?;
-        let error =
-            writer.dry_run_create(&resource, desired.body().ok()?, &old.state.live).await.err()?;
-        Some(error.refusal()?.is_already_exists())
+    let is_invalid = cause.refusal().is_some_and(Refusal::is_invalid);
+    // The update has failed already. Without the server's word, its error only goes without advice.
+    let needs_replacement = match desired.body() {
+        Ok(body) if is_unreplaced && is_invalid => {
+            writer.validate_as_new(body, &old.state.live).await.is_ok()
+        }
+        _ => false,
     };
-    if !is_unreplaced
-        || !cause.refusal().is_some_and(Refusal::is_invalid)
-        || is_valid().await != Some(true)
-    {
+    if !needs_replacement {
         return Error::cannot("update", &old.object, cause);
     }
     let loss = data_at_risk(&old.object.gvk, &old.state.live).unwrap_or("whatever it holds");

@@ -62,12 +62,14 @@ impl Waiter {
         call: &Call,
         resource: &ApiResource,
         applied: Json,
+        manager: &str,
         options: &Options,
     ) -> Result<Json, Unready> {
         if !is_awaited(&resource.gvk, &applied, options) {
             return Ok(applied);
         }
-        let subject = Subject { is_own_write: true, ..Subject::of(self, call, resource, &applied) };
+        let subject =
+            Subject { writer: Some(manager), ..Subject::of(self, call, resource, &applied) };
         subject.until_ready_alone(applied, options).await
     }
 
@@ -159,8 +161,8 @@ struct Subject<'a> {
     call: &'a Call,
     resource: &'a ApiResource,
     object: ObjectRef,
-    /// Whether the wait starts from the reply to our own write, which others must not undo.
-    is_own_write: bool,
+    /// Our field manager, if the wait starts from the reply to its write, which others must not undo.
+    writer: Option<&'a str>,
 }
 
 impl<'a> Subject<'a> {
@@ -172,7 +174,7 @@ impl<'a> Subject<'a> {
     ) -> Self {
         let namespace = object.namespace.take().unwrap_or_else(|| "default".into());
         object.namespace = resource.namespaced.then_some(namespace);
-        Self { waiter, call, resource, object, is_own_write: false }
+        Self { waiter, call, resource, object, writer: None }
     }
 
     fn of(waiter: &'a Waiter, call: &'a Call, resource: &'a ApiResource, copy: &Json) -> Self {

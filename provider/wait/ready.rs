@@ -158,10 +158,10 @@ impl<'a> Wait<'a> {
             };
             judge(&self.live, self.options, given)
         });
-        if let Some(applied) =
-            self.applied.as_ref().filter(|_| self.subject.is_own_write && !self.gone)
+        if let (Some(applied), Some(manager), false) =
+            (&self.applied, self.subject.writer, self.gone)
         {
-            judge_outside_change(&mut verdict, applied, &self.live, self.options);
+            judge_outside_change(&mut verdict, applied, manager, &self.live, self.options);
         }
         verdict
     }

@@ -220,6 +220,30 @@ impl Value {
         self.any(&|value| matches!(value, Self::Unknown))
     }
 
+    /// The value with what `old` has in the place of each unknown.
+    pub fn known_or(self, old: &Self) -> Self {
+        match self {
+            Self::Unknown => old.clone(),
+            Self::Secret(inner) => inner.known_or(old).secret(),
+            Self::Array(items) => {
+                let old = old.as_array().unwrap_or_default();
+                let known = |(index, item): (usize, Self)| match old.get(index) {
+                    Some(old) => Some(item.known_or(old)),
+                    None => (!item.is_unknown()).then(|| item.known_or(&Self::Null)),
+                };
+                Self::Array(items.into_iter().enumerate().filter_map(known).collect())
+            }
+            Self::Object(fields) => {
+                let known = |(key, field): (String, Self)| {
+                    let old = old.get(&key);
+                    (!field.is_unknown() || !old.is_null()).then(|| (key, field.known_or(old)))
+                };
+                Self::Object(fields.into_iter().filter_map(known).collect())
+            }
+            known => known,
+        }
+    }
+
     pub fn contains_secret(&self) -> bool {
         self.any(&Self::is_secret)
     }

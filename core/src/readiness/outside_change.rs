@@ -4,9 +4,9 @@ use super::judge::waits_only_for_fields;
 use super::{Note, Readiness, Verdict};
 use crate::options::Options;
 use crate::pulumi::path::{Path, Step};
-use crate::resource::ownership::RESTARTED_AT;
+use crate::resource::ownership::{RESTARTED_AT, unfinished_create};
 use k8s::lists::pair;
-use k8s::managed_fields::{entries, is_of_kubectl, manager};
+use k8s::managed_fields::{Owned, entries, is_of_kubectl, manager};
 use k8s::object::{Json, Object};
 use k8s::openapi::Schema;
 
@@ -17,13 +17,23 @@ const EXPECTED: [&str; 4] = ["replicas", "parallelism", "paused", "suspend"];
 ///
 /// Operators and queues rewrite the specs of their own kinds. So for those only a person's change
 /// fails the wait, and for a workload so does any that takes a value of ours away.
-pub fn judge_outside_change(verdict: &mut Verdict, applied: &Json, live: &Json, options: &Options) {
+pub fn judge_outside_change(
+    verdict: &mut Verdict,
+    applied: &Json,
+    own_manager: &str,
+    live: &Json,
+    options: &Options,
+) {
     if live.generation() == applied.generation() || live.is_being_deleted() {
         return;
     }
     let mut found = Differences::default();
-    found.compare(&mut Path::of(&["spec"]), &applied["spec"], &live["spec"]);
-    let Some(path) = found.altered.as_ref().or(found.added.as_ref()) else { return };
+    let is_own = |name: &str| name == own_manager || Some(name) == unfinished_create(applied);
+    let ours = Owned::by(entries(applied).iter().filter(|entry| is_own(manager(entry))));
+    found.compare(&mut Path::of(&["spec"]), &applied["spec"], &live["spec"], ours.field("spec"));
+    let Some(path) = found.ours.as_ref().or(found.altered.as_ref()).or(found.added.as_ref()) else {
+        return;
+    };
 
     // An entry also loses fields when another manager takes them, but then it keeps its time.
     let has_written = |entry: &&Json| {
@@ -37,13 +47,13 @@ pub fn judge_outside_change(verdict: &mut Verdict, applied: &Json, live: &Json, 
 
     let is_workload = live.gvk().is_some_and(|gvk| gvk.group == "apps");
     let is_by_hand = authors.iter().any(|entry| is_of_kubectl(entry));
-    let is_overwritten = is_by_hand || is_workload && found.altered.is_some();
+    let is_overwritten = is_by_hand || is_workload && found.ours.is_some();
     if is_overwritten && !waits_only_for_fields(options) {
         verdict.readiness =
             Readiness::Failed(format!("{what}. The next `pulumi up` writes it again"));
         verdict.conclusive = true;
         verdict.problems.clear();
-    } else if found.altered.is_some() {
+    } else if found.ours.is_some() || found.altered.is_some() {
         verdict.notes.push(Note::Warning(what));
     }
 }
@@ -51,13 +61,15 @@ pub fn judge_outside_change(verdict: &mut Verdict, applied: &Json, live: &Json, 
 /// The first of each sort.
 #[derive(Default)]
 struct Differences {
-    /// A value that has changed or gone.
+    /// A value of ours that has changed or gone.
+    ours: Option<Path>,
+    /// The same for a default, or another manager's value.
     altered: Option<Path>,
     added: Option<Path>,
 }
 
 impl Differences {
-    fn compare(&mut self, path: &mut Path, before: &Json, after: &Json) {
+    fn compare(&mut self, path: &mut Path, before: &Json, after: &Json, ours: Owned) {
         let is_expected =
             path.0.len() == 2 && EXPECTED.contains(&path.key_from_end(0).unwrap_or(""));
         if before == after || is_expected || *path == Path::of(&RESTARTED_AT) {
@@ -68,7 +80,9 @@ impl Differences {
                 let keys = before.as_object().into_iter().flatten().chain(fields);
                 for key in keys.map(|(key, _)| key).collect::<std::collections::BTreeSet<_>>() {
                     let step = Step::Key(key.clone());
-                    path.within(step, |path| self.compare(path, &before[key], &after[key]));
+                    path.within(step, |path| {
+                        self.compare(path, &before[key], &after[key], ours.field(key))
+                    });
                 }
             }
             (Json::Array(before), Json::Array(after)) => {
@@ -77,7 +91,7 @@ impl Differences {
                 {
                     let after = position.map_or(&Json::Null, |position| &after[position]);
                     path.within(Step::Index(index), |path| {
-                        self.compare(path, &before[index], after)
+                        self.compare(path, &before[index], after, ours.element(&before[index]))
                     });
                 }
                 if after.len() > before.len() {
@@ -85,6 +99,7 @@ impl Differences {
                 }
             }
             (Json::Null, _) => drop(self.added.get_or_insert_with(|| path.clone())),
+            _ if ours.is_any() => drop(self.ours.get_or_insert_with(|| path.clone())),
             _ => drop(self.altered.get_or_insert_with(|| path.clone())),
         }
     }
@@ -98,7 +113,8 @@ mod tests {
     #[test]
     fn only_a_change_that_undoes_ours_fails_a_wait() {
         let object = |api_version: &str, generation: u8, manager: &str, spec: &str| {
-            let entry = format!("{{manager: {manager}, fieldsV1: {{'f:spec': {{}}}}}}");
+            let entry =
+                format!("{{manager: {manager}, fieldsV1: {{'f:spec': {{'f:pods': {{}}}}}}}}");
             let metadata = format!("{{generation: {generation}, managedFields: [{entry}]}}");
             let text = format!(
                 "{{apiVersion: {api_version}, kind: A, metadata: {metadata}, spec: {spec}}}"
@@ -116,17 +132,23 @@ mod tests {
             ("apps/v1", "kubectl", undone, "fails"),
             ("apps/v1", "updater", undone, "fails"),
             ("apps/v1", "kubectl-edit", grown, "fails"),
+            ("apps/v1", "reloader", "{hash: new, pods: [{name: a, image: ours}]}", "warns"),
             ("apps/v1", "injector", grown, "passes"),
             ("apps/v1", "kubectl", "{replicas: 5, pods: [{name: a, image: ours}]}", "passes"),
             ("apps/v1", "kubectl-rollout", &restarted, "passes"),
             ("example.com/v1", "operator", undone, "warns"),
             ("example.com/v1", "kubectl-edit", undone, "fails"),
         ] {
-            let applied =
-                object(api_version, 1, "own", "{replicas: 1, pods: [{name: a, image: ours}]}");
+            let applied = object(
+                api_version,
+                1,
+                "own",
+                "{replicas: 1, hash: old, pods: [{name: a, image: ours}]}",
+            );
             let mut verdict = Verdict::from(Readiness::Ready);
-            let live = object(api_version, 2, manager, spec);
-            judge_outside_change(&mut verdict, &applied, &live, &Options::default());
+            let mut live = object(api_version, 2, manager, spec);
+            live["spec"].as_object_mut().unwrap().entry("hash").or_insert("old".into());
+            judge_outside_change(&mut verdict, &applied, "own", &live, &Options::default());
             let found = match (&verdict.readiness, &verdict.notes[..]) {
                 (Readiness::Failed(why), _) if why.contains(&format!("({manager})")) => "fails",
                 (Readiness::Ready, []) => "passes",

@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use crate::pulumi::path::{Path, Step};
 use crate::pulumi::value::{Map, Value};
 use k8s::kinds;
 use k8s::object::{Gvk, Json};
@@ -76,6 +77,16 @@ pub fn drop_zeros(inputs: &mut Value, gvk: &Gvk) {
     }
 }
 
+/// Whether [`drop_zeros`] would drop this value at this path.
+pub fn is_dropped_zero(gvk: &Gvk, path: &Path, value: &Value) -> bool {
+    let mut keys = path.0.iter().rev().filter_map(|step| match step {
+        Step::Key(key) => Some(key.as_str()),
+        _ => None,
+    });
+    let (key, parent) = (keys.next().unwrap_or_default(), keys.next().unwrap_or_default());
+    kinds::is_built_in(gvk) && !kinds::is_crd(gvk) && means_nothing(parent, key, value)
+}
+
 /// Drops the nulls of a custom resource that its schema does not allow, and all of them without one.
 pub fn drop_nulls(body: &mut Json, schema: Schema) {
     match body {
@@ -90,24 +101,36 @@ pub fn drop_nulls(body: &mut Json, schema: Schema) {
 
 /// Go stores a null label, or a null in a ConfigMap's data, as `""`, and the object has it so. Such
 /// a value stays, since leaving it out would change an object whose program has not changed.
-pub fn keep_emptied(inputs: &mut Value, old_inputs: &Value, gvk: &Gvk) {
-    fn keep(value: &mut Value, old: &Value, parent: &str) {
+///
+/// Gives the paths of those values.
+pub fn keep_emptied(inputs: &mut Value, old_inputs: &Value, gvk: &Gvk) -> Vec<Path> {
+    fn keep(value: &mut Value, old: &Value, path: &mut Path, kept: &mut Vec<Path>) {
+        let is_free = path.key_from_end(0).is_some_and(|parent| listed(FREE_MAPS, parent));
         match value.plain_mut() {
-            Value::Array(items) => (items.iter_mut().zip(old.as_array().unwrap_or_default()))
-                .for_each(|(item, old)| keep(item, old, parent)),
+            Value::Array(items) => {
+                let pairs = items.iter_mut().zip(old.as_array().unwrap_or_default());
+                for (index, (item, old)) in pairs.enumerate() {
+                    path.within(Step::Index(index), |path| keep(item, old, path, kept));
+                }
+            }
             Value::Object(map) => map.iter_mut().for_each(|(key, field)| {
                 let old = if key == "stringData" { old.get("data") } else { old.get(key) };
-                match field.is_null() && listed(FREE_MAPS, parent) && old.as_str() == Some("") {
-                    true => *field = old.clone(),
-                    false => keep(field, old, key),
-                }
+                path.within(Step::Key(key.clone()), |path| {
+                    if field.is_null() && is_free && old.as_str() == Some("") {
+                        *field = old.clone();
+                        kept.push(path.clone());
+                    }
+                    keep(field, old, path, kept);
+                });
             }),
             _ => {}
         }
     }
+    let mut kept = Vec::new();
     if kinds::is_built_in(gvk) && !kinds::is_crd(gvk) && !old_inputs.is_empty() {
-        keep(inputs, old_inputs, "");
+        keep(inputs, old_inputs, &mut Path::default(), &mut kept);
     }
+    kept
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -255,7 +255,13 @@ pub fn is_made_anew(object: &Json, own_manager: &str, stored: &Json) -> bool {
     };
     let is_anothers =
         |entry: &Json| manager(entry).starts_with(MANAGER_PREFIX) && !is_stored(entry);
+    // On an object that kubectl has made, another resource's entry is that of a Patch.
+    let is_creating_kubectl = |entry: &Json| {
+        ["kubectl", "kubectl-client-side-apply", "kubectl-create"].contains(&manager(entry))
+            && entry["time"] == object["metadata"]["creationTimestamp"]
+    };
     stored.uid().is_some_and(|uid| object.uid() != Some(uid))
+        && !entries(object).iter().any(is_creating_kubectl)
         && !entries(object).iter().any(is_own)
         && entries(object).iter().any(is_anothers)
 }

@@ -28,8 +28,8 @@ pub enum WriteError {
     )]
     MadeAnew,
     #[error(
-        "a killed update created it, and it can't be changed to today's inputs: {0}\nIt may hold \
-         data, so it is not replaced. Delete it with kubectl, or put the inputs back"
+        "a killed update created it, and it can't be changed to today's inputs: {0}\nDelete it \
+         with kubectl and run `pulumi up` again, or put the inputs back"
     )]
     Orphan(client::Error),
 }
@@ -85,7 +85,7 @@ impl From<Blocker> for WriteError {
 
 impl WriteError {
     /// `live` is the object that is in the way, if it could be read.
-    pub(super) fn exists(urn: &str, live: Option<&Json>) -> Self {
+    pub fn exists(urn: &str, live: Option<&Json>) -> Self {
         let mut message = String::from("it already exists.");
         let Some((live, object)) = live.and_then(|live| Some((live, live.object_ref()?))) else {
             return Self::Exists(message);

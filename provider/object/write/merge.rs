@@ -1,5 +1,7 @@
 //! An update as a merge patch: in client-side apply, and where the server's own apply can't make it.
 
+use std::collections::BTreeSet;
+
 use client::ApiResource;
 use k8s::managed_fields::entries;
 use k8s::object::Json;
@@ -47,16 +49,17 @@ impl Writer<'_> {
         // The state says nothing about an object that somebody has made anew.
         let update =
             update.filter(|update| live["metadata"]["uid"] == update.old.state.uid().unwrap_or(""));
-        let changes = update.map(|update| update.changes(schema));
+        let edits = update.map(|update| update.edits(live, schema));
         let fields = error.refusal().into_iter().flat_map(Refusal::fields);
+        let mut paths: BTreeSet<_> = fields.filter_map(|field| Path::parse(field).ok()).collect();
+        // The server may blame a whole `spec` for one field in it.
+        let mut rewritten = update.map(|update| update.rewritten(schema)).unwrap_or_default();
+        rewritten.retain(|path| paths.iter().any(|blamed| blamed.covers(path)));
+        paths.extend(rewritten);
         let mut is_mended = false;
-        for path in fields
-            .filter_map(|field| Path::parse(field).ok())
-            .collect::<std::collections::BTreeSet<_>>()
-        {
-            let is_unedited = changes.as_ref().is_some_and(|changes| {
-                changes.iter().all(|change| change.is_omission() || !change.may_touch(&path))
-            });
+        for path in paths {
+            let is_unedited =
+                edits.as_ref().is_some_and(|edits| !edits.iter().any(|it| it.may_touch(&path)));
             let remedy = Remedy { new: body, live, owners: owners.clone(), schema, is_unedited };
             is_mended |= remedy.apply(&mut merged, &path);
             // An apply that removes the last field of an object leaves a null in its place.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use client::{ApiResource, DeleteOptions, Preconditions};
+use client::ApiResource;
 use k8s::object::{Json, Object};
 use k8s::refusal::Refusal;
 use provider_core::config::ApplyMode;
 use provider_core::pulumi::value::Value;
-use provider_core::resource::diff::{holds_data, omit_collisions};
+use provider_core::resource::diff::omit_collisions;
 use provider_core::resource::ownership::{self, FieldManager, Inheritance, unfinished_create};
 
 use super::existing::{Attempt, RACES};
@@ -57,6 +57,15 @@ impl Writer<'_> {
         omit_collisions(&mut body, live);
         let writer = Writer::new(self.context, self.desired, true);
         Ok(writer.send(Verb::Create, resource, &body, &writer.create.manager).await?)
+    }
+
+    /// Fails as a create would once the `live` object has gone.
+    pub async fn validate_as_new(&self, body: Json, live: &Value) -> Result<(), WriteError> {
+        let resource = self.context.resolve(&self.object().gvk).await?;
+        match self.dry_run_create(&resource, body, live).await {
+            Err(error) if !error.refusal().is_some_and(Refusal::is_already_exists) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// An apply with a `resourceVersion` that no object has creates the object or answers 409, and
@@ -114,27 +123,9 @@ impl Writer<'_> {
             }
             result => return result,
         };
-        // The program has changed a field that can't be updated, perhaps because the wait did not end.
-        match self.dry_run_create(resource, body.clone(), &orphan.clone().into()).await {
-            Err(WriteError::Api(taken)) if taken.is_refusal(Refusal::is_already_exists) => {}
-            result => drop(result?),
-        }
-        if holds_data(&resource.gvk) {
-            return Err(WriteError::Orphan(error));
-        }
-        let options = DeleteOptions {
-            propagation_policy: Some(format!("{:?}", self.desired.options.propagation)),
-            preconditions: Some(Preconditions {
-                uid: orphan.uid().map(Into::into),
-                resource_version: None,
-            }),
-            ..DeleteOptions::default()
-        };
-        self.context
-            .api()
-            .delete(self.context.budget(), resource.at(self.object()), &options)
-            .await?;
-        Err(Blocker::Predecessor.into())
+        // The run that made it may be alive after all, so the object is never deleted here.
+        self.validate_as_new(body.clone(), &orphan.clone().into()).await?;
+        Err(WriteError::Orphan(error))
     }
 
     /// A [recoverable](Writer::recoverable) create keeps its manager until its wait is over.

@@ -67,7 +67,8 @@ fn with_continue_on_error_a_failed_child_stops_only_what_needs_it() {
         .with(json!({"metadata": {"labels": {"a": "valid"}}}));
     let pods = deployment(json!({}))
         .with(json!({"spec": {"template": {"spec": {"serviceAccountName": "app"}}}}));
-    let user = r#"new k8s.core.v1.ConfigMap("user", {metadata: {name: "user"}, data: {a: group.resources.apply(it => `${it.length}`)}});"#;
+    let user = r#"new k8s.core.v1.ConfigMap("user", {metadata: {name: "user"}, data: {a: group.resources.apply(it => `${it.length}`)}});
+        group.resources.apply(all => all.forEach((_, i) => new k8s.core.v1.ConfigMap(`per-${i}`, {metadata: {name: `per-${i}`}})));"#;
     let stack = Stack::typescript(&bed, &(group(&[account.clone(), pods.clone()]) + user));
     stack.up().ok();
 
@@ -80,10 +81,12 @@ fn with_continue_on_error_a_failed_child_stops_only_what_needs_it() {
     let later = r#"new k8s.core.v1.ConfigMap("later", {metadata: {name: group.urn.apply(() => "later")}});"#;
     stack.program(&(group(&children) + user + later));
     stack.run(&["up", "--continue-on-error"]).failed(&["not valid"]);
-    assert!(["sibling", "later"].iter().all(|name| bed.get("v1", "ConfigMap", name).is_some()));
+    assert!(
+        ["sibling", "later", "per-1"].iter().all(|name| bed.get("v1", "ConfigMap", name).is_some())
+    );
     assert_eq!(container(&live(&bed, &pods))["image"], "nginx");
     assert_eq!(bed.get("v1", "ConfigMap", "user").unwrap()["data"]["a"], "2");
-    assert_eq!(stack.resources().len(), 6);
+    assert_eq!(stack.resources().len(), 9);
 
     stack.edit("not valid", "valid").up().ok();
     assert_eq!(container(&live(&bed, &pods))["image"], "new");

@@ -147,3 +147,101 @@ fn an_object_that_another_stack_has_made_anew_never_becomes_ours() {
         theirs.destroy();
     }
 }
+
+#[test]
+fn what_a_patch_has_added_is_no_drift_and_its_secret_stays_one() {
+    const SECRET: &str = "correct-horse-battery";
+    let bed = Bed::new();
+    let patch = format!(
+        r#"const app = new k8s.apps.v1.Deployment("app", {});
+        new k8s.apps.v1.DeploymentPatch("patch", {{
+            metadata: {{name: "app", annotations: {{"pulumi.com/patchForce": "true"}}}},
+            spec: {{template: {{spec: {{containers: [{{name: "main", args: ["a", pulumi.secret("{SECRET}")]}}]}}}}}},
+        }}, {{dependsOn: [app]}});"#,
+        deployment(json!({"args": ["a"]}))
+    );
+    let stack = Stack::typescript(&bed, &patch);
+    stack.up().ok();
+    stack.run(&["refresh"]).ok();
+    stack.preview().ok().assert_no_changes();
+
+    // Now the Deployment's own input drifts to the Patch's secret.
+    stack.edit(r#"["a", pulumi"#, "[pulumi").up().ok();
+    let printed = [["refresh", "--diff"], ["preview", "--diff"]].map(|it| stack.run(&it).output());
+    let stored = std::fs::read_to_string(stack.checkpoint_path()).unwrap();
+    assert!(printed.iter().chain([&stored]).all(|text| !text.contains(SECRET)));
+}
+
+#[test]
+fn a_field_added_to_a_rule_is_drift_and_a_controllers_pull_secret_is_not() {
+    let policy = |port: Value| json!({"spec": {"podSelector": {}, "ingress": [{"ports": [port]}]}});
+    let secrets = |names: &[&str]| json!({"imagePullSecrets": names.iter().map(|name| json!({"name": name})).collect::<Value>()});
+    let bed = Bed::new();
+    for (api_version, kind, ours, theirs, drift) in [
+        (
+            "networking.k8s.io/v1",
+            "NetworkPolicy",
+            policy(json!({"port": 80})),
+            policy(json!({"port": 80, "endPort": 90})),
+            Change::Update,
+        ),
+        ("v1", "ServiceAccount", secrets(&["a"]), secrets(&["a", "b"]), Change::Same),
+    ] {
+        let app = Deployed::new(&bed);
+        app.up(&objects::object(api_version, kind, "app").with(ours));
+        bed.patch(api_version, kind, "app", theirs);
+        assert_eq!(app.drift(), drift, "{kind}");
+    }
+}
+
+#[test]
+fn an_edit_by_hand_that_cannot_be_undone_fails_the_update() {
+    let bed = Bed::new();
+    let size =
+        json!({"type": "integer", "x-kubernetes-validations": [{"rule": "self >= oldSelf"}]});
+    let widget = widget(&bed, json!({"size": size, "note": {"type": "string"}}));
+    let noted = |note: &str| widget.clone().with(json!({"spec": {"size": 1, "note": note}}));
+    for app in Deployed::in_each_mode(&bed) {
+        app.up(&noted("a"));
+        let kind = format!("widgets.{}.example.com", bed.namespace);
+        kubectl(&bed, &["patch", &kind, "app", "--type=merge", "-p", r#"{"spec": {"size": 5}}"#]);
+        app.run().up(noted("b")).failed(&["self >= oldSelf"]);
+        app.destroy();
+    }
+}
+
+#[test]
+fn a_patch_does_not_make_an_object_that_kubectl_restored_anothers() {
+    let bed = Bed::new();
+    let account = objects::object("v1", "ServiceAccount", "app");
+    let app = Deployed::new(&bed);
+    app.up(&account.clone().annotated("a", "old"));
+    bed.delete("v1", "ServiceAccount", "app");
+    bed.apply_as("kubectl", account.clone().annotated("a", "old"));
+    let patch = Provider::start(&bed).resource("patch");
+    patch
+        .with_token("kubernetes:core/v1:ServiceAccountPatch")
+        .up(account.clone().annotated("b", "c"))
+        .unwrap();
+    assert_eq!(app.up(&account.annotated("a", "new")), Change::Update);
+}
+
+#[test]
+fn a_wait_passes_when_a_controller_changes_a_field_of_its_own() {
+    let bed = Bed::new();
+    let app = Provider::start(&bed).resource("app");
+    app.up(objects::deployment("app", "nginx")).unwrap();
+    let reload = |hash: &str| {
+        let template = json!({"metadata": {"annotations": {"hash": hash}}});
+        let object = objects::object("apps/v1", "Deployment", "app");
+        bed.apply_as("reloader", object.with(json!({"spec": {"template": template}})));
+    };
+    reload("1");
+    let slow = objects::deployment("app", "testbed/ready-when:go");
+    let updating = app.start_up(slow.clone());
+    testbed::until("the write", || container(&live(&bed, &slow))["image"] != "nginx");
+    reload("2");
+    app.wait_for_message("(reloader) changed");
+    bed.signal("go");
+    updating.wait().unwrap();
+}

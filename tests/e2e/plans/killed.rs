@@ -68,8 +68,10 @@ fn an_orphan_gets_todays_inputs_and_is_only_its_own_resources() {
         );
         assert!(!found.to_string().contains("creating"));
 
-        // A Job's template can't be updated, and a Job holds no data.
+        // A Job's template can't be updated.
         kill_create(&bed, &config, "job", job("testbed/never-ready"));
+        resource("job").up(job("testbed/complete")).failed(&["a killed update", "kubectl"]);
+        kubectl(&bed, &["delete", "job", "app"]);
         resource("job").up(job("testbed/complete")).unwrap();
     }
 }
@@ -88,4 +90,31 @@ fn a_create_that_failed_or_was_cancelled_is_no_orphan() {
     testbed::until("the marks to go", || {
         !json!(bed.list("apps/v1", "Deployment")).to_string().contains("creating")
     });
+}
+
+#[test]
+fn an_import_of_an_orphan_takes_the_mark_off() {
+    let bed = Bed::new();
+    let object = objects::deployment("app", "testbed/ready-when:go");
+    kill_create(&bed, &json!({}), "app", object.clone());
+    bed.signal("go");
+    let app = Provider::start(&bed).resource("app").with_token("kubernetes:apps/v1:Deployment");
+    app.import(&format!("{}/app", bed.namespace)).unwrap();
+    assert_eq!(app.up(object.clone()).unwrap(), Change::Update);
+    assert!(!live(&bed, &object).to_string().contains("creating"));
+    assert_eq!(app.up(object).unwrap(), Change::Same);
+}
+
+#[test]
+fn an_identity_that_may_not_patch_adopts_nothing() {
+    let bed = Bed::new();
+    let verbs = ["get", "list", "watch", "create", "delete"];
+    let identity = bed.limited(json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": verbs}]));
+    for _ in 0..2 {
+        let launch = Launch::new(&bed).env("KUBECONFIG", &identity.kubeconfig_path);
+        let provider = launch.config(json!({"enableServerSideApply": false})).start();
+        let auto = job("testbed/complete").with(json!({"metadata": {"name": null}}));
+        provider.resource("auto").up(auto).unwrap();
+    }
+    assert_eq!(bed.list("batch/v1", "Job").len(), 2);
 }

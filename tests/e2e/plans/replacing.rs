@@ -172,3 +172,39 @@ fn a_preview_spends_one_dry_run_on_a_change_and_nothing_on_none() {
         ["/openapi/v3/apis/apps/v1", "/apis/apps/v1", &bed.path("apps/v1", "Deployment", "app")]
     );
 }
+
+#[test]
+fn a_pod_that_admission_rewrote_takes_an_edit_in_place() {
+    let bed = Bed::new();
+    bed.apply(objects::object("v1", "ServiceAccount", "default"));
+    let main =
+        json!({"name": "main", "image": "nginx", "resources": {"requests": {"cpu": "100m"}}});
+    let pod = objects::object("v1", "Pod", "app").with(json!({"spec": {"containers": [main]}}));
+    let pods = bed.path("v1", "Pod", "").trim_end_matches('/').to_owned();
+    let probe = || drop(bed.client().post(&format!("{pods}?dryRun=All"), &pod));
+    let raise = json!([{"op": "add", "path": "/spec/containers/0/resources/requests/cpu", "value": "500m"}]);
+    let rule = json!({"operations": ["CREATE"], "resources": ["pods"]});
+    let _webhook = webhook(&bed, rule, probe, move |_| json!({"allowed": true, "patch": raise}));
+    for app in Deployed::in_each_mode(&bed) {
+        app.up(&pod);
+        let limited = pod.clone().with(json!({"spec": {"activeDeadlineSeconds": 9000}}));
+        assert_eq!(app.up(&limited), Change::Update);
+        app.destroy();
+    }
+}
+
+#[test]
+fn an_unknown_input_does_not_hide_a_replacement_for_a_known_one() {
+    let bed = Bed::new();
+    let app = Deployed::new(&bed);
+    let service = objects::service("app").with(json!({"spec": {"type": "LoadBalancer"}}));
+    app.up(&service);
+    for (spec, expected) in [
+        (json!({"loadBalancerClass": "example.com/a"}), Change::Replace),
+        (json!({"sessionAffinity": "ClientIP"}), Change::Update),
+    ] {
+        let edited =
+            service.clone().with(json!({"spec": spec})).annotated("a", crate::harness::UNKNOWN);
+        assert_eq!(app.run().preview(edited).unwrap().0, expected);
+    }
+}

@@ -189,3 +189,25 @@ fn adding_generate_name_keeps_an_auto_named_object() {
     app.up(&object);
     assert_eq!(app.up(&object.with(json!({"metadata": {"generateName": "app-"}}))), Change::Update);
 }
+
+#[test]
+fn nulls_and_zeros_that_an_earlier_plugin_left_out_wait_for_another_change() {
+    for plugin in [testbed::Plugin::Go, testbed::Plugin::Released(testbed::RELEASES[0])] {
+        let bed = Bed::new();
+        let text = json!({"type": "string", "nullable": true, "default": "a"});
+        let mut widget = widget(&bed, json!({"mode": text, "size": {"type": "integer"}}));
+        widget["spec"] = json!({"mode": null, "size": 1001});
+        bed.apply(deployment(json!({"args": ["theirs"]})));
+        let containers = json!([{"name": "main", "args": [], "workingDir": "/srv"}]);
+        let patch = json!({"metadata": {"name": "app"}, "spec": {"template": {"spec": {"containers": containers}}}});
+        let program = format!(
+            r#"new k8s.yaml.v2.ConfigGroup("group", {{objs: [{widget}]}});
+            new k8s.apps.v1.DeploymentPatch("patch", {patch});"#
+        );
+        let stack = Stack::typescript(&bed, &program);
+        stack.plugin(plugin).up().ok();
+        stack.plugin(testbed::Plugin::Ours).up().ok().assert_no_changes();
+        stack.edit("1001", "1002").up().ok();
+        assert_eq!(live(&bed, &widget)["spec"], json!({"mode": null, "size": 1002}));
+    }
+}

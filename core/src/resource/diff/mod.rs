@@ -17,7 +17,7 @@ use crate::pulumi::path::{Path, Step};
 use crate::pulumi::value::{Map, Value};
 use crate::resource::equality::{Shape, is_same_amount};
 use crate::resource::naming::{AUTO_NAME, NAME, NAMESPACE, is_named};
-use crate::resource::normalize::is_zero;
+use crate::resource::normalize::{is_dropped_zero, is_zero};
 use crate::resource::state::State;
 use k8s::kinds;
 use k8s::lists::counterparts;
@@ -62,8 +62,7 @@ pub struct Comparison<'a> {
     pub old_inputs: &'a Value,
     pub ignored: &'a [Path],
     pub schema: Schema<'a>,
-    /// Go leaves the nulls out of a manifest, so one that the state lacks need not be new.
-    pub may_lack_nulls: bool,
+    pub is_patch: bool,
 }
 
 impl<'a> Comparison<'a> {
@@ -72,13 +71,18 @@ impl<'a> Comparison<'a> {
         let Self { object, old, ignored, .. } = self;
         let built_in = kinds::is_built_in(&object.gvk);
         let is_as_found = old.has_inputs_as_found(self.old_inputs);
-        let mut walk = Walk { of: self, built_in, is_as_found, changes: Vec::new() };
+        let mut walk =
+            Walk { of: self, built_in, is_as_found, changes: Vec::new(), left_out: Vec::new() };
         walk.identity(object, &old.inputs, new);
         walk.fields(&mut Path::default(), &old.inputs, &old.live, new);
+        let is_ignored = |path: &Path| ignored.iter().any(|pattern| pattern.covers(path));
+        if walk.changes.iter().any(|change| change.doubt.is_none() && !is_ignored(&change.path)) {
+            walk.changes.append(&mut walk.left_out);
+        }
         let admitted: BTreeSet<_> = old.admitted.iter().collect();
         walk.changes.retain(|Change { path, doubt, .. }| {
             let is_admitted = *doubt == Some(Doubt::Rewritten) && admitted.contains(path);
-            !is_admitted && !ignored.iter().any(|pattern| pattern.covers(path))
+            !is_admitted && !is_ignored(path)
         });
         walk.changes
     }
@@ -105,10 +109,6 @@ impl Change {
         self.path.0.iter().zip(&path.0).all(|(a, b)| a == b || is_index(a) && is_index(b))
     }
 
-    pub fn is_omission(&self) -> bool {
-        self.doubt == Some(Doubt::Omitted)
-    }
-
     /// Whether the program asks for this change, as opposed to leaving a field to the server.
     pub fn is_edit(&self) -> bool {
         !matches!(self.doubt, Some(Doubt::Rewritten | Doubt::Omitted))
@@ -121,6 +121,8 @@ struct Walk<'a> {
     /// Whether the old inputs are those of an import. Once a Diff has found no change, only the state has those.
     is_as_found: bool,
     changes: Vec<Change>,
+    /// Nulls and zeros that the writer of the state may have left out. They wait for another change.
+    left_out: Vec<Change>,
 }
 
 impl Walk<'_> {
@@ -164,6 +166,9 @@ impl Walk<'_> {
                 (1, "metadata") => self.found(path, Kind::Update, None),
                 (2, "name" | "namespace") if path.top_key() == Some("metadata") => {}
                 _ if is_null_edited => self.null_edited(path, sets_null, live_field),
+                _ if sets_null && self.is_default_of_import(path) => {
+                    self.null_edited(path, true, live_field)
+                }
                 _ => self.compare(path, applied, live, new),
             });
         }
@@ -172,14 +177,14 @@ impl Walk<'_> {
     /// A null that the schema allows is a value, and takes the place of a default.
     fn null_edited(&mut self, path: &Path, sets_null: bool, live: Option<&Value>) {
         let shape = self.of.shape();
-        let is_change = match live {
-            Some(live) => sets_null != live.is_null(),
-            None => sets_null && !self.of.may_lack_nulls,
-        };
+        let is_change = sets_null != live.is_some_and(Value::is_null);
         if is_change && !self.built_in && (shape.at(path).is_nullable() || !shape.schema.is_known())
         {
-            let kind = if sets_null { Kind::Add } else { Kind::Delete };
-            self.found(path, kind, (!shape.schema.is_known()).then_some(Doubt::Zero));
+            let doubt = (!shape.schema.is_known()).then_some(Doubt::Zero);
+            match sets_null {
+                true => self.added_nothing(path, doubt),
+                false => self.found(path, Kind::Delete, doubt),
+            }
         }
     }
 
@@ -224,15 +229,30 @@ impl Walk<'_> {
         let was_settled = path.find(self.of.old_inputs).is_some_and(|it| shape.same(path, it, new));
         if !was_applied && !was_settled {
             let doubt = (self.built_in && applied.is_null()).then_some(Doubt::Zero);
-            self.found(path, Kind::Add, doubt);
+            match self.of.is_patch && is_dropped_zero(shape.gvk, path, new) {
+                true => self.added_nothing(path, doubt),
+                false => self.found(path, Kind::Add, doubt),
+            }
         }
     }
 
-    fn removed(&mut self, path: &Path) {
+    /// For a null or a zero that only [exact inputs](State::has_exact_inputs) would have had.
+    fn added_nothing(&mut self, path: &Path, doubt: Option<Doubt>) {
+        let changes =
+            if self.of.old.has_exact_inputs { &mut self.changes } else { &mut self.left_out };
+        changes.push(Change { path: path.clone(), kind: Kind::Add, doubt });
+    }
+
+    /// Whether the state has this field only because an import found it, and no program has declared it.
+    fn is_default_of_import(&self, path: &Path) -> bool {
         let Comparison { old, old_inputs, .. } = self.of;
+        !self.is_as_found && old.imported.is_some() && path.find(old_inputs).is_none()
+    }
+
+    fn removed(&mut self, path: &Path) {
         if self.is_as_found {
             self.found(path, Kind::Delete, Some(Doubt::Omitted));
-        } else if old.imported.is_none() || path.find(old_inputs).is_some() {
+        } else if !self.is_default_of_import(path) {
             self.found(path, Kind::Delete, None);
         }
     }

@@ -12,7 +12,7 @@ fn comparison<'a>(object: &'a ObjectRef, old: &'a State) -> Comparison<'a> {
         old_inputs: &old.inputs,
         ignored: &[],
         schema: Schema::default(),
-        may_lack_nulls: true,
+        is_patch: false,
     }
 }
 
@@ -255,7 +255,7 @@ fn what_admission_did_is_no_change_and_what_an_import_found_may_be_none() {
 
     let (imported, program) =
         (State { imported: Some(Imported::Found), ..admitted }, yaml("spec: {a: 1}"));
-    assert!(comparison(&object, &imported).changes(&program)[0].is_omission());
+    assert_eq!(comparison(&object, &imported).changes(&program)[0].doubt, Some(Doubt::Omitted));
     assert_eq!(
         Comparison { old_inputs: &program, ..comparison(&object, &imported) }.changes(&program),
         []

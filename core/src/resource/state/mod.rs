@@ -10,7 +10,7 @@ mod secrecy;
 mod tests;
 
 pub use refresh::{imported_inputs, needs_schema, refreshed_inputs, without_bookkeeping};
-pub use secrecy::{copy_secrets, hide_secret_data, secret_outline};
+pub use secrecy::{copy_secrets, hide_secret_data, hide_secret_patches, secret_outline};
 
 use crate::options;
 use crate::pulumi::path::Path;
@@ -19,6 +19,7 @@ use crate::resource::equality::same;
 use crate::resource::naming::{AUTO_NAME, NAME, NAMESPACE};
 use crate::resource::normalize::{Spelling, normalize, spell_extensions};
 use crate::resource::ownership::UnconfirmedCreate;
+use k8s::kinds;
 use k8s::object::{Gvk, Json};
 
 const INPUTS: &str = "__inputs";
@@ -28,6 +29,7 @@ const UNCONFIRMED: &str = "__unconfirmed";
 const ABRIDGED: &str = "__abridged";
 const ADMITTED: &str = "__admitted";
 const IMPORTED: &str = "__imported";
+const EXACT_INPUTS: &str = "__exactInputs";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {
@@ -44,6 +46,9 @@ pub struct State {
     pub admitted: Vec<Path>,
     /// Set from an import until the first write.
     pub imported: Option<Imported>,
+    /// Whether the inputs are sure to have a custom resource's nulls and a Patch's zeros. Go and
+    /// older releases leave those out.
+    pub has_exact_inputs: bool,
 }
 
 /// Whose the inputs of an imported object are.
@@ -68,6 +73,7 @@ impl State {
     pub fn new(live: Value, inputs: Value, field_manager: String) -> Self {
         let initial_api_version = inputs.get("apiVersion").as_str().unwrap_or_default().into();
         Self {
+            has_exact_inputs: gvk_of(&inputs).is_some_and(|gvk| !kinds::is_built_in(&gvk)),
             live,
             inputs,
             initial_api_version,
@@ -84,7 +90,7 @@ impl State {
         let (mut inputs, initial_api_version, field_manager) =
             (take(INPUTS), take(INITIAL_API_VERSION), take(FIELD_MANAGER));
         let (unconfirmed, abridged) = (take(UNCONFIRMED), take(ABRIDGED));
-        let (admitted, imported) = (take(ADMITTED), take(IMPORTED));
+        let (admitted, imported, exact) = (take(ADMITTED), take(IMPORTED), take(EXACT_INPUTS));
         let admitted = admitted.as_array().unwrap_or_default().iter();
         let mut live = outputs;
         if live.get("kind").is_null()
@@ -126,6 +132,7 @@ impl State {
             unconfirmed: unconfirmed.get("manager").text().map(create),
             admitted: admitted.filter_map(|path| Path::parse(path.as_str()?).ok()).collect(),
             imported: IMPORTS.iter().find(|it| imported.as_str() == Some(it.1)).map(|it| it.0),
+            has_exact_inputs: !exact.is_null(),
             live,
             inputs,
         }
@@ -137,7 +144,7 @@ impl State {
         outputs.remove(&[AUTO_NAME]);
         inputs.remove(&[AUTO_NAME]);
         options::put_back(&mut outputs, &inputs);
-        secrecy::hide_secret_patches(&mut outputs, field_manager.as_deref());
+        hide_secret_patches(&mut outputs, field_manager.as_deref());
         secrecy::protect(&mut outputs, &inputs);
         hide_secret_data(&mut inputs);
         compact::shrink(&mut inputs, &outputs);
@@ -158,6 +165,9 @@ impl State {
         }
         if let Some((_, name)) = IMPORTS.iter().find(|it| self.imported == Some(it.0)) {
             outputs.set(&[IMPORTED], (*name).into());
+        }
+        if self.has_exact_inputs {
+            outputs.set(&[EXACT_INPUTS], true.into());
         }
         outputs
     }
@@ -212,6 +222,7 @@ pub fn abridge(outputs: &Value) -> Value {
         &[FIELD_MANAGER],
         &[UNCONFIRMED],
         &[ADMITTED],
+        &[EXACT_INPUTS],
     ] {
         copy(outputs, &mut abridged, keys);
     }

@@ -51,7 +51,7 @@ pub fn secret_outline(value: &Value) -> Option<Value> {
 }
 
 /// Hides the fields of each Patch that has secrets, other than the one with this manager.
-pub(super) fn hide_secret_patches(live: &mut Value, own_manager: Option<&str>) {
+pub fn hide_secret_patches(live: &mut Value, own_manager: Option<&str>) {
     fn outline(fields: &Value) -> Value {
         let fields = fields.as_object().into_iter().flatten();
         let fields = fields

@@ -128,7 +128,7 @@ fn an_addition_is_drift_where_an_apply_would_remove_it() {
             "rules: [{verbs: [get]}, {verbs: [list]}]",
             true,
         ),
-        ("f:other: {}", "rules: [{verbs: [get]}]", "rules: [{verbs: [get], names: [a]}]", false),
+        ("f:other: {}", "rules: [{verbs: [get]}]", "rules: [{verbs: [get], names: [a]}]", true),
         ("f:rules: {}", "rules: [{verbs: [get]}]", "rules: [{verbs: [get], names: [a]}]", true),
         ("f:other: {}", "rules: []", "rules: [{verbs: [get]}]", false),
         ("f:rules: {}", "rules: []", "rules: [{verbs: [get]}]", true),

@@ -123,6 +123,13 @@ impl<'a> Trial<'a> {
             }
             Step::ToServerSide => self.mode = Mode::ServerSide,
         }
+        // For a null in the place of an object, kubectl's server-side apply keeps the object's defaults.
+        let was_object = |path: &String| self.deployed.get(path).is_some_and(Value::is_object);
+        if self.mode == Mode::Imported
+            && program.iter().any(|(path, it)| it.is_null() && was_object(path))
+        {
+            self.twin = Twin::Lost;
+        }
         self.program = Some(program);
         if self.twin != Twin::Lost {
             self.twin = Twin::Due;
