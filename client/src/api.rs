@@ -36,6 +36,9 @@ pub trait Api: Send + Sync {
         force: bool,
     ) -> Result<Written, FailedWrite>;
 
+    /// Replaces the whole object.
+    async fn update(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite>;
+
     /// A JSON merge patch.
     async fn patch(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite>;
 

@@ -7,14 +7,12 @@ mod sdk_versions;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use provider_core::manifest::ManifestError;
 use provider_core::pulumi::findings::Failure;
-
-use crate::helm::program::option_filter;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -30,8 +28,6 @@ enum Error {
     BadOption(Failure),
     #[error(transparent)]
     Manifest(#[from] ManifestError),
-    #[error("{0}")]
-    PostRenderer(String),
 }
 
 /// The exit code for input that can't be used, as for a bad flag.
@@ -63,9 +59,6 @@ enum Command {
     Install(install::Arguments),
     /// Take this program out of Pulumi's plugin cache, and put back what was there
     Uninstall,
-    /// What Helm runs to take options off a Release's objects
-    #[command(hide = true)]
-    PostRender { report: PathBuf, first: Option<String> },
 }
 
 /// Whether these arguments, the program's name first, come from a person.
@@ -83,19 +76,11 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Command::Explain(arguments) => (explain::run(&arguments), ExitCode::from(BAD_INPUT)),
         Command::Install(arguments) => (install::install(&arguments), ExitCode::FAILURE),
         Command::Uninstall => (install::uninstall(), ExitCode::FAILURE),
-        Command::PostRender { report, first } => (post_render(&report, first), ExitCode::FAILURE),
     };
     result.unwrap_or_else(|problem| {
         let _ = writeln!(io::stderr(), "error: {problem}");
         failure
     })
-}
-
-fn post_render(report: &Path, first: Option<String>) -> Result<ExitCode, Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Error::PostRenderer(error.to_string()))?;
-    runtime.block_on(option_filter::run(report, first)).map_err(Error::PostRenderer)?;
-    Ok(ExitCode::SUCCESS)
 }
 
 /// Prints one line, whatever the text holds. A reader that has left, such as `head`, changes nothing.

@@ -60,6 +60,7 @@ pub(super) async fn drafts(
         namespace,
         values: &Json::Null,
         capabilities: &capabilities,
+        capable_cluster: context.cluster().map(|it| it.kubeconfig.as_str()),
         include_crds,
         kubeconfig: kubeconfig.as_ref().map(Kubeconfig::path),
     };

@@ -38,6 +38,7 @@ pub(super) async fn render(
         (!read.flag("skip_crd_rendering"), read.flag("include_test_hook_resources"));
     report(read.findings, call)?;
 
+    let asks_cluster = given == Capabilities::default();
     let (chart, (mut capabilities, served)) = tokio::try_join!(
         async { Ok::<_, Error>(context.helm.fetch(&source).await?) },
         complete(context, call, given),
@@ -55,6 +56,10 @@ pub(super) async fn render(
         capabilities: &capabilities,
         include_crds,
         kubeconfig: None,
+        capable_cluster: context
+            .cluster()
+            .filter(|_| asks_cluster)
+            .map(|it| it.kubeconfig.as_str()),
     };
     let Rendered { mut manifests, hooks, .. } =
         Rendered::read(&context.helm.render(&request).await?)?;

@@ -60,6 +60,10 @@ impl Deletion<'_> {
                 self.hand_over().await;
                 return Ok(());
             }
+            Some(Owner::Release) => {
+                call.warn(format!("{object} stays on the cluster: a Release has taken it over."));
+                return Ok(());
+            }
             _ => {}
         }
         let request = |resource| async move { self.request(&resource).await };

@@ -3,6 +3,7 @@
 use k8s::object::{Gvk, Json, ObjectRef};
 use k8s::openapi::Schema;
 use provider_core::config::ApplyMode;
+use provider_core::helm;
 use provider_core::options::{self, Options};
 use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::path::Path;
@@ -81,6 +82,13 @@ impl Desired {
         };
         let namespace = inputs.at(&NAMESPACE).text().map(String::from);
         Self::named(run, method, inputs, (namespace, name), None)
+    }
+
+    /// For an object of a Release, whose body is no resource's inputs.
+    pub(super) fn of_release(object: ObjectRef, options: Options) -> Self {
+        let (method, manager) =
+            (Method::Object(ApplyMode::ClientSide), helm::ownership::MANAGER.into());
+        Self { inputs: Value::Null, object, options, method, manager }
     }
 
     fn named(

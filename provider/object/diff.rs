@@ -30,6 +30,8 @@ pub async fn diff(context: Context<'_>, update: &Update) -> Result<Difference, E
     run.replacements.note_stored(&old.object, &old.state.live);
     if entries.iter().any(|entry| entry.replaces) {
         run.replacements.note_replaced(call.urn(), &old.object, &old.state.inputs);
+    } else if update.desired.method != Method::Patch {
+        run.ledger.note_declared(&old.object, call.urn());
     }
     let removal = removal(context, update).await.map_err(fail)?;
     if removal == Some(Removal::Deleted) {

@@ -19,6 +19,8 @@ struct Entries {
     /// The objects being created or updated, with the number of calls on each.
     at_work: HashMap<ObjectRef, usize>,
     owners: HashMap<ObjectRef, Owner>,
+    /// For each object or release that Diff has found to stay, the URN of its resource.
+    declared: HashMap<ObjectRef, String>,
     /// For each object, the fields that are secret in its own resource and in its Patches.
     secrets: HashMap<ObjectRef, Vec<Value>>,
     /// The URNs of the Releases whose program gives the name.
@@ -42,6 +44,8 @@ pub enum Owner {
     Installed {
         revision: u64,
     },
+    /// A Release has taken it from whoever had it.
+    Release,
     /// In render mode.
     Rendered {
         urn: String,
@@ -94,6 +98,17 @@ impl Ledger {
 
     pub fn owner_of(&self, object: &ObjectRef) -> Option<Owner> {
         self.entries().owners.get(&in_any_version(object)).cloned()
+    }
+
+    pub fn note_declared(&self, object: &ObjectRef, urn: &str) {
+        self.entries().declared.insert(in_any_version(object), urn.into());
+    }
+
+    /// Whether the program keeps this object or release as another resource than the one with this URN.
+    pub fn is_anothers(&self, object: &ObjectRef, own_urn: &str) -> bool {
+        let (entries, object) = (self.entries(), in_any_version(object));
+        entries.declared.get(&object).is_some_and(|urn| urn != own_urn)
+            || matches!(entries.owners.get(&object), Some(Owner::Holds { urn, .. }) if urn != own_urn)
     }
 
     pub fn note_secrets(&self, object: &ObjectRef, inputs: &Value) {

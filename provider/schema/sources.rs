@@ -101,6 +101,7 @@ async fn from_chart(
     };
     let chart = helm.fetch(&source).await.map_err(failed)?;
     let render = Render {
+        capable_cluster: None,
         chart: &chart,
         release: "release",
         namespace: "default",

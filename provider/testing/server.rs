@@ -172,6 +172,10 @@ impl Api for Server {
         self.write("apply", write)
     }
 
+    async fn update(&self, _: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
+        self.write("update", write)
+    }
+
     async fn patch(&self, _: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
         self.write("patch", write)
     }

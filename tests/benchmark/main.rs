@@ -3,6 +3,7 @@
 #[path = "../e2e/harness/mod.rs"]
 mod harness;
 mod meter;
+mod releases;
 mod scaling;
 mod stacks;
 mod table;
@@ -32,12 +33,13 @@ impl Size {
 /// Each case measures, and gives its tables as Markdown.
 type Case = (&'static str, fn(Size) -> String);
 
-const CASES: [Case; 7] = [
+const CASES: [Case; 8] = [
     ("app", stacks::app),
     ("services", stacks::services),
     ("config-maps", stacks::config_maps),
     ("many-crds", stacks::many_crds),
     ("monitoring", stacks::monitoring),
+    ("release", releases::release),
     ("scaling", scaling::objects),
     ("decoding", scaling::decoding),
 ];
@@ -55,7 +57,7 @@ fn main() -> ExitCode {
         eprintln!("error: no case is named {unknown:?}. The cases are: {}", known.join(", "));
         return ExitCode::FAILURE;
     }
-    if let Err(error) = [Tool::NodeSdks, Tool::Pulumi, Tool::GoPlugin]
+    if let Err(error) = [Tool::NodeSdks, Tool::Pulumi, Tool::GoPlugin, Tool::Helm3]
         .iter()
         .try_for_each(|tool| tool.install().map(drop))
     {

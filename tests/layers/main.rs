@@ -17,12 +17,12 @@ const PROVIDER: &[(&str, &str)] = &[
     ("wait", "call"),
     ("run", "call sys wait"),
     ("object", "call resource run sys"),
-    ("helm", "call resource run sys"),
+    ("helm", "call object resource run sys"),
     ("components", "call helm run sys"),
     ("schema", "call helm run sys"),
     ("plugin", "call components helm object resource run"),
     ("grpc", "call components object plugin resource schema sys"),
-    ("cli", "helm sys"),
+    ("cli", "sys"),
 ];
 
 /// A crate, paths that it must not name, and the modules that may all the same.

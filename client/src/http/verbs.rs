@@ -89,6 +89,12 @@ impl Api for Client {
         self.write(budget, request.query("force", force.then_some(true))).await
     }
 
+    async fn update(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
+        let request =
+            Request::write(Method::PUT, object_path(write.object), "application/json", write);
+        self.write(budget, request).await
+    }
+
     async fn patch(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
         let request = Request::write(
             Method::PATCH,

@@ -10,7 +10,7 @@ pub use key::{Key, Type};
 pub use keys::{ApplyMode, ClientSettings, Config, HelmSettings};
 pub use sources::Environment;
 
-use crate::options::{Layer, Options};
+use crate::options::{Layer, Options, Propagation};
 use crate::pulumi::findings::Findings;
 use crate::pulumi::value::Value;
 use crate::suggest::nearest;
@@ -47,18 +47,24 @@ impl Config {
 
     /// The options in force for an object. Bad ones are left unset and reported in `findings`.
     pub fn options_for(&self, object: &Value, findings: &mut Findings) -> Options {
-        self.options_within(&Layer::default(), object, findings)
+        self.complete(Layer::of_object(object, findings).or(&self.await_rules.layer_for(object)))
     }
 
     /// Like [`Self::options_for`], for an object of a Release, whose own options are `outer`.
-    pub fn options_within(
-        &self,
-        outer: &Layer,
-        object: &Value,
-        findings: &mut Findings,
-    ) -> Options {
-        let own = Layer::of_object(object, findings);
-        let options = Options::from(own.or(outer).or(&self.await_rules.layer_for(object)));
+    pub fn options_in_release(&self, outer: &Layer, object: &Value) -> Options {
+        let own = Layer::of_object(object, &mut Findings::default());
+        let layer = own.or(outer).or(&self.await_rules.layer_for(object));
+        let has_policy = layer.sets(Options::DELETION_PROPAGATION_POLICY);
+        let options = self.complete(layer);
+        // Helm deletes in the background.
+        Options {
+            propagation: if has_policy { options.propagation } else { Propagation::Background },
+            ..options
+        }
+    }
+
+    fn complete(&self, layer: Layer) -> Options {
+        let options = Options::from(layer);
         Options {
             await_all: self.await_all,
             patch_force: options.patch_force || self.patch_force,

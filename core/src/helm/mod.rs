@@ -1,41 +1,39 @@
-//! `helm.sh/v3:Release`: its inputs and state, which have the Go plugin's shape, and its manifests.
+//! `helm.sh/v3:Release`: its inputs and state, which have the Go plugin's shape, Helm's records,
+//! and what an install, an upgrade, a rollback or an uninstall does.
 
 pub mod annotations;
+pub mod history;
 pub mod inputs;
+pub mod merge;
 pub mod objects;
+pub mod ownership;
+pub mod plan;
+pub mod preview;
+pub mod record;
 pub mod state;
 #[cfg(test)]
 mod tests;
 pub mod values;
 
-use k8s::object::Json;
+use k8s::object::{Json, ObjectRef};
 
 /// The checked input and output that changes when a local chart is edited. It stays out of `__inputs`.
 ///
 /// It is empty for any other chart, and absent from state that the Go plugin wrote.
 pub const CHECKSUM: &str = "chartChecksum";
 
-/// One revision of a release, as Helm has recorded it.
+/// What a Release's outputs say of one revision.
 #[derive(Clone, Default)]
 pub struct Revision {
     pub name: String,
     pub namespace: String,
     pub number: u64,
-    pub status: String,
+    pub status: record::Status,
     pub chart: String,
     pub version: String,
     pub app_version: String,
     /// Only the values that the user gave, without the chart's defaults.
     pub values: Json,
-    pub manifest: String,
-}
-
-/// Whether a status says that a Helm operation is in progress, or was interrupted.
-pub fn is_unfinished(status: &str) -> bool {
-    status.starts_with("pending-") || status == "uninstalling"
-}
-
-/// Whether a status says that the revision is deployed, or was before a later one.
-pub fn was_deployed(status: &str) -> bool {
-    matches!(status, "deployed" | "superseded")
+    /// As the manifest names them.
+    pub objects: Vec<ObjectRef>,
 }

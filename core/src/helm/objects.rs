@@ -4,73 +4,72 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::annotations::{RESOURCE_POLICY, SOURCE_COMMENT, is_hook, is_keep_policy};
-use crate::manifest::{self, Separator};
-use crate::options::{self, ANNOTATION_PREFIX, Options};
+use super::annotations::{RESOURCE_POLICY, SOURCE_COMMENT, is_keep_policy};
+use crate::expression::Expression;
+use crate::manifest::{self, ManifestError, Origin, Separator};
+use crate::options::{self, Layer, Options};
+use crate::pulumi::findings::Findings;
 use crate::pulumi::value::Value;
 use k8s::object::{Gvk, Json, Object, ObjectRef};
 
-/// How many objects a summary names for each verb.
-const MAX_NAMED: usize = 20;
-
-/// Each object, by the name and namespace that the manifest gives it.
-///
-/// A document that can't be read as an object is skipped, since Helm has accepted the manifest already.
-pub fn read(manifest: &str) -> BTreeMap<ObjectRef, Json> {
-    let objects = documents(manifest).flat_map(|text| {
-        let documents = manifest::read_text("the release", text).and_then(manifest::expand_lists);
-        documents.unwrap_or_default()
-    });
-    objects.filter_map(|it| Some((it.object.object_ref()?, it.object))).collect()
-}
-
 /// The text of each document, with its separator. Together they are the stream.
-fn documents(stream: &str) -> impl Iterator<Item = &str> {
+pub fn documents(stream: &str) -> impl Iterator<Item = &str> {
     manifest::split(stream, Separator::Yaml).into_iter().map(|part| part.text)
 }
 
+/// The objects in one of the [`documents`].
+pub fn read(document: &str) -> Result<Vec<Json>, ManifestError> {
+    expand(manifest::read_text(source(document), document)?)
+}
+
+/// The objects in a document that Helm has read as this `object`.
+pub fn of_json(document: &str, object: Json) -> Result<Vec<Json>, ManifestError> {
+    expand(vec![manifest::Document { object, origin: Origin::new(source(document)) }])
+}
+
+fn expand(documents: Vec<manifest::Document>) -> Result<Vec<Json>, ManifestError> {
+    let check = |manifest::Document { object, origin }| match identify(&object) {
+        Some(_) => Ok(object),
+        None => Err(origin.error("an object needs an apiVersion, a kind and a metadata.name")),
+    };
+    manifest::expand_lists(documents)?.into_iter().map(check).collect()
+}
+
+/// The name is empty for a hook that leaves it to the server.
+pub fn identify(object: &Json) -> Option<ObjectRef> {
+    let is_generated = object["metadata"]["generateName"].is_string();
+    let name = object.name().or(is_generated.then_some(""))?.into();
+    Some(ObjectRef { gvk: object.gvk()?, namespace: object.namespace().map(Into::into), name })
+}
+
+/// The kind that a CRD defines, in a version that it serves.
+pub fn defined_kind(crd: &Json) -> Option<Gvk> {
+    let spec = &crd["spec"];
+    let version = k8s::object::items(&spec["versions"]).iter().find(|it| it["served"] == true)?;
+    Some(Gvk::new(
+        &format!("{}/{}", spec["group"].as_str()?, version["name"].as_str()?),
+        spec["names"]["kind"].as_str()?,
+    ))
+}
+
+/// The template that a document came from.
+fn source(document: &str) -> &str {
+    document
+        .lines()
+        .find_map(|line| line.strip_prefix(SOURCE_COMMENT))
+        .unwrap_or("the release's manifest")
+}
+
 /// The output `resourceNames`.
-pub(super) fn names(manifest: &str) -> Json {
+pub(super) fn names(objects: &[ObjectRef]) -> Json {
     let mut names = BTreeMap::<_, BTreeSet<_>>::new();
-    for object in read(manifest).into_keys() {
+    for object in objects {
         let Gvk { group, kind, .. } = &object.gvk;
         let dot = if group.is_empty() { "" } else { "." };
         let key = format!("{kind}{dot}{group}/{}", object.gvk.api_version());
         names.entry(key).or_default().insert(object.id());
     }
     json!(names)
-}
-
-/// Says which objects an upgrade from one manifest to another adds, changes and removes.
-pub fn describe_upgrade(old: &str, new: &str) -> String {
-    // A new API version does not make a new object.
-    let by_name = |manifest| -> BTreeMap<_, _> {
-        let key = |object: ObjectRef| (object.to_string(), object.gvk.group);
-        read(manifest).into_iter().map(|(object, json)| (key(object), json)).collect()
-    };
-    let (old, new) = (by_name(old), by_name(new));
-    let mut verbs = BTreeMap::<_, Vec<&str>>::new();
-    for (key, object) in &new {
-        match old.get(key) {
-            None => verbs.entry("add").or_default().push(&key.0),
-            Some(before) if before != object => verbs.entry("change").or_default().push(&key.0),
-            Some(_) => {}
-        }
-    }
-    for (key, object) in old.iter().filter(|(key, _)| !new.contains_key(key)) {
-        let verb = if is_kept(object) { "stop managing" } else { "remove" };
-        verbs.entry(verb).or_default().push(&key.0);
-    }
-    if verbs.is_empty() {
-        return "The upgrade will change no object.".into();
-    }
-    let lines = verbs.into_iter().map(|(verb, names)| {
-        let (named, others) = names.split_at(names.len().min(MAX_NAMED));
-        let others =
-            if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-        format!("The upgrade will {verb} {}{others}.", named.join(", "))
-    });
-    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// Whether Helm leaves the object on the cluster when the release no longer has it.
@@ -91,58 +90,60 @@ pub fn may_be_awaited(gvk: &Gvk, options: &Options, wait_for_jobs: bool) -> bool
     helm_waits || !options.wait_for.is_empty() || !options.fail_when.is_empty()
 }
 
-/// Splits a stream into its ordinary objects and its hooks.
-pub fn without_hooks(stream: &str) -> (String, String) {
-    let has_hook = |text: &&str| read(text).values().any(is_hook);
-    let (hooks, others): (Vec<_>, Vec<_>) = documents(stream).partition(has_hook);
-    (others.join("\n"), hooks.iter().map(|hook| format!("\n---\n{hook}")).collect())
+/// The options of a hook. Helm waits for a Job or a Pod to end, and for no other kind.
+pub fn options_of_hook(gvk: &Gvk, mut options: Options) -> Options {
+    let phase = |phase| Expression::parse(&format!("jsonpath={{.status.phase}}={phase}"));
+    match gvk.group_kind() {
+        _ if !options.wait_for.is_empty() => {}
+        ("", "Pod") => {
+            options.wait_for.extend(phase("Succeeded"));
+            options.fail_when.extend(phase("Failed"));
+        }
+        ("batch", "Job") => {}
+        _ => options.skip_await |= options.fail_when.is_empty(),
+    }
+    options
 }
 
-/// Takes the options off each object of a stream, and leaves all other documents as they are, to the byte.
-///
-/// Returns the stream, and for each object that had options a stub with only its identity and options.
-pub fn take_off_options(stream: &str) -> (String, Vec<Json>) {
-    let (mut output, mut stubs) = (String::new(), Vec::new());
-    for text in documents(stream) {
-        let before = stubs.len();
-        let mut read = match text.contains(ANNOTATION_PREFIX) {
-            true => manifest::read_text("the release", text).unwrap_or_default(),
-            false => Vec::new(),
-        };
-        read.iter_mut().for_each(|document| take_off(&mut document.object, &mut stubs));
-        if stubs.len() == before {
-            output.push_str(text);
-            continue;
-        }
-        let source = text.lines().find(|line| line.starts_with(SOURCE_COMMENT));
-        let source = source.map(|line| format!("{line}\n")).unwrap_or_default();
-        for document in read {
-            output.extend(["---\n", &source, &manifest::to_yaml(&document.object)]);
-        }
-    }
-    (output, stubs)
-}
-
-fn take_off(object: &mut Json, stubs: &mut Vec<Json>) {
-    if manifest::is_list(object) {
-        let items = object["items"].as_array_mut().into_iter().flatten();
-        return items.for_each(|item| take_off(item, stubs));
-    }
+/// Takes the options off an object. If it had any, gives a stub with only its identity and those.
+pub fn take_off_options(object: &mut Json) -> Option<Json> {
     // The rest of the object may have integers that a `Value` would round.
-    let with_options = Value::from(json!({"metadata": object["metadata"]}));
+    let with_options =
+        Value::from(json!({"metadata": {"annotations": object["metadata"]["annotations"]}}));
     let mut without_options = with_options.clone();
     options::take_off(&mut without_options);
     if without_options == with_options {
-        return;
+        return None;
     }
-    let metadata = json!({"name": object.name(), "namespace": object.namespace()});
+    let metadata = json!({"name": object.name(), "namespace": object.namespace(), "generateName": object["metadata"]["generateName"]});
     let mut stub =
         json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata})
             .into();
     options::put_back(&mut stub, &with_options);
-    // Both values were made from JSON, so `to_json` cannot fail on them.
-    stubs.extend(stub.to_json());
-    object["metadata"] = without_options.get("metadata").to_json().unwrap_or_default();
+    let metadata = object["metadata"].as_object_mut()?;
+    match without_options.at(&["metadata", "annotations"]).to_json() {
+        Ok(Json::Null) | Err(_) => metadata.remove("annotations"),
+        Ok(annotations) => metadata.insert("annotations".into(), annotations),
+    };
+    stub.to_json().ok()
+}
+
+/// A document in the place of one whose objects have changed.
+pub fn rewrite(document: &str, objects: &[Json]) -> String {
+    let write =
+        |it| format!("---\n{SOURCE_COMMENT}{}\n{}", source(document), manifest::to_yaml(it));
+    objects.iter().map(write).collect()
+}
+
+/// Checks the option annotations of one of a chart's objects, and names it in each finding.
+pub fn check_options(object: &Json, findings: &mut Findings) {
+    let Some(name) = identify(object) else { return };
+    let mut own = Findings::default();
+    Layer::of_object(&json!({"metadata": object["metadata"]}).into(), &mut own);
+    own.failures
+        .iter()
+        .for_each(|it| findings.fail("chart", format!("{name}: the annotation {}", it.reason)));
+    own.warnings.iter().for_each(|warning| findings.warn(format!("{name}: {warning}")));
 }
 
 /// A label selector for the pods of a workload. `None` for another kind, or if it would match every pod.

@@ -1,20 +1,68 @@
 //! A Release's outputs, and how new inputs differ from them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+use k8s::object::{Json, items};
 use serde_json::json;
 
+use super::record::Status;
 use super::values::merge_values;
-use super::{CHECKSUM, Revision, is_unfinished, objects};
+use super::{CHECKSUM, Revision, objects};
 use crate::pulumi::path::{Path, Step};
 use crate::pulumi::value::{Map, Value};
 use crate::resource::diff::{Change, Kind};
 use crate::resource::state::copy_secrets;
 
 const INPUTS: &str = "__inputs";
+const OWNER: &str = "__owner";
+const FIRST_DEPLOYED: &str = "__firstDeployed";
+const OPTIONS: &str = "__options";
+const DRIFT: &str = "__drift";
 
 /// Older Go plugins stored these among the inputs.
 const OBSOLETE: [&str; 2] = ["checksum", "resourceNames"];
+
+/// The outputs that Go has not.
+#[derive(Clone, Default)]
+pub struct Extras {
+    /// See [`Author`](super::history::Author). An import has none until its first update.
+    pub owner: Option<String>,
+    /// See [`Record::first_deployed`](super::record::Record::first_deployed).
+    pub first_deployed: Option<Timestamp>,
+    /// For each object and hook that has options, a stub with those. They are not in Helm's record.
+    pub options: Vec<Json>,
+    /// The objects that a refresh has found edited or deleted, and whether each has `repairDrift`.
+    pub drift: BTreeMap<String, bool>,
+}
+
+impl Extras {
+    pub fn of(outputs: &Value) -> Self {
+        let drift = outputs.get(DRIFT).as_object().into_iter().flatten();
+        Self {
+            owner: outputs.get(OWNER).text().map(String::from),
+            first_deployed: outputs.get(FIRST_DEPLOYED).text().and_then(|it| it.parse().ok()),
+            options: items(&outputs.get(OPTIONS).to_json().unwrap_or_default()).into(),
+            drift: drift.map(|(object, it)| (object.clone(), it.as_bool() == Some(true))).collect(),
+        }
+    }
+
+    pub fn added_to(self, mut outputs: Value) -> Value {
+        let has_secrets = outputs.get("values").contains_secret();
+        for (key, value) in [
+            (OWNER, json!(self.owner)),
+            (FIRST_DEPLOYED, json!(self.first_deployed.map(|it| it.to_string()))),
+            (OPTIONS, json!(self.options)),
+            (DRIFT, json!(self.drift)),
+        ] {
+            let value = Value::from(value);
+            if !value.is_empty() {
+                outputs.set(&[key], value.secret_if(has_secrets && key == OPTIONS));
+            }
+        }
+        outputs
+    }
+}
 
 /// The outputs for a revision, or for a preview, which has none.
 ///
@@ -41,13 +89,13 @@ pub fn outputs(inputs: &Value, revision: Option<&Revision>, old: &Value) -> Valu
         "name": revision.name,
         "namespace": revision.namespace,
         "revision": revision.number,
-        "status": revision.status,
+        "status": revision.status.name(),
         "chart": revision.chart,
         "version": revision.version,
         "appVersion": revision.app_version,
     });
     outputs.set(&["status"], status.into());
-    outputs.set(&["resourceNames"], objects::names(&revision.manifest).into());
+    outputs.set(&["resourceNames"], objects::names(&revision.objects).into());
     outputs
 }
 
@@ -77,7 +125,7 @@ pub fn changes(
     let old = inputs_of(outputs);
     let mut changes = compare_inputs(&old, outputs, new);
     // A failed revision's outputs hold the values that were attempted, so compare with the old inputs too.
-    if changes.is_empty() && outputs.at(&["status", "status"]).as_str() == Some("failed") {
+    if changes.is_empty() && status(outputs) == Status::Failed {
         changes = compare_inputs(&old, &old, new);
     }
     // The Go plugin drops nulls from the values that it stores. So a null counts as added only against
@@ -101,9 +149,12 @@ pub fn changes(
     changes
 }
 
-/// Whether a refresh has found the release in the status that an interrupted Helm operation leaves.
-pub fn was_interrupted(outputs: &Value) -> bool {
-    outputs.at(&["status", "status"]).as_str().is_some_and(is_unfinished)
+pub fn status(outputs: &Value) -> Status {
+    Status::named(outputs.at(&["status", "status"]).text())
+}
+
+pub fn revision(outputs: &Value) -> u64 {
+    outputs.at(&["status", "revision"]).as_f64().unwrap_or_default() as u64
 }
 
 fn compare_inputs(old: &Value, current: &Value, new: &Value) -> Vec<Change> {

@@ -1,7 +1,14 @@
+use k8s::object::{Gvk, Json, ObjectRef};
+use k8s::openapi::Schema;
 use serde_json::json;
 
+use super::history::{Author, History, Liveness};
 use super::inputs::{self, Defaults};
-use super::{CHECKSUM, Revision, objects, state};
+use super::ownership::{Holder, ReleaseId};
+use super::plan::{Operation, Request, plan};
+use super::preview::{Effect, Secrecy, describe, has_lost_secrets, other_secrets};
+use super::record::{Record, Status};
+use super::{CHECKSUM, Revision, merge, objects, state};
 use crate::pulumi::findings::Findings;
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
@@ -18,7 +25,7 @@ fn check(given: &str) -> (Value, Findings) {
 }
 
 fn installed(inputs: &Value, values: serde_json::Value) -> Value {
-    let revision = Revision { status: "deployed".into(), values, ..Revision::default() };
+    let revision = Revision { status: Status::Deployed, values, ..Revision::default() };
     state::outputs(inputs, Some(&revision), &Value::Null)
 }
 
@@ -156,36 +163,203 @@ metadata:
 spec: {big: 9007199254740993}
 ";
 
+fn read(manifest: &str) -> Vec<Json> {
+    objects::documents(manifest).flat_map(|it| objects::read(it).unwrap()).collect()
+}
+
+fn object(text: &str) -> Json {
+    yaml(text).to_json().unwrap()
+}
+
 #[test]
 fn options_come_off_and_the_rest_stays() {
-    let (stream, stubs) = objects::take_off_options(MANIFEST);
-    assert!(stream.starts_with(MANIFEST.split("apiVersion: apps").next().unwrap()));
-    let expected = MANIFEST.replace("pulumi.com/skipAwait: 'true', ", "");
-    assert_eq!(objects::read(&stream), objects::read(&expected));
-    let metadata =
-        json!({"name": "b", "namespace": "shop", "annotations": {"pulumi.com/skipAwait": "true"}});
+    let mut found = read(MANIFEST);
+    let stubs: Vec<_> = found.iter_mut().filter_map(objects::take_off_options).collect();
+    let expected = read(&MANIFEST.replace("pulumi.com/skipAwait: 'true', ", ""));
+    assert_eq!(read(&objects::rewrite(MANIFEST, &found)), expected);
     assert_eq!(
-        stubs,
-        [json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata})]
+        stubs.iter().map(objects::identify).collect::<Vec<_>>(),
+        [objects::identify(&found[1])]
     );
+    assert_eq!(stubs[0]["metadata"]["annotations"], json!({"pulumi.com/skipAwait": "true"}));
 }
 
 #[test]
 fn objects_are_named_as_go_names_them() {
+    let names: Vec<_> = read(MANIFEST).iter().filter_map(objects::identify).collect();
     assert_eq!(
-        objects::names(MANIFEST),
+        objects::names(&names),
         json!({"ConfigMap/v1": ["a"], "Deployment.apps/apps/v1": ["shop/b"]})
     );
 }
 
 #[test]
-fn an_upgrade_is_described_by_its_objects() {
-    let new = MANIFEST.replace("{name: a}", "{name: z}").replace("apps/v1", "apps/v2");
-    assert_eq!(
-        objects::describe_upgrade(MANIFEST, &new),
-        "The upgrade will add ConfigMap z.\nThe upgrade will change Deployment shop/b.\nThe upgrade will remove ConfigMap a."
+fn a_document_that_is_no_object_is_an_error_that_names_its_template() {
+    let error = objects::read("---\n# Source: c/templates/a.yaml\nkind: ConfigMap\n").unwrap_err();
+    assert!(error.to_string().starts_with("c/templates/a.yaml"), "{error}");
+}
+
+#[test]
+fn a_plan_has_hooks_by_weight_around_objects_by_kind() {
+    let named = |(api_version, kind, name)| ObjectRef::from_id(Gvk::new(api_version, kind), name);
+    let new =
+        [("v1", "Secret", "a"), ("v1", "Secret", "b"), ("apps/v1", "Deployment", "c")].map(named);
+    let old =
+        [("v1", "Secret", "x"), ("x.io/v1", "Widget", "w"), ("apps/v1beta1", "Deployment", "c")]
+            .map(named);
+    let hooks = "[{name: b, events: [pre-upgrade, pre-delete], last_run: {phase: Succeeded}},
+        {name: a, events: [pre-upgrade, post-delete]}, {name: c, weight: -1, events: [pre-upgrade, post-upgrade]}]";
+    let (pre, writes) =
+        (r#"RunHooks { event: "pre-upgrade", hooks: [2, 1, 0] }"#, "Write([0, 1]), Write([2])");
+    let (delete, post) =
+        ("Delete([[1], [2], [0]])", r#"RunHooks { event: "post-delete", hooks: [1] }"#);
+    for (operation, status, expected) in [
+        (Operation::Install, "deployed", format!("[{writes}, Delete([[1], [0]]), Wait]")),
+        (
+            Operation::Upgrade,
+            "deployed",
+            format!(
+                r#"[{pre}, {writes}, Delete([[1], [0]]), RecreatePods, Wait, RunHooks {{ event: "post-upgrade", hooks: [2] }}]"#
+            ),
+        ),
+        (
+            Operation::Uninstall,
+            "deployed",
+            format!(r#"[RunHooks {{ event: "pre-delete", hooks: [0] }}, {delete}, {post}]"#),
+        ),
+        (Operation::Uninstall, "uninstalling", format!("[{delete}, {post}]")),
+    ] {
+        let record =
+            &Record::new(json!({"version": 1, "info": {"status": status}, "hooks": object(hooks)}))
+                .unwrap();
+        let new = if operation == Operation::Uninstall { &[] } else { &new[..] };
+        let request =
+            Request { operation, record, old: &old, new, runs_hooks: true, recreates_pods: true };
+        assert_eq!(format!("{:?}", plan(&request)), expected);
+    }
+}
+
+/// Each revision is a status, with `!` if `author` has made it.
+fn history(revisions: &str, author: &Author) -> History {
+    let stored = revisions.split_whitespace().zip(1..).map(|(revision, number)| {
+        // Helm copies the labels of the first.
+        let mut labels =
+            author.labels(if revision.ends_with('!') { number } else { 0 }, Status::Deployed);
+        (labels["version"], labels["status"]) =
+            (number.to_string().into(), revision.trim_end_matches('!').into());
+        json!({"metadata": {"labels": labels}})
+    });
+    History::of(&stored.collect::<Vec<_>>())
+}
+
+#[test]
+fn the_history_says_what_to_start_from_and_what_to_drop() {
+    let own = Author::new("urn", Some("a".into()));
+    let numbers = |entries: Vec<&super::history::Entry>| {
+        entries.iter().map(|it| it.number).collect::<Vec<_>>()
+    };
+    // The revisions, the base and those since, what a limit of 2 drops, and whether they are ahead of revision 1.
+    for (revisions, recent, excess, is_ahead) in [
+        ("", vec![], vec![], true),
+        ("deployed!", vec![1], vec![], false),
+        ("superseded! deployed", vec![2], vec![1], false),
+        ("superseded! deployed!", vec![2], vec![1], true),
+        ("deployed! failed pending-upgrade!", vec![1, 2, 3], vec![2, 3], true),
+        ("deployed! pending-upgrade", vec![1, 2], vec![2], false),
+        ("failed! failed!", vec![2], vec![1], true),
+        ("uninstalling!", vec![1], vec![], true),
+    ] {
+        let history = history(revisions, &own);
+        assert_eq!(numbers(history.since_deployed().iter().collect()), recent, "{revisions}");
+        assert_eq!(numbers(history.excess(2)), excess, "{revisions}");
+        assert_eq!(history.is_ahead_of(1, &own), is_ahead, "{revisions}");
+    }
+    let history = history("deployed! pending-upgrade", &own);
+    assert_eq!(history.latest().unwrap().liveness(&own), Liveness::Unknown);
+    assert!(!history.is_anothers(&Author::new("alias", Some("a".into()))));
+    assert!(history.is_anothers(&Author::new("urn", Some("b".into()))));
+}
+
+#[test]
+fn an_object_is_the_releases_until_somebody_takes_it() {
+    let release = ReleaseId { name: "web", namespace: "shop" };
+    let (helm, marks) = (
+        "{manager: helm, fieldsV1: {'f:data': {}}}",
+        "{manager: helm, fieldsV1: {'f:metadata': {'f:labels': {'f:app.kubernetes.io/managed-by': {}}}}}",
     );
-    assert_eq!(objects::describe_upgrade(MANIFEST, MANIFEST), "The upgrade will change no object.");
+    let pulumi = "{manager: pulumi-kubernetes-1, fieldsV1: {'f:data': {}}}";
+    for (name, entries, expected) in [
+        (Some("web"), format!("{helm}, {pulumi}"), Holder::Release),
+        (None, helm.into(), Holder::Release),
+        (Some("other"), helm.into(), Holder::OtherRelease),
+        (Some("web"), format!("{marks}, {pulumi}"), Holder::Resource),
+        (Some("web"), format!("{helm}, {{manager: pulumi-adopted-by-1}}"), Holder::Resource),
+        (None, "{manager: kubectl}".into(), Holder::Stranger),
+    ] {
+        let live = object(&format!("metadata: {{managedFields: [{entries}]}}"));
+        let live = name.map_or(live.clone(), |name| ReleaseId { name, ..release }.mark(live));
+        assert_eq!(release.holder(&live), expected, "{entries}");
+    }
+}
+
+#[test]
+fn a_custom_resource_keeps_an_edit_unless_it_is_restored() {
+    let widget = |spec| object(&format!("{{apiVersion: x.io/v1, kind: Widget, spec: {spec}}}"));
+    let (old, new, live) =
+        (widget("{a: 1, b: 1, c: 1}"), widget("{a: 1, b: 2}"), widget("{a: 9, b: 1, c: 1, d: 1}"));
+    for (restore, expected) in [(false, "{a: 9, b: 2, d: 1}"), (true, "{a: 1, b: 2, d: 1}")] {
+        assert_eq!(
+            merge::updated(&[&old], &new, &live, Schema::default(), restore),
+            widget(expected)
+        );
+    }
+}
+
+#[test]
+fn a_preview_shows_fields_and_hides_what_depends_on_a_secret() {
+    let name = ObjectRef::from_id(Gvk::new("v1", "Pod"), "a");
+    let long = |end: &str| format!("a: {}{end}", "x".repeat(300));
+    let cut = format!("a: …{0}1\" => …{0}2\"", "x".repeat(40));
+    let secret = |data| format!("{{apiVersion: v1, kind: Secret, data: {data}}}");
+    // The manifests, the new one with other secrets, and whether a secret has gone.
+    for (old, new, other, has_lost_secrets, expected) in [
+        (
+            "a: [{name: x, b: 1}]",
+            "a: [{name: w}, {name: x, b: 2}]",
+            None,
+            false,
+            "a[0]: (none) => {\"name\":\"w\"}\n  a[1].b: 1 => 2",
+        ),
+        (&long("1"), &long("2"), None, false, &cut),
+        (
+            "{a: 1, b: old}",
+            "{a: 2, b: new}",
+            Some("{a: 2, b: ofx}"),
+            false,
+            "a: 1 => 2\n  b: [secret] => [secret]",
+        ),
+        ("a: {old: 1}", "a: {new: 1}", Some("a: {ofx: 1}"), false, "a: [secret] => [secret]"),
+        ("{a: 1, b: old}", "{a: 1}", Some("{a: 1}"), false, "b: [secret] => (none)"),
+        ("a: old", "a: plain", Some("a: plain"), true, "a: [secret] => \"plain\""),
+        (&secret("{a: b}"), &secret("{a: c}"), None, false, "data.a: [secret] => [secret]"),
+    ] {
+        let secrecy = Secrecy { has_secrets: other.is_some(), has_lost_secrets };
+        let effect = secrecy.mark(&object(old), &object(new), &object(other.unwrap_or(new)));
+        let text = describe("upgrade", &[(name.clone(), effect)], str::to_owned);
+        assert_eq!(text, format!("The upgrade will change Pod a.\nPod a:\n  {expected}"));
+    }
+    let many: Vec<_> = (0..25).map(|_| (name.clone(), Effect::Add)).collect();
+    assert!(describe("install", &many, str::to_owned).ends_with("Pod a and 5 more."));
+}
+
+#[test]
+fn other_secrets_have_the_same_shape() {
+    let values = yaml("{a: plain, b: {secret: {c: 'Az-9', d: [1, true, '--']}}}");
+    assert_eq!(other_secrets(&values), yaml("{a: plain, b: {c: 'Ba-0', d: [2, false, '--x']}}"));
+    assert!(
+        !has_lost_secrets(&values, &values)
+            && has_lost_secrets(&values, &yaml("b: {d: [1, 2, 3]}"))
+    );
 }
 
 #[test]

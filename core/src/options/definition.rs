@@ -55,6 +55,8 @@ macro_rules! options {
             $(#[doc = $description] pub $field: $type,)*
             /// `PULUMI_K8S_AWAIT_ALL`: wait for custom resources too.
             pub await_all: bool,
+            /// For an object of a Release: what `helm --wait` passes is ready, unless an option asks for more.
+            pub like_helm: bool,
         }
 
         impl Options {
@@ -74,6 +76,7 @@ macro_rules! options {
                         $(.filter(|value| *value != $unset))?
                         .unwrap_or($default),)*
                     await_all: false,
+                    like_helm: false,
                 }
             }
         }
@@ -154,6 +157,13 @@ options! {
         default: false,
         description: "Replace a Job on the next update unless it has completed.",
         known_to_go: true,
+    }
+    REPAIR_DRIFT(repair_drift): bool {
+        name: "repairDrift",
+        default: false,
+        description: "In a Release: once a refresh has found an object edited or deleted, the next update writes \
+                      it again.",
+        known_to_go: false,
     }
 }
 

@@ -70,6 +70,11 @@ impl Layer {
         self
     }
 
+    pub fn without(mut self, option: Definition) -> Self {
+        self.0.remove(option.name);
+        self
+    }
+
     pub fn sets(&self, option: Definition) -> bool {
         self.0.contains_key(option.name)
     }

@@ -6,6 +6,7 @@ use super::Readiness;
 use super::custom::{self, Health};
 use super::diagnosis::report_latest_warning;
 use super::evaluation::{Context, Evaluation};
+use super::like_helm;
 use super::rules::{self, Awaited, KindRules, Rule};
 use super::verdict::{Problem, ProblemCategory, Severity, Verdict};
 use crate::expression::{Expression, Outcome};
@@ -122,7 +123,11 @@ impl Judge<'_, '_> {
     fn judge_without_wait_for(&mut self, options: &Options) -> Readiness {
         if let Some(rules) = self.rules {
             let applies = !matches!(rules.awaited, Awaited::OnRequest) || options.await_all;
-            return if applies { self.run_kind_rule() } else { Readiness::Ready };
+            return match applies {
+                true if options.like_helm && !options.await_all => self.run_kind_rule_like_helm(),
+                true => self.run_kind_rule(),
+                false => Readiness::Ready,
+            };
         }
         if !options.await_all {
             return Readiness::Ready;
@@ -158,6 +163,24 @@ impl Judge<'_, '_> {
                 Readiness::Failed(reason)
             }
             _ => readiness,
+        }
+    }
+
+    fn run_kind_rule_like_helm(&mut self) -> Readiness {
+        let readiness = self.run_kind_rule();
+        let has_fatal_problem =
+            self.evaluation.verdict.problems.iter().any(|it| it.severity == Severity::Fatal);
+        match (readiness, like_helm::passes(&self.gvk, self.object)) {
+            (Readiness::Ready, _) => Readiness::Ready,
+            (failed @ Readiness::Failed(_), _) if self.gvk.kind == "Job" => failed,
+            (_, Some(why)) => self.evaluation.ready_because(why),
+            // Helm waits on past a `progressDeadlineSeconds`.
+            (Readiness::Failed(why), None)
+                if self.gvk.kind == "Deployment" && !has_fatal_problem =>
+            {
+                Readiness::Waiting(why)
+            }
+            (readiness, None) => readiness,
         }
     }
 

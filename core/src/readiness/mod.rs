@@ -9,6 +9,7 @@ mod diagnosis;
 mod evaluation;
 mod fields;
 mod judge;
+mod like_helm;
 mod outside_change;
 pub mod related;
 mod report;

@@ -207,6 +207,17 @@ fn leave_behind(entry: &mut Json, body: &Json) -> Option<Json> {
     })
 }
 
+/// Whether an entry has no field but those that say which Helm release has the object.
+pub fn owns_only_helm_marks(entry: &Json) -> bool {
+    let mut fields = entry["fieldsV1"].clone();
+    NOT_INHERITED.iter().for_each(|keys| transfer(&mut fields, &mut json!({}), keys));
+    fields == json!({})
+}
+
+pub fn is_adoption_mark(entry: &Json) -> bool {
+    manager(entry).starts_with(ADOPTED_BY)
+}
+
 fn mark_of(manager: &str) -> String {
     ADOPTED_BY.chars().chain(manager.chars().take(100)).collect()
 }
@@ -220,12 +231,7 @@ pub fn mark_adopted(object: &Json, adopter: &str) -> Vec<Json> {
         "fieldsType": "FieldsV1",
         "fieldsV1": {"f:metadata": {"f:annotations": {"f:adopted-by-pulumi": {}}}},
     });
-    entries(object)
-        .iter()
-        .filter(|entry| !manager(entry).starts_with(ADOPTED_BY))
-        .cloned()
-        .chain([mark])
-        .collect()
+    entries(object).iter().filter(|entry| !is_adoption_mark(entry)).cloned().chain([mark]).collect()
 }
 
 /// Whether the object now belongs to another Pulumi resource than the one with this manager.

@@ -69,6 +69,18 @@ pub fn apply(new: &Json, live: &Json, owners: &Owners, schema: Schema) -> Json {
     merge(new, new, &pruned, schema)
 }
 
+/// Gives a merged object the null fields of `new`, outside its lists.
+pub fn set_nulls(merged: &mut Json, new: &Json) {
+    let (Json::Object(fields), Json::Object(new)) = (merged, new) else { return };
+    for (key, value) in new {
+        match fields.get_mut(key) {
+            _ if value.is_null() => drop(fields.insert(key.clone(), Json::Null)),
+            Some(field) => set_nulls(field, value),
+            None => {}
+        }
+    }
+}
+
 /// Removes what only we own and `new` lacks.
 fn prune(live: &mut Json, new: &Json, owners: &Owners, schema: Schema) {
     match live {

@@ -17,27 +17,11 @@ const MAX_NESTING: usize = 32;
 pub struct Contents {
     /// Whether a template may read the cluster through `lookup`.
     pub calls_lookup: bool,
-    pub mentions: Mentions,
+    /// Whether a template may set an option.
+    pub mentions_options: bool,
+    pub has_crds: bool,
     /// The digest of each file. Packing a chart anew changes none of them.
     files: BTreeMap<String, [u8; 32]>,
-}
-
-/// What a chart may render, judging by its text. A false is certain, and a true is not.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Mentions {
-    pub options: bool,
-    pub post_hooks: bool,
-}
-
-impl Mentions {
-    pub fn and_in(self, text: &str) -> Self {
-        Self {
-            options: self.options || text.contains("pulumi.com"),
-            post_hooks: self.post_hooks
-                || text.contains("post-install")
-                || text.contains("post-upgrade"),
-        }
-    }
 }
 
 impl Contents {
@@ -55,12 +39,18 @@ impl Contents {
     fn add_file(&mut self, name: String, bytes: &[u8]) {
         let text = String::from_utf8_lossy(bytes);
         self.calls_lookup |= calls_lookup(&text);
-        self.mentions = self.mentions.and_in(&text);
+        self.mentions_options |= text.contains("pulumi.com");
+        self.has_crds |= is_in_crds(&name);
         // A lock file has the time at which it was made, and the subcharts themselves count.
         if !name.ends_with("Chart.lock") && !name.ends_with("requirements.lock") {
             self.files.insert(name, Sha256::digest(bytes).into());
         }
     }
+}
+
+pub(super) fn is_in_crds(file: &str) -> bool {
+    file.split('/').rev().skip(1).any(|folder| folder == "crds")
+        && !file.split('/').any(|it| it == "templates")
 }
 
 /// Whether the chart at `path`, or a template among its `values`, may ask for a kind of `api_version`.
@@ -101,7 +91,7 @@ fn asks_about(texts: &[String], api_version: &str) -> bool {
 type Visit<'a> = &'a mut dyn FnMut(String, &[u8]);
 
 /// Visits the name and the bytes of each file of a chart's folder or archive, and of its subcharts.
-fn each_file(path: &Path, visit: Visit) -> io::Result<()> {
+pub(super) fn each_file(path: &Path, visit: Visit) -> io::Result<()> {
     if !path.is_dir() {
         visit_archive("", &std::fs::read(path)?, 0, visit);
         return Ok(());

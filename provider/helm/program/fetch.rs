@@ -82,7 +82,7 @@ impl Chart {
         self.read(move |path| contents::may_ask_about(path, &values, &api_version)).await
     }
 
-    async fn read<T: Send + 'static>(
+    pub(super) async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Path) -> std::io::Result<T> + Send + 'static,
     ) -> Result<T, SysError> {
@@ -116,12 +116,6 @@ impl Helm {
         // A Release asks again, for the version that it found here.
         let exact = ChartSource { version: Some(chart.metadata.version.clone()), ..source.clone() };
         self.charts.get(exact, async { Ok(chart) }).await
-    }
-
-    /// The text of the files in the chart's `crds/`.
-    pub async fn crds(&self, chart: &Chart) -> Result<String, SysError> {
-        let output = self.command(&["show", "crds"]).operands([&chart.path]).run().await?;
-        Ok(String::from_utf8_lossy(&output).into_owned())
     }
 
     /// The chart's own `values.yaml`.

@@ -4,8 +4,8 @@
 //! only this module handles repositories and credentials. [`Helm::command`] starts any other command.
 
 mod contents;
+mod crds;
 mod fetch;
-pub mod option_filter;
 mod post_renderer;
 mod releases;
 mod template;
@@ -13,12 +13,12 @@ mod template;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use contents::{Contents, Mentions};
+pub use contents::Contents;
 pub use fetch::{Chart, ChartSource, Dependencies, Metadata, Pem};
 use k8s::object::Json;
 pub use post_renderer::PostRenderer;
 use provider_core::config::{Config, HelmSettings};
-pub use releases::{Handle, HelmWait, InstallOrUpgrade};
+pub use releases::{Handle, InstallOrUpgrade};
 use semver::Version;
 pub use template::{Capabilities, Render};
 use tokio::sync::OnceCell;
@@ -119,6 +119,13 @@ impl Helm {
         };
         self.version.get_or_try_init(ask).await.cloned()
     }
+}
+
+/// Gives a command these records in the place of those on the cluster. Helm then checks no object against the cluster either.
+fn with_records(program: Program, records: &[Json]) -> Result<Program, SysError> {
+    let files = TemporaryFolder::new()?;
+    let path = files.write("records.json", yaml_safe_json(&records.into()))?;
+    Ok(program.env("HELM_DRIVER", "memory").env("HELM_MEMORY_DRIVER_DATA", path).keeping(files))
 }
 
 /// Hands values to a command on its standard input, so that they are never on disk.

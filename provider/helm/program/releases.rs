@@ -1,16 +1,19 @@
-//! The Helm commands that read and change one release.
+//! The Helm commands for one release: those that render it, and those that do all the work for the `sql` driver.
 
 use std::time::Duration;
 
 use k8s::object::{Json, items, text};
 use provider_core::config::ClientSettings;
-use provider_core::helm::Revision;
+use provider_core::helm::record::Record;
+use serde_json::json;
 
-use super::{Chart, Helm, Kubeconfig, PostRenderer, Version, parse_json, with_values};
+use super::{
+    Chart, Helm, Kubeconfig, PostRenderer, Version, parse_json, with_records, with_values,
+};
 use crate::sys::SysError;
 use crate::sys::program::Program;
 
-/// The first Helm with `get metadata`, `--labels` and `--dry-run=server`.
+/// The first Helm with `get metadata` and `--dry-run=server`.
 const OLDEST: Version = Version::new(3, 13, 0);
 
 /// A release on one cluster. It need not exist.
@@ -19,42 +22,19 @@ pub struct Handle<'a> {
     is_helm_4: bool,
     kubeconfig: Kubeconfig,
     client: &'a ClientSettings,
-    pub name: String,
-    pub namespace: String,
+    name: String,
+    namespace: String,
 }
 
-/// An install or an upgrade. Switches that only one of them has are ignored by the other.
+/// What an install or an upgrade renders.
+#[derive(Clone, Copy)]
 pub struct InstallOrUpgrade<'a> {
     pub is_upgrade: bool,
     pub chart: &'a Chart,
     pub values: &'a Json,
-    pub description: Option<&'a str>,
-    pub post_renderer: Option<PostRenderer>,
-    pub wait: HelmWait,
-    /// `<key>=<value>`, for the new revision's record.
-    pub label: String,
-    pub hooks: bool,
-    pub validate: bool,
     pub subchart_notes: bool,
-    pub take_ownership: bool,
-    pub create_namespace: bool,
-    pub skip_crds: bool,
-    pub replace: bool,
-    pub force: bool,
-    pub cleanup_on_fail: bool,
     pub reset_values: bool,
     pub reuse_values: bool,
-    /// 0 keeps all.
-    pub max_history: u64,
-}
-
-/// What Helm itself waits for, besides hooks.
-#[derive(Clone, Copy)]
-pub struct HelmWait {
-    pub objects: bool,
-    pub jobs: bool,
-    /// For each hook, and for the objects.
-    pub timeout: Duration,
 }
 
 impl Helm {
@@ -101,132 +81,97 @@ impl Helm {
 }
 
 impl Handle<'_> {
-    /// The latest revision. `None` means that Helm says that there is none.
-    pub async fn latest(&self) -> Result<Option<Revision>, SysError> {
+    /// The whole record of the next revision, with the cluster's capabilities and `lookup`. It writes nothing.
+    ///
+    /// An upgrade follows `previous`, whatever the cluster's own records say.
+    pub async fn render(
+        &self,
+        request: &InstallOrUpgrade<'_>,
+        previous: Option<Json>,
+    ) -> Result<Record, SysError> {
+        let command = self.request(request).args(["--dry-run=server", "--output=json"]);
+        let command = with_records(command, previous.as_slice())?
+            .operands([self.name.as_ref(), request.chart.path.as_os_str()]);
+        Record::new(parse_json(&command.run().await?)?)
+            .ok_or_else(|| SysError::Invalid("Helm printed no release".into()))
+    }
+
+    /// The latest revision, without its hooks and its chart's files. `None` means that Helm says that there is none.
+    pub async fn latest(&self) -> Result<Option<Record>, SysError> {
         let metadata = match self.json(self.command(&["get", "metadata"])).await {
             Err(SysError::Failed { message, .. }) if message.ends_with("release: not found") => {
                 return Ok(None);
             }
             metadata => metadata?,
         };
-        let number = metadata["revision"].as_u64().ok_or_else(|| {
-            SysError::Invalid(format!("Helm names no revision of the release {}", self.name))
-        })?;
-        let get = |part| self.command(&["get", part]).option("--revision", number.to_string());
+        let get = |part| {
+            self.command(&["get", part]).option("--revision", metadata["revision"].to_string())
+        };
         let (values, manifest) =
             tokio::try_join!(self.json(get("values")), self.text(get("manifest")))?;
-        let field = |key| text(&metadata[key]).unwrap_or_default().to_owned();
-        Ok(Some(Revision {
-            name: self.name.clone(),
-            namespace: self.namespace.clone(),
-            number,
-            status: field("status"),
-            chart: field("chart"),
-            version: field("version"),
-            app_version: field("appVersion"),
-            values,
-            manifest,
-        }))
+        let chart = json!({"name": metadata["chart"], "version": metadata["version"], "appVersion": metadata["appVersion"]});
+        let record = Record::new(json!({
+            "name": self.name,
+            "namespace": self.namespace,
+            "version": metadata["revision"],
+            "info": {"status": metadata["status"]},
+            "chart": {"metadata": chart},
+            "config": values,
+            "manifest": manifest,
+        }));
+        let problem =
+            || SysError::Invalid(format!("Helm names no revision of the release {}", self.name));
+        record.map(Some).ok_or_else(problem)
     }
 
-    /// The manifest of the latest revision's hooks.
-    pub async fn hooks(&self) -> Result<String, SysError> {
-        self.text(self.command(&["get", "hooks"])).await
-    }
-
-    /// The number and status of each revision, oldest first.
-    pub async fn history(&self) -> Result<Vec<(u64, String)>, SysError> {
-        let history = self.json(self.command(&["history"])).await?;
-        let entry = |it: &Json| Some((it["revision"].as_u64()?, text(&it["status"])?.to_owned()));
-        Ok(items(&history).iter().filter_map(entry).collect())
-    }
-
-    /// Once `stop` is ready Helm is told to end, and records the revision as failed.
+    /// `flags` are spelt as for Helm 3. Once `stop` is ready Helm is told to end, and records the revision as failed.
     pub async fn deploy(
         &self,
         request: &InstallOrUpgrade<'_>,
+        flags: &[String],
+        post_renderer: Option<PostRenderer>,
         stop: impl Future<Output = ()>,
     ) -> Result<(), SysError> {
-        self.request(request, &[]).await?.run_until(stop).await.map(drop)
+        let mut command = self.request(request).args(flags.iter().map(|flag| self.spell(flag)));
+        if let Some(renderer) = &post_renderer {
+            command = self.helm.with_post_renderer(command, renderer).await?;
+        }
+        command
+            .operands([self.name.as_ref(), request.chart.path.as_os_str()])
+            .run_until(stop)
+            .await
+            .map(drop)
     }
 
-    /// The manifests of the objects and of the hooks that an install or upgrade would have. It writes nothing.
-    pub async fn dry_run(
-        &self,
-        request: &InstallOrUpgrade<'_>,
-    ) -> Result<(String, String), SysError> {
-        let command = self.request(request, &["--dry-run=server", "--output=json"]).await?;
-        let release = parse_json(&command.run().await?)?;
-        let hooks = items(&release["hooks"]).iter().filter_map(|hook| text(&hook["manifest"]));
-        let manifest = text(&release["manifest"]).unwrap_or_default();
-        Ok((manifest.into(), hooks.collect::<Vec<_>>().join("\n---\n")))
+    pub async fn uninstall(&self, waits: bool, timeout: Duration) -> Result<(), SysError> {
+        let command = self.command(&["uninstall"]).switch(self.spell("--wait"), waits);
+        command
+            .option("--timeout", format!("{}s", timeout.as_secs()))
+            .operands([&self.name])
+            .run()
+            .await
+            .map(drop)
     }
 
-    pub async fn roll_back(
-        &self,
-        revision: u64,
-        request: &InstallOrUpgrade<'_>,
-        wait: HelmWait,
-    ) -> Result<(), SysError> {
-        let command = self
-            .with_wait(self.command(&["rollback"]), wait)
-            .switch("--no-hooks", !request.hooks)
-            .switch("--server-side=false", self.is_helm_4)
-            .switch(self.force_flag(), request.force)
-            .option("--history-max", request.max_history.to_string());
-        command.operands([&self.name, &revision.to_string()]).run().await.map(drop)
-    }
-
-    pub async fn uninstall(&self, wait: HelmWait) -> Result<(), SysError> {
-        let command =
-            self.with_wait(self.command(&["uninstall"]), HelmWait { jobs: false, ..wait });
-        command.operands([&self.name]).run().await.map(drop)
-    }
-
-    async fn request(
-        &self,
-        it: &InstallOrUpgrade<'_>,
-        flags: &[&str],
-    ) -> Result<Program, SysError> {
+    fn request(&self, it: &InstallOrUpgrade<'_>) -> Program {
         let command = match it.is_upgrade {
             true => self
                 .command(&["upgrade"])
-                .switch(self.force_flag(), it.force)
-                .switch("--cleanup-on-fail", it.cleanup_on_fail)
                 .switch("--reset-values", it.reset_values)
-                .switch("--reuse-values", it.reuse_values)
-                .option("--history-max", it.max_history.to_string()),
-            false => self
-                .command(&["install"])
-                .switch("--create-namespace", it.create_namespace)
-                .switch("--skip-crds", it.skip_crds)
-                .switch("--replace", it.replace),
+                .switch("--reuse-values", it.reuse_values),
+            false => self.command(&["install"]),
         };
-        let mut command = self
-            .with_wait(command.args(flags), it.wait)
-            .switch("--server-side=false", self.is_helm_4)
-            .switch("--no-hooks", !it.hooks)
-            .switch("--disable-openapi-validation", !it.validate)
-            .switch("--render-subchart-notes", it.subchart_notes)
-            .switch("--take-ownership", it.take_ownership)
-            .options("--description", it.description)
-            .option("--labels", &it.label);
-        if let Some(renderer) = &it.post_renderer {
-            command = self.helm.with_post_renderer(command, renderer).await?;
+        let command = command.switch("--server-side=false", self.is_helm_4);
+        with_values(command.switch("--render-subchart-notes", it.subchart_notes), it.values)
+    }
+
+    fn spell<'f>(&self, flag: &'f str) -> &'f str {
+        match flag {
+            "--atomic" if self.is_helm_4 => "--rollback-on-failure",
+            "--force" if self.is_helm_4 => "--force-replace",
+            "--wait" if self.is_helm_4 => "--wait=legacy",
+            flag => flag,
         }
-        Ok(with_values(command, it.values)
-            .operands([self.name.as_ref(), it.chart.path.as_os_str()]))
-    }
-
-    fn with_wait(&self, command: Program, wait: HelmWait) -> Program {
-        command
-            .switch(if self.is_helm_4 { "--wait=legacy" } else { "--wait" }, wait.objects)
-            .switch("--wait-for-jobs", wait.objects && wait.jobs)
-            .option("--timeout", format!("{}s", wait.timeout.as_secs()))
-    }
-
-    fn force_flag(&self) -> &'static str {
-        if self.is_helm_4 { "--force-replace" } else { "--force" }
     }
 
     fn command(&self, words: &[&str]) -> Program {

@@ -4,13 +4,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 use k8s::object::Json;
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{Chart, Helm, Version, contents, with_values};
+use super::{Chart, Helm, Kubeconfig, Version, contents, parse_json, with_records, with_values};
 use crate::sys::SysError;
+use crate::sys::program::Program;
+use crate::sys::temporary::TemporaryFolder;
 
 /// The first Helm whose `template` can reach a cluster for `lookup` without validating against it.
 const HAS_LOOKUP: Version = Version::new(3, 13, 0);
+
+/// The first Helm 3 whose `--kube-version` drops a suffix such as `-gke.100`. Helm 4 keeps it.
+const DROPS_SUFFIX: Version = Version::new(3, 19, 0);
 
 /// One rendering, always as a first install.
 pub struct Render<'a> {
@@ -22,6 +28,8 @@ pub struct Render<'a> {
     pub include_crds: bool,
     /// The kubeconfig file with which `lookup` reads the cluster. Without one, it finds nothing.
     pub kubeconfig: Option<&'a Path>,
+    /// The kubeconfig of the cluster that all of the capabilities are of, if there is one.
+    pub capable_cluster: Option<&'a str>,
 }
 
 /// What templates see as `.Capabilities`, beyond Helm's own defaults.
@@ -35,8 +43,16 @@ pub struct Capabilities {
 impl Helm {
     /// Returns CRDs, then manifests in Helm's install order, then hooks. Equal requests render once.
     pub async fn render(&self, request: &Render<'_>) -> Result<Arc<str>, SysError> {
-        let Render { chart, release, namespace, values, capabilities, include_crds, kubeconfig } =
-            request;
+        let Render {
+            chart,
+            release,
+            namespace,
+            values,
+            capabilities,
+            include_crds,
+            kubeconfig,
+            ..
+        } = request;
         let key = (
             &chart.path,
             release,
@@ -47,11 +63,18 @@ impl Helm {
             kubeconfig.is_some(),
         );
         let render = async {
+            let version = self.version().await?;
+            let loses_suffix = version.major == 3
+                && version >= DROPS_SUFFIX
+                && capabilities.kube_version.as_ref().is_some_and(|it| it.contains(['-', '+']));
             let output = match kubeconfig {
+                _ if loses_suffix && request.capable_cluster.is_some() => {
+                    self.render_by_discovery(request).await?
+                }
                 Some(kubeconfig) if uses_lookup(request).await? => {
                     self.render_with_lookup(request, kubeconfig).await?
                 }
-                _ => self.template(request, Path::new("/dev/null"), &[]).await?,
+                _ => self.template(request, Path::new("/dev/null"), &[]).run().await?,
             };
             let problem =
                 || format!("The chart {} renders text that is not UTF-8.", chart.metadata.name);
@@ -76,10 +99,10 @@ impl Helm {
             )));
         }
         if version.major == 3 {
-            return self.template(request, kubeconfig, &["--dry-run=server"]).await;
+            return self.template(request, kubeconfig, &["--dry-run=server"]).run().await;
         }
         let flags = ["--dry-run=server", "--take-ownership", "--disable-openapi-validation"];
-        self.template(request, kubeconfig, &flags).await.map_err(|error| match error {
+        self.template(request, kubeconfig, &flags).run().await.map_err(|error| match error {
             SysError::Failed { message, .. } if message.contains("no matches for kind") => SysError::Invalid(format!(
                 "The chart {name} reads the cluster with `lookup`, and Helm 4 can render such a chart only \
                  when the cluster already serves all of its kinds. Install their CRDs first, or point \
@@ -89,12 +112,29 @@ impl Helm {
         })
     }
 
-    async fn template(
-        &self,
-        request: &Render<'_>,
-        kubeconfig: &Path,
-        flags: &[&str],
-    ) -> Result<Vec<u8>, SysError> {
+    /// Has Helm ask the cluster for its version and its kinds.
+    async fn render_by_discovery(&self, request: &Render<'_>) -> Result<Vec<u8>, SysError> {
+        let kubeconfig = Kubeconfig::write(request.capable_cluster.unwrap_or_default())?;
+        let lookup =
+            if request.kubeconfig.is_some() { "--dry-run=server" } else { "--dry-run=client" };
+        with_records(self.template(request, kubeconfig.path(), &["--validate", lookup]), &[])?
+            .run()
+            .await
+    }
+
+    /// Reads a YAML document as Helm does. `None` if Helm can't either.
+    pub async fn read_document(&self, text: &str) -> Result<Option<Json>, SysError> {
+        let chart = TemporaryFolder::new()?;
+        chart.write("Chart.yaml", "{apiVersion: v2, name: document, version: 1.0.0}")?;
+        chart.write("templates/a.yaml", r#"{{ dict "read" (fromYaml .Values.text) | toJson }}"#)?;
+        let command = with_values(self.command(&["template"]), &json!({"text": text}));
+        let output = command.operands([Path::new("document"), chart.path()]).run().await?;
+        let line = output.split(|byte| *byte == b'\n').find(|line| line.starts_with(b"{"));
+        let read = parse_json(line.unwrap_or_default())?["read"].take();
+        Ok(Some(read).filter(|read| read.is_object() && read["Error"].is_null()))
+    }
+
+    fn template(&self, request: &Render<'_>, kubeconfig: &Path, flags: &[&str]) -> Program {
         let command = self
             .command_in(&["template"], kubeconfig, request.namespace)
             .args(flags)
@@ -103,8 +143,6 @@ impl Helm {
             .options("--api-versions", &request.capabilities.api_versions);
         with_values(command, request.values)
             .operands([request.release.as_ref(), request.chart.path.as_os_str()])
-            .run()
-            .await
     }
 }
 

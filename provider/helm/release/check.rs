@@ -2,9 +2,13 @@
 
 use std::path::Path;
 
+use client::{Collection, ListOptions};
+use k8s::object::Object;
 use provider_core::component::chart::Rendered;
 use provider_core::component::known_json;
+use provider_core::helm::history::{Author, Entry};
 use provider_core::helm::inputs::{self, Defaults, is_on};
+use provider_core::helm::record::Status;
 use provider_core::helm::{CHECKSUM, objects};
 use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::urn::Urn;
@@ -12,12 +16,12 @@ use provider_core::pulumi::value::Value;
 use provider_core::resource::naming;
 
 use super::Context;
+use super::records::record_kind;
 use crate::call::Call;
-use crate::helm::program::{
-    Capabilities, Chart, ChartSource, Dependencies, Pem, Render, option_filter,
-};
+use crate::helm::program::{Capabilities, Chart, ChartSource, Dependencies, Pem, Render};
 use crate::helm::values;
 use crate::resource::Checked;
+use crate::run::Cluster;
 use crate::sys::SysError;
 use crate::sys::url::Login;
 
@@ -41,6 +45,23 @@ pub async fn check(context: &Context<'_>, call: &Call, old: &Value, given: &Valu
         context.run.ledger.note_named_by_program(call.urn());
     }
     let name = naming::with_suffix(Urn::parse(call.urn()).name, &fastrand::u128(..).to_be_bytes());
+    let is_unnamed = old.get("name").text().is_none()
+        && given.get("name").text().is_none()
+        && !given.get("name").is_unknown();
+    let namespace = given.get("namespace").text().unwrap_or(&context.run.default_namespace);
+    let killed = match is_unnamed {
+        true => killed_install(context, call, namespace).await,
+        false => Ok(None),
+    };
+    let name = killed
+        .unwrap_or_else(|error| {
+            findings.fail(
+                "name",
+                format!("cannot look for an install that a killed run has left: {error}"),
+            );
+            None
+        })
+        .unwrap_or(name);
     let defaults = Defaults {
         name: old.get("name").text().unwrap_or(&name),
         namespace: &context.run.default_namespace,
@@ -62,6 +83,37 @@ pub async fn check(context: &Context<'_>, call: &Call, old: &Value, given: &Valu
     Checked::new(call, inputs, findings)
 }
 
+/// The name that a killed run gave to this resource's release, which no state has.
+async fn killed_install(
+    context: &Context<'_>,
+    call: &Call,
+    namespace: &str,
+) -> Result<Option<String>, client::Error> {
+    let (Ok(Cluster { api, .. }), Some(resource)) =
+        (context.target.cluster(), record_kind(context))
+    else {
+        return Ok(None);
+    };
+    let label_selector = Some(format!("owner=helm,status={}", Status::PendingInstall));
+    let collection = Collection { label_selector, ..resource.collection(Some(namespace)) };
+    let pending = match api
+        .list(
+            &call.budget,
+            &collection,
+            ListOptions { metadata_only: true, ..ListOptions::default() },
+        )
+        .await
+    {
+        // A preview may be made without the cluster, or without the right to read Secrets.
+        Err(error) if !api.has_answered() || error.code() == Some(403) => return Ok(None),
+        page => page?.items,
+    };
+    let author = Author::new(call.urn(), None);
+    let own =
+        pending.iter().find(|it| Entry::of(it).is_some_and(|entry| entry.has_urn_of(&author)));
+    Ok(own.and_then(|it| it.label("name")).map(String::from))
+}
+
 /// Writes the chart's exact version into the inputs, so that an unpinned chart upgrades by itself.
 async fn resolve(
     context: &Context<'_>,
@@ -75,15 +127,20 @@ async fn resolve(
         findings.warn(format!("The chart {} is deprecated.", chart.metadata.name));
     }
     inputs.set(&["version"], chart.metadata.version.as_str().into());
-    let contents = chart.contents().await?;
+    let (contents, values) = (chart.contents().await?, known_json(inputs.get("values")));
     let checksum = if chart.is_local() { contents.checksum() } else { String::new() };
     inputs.set(&[CHECKSUM], checksum.into());
-    if contents.mentions.and_in(&known_json(inputs.get("values")).to_string()).options {
+    if contents.mentions_options || values.to_string().contains("pulumi.com") {
         check_options(context, &chart, inputs, findings).await;
     }
     // Objects of these kinds may be checked before the release is installed.
-    if old.get("version").text() != inputs.get("version").text() && !is_on(inputs, "skipCrds") {
-        for crd in objects::read(&helm.crds(&chart).await?).into_values() {
+    // The install reports what is wrong with them.
+    if old.get("version").text() != inputs.get("version").text()
+        && !is_on(inputs, "skipCrds")
+        && contents.has_crds
+    {
+        let text = helm.crds(&chart, &values, None).await.unwrap_or_default();
+        for crd in objects::documents(&text).flat_map(objects::read).flatten() {
             context.run.ledger.note_crd(&crd.into());
         }
     }
@@ -106,10 +163,11 @@ async fn check_options(
         capabilities: &Capabilities::default(),
         include_crds: false,
         kubeconfig: None,
+        capable_cluster: None,
     };
     let Ok(output) = context.helm.render(&request).await else { return };
     for document in Rendered::read(&output).unwrap_or_default().manifests {
-        option_filter::check_options(&document.object, findings);
+        objects::check_options(&document.object, findings);
     }
 }
 

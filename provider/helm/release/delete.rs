@@ -1,47 +1,165 @@
-//! Delete: has Helm uninstall the release, and waits until its objects are gone.
+//! Delete: uninstalls the release, unless it has become another resource's.
 
-use provider_core::helm::annotations::runs_on;
-use provider_core::helm::{objects, state};
+use std::collections::HashSet;
 
-use super::Context;
-use super::Release;
+use k8s::object::Json;
+use provider_core::helm::history::History;
+use provider_core::helm::plan::{Operation, Step, hooks_to_run};
+use provider_core::helm::record::{Record, Status};
+use provider_core::helm::state;
+
+use super::execution::{Earlier, Execution};
+use super::lock::Lock;
+use super::records::Records;
+use super::render::Rendering;
+use super::{Context, Failure, Release, by_helm};
 use crate::call::Call;
-use crate::helm::program::HelmWait;
 use crate::resource::{Error, Stored};
 use crate::run::Owner;
 
 pub async fn delete(context: &Context<'_>, call: &Call, stored: Stored) -> Result<(), Error> {
     let inputs = state::inputs_of(&stored.outputs);
-    let release = Release::open(context, call, "uninstall", &stored.id, &inputs).await?;
+    let release = &Release::open(context, call, "uninstall", &stored.id, &inputs, &stored.outputs)?;
+    let ledger = &context.run.ledger;
     // The replacement of an install that failed takes over its name.
-    let own = stored.outputs.at(&["status", "revision"]).as_f64().unwrap_or_default() as u64;
-    if matches!(context.run.ledger.owner_of(&release.identity), Some(Owner::Installed { revision }) if revision > own)
-    {
-        call.warn(format!(
-            "{} stays on the cluster: this run has just installed it.",
-            release.identity
-        ));
-        return Ok(());
+    let is_replaced = matches!(ledger.owner_of(&release.identity), Some(Owner::Installed { revision }) if revision > release.stored_revision());
+    let result = match Records::of(release) {
+        _ if is_replaced => Ok(Some("this run has just installed it")),
+        _ if ledger.is_anothers(&release.identity, call.urn()) => {
+            Ok(Some("another resource of the program has it"))
+        }
+        Some(records) => uninstall_own(&records).await,
+        None => by_helm::uninstall(release).await.map(|()| None),
+    };
+    match result {
+        Ok(Some(why)) => call.warn(format!("{} stays on the cluster: {why}.", release.identity)),
+        Ok(None) => {}
+        Err(Failure::Api(error)) if release.is_dropped_for(&error) => {}
+        Err(cause) => return Err(release.error("uninstall", cause)),
     }
-    match release.contact().await {
-        Err(error) if release.is_dropped_for(&error) => Ok(()),
-        Err(error) => Err(Error::cannot("uninstall", &release.identity, error)),
-        Ok(()) => uninstall(&release)
-            .await
-            .map_err(|cause| Error::cannot("uninstall", &release.identity, cause)),
-    }
+    Ok(())
 }
 
-async fn uninstall(release: &Release<'_>) -> Result<(), String> {
-    let Some(revision) = release.until_stopped(release.latest()).await? else { return Ok(()) };
-    let waits = release.waits();
-    // Helm starts these hooks when its own wait is over.
-    let hooks = objects::read(&release.until_stopped(release.helm.hooks()).await?);
-    let has_hooks = hooks.values().any(|hook| runs_on(hook, "post-delete"));
-    release.call.status("Helm is uninstalling");
-    let wait = HelmWait { objects: waits && has_hooks, jobs: false, timeout: release.timeout() };
-    if let Err(complaint) = release.until_stopped(release.helm.uninstall(wait)).await {
-        return Err(release.explain(complaint, None, &[]).await);
+/// Says why, if the release stays.
+async fn uninstall_own(records: &Records<'_>) -> Result<Option<&'static str>, Failure> {
+    let release = records.release;
+    let mut history = records.history().await?;
+    // An uninstall that Helm has begun is only finished.
+    let is_begun = history
+        .latest()
+        .is_some_and(|it| it.status == Status::Uninstalling && it.heartbeat().is_none());
+    if !is_begun && !history.is_anothers(&release.author) {
+        history = records.settled(history).await?;
     }
-    if waits { release.until_gone(&revision.manifest).await } else { Ok(()) }
+    let Some(latest) = history.latest() else { return Ok(None) };
+    if history.is_anothers(&release.author) {
+        return Ok(Some("another resource or stack has installed or imported it"));
+    }
+    let record = records.load(latest).await?;
+    let has_own_labels = history.author().is_some_and(|it| it.owner.is_some());
+    if !has_own_labels && release.is_other_install(&record) {
+        return Ok(Some(
+            "the release of this resource is gone, and somebody has installed one of that name",
+        ));
+    }
+    uninstall(records, &history, record, &release.extras.options, true).await.map(|()| None)
+}
+
+/// `latest` is the record of the last revision in `history`.
+pub(super) async fn uninstall(
+    records: &Records<'_>,
+    history: &History,
+    latest: Record,
+    stubs: &[Json],
+    runs_hooks: bool,
+) -> Result<(), Failure> {
+    let release = records.release;
+    let Some((entry, older)) = history.entries().split_last() else { return Ok(()) };
+    let purge = async || {
+        // The last record stays until the end, for the next run to go on from.
+        records.delete(&older.iter().collect::<Vec<_>>()).await?;
+        records.delete(&[entry]).await
+    };
+    if entry.status == Status::Uninstalled {
+        return Ok(purge().await?);
+    }
+
+    // A revision that failed has not deleted what the one before it had.
+    let recent = history.since_deployed();
+    let mut recent = records.load_all(&recent[..recent.len() - 1]).await?;
+    recent.push(latest.clone());
+    let release = &Release {
+        extras: state::Extras { options: stubs.into(), ..release.extras.clone() },
+        ..release.clone()
+    };
+    let mut earlier = Earlier::of(release, &recent).await?;
+    earlier.base.append(&mut earlier.failed);
+    let rendering = Rendering { record: latest.clone(), stubs: stubs.into(), members: Vec::new() };
+    let mut execution = Execution::new(release, Operation::Uninstall, &rendering, &earlier);
+    let groups = execution.steps().into_iter().find_map(|step| match step {
+        Step::Delete(groups) => Some(groups),
+        _ => None,
+    });
+    let groups: Vec<Vec<_>> = groups
+        .iter()
+        .flatten()
+        .map(|it| it.iter().map(|index| &earlier.base[*index]).collect())
+        .collect();
+    let survey = async || release.survey(&groups, &HashSet::new()).await;
+    let mut removal = Some(survey().await?);
+    // The hooks of a chart clean up after objects that are to go.
+    execution.runs_hooks = runs_hooks && removal.as_ref().is_some_and(|it| !it.is_handover());
+    let steps = execution.steps();
+
+    hooks_to_run(&latest, "pre-delete")
+        .into_iter()
+        .for_each(|hook| execution.record.clear_last_run(hook));
+    execution.record.set_status(Status::Uninstalling, Some("Deletion in progress"));
+    let lock = Lock::new(records, entry.number);
+    let (mut has_deleted, mut last_failure) = (latest.status() == Status::Uninstalling, None);
+    let work = async {
+        lock.take(entry, &execution.record).await?;
+        for step in steps {
+            match step {
+                Step::RunHooks { event: event @ "pre-delete", hooks } => {
+                    execution.run_hooks(event, &hooks).await?;
+                    lock.save(&execution.record).await?;
+                    removal = None;
+                }
+                // As in Helm, the release is gone all the same. Else no `destroy` could ever pass.
+                Step::RunHooks { event, hooks } => {
+                    last_failure = execution.run_hooks(event, &hooks).await.err()
+                }
+                _ => {
+                    has_deleted = true;
+                    match removal.take() {
+                        Some(removal) => removal.uninstall().await?,
+                        None => survey().await?.uninstall().await?,
+                    }
+                }
+            }
+        }
+        match last_failure.take() {
+            Some(cause) if release.is_cancelled() => Err(cause),
+            last_failure => Ok(last_failure),
+        }
+    };
+    let result = lock.hold(work).await;
+    let cause = match result {
+        Ok(last_failure) => match purge().await {
+            Ok(()) => return last_failure.map_or(Ok(()), Err),
+            Err(error) => error.into(),
+        },
+        Err(cause) => cause,
+    };
+    // While nothing is deleted, the release is what it was.
+    let record =
+        if has_deleted || latest.status().is_unfinished() { &execution.record } else { &latest };
+    if let Err(second @ Failure::Api(_)) = lock.close(record).await {
+        release.call.warn(format!(
+            "Revision {} still says that a run is at work on it: {second}",
+            entry.number
+        ));
+    }
+    Err(cause)
 }

@@ -1,23 +1,34 @@
-//! Create and Update: has Helm install or upgrade the release, and waits until its objects are ready.
+//! Create and Update: an install or an upgrade, and what follows its failure.
 //!
-//! Helm starts post-install and post-upgrade hooks when its own wait is over. So it waits too if a chart
-//! has such hooks, and otherwise does not.
+//! The record is `pending-…` from before the first write until the last hook has run, so whatever
+//! ends a run early leaves no revision that says `deployed` and is not.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 
-use k8s::object::Json;
-use provider_core::helm::annotations::runs_on;
-use provider_core::helm::{Revision, objects, state, was_deployed};
-use provider_core::options;
+use futures_util::FutureExt;
+use futures_util::future::{join_all, try_join_all};
+use jiff::Timestamp;
+use k8s::kinds;
+use k8s::object::ObjectRef;
+use k8s::refusal::Refusal;
+use provider_core::helm::history::History;
+use provider_core::helm::plan::Operation;
+use provider_core::helm::record::{INTERRUPTED, Record, Status};
+use provider_core::helm::state::{self, Extras};
+use provider_core::options::{self, Options};
 use provider_core::pulumi::path::Path;
+use provider_core::pulumi::token;
+use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
+use serde_json::json;
 
-use super::Context;
-use super::check::source;
-use super::{CLEANUP_LIMIT, Release};
+use super::execution::{Earlier, Execution};
+use super::lock::Lock;
+use super::members::Role;
+use super::records::Records;
+use super::render::{Previous, Rendering};
+use super::{Context, Failure, Release, by_helm, preview};
 use crate::call::Call;
-use crate::helm::program::option_filter::OptionFilter;
-use crate::helm::program::{Chart, HelmWait, InstallOrUpgrade, Mentions};
 use crate::resource::{Edit, Error, Stored};
 use crate::run::Owner;
 
@@ -27,31 +38,26 @@ pub async fn create(
     inputs: &Value,
     preview: bool,
 ) -> Result<Stored, Error> {
-    if preview {
-        return Ok(Stored {
-            outputs: state::outputs(inputs, None, &Value::Null),
-            ..Stored::default()
-        });
-    }
     let [namespace, name] =
         ["namespace", "name"].map(|key| inputs.get(key).text().unwrap_or_default());
-    let release =
-        Release::open(context, call, "install", &format!("{namespace}/{name}"), inputs).await?;
+    let release = Release::open(
+        context,
+        call,
+        "install",
+        &format!("{namespace}/{name}"),
+        inputs,
+        &Value::Null,
+    );
+    if preview {
+        return preview::preview(release.ok(), inputs, &Value::Null).await;
+    }
+    let release = &release?.into_owner(None);
     let _work = context.run.ledger.begin(&release.identity);
-    let prepare = async {
-        let previous = release.latest().await?;
-        let mut takes_name = release.is_on("replace");
-        if let Some(previous) = &previous {
-            takes_name |= release.reclaim(previous).await?;
-        }
-        Ok::<_, String>(Attempt {
-            takes_name,
-            is_upgrade: false,
-            ..Attempt::new(&release, previous, &Value::Null).await?
-        })
+    let Some(records) = &Records::of(release) else { return by_helm::deploy(release).await };
+    let begin = async {
+        Deployment::begin(records, reclaim(records).await?, Some(Operation::Install)).await
     };
-    let attempt = release.until_stopped(prepare).await;
-    attempt.map_err(|cause| Error::cannot("install", &release.identity, cause))?.run().await
+    begin.await.map_err(|cause| release.error("install", cause))?.run().await
 }
 
 pub async fn update(
@@ -65,340 +71,448 @@ pub async fn update(
         inputs.set(&["version"], old.outputs.get("version").clone());
     }
     let changes = state::changes(&old.outputs, &old.inputs, &inputs, &ignored);
-    let only_options = !changes.is_empty()
-        && changes.iter().all(|change| change.path.top_key() == Some(options::INPUT))
-        && old.outputs.at(&["status", "status"]).as_str() == Some("deployed");
-    let release = Release::open(context, call, "upgrade", &old.id, &inputs).await;
+    let is_same_chart = changes.iter().all(|change| change.path.top_key() == Some(options::INPUT));
+    let release = Release::open(context, call, "upgrade", &old.id, &inputs, &old.outputs)
+        .map(|it| Release { is_same_chart, ..it });
     if preview {
-        if let (Ok(release), false) = (&release, only_options) {
-            describe(release, &old.outputs).await;
-        }
-        return Ok(Stored {
-            outputs: state::outputs(&inputs, None, &old.outputs),
-            ..Stored::default()
-        });
+        return preview::preview(release.ok(), &inputs, &old.outputs).await;
     }
     let release = release?;
     let _work = context.run.ledger.begin(&release.identity);
-    let prepare = async {
-        let previous = release.settled().await?;
-        Attempt::new(&release, previous, &old.outputs).await
-    };
-    let attempt = release.until_stopped(prepare).await;
-    let attempt = attempt.map_err(|cause| Error::cannot("upgrade", &release.identity, cause))?;
-    match &attempt.previous {
-        Some(revision) if only_options && revision.status == "deployed" => {
-            attempt.only_wait(revision).await
-        }
-        _ => attempt.run().await,
-    }
+    let Some(records) = &Records::of(&release) else { return by_helm::deploy(&release).await };
+    let fail = |cause: Failure| release.error("upgrade", cause);
+    let history = async { records.settled(records.history().await?).await }.await.map_err(fail)?;
+    let (is_current, owner) =
+        (release.is_current(&history), &release.clone().into_owner(history.author()));
+    let records = &records.for_release(owner);
+    let deployment = Deployment::begin(records, history, None).await.map_err(fail)?;
+    if is_current { deployment.keep_revision().await } else { deployment.run().await }
 }
 
-/// Says what an upgrade will do. What stands in the way may be gone by then, so it never fails the preview.
-async fn describe(release: &Release<'_>, old_outputs: &Value) {
-    let call = &release.call;
-    if release.inputs.contains_unknown() {
-        return call.info(
-            "The objects that the upgrade will change depend on inputs that are not known yet.",
-        );
+/// The history that a create may go on from: none, that of its own install which never came up, or what `replace` allows.
+async fn reclaim(records: &Records<'_>) -> Result<History, Failure> {
+    let Release { call, author, identity, .. } = records.release;
+    let mut history = records.history().await?;
+    if history.latest().is_some_and(|it| it.has_urn_of(author)) {
+        history = records.settled(history).await?;
     }
-    let dry_run = async {
-        let attempt = Attempt::new(release, release.latest().await?, old_outputs).await?;
-        let (manifest, _) =
-            release.helm.dry_run(&attempt.request()).await.map_err(|it| attempt.cause(it))?;
-        Ok::<_, String>(objects::describe_upgrade(attempt.old_manifest(), &manifest))
-    };
-    match release.until_stopped(dry_run).await {
-        Ok(description) => call.info(description),
-        Err(cause) => {
-            call.warn(format!("Cannot tell which objects the upgrade will change: {cause}"))
-        }
+    let Some(latest) = history.latest() else { return Ok(history) };
+    let (is_own, is_free) =
+        (latest.has_urn_of(author), matches!(latest.status, Status::Uninstalled | Status::Failed));
+    let never_came_up = history.last_good().is_none() || latest.status == Status::Uninstalling;
+    if is_own && never_came_up || is_free && records.release.is_on("replace") {
+        return Ok(history);
     }
+    let maker = if is_own { ", from a run of this resource that could not record it" } else { "" };
+    let replace = if is_free { " set replace: true," } else { "" };
+    Err(Failure::Refused(format!(
+        "it already exists{maker} (revision {}, {}). Choose another name,{replace} or adopt it with\n  pulumi import {} {:?} {}",
+        latest.number,
+        latest.status,
+        token::RELEASE,
+        Urn::parse(call.urn()).name,
+        identity.id(),
+    )))
 }
 
 /// One install or upgrade.
-struct Attempt<'a> {
-    release: &'a Release<'a>,
-    old_outputs: &'a Value,
-    previous: Option<Revision>,
-    is_upgrade: bool,
-    /// Whether an install may follow a revision that failed or was uninstalled.
-    takes_name: bool,
-    chart: Arc<Chart>,
-    values: Json,
-    mentions: Mentions,
-    filter: Option<OptionFilter>,
+pub(super) struct Deployment<'a> {
+    pub release: &'a Release<'a>,
+    records: &'a Records<'a>,
+    pub history: History,
+    /// The records of [`History::since_deployed`].
+    pub recent: Vec<Record>,
+    pub operation: Operation,
 }
 
-impl<'a> Attempt<'a> {
-    async fn new(
-        release: &'a Release<'a>,
-        previous: Option<Revision>,
-        old_outputs: &'a Value,
-    ) -> Result<Self, String> {
-        let chart = release
-            .context
-            .helm
-            .fetch(&source(release.inputs))
-            .await
-            .map_err(|it| it.to_string())?;
-        let values = release.inputs.get("values").to_json().map_err(|it| it.to_string())?;
-        let old_values =
-            previous.as_ref().map(|revision| revision.values.to_string()).unwrap_or_default();
-        let mentions = chart.contents().await.map_err(|it| it.to_string())?.mentions;
-        let mentions = mentions.and_in(&values.to_string()).and_in(&old_values);
-        let post_renderer = release.inputs.get("postrender").text();
-        let filter =
-            (mentions.options || post_renderer.is_some()).then(|| OptionFilter::new(post_renderer));
-        let filter = filter.transpose().map_err(|it| it.to_string())?;
-        let is_upgrade = previous.as_ref().is_some_and(|revision| revision.status != "uninstalled");
-        Ok(Self {
-            release,
-            old_outputs,
-            previous,
-            is_upgrade,
-            takes_name: true,
-            chart,
-            values,
-            mentions,
-            filter,
-        })
+impl<'a> Deployment<'a> {
+    /// Reads the records. It writes nothing.
+    pub async fn open(
+        records: &'a Records<'a>,
+        history: History,
+        operation: Option<Operation>,
+    ) -> Result<Self, Failure> {
+        let recent = records.load_all(history.since_deployed()).await?;
+        let operation = operation.unwrap_or_else(|| Operation::of_update(&history, recent.last()));
+        Ok(Self { release: records.release, records, history, recent, operation })
     }
 
-    fn request(&self) -> InstallOrUpgrade<'_> {
-        let Release { inputs, .. } = self.release;
-        let is_on = |flag| self.release.is_on(flag);
-        // Given no values at all, Helm keeps those of the last revision.
-        let has_lost_values = inputs.get("values").is_empty()
-            && !state::inputs_of(self.old_outputs).get("values").is_empty();
-        InstallOrUpgrade {
-            is_upgrade: self.is_upgrade,
-            chart: &self.chart,
-            values: &self.values,
-            description: inputs.get("description").text(),
-            post_renderer: self.filter.as_ref().map(OptionFilter::post_renderer),
-            wait: self.wait(false),
-            label: self.release.label(self.number()),
-            hooks: !is_on(if self.is_upgrade { "disableCRDHooks" } else { "disableWebhooks" }),
-            validate: !is_on("disableOpenapiValidation"),
-            subchart_notes: is_on("renderSubchartNotes"),
-            take_ownership: is_on("takeOwnership"),
-            create_namespace: is_on("createNamespace"),
-            skip_crds: is_on("skipCrds"),
-            replace: self.takes_name,
-            force: is_on("forceUpdate"),
-            cleanup_on_fail: is_on("cleanupOnFail"),
-            reset_values: is_on("resetValues") || has_lost_values && !is_on("reuseValues"),
-            reuse_values: is_on("reuseValues"),
-            max_history: inputs.get("maxHistory").as_f64().unwrap_or_default() as u64,
+    /// `history` is [settled](Records::settled), so an unfinished revision in it is a dead run's.
+    async fn begin(
+        records: &'a Records<'a>,
+        history: History,
+        operation: Option<Operation>,
+    ) -> Result<Self, Failure> {
+        let mut deployment = Self::open(records, history, operation).await?;
+        let (release, history) = (records.release, &deployment.history);
+        let Some((entry, record)) = history.latest().zip(deployment.recent.last_mut()) else {
+            return Ok(deployment);
+        };
+        if history.is_anothers(&release.author) && release.is_other_install(record) {
+            return Err(Failure::Refused(
+                "the release of this resource is gone, and another resource has installed one of that name. \
+                 Choose another name, or take this resource out of the program".into(),
+            ));
         }
-    }
-
-    fn wait(&self, objects: bool) -> HelmWait {
-        HelmWait {
-            objects,
-            jobs: self.release.is_on("waitForJobs"),
-            timeout: self.release.timeout(),
+        if entry.status.is_unfinished() {
+            records.abandon(entry, record).await?;
+            deployment.history = records.history().await?;
         }
+        Ok(deployment)
     }
 
-    fn number(&self) -> u64 {
-        self.previous.as_ref().map_or(0, |revision| revision.number) + 1
+    pub fn previous(&self) -> Option<Previous<'_>> {
+        let (base, latest) = self.recent.first().zip(self.recent.last())?;
+        (self.operation == Operation::Upgrade).then_some(Previous { base, latest })
     }
 
-    fn old_manifest(&self) -> &str {
-        self.previous.as_ref().map_or("", |revision| &revision.manifest)
-    }
-
-    fn stubs(&self) -> Result<Vec<Json>, String> {
-        self.filter.as_ref().map_or(Ok(Vec::new()), OptionFilter::report)
-    }
-
-    /// Messages can do without the options. A wait can't.
-    fn stubs_for_messages(&self) -> Vec<Json> {
-        self.stubs().unwrap_or_default()
-    }
-
-    /// Helm does not always pass on what a post-renderer says.
-    fn cause(&self, error: impl ToString) -> String {
-        self.filter
-            .as_ref()
-            .and_then(|filter| filter.report().err())
-            .unwrap_or_else(|| error.to_string())
-    }
-
-    fn error(&self, cause: impl std::fmt::Display) -> Error {
-        Error::cannot(
-            if self.is_upgrade { "upgrade" } else { "install" },
-            &self.release.identity,
-            cause,
+    /// Renders, and meanwhile fetches what the writes will need.
+    pub async fn prepare(&self) -> Result<(Rendering, Earlier), Failure> {
+        let release = self.release;
+        let is_own = self.operation == Operation::Upgrade
+            || self.history.latest().is_some_and(|it| it.has_urn_of(&release.author));
+        let earlier = async {
+            let earlier = Earlier::of(release, if is_own { &self.recent } else { &[] }).await?;
+            let built_in =
+                earlier.base.iter().filter(|it| it.is_served && kinds::is_built_in(&it.object.gvk));
+            let (gvks, budget): (HashSet<_>, _) =
+                (built_in.map(|it| &it.object.gvk).collect(), self.records.budget());
+            // A write that needs a schema asks again if this has failed.
+            join_all(
+                gvks.into_iter().map(|gvk| release.api().openapi(&budget, gvk)).collect::<Vec<_>>(),
+            )
+            .await;
+            Ok(earlier)
+        };
+        let values = release.values()?;
+        tokio::try_join!(
+            release.render(&values, self.history.next_number(), self.previous()),
+            earlier
         )
     }
 
-    fn stored(&self, revision: &Revision) -> Stored {
-        let Release { context, identity, inputs, .. } = self.release;
-        if !self.is_upgrade {
-            context.run.ledger.note_owner(identity, Owner::Installed { revision: revision.number });
-        }
-        let outputs = state::outputs(inputs, Some(revision), self.old_outputs);
-        Stored { id: identity.id(), outputs, ..Stored::default() }
+    async fn run(&self) -> Result<Stored, Error> {
+        let Self { release, operation, .. } = *self;
+        let fail = |cause| release.error(operation.verb(), cause);
+        self.lay_ground().await.map_err(fail)?;
+        let (mut rendering, earlier) = self.prepare().await.map_err(fail)?;
+        let (status, [pending, complete]) = match operation {
+            Operation::Install => {
+                (Status::PendingInstall, ["Initial install underway", "Install complete"])
+            }
+            _ => (Status::PendingUpgrade, ["Preparing upgrade", "Upgrade complete"]),
+        };
+        rendering.record.set_status(status, Some(pending));
+        let mut execution = Execution::new(release, operation, &rendering, &earlier);
+        execution.inspect().await.map_err(fail)?;
+        self.create_namespace().await.map_err(fail)?;
+
+        let description = release.inputs.get("description").text().unwrap_or(complete);
+        let Err(failure) = self.deploy(&mut execution, &self.history, description).await else {
+            return Ok(self.stored(&execution));
+        };
+        let (failure, lost) = match failure {
+            Outcome::Unrecorded(cause) => return Err(fail(cause)),
+            Outcome::Failed(cause) => (cause, None),
+            Outcome::Unconfirmed(cause, second) => (cause, Some(second)),
+        };
+        let (failure, stored) = (failure.to_string(), self.stored(&execution));
+        let error = |more: String| release.error(operation.verb(), format!("{failure}{more}"));
+        let release = &release.with_new_timeout();
+        let cleaned = match lost {
+            Some(second) => {
+                return Err(error(format!(
+                    "\nThe next `pulumi up` finds out what Helm's record says: {second}"
+                ))
+                .keeping(stored));
+            }
+            None if release.is_cancelled() => {
+                let more = "\nSince the update was cancelled, its revision is recorded as failed.";
+                return Err(error(more.into()).keeping(stored));
+            }
+            None => self.clean_up(&self.records.for_release(release), &execution).boxed().await,
+        };
+        Err(match cleaned {
+            Ok(Some(undone)) => error(format!("\nThe release was {undone}, since atomic is set.")),
+            Ok(None) => error(String::new()).keeping(stored),
+            Err(second) => error(format!("\nCleaning up failed too: {second}")).keeping(stored),
+        })
     }
 
-    async fn run(&self) -> Result<Stored, Error> {
+    /// What comes before the rendering: a lint, or the CRDs that templates may ask about.
+    async fn lay_ground(&self) -> Result<(), Failure> {
         let release = self.release;
-        let hooked =
-            release.until_stopped(self.inspect()).await.map_err(|cause| self.error(cause))?;
-        let request = InstallOrUpgrade { wait: self.wait(hooked.is_some()), ..self.request() };
-        release.call.status(if self.is_upgrade {
-            "Helm is upgrading"
-        } else {
-            "Helm is installing"
-        });
-        let mut stop = None;
-        let deployed = tokio::select! {
-            deployed = release.helm.deploy(&request, async { stop = Some(release.stopped().await) }) => deployed,
-            never = release.narrate(hooked.as_deref(), self.stubs_for_messages()) => match never {},
-        };
-        let deployed = deployed.map_err(|error| stop.unwrap_or_else(|| self.cause(error)));
-
-        // From here on, every outcome that leaves a revision carries it.
-        let latest = tokio::time::timeout(CLEANUP_LIMIT, release.helm.latest()).await;
-        let revision = match (latest, &deployed) {
-            (Ok(Ok(Some(revision))), _) if revision.number >= self.number() => revision,
-            (Ok(Ok(_)), Err(cause)) => return Err(self.error(cause)),
-            _ => return Err(self.unconfirmed(deployed.err())),
-        };
-        if let Err(cause) = &deployed
-            && release.is_anothers(revision.number).await
-        {
-            return Err(self.error(cause));
+        if self.operation == Operation::Upgrade {
+            return release.lint().await;
         }
-        let outcome = match deployed {
-            Ok(()) => self.finish(&revision).await,
-            Err(cause) => {
-                Err(release.explain(cause, hooked.as_deref(), &self.stubs_for_messages()).await)
+        let crds = release.crds().await?;
+        let created =
+            try_join_all(crds.iter().map(|it| release.create_object(it, true)).collect::<Vec<_>>())
+                .await?;
+        let awaited = created.into_iter().flatten().map(|(resource, live, options)| {
+            (resource, live, Options { skip_await: false, ..options })
+        });
+        release.until_ready(awaited.collect()).await?;
+        // Helm asks the server which kinds it has, and discovery lags a little behind a CRD.
+        release.until_served(&crds).await
+    }
+
+    async fn create_namespace(&self) -> Result<(), Failure> {
+        let (release, name) = (self.release, self.release.id().namespace);
+        if self.operation != Operation::Install || !release.is_on("createNamespace") {
+            return Ok(());
+        }
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}});
+        for member in release.place(vec![namespace], &[], Role::Object).await? {
+            match release.create_object(&member, true).await {
+                // It may exist all the same, and the record's create tells.
+                Err(Failure::Object { cause, .. })
+                    if cause.refusal().is_some_and(Refusal::is_unauthorized_verb) => {}
+                created => drop(created?),
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the revision from `pending-…` to `deployed` or `failed`. `history` is what came before it.
+    async fn deploy(
+        &self,
+        execution: &mut Execution<'_>,
+        history: &History,
+        description: &str,
+    ) -> Result<(), Outcome> {
+        let release = execution.release;
+        let records = &self.records.for_release(release);
+        let lock = Lock::new(records, execution.record.number());
+        let result = match lock.create(&execution.record, history).await {
+            // The record may have been stored although no reply came.
+            Err(cause @ Failure::Api(client::Error::Stopped { .. })) => Err(cause),
+            Err(cause) => return Err(Outcome::Unrecorded(cause)),
+            Ok(()) => {
+                let is_upgrade = execution.operation == Operation::Upgrade;
+                let limit = release
+                    .inputs
+                    .get("maxHistory")
+                    .as_f64()
+                    .filter(|_| is_upgrade)
+                    .unwrap_or_default();
+                let work = async {
+                    records.delete(&history.excess(limit as usize)).await?;
+                    execution.run().boxed().await
+                };
+                lock.hold(work).await
             }
         };
-        match outcome {
-            Ok(()) => Ok(self.stored(&revision)),
-            Err(cause) => Err(self.fail(revision, cause).await),
+        let failure = match &result {
+            Ok(()) => None,
+            Err(_) if release.is_cancelled() => Some(INTERRUPTED.into()),
+            Err(cause) => Some(release.call.mask(&format!(
+                "Failed: {}",
+                cause.to_string().lines().next().unwrap_or_default()
+            ))),
+        };
+        match &failure {
+            None => execution.record.set_status(Status::Deployed, Some(description)),
+            Some(failure) => execution.record.set_status(Status::Failed, Some(failure)),
+        }
+        match (result, lock.close(&execution.record).await) {
+            (Ok(()), Ok(())) => {
+                self.supersede(records, history, execution.operation).await;
+                Ok(())
+            }
+            (Err(cause), Ok(())) => Err(Outcome::Failed(cause)),
+            (Err(cause @ Failure::Api(_)), Err(Failure::LockLost(_))) if !lock.was_held() => {
+                Err(Outcome::Unrecorded(cause))
+            }
+            (result, Err(second)) => {
+                execution.record.set_status(Status::Unknown, None);
+                let cause = result.err().unwrap_or_else(|| {
+                    Failure::Refused("its objects are ready, but that may not be recorded".into())
+                });
+                Err(Outcome::Unconfirmed(cause, second))
+            }
         }
     }
 
-    /// Lints, and gives the manifest if Helm must wait for it before it starts hooks.
-    async fn inspect(&self) -> Result<Option<String>, String> {
-        let (release, request) = (self.release, self.request());
-        if self.is_upgrade && release.is_on("lint") {
-            release
-                .context
-                .helm
-                .lint(&self.chart, &self.values)
-                .await
-                .map_err(|it| it.to_string())?;
+    /// The new revision is deployed by now, so a failure here only warns. The next upgrade makes up for it.
+    async fn supersede(&self, records: &Records<'_>, history: &History, operation: Operation) {
+        let base = history.since_deployed().first().filter(|it| match operation {
+            Operation::Install => it.status == Status::Uninstalled,
+            _ => operation == Operation::Upgrade,
+        });
+        let is_replaced = |number, status| {
+            status == Status::Deployed || base.is_some_and(|it| it.number == number)
+        };
+        for entry in history.entries().iter().filter(|it| is_replaced(it.number, it.status)) {
+            let supersede = async {
+                let mut record = match self.recent.iter().find(|it| it.number() == entry.number) {
+                    Some(record) => record.clone(),
+                    None => records.load(entry).await?,
+                };
+                record.set_status(Status::Superseded, None);
+                match records.change(&records.budget(), entry, Some(&record), &json!({})).await {
+                    // `maxHistory` has removed it, or the reply to a first attempt was lost.
+                    Err(error)
+                        if error.is_refusal(|it| it.is_object_missing() || it.is_conflict()) =>
+                    {
+                        Ok(())
+                    }
+                    changed => changed.map(drop).map_err(Failure::from),
+                }
+            };
+            if let Err(cause) = supersede.await {
+                records.release.call.warn(format!(
+                    "Revision {} is not marked as superseded: {cause}",
+                    entry.number
+                ));
+            }
         }
-        if !self.mentions.post_hooks || !request.hooks || !release.waits() {
+    }
+
+    /// `cleanupOnFail` and `atomic`. Says what the latter has done.
+    async fn clean_up(
+        &self,
+        records: &Records<'_>,
+        failed: &Execution<'_>,
+    ) -> Result<Option<String>, Failure> {
+        let release = records.release;
+        if self.operation == Operation::Upgrade && release.is_on("cleanupOnFail") {
+            release.survey(&[failed.created()], &HashSet::new()).await?.prune().await?;
+        }
+        if !release.is_on("atomic") {
             return Ok(None);
         }
-        // A dry run fails on the kinds in `crds/` before they are installed.
-        let Ok((manifest, hooks)) = release.helm.dry_run(&request).await else {
-            return Ok(Some(String::new()));
+        let history = records.history().await?;
+        if history.next_number() != failed.record.number() + 1 {
+            return Err(Failure::LockLost(failed.record.number()));
+        }
+        if self.operation == Operation::Install {
+            super::delete::uninstall(
+                records,
+                &history,
+                failed.record.clone(),
+                &failed.rendering.stubs,
+                failed.runs_hooks,
+            )
+            .await?;
+            return Ok(Some("uninstalled".into()));
+        }
+        let good = history
+            .last_good()
+            .ok_or_else(|| Failure::Refused("no earlier revision ever came up".into()))?;
+        release.call.status(format!("Rolling back to revision {}", good.number));
+        let (record, stubs) = (
+            records.load(good).await?.restored(&failed.record, Timestamp::now()),
+            release.extras.options.clone(),
+        );
+        let rendering = Rendering {
+            members: release.members(record.manifest(), &stubs, Role::Object).await?,
+            record,
+            stubs,
         };
-        let event = if self.is_upgrade { "post-upgrade" } else { "post-install" };
-        Ok(objects::read(&hooks).values().any(|hook| runs_on(hook, event)).then_some(manifest))
-    }
-
-    async fn finish(&self, revision: &Revision) -> Result<(), String> {
-        if self.is_upgrade && self.release.is_on("recreatePods") {
-            self.release.recreate_pods(&revision.manifest).await?;
-        }
-        self.release.until_ready(&revision.manifest, &self.stubs()?).await
-    }
-
-    /// Only options have changed, so there is nothing to write. The dry run finds those inside the chart.
-    async fn only_wait(&self, revision: &Revision) -> Result<Stored, Error> {
-        let release = self.release;
-        if self.filter.is_some() {
-            let request = self.request();
-            let dry_run = release.until_stopped(release.helm.dry_run(&request)).await;
-            dry_run.map_err(|cause| self.error(self.cause(cause)))?;
-        }
-        let stubs = self.stubs().map_err(|cause| self.error(cause))?;
-        match release.until_ready(&revision.manifest, &stubs).await {
-            Ok(()) => Ok(self.stored(revision)),
-            Err(cause) => Err(Error::Failed(cause).keeping(self.stored(revision))),
-        }
-    }
-
-    /// Helm ran, but can't say what came of it.
-    fn unconfirmed(&self, cause: Option<String>) -> Error {
-        let Release { helm, .. } = self.release;
-        let (name, namespace) = (helm.name.clone(), helm.namespace.clone());
-        let revision =
-            Revision { name, namespace, status: "unknown".into(), ..Revision::default() };
-        let cause =
-            cause.unwrap_or_else(|| "Helm finished, but then could not read the release".into());
-        self.error(format!(
-            "{cause}\nThe release may exist, so it is in the state. The next `pulumi up` finds out."
-        ))
-        .keeping(self.stored(&revision))
-    }
-
-    /// Does what Helm would have done had the wait been its own.
-    async fn fail(&self, mut revision: Revision, cause: String) -> Error {
-        let release = self.release;
-        let clean_up = async {
-            let was_our_wait = revision.status == "deployed";
-            if was_our_wait
-                && release
-                    .mark_failed(revision.number, "Its objects did not become ready")
-                    .await
-                    .is_ok()
-            {
-                revision.status = "failed".into();
-            }
-            if release.is_on("atomic") {
-                return self.undo().await.map(Some);
-            }
-            if was_our_wait && self.is_upgrade && release.is_on("cleanupOnFail") {
-                release.delete_added(&revision, self.old_manifest()).await?;
-            }
-            Ok(None)
+        let failed_since =
+            failed.earlier.failed.iter().chain(&failed.earlier.base).cloned().collect();
+        let earlier = Earlier {
+            base: failed.rendering.members.clone(),
+            failed: failed_since,
+            is_uncertain: true,
+            ..*failed.earlier
         };
-        let cleaned = tokio::select! {
-            biased;
-            () = release.call.budget.cancelled() => Ok(None),
-            cleaned = clean_up => cleaned,
-        };
-        match cleaned {
-            Ok(Some(undone)) => {
-                self.error(format!("{cause}\nThe release was {undone}, since atomic is set."))
-            }
-            Ok(None) => self.error(cause).keeping(self.stored(&revision)),
-            Err(second) => self
-                .error(format!("{cause}\nCleaning up failed too: {second}"))
-                .keeping(self.stored(&revision)),
+        let mut rollback = Execution::new(release, Operation::Rollback, &rendering, &earlier);
+        match self.deploy(&mut rollback, &history, &format!("Rollback to {}", good.number)).await {
+            Ok(()) => Ok(Some(format!("rolled back to revision {}", good.number))),
+            Err(
+                Outcome::Unrecorded(cause)
+                | Outcome::Failed(cause)
+                | Outcome::Unconfirmed(cause, _),
+            ) => Err(cause),
         }
     }
 
-    async fn undo(&self) -> Result<String, String> {
-        let Release { helm, call, .. } = self.release;
-        if !self.is_upgrade {
-            call.status("Helm is uninstalling");
-            return helm
-                .uninstall(self.wait(true))
+    /// The chart and its values are as they were, so no revision is made. It labels the record as
+    /// this resource's, repairs what has drifted, and waits by today's options.
+    async fn keep_revision(&self) -> Result<Stored, Error> {
+        let Self { release, records, .. } = *self;
+        let fail = |cause| release.error("update", cause);
+        let (Some(entry), Some(record)) = (self.history.latest(), self.recent.last()) else {
+            return self.run().await;
+        };
+        let (Rendering { stubs, .. }, earlier) = self.prepare().await.map_err(fail)?;
+        let members =
+            release.members(record.manifest(), &stubs, Role::Object).await.map_err(fail)?;
+        let rendering = Rendering { record: record.clone(), stubs, members };
+        let mut execution = Execution::new(release, Operation::Upgrade, &rendering, &earlier);
+        if self.history.author() != Some(&release.author) {
+            let labels = release.author.labels(entry.number, entry.status);
+            records
+                .change(&records.budget(), entry, None, &labels)
                 .await
-                .map(|()| "uninstalled".into())
-                .map_err(|it| it.to_string());
+                .map_err(|error| fail(error.into()))?;
         }
-        let history = helm.history().await.map_err(|it| it.to_string())?;
-        let mut earlier = history.into_iter().rev().filter(|(number, _)| *number < self.number());
-        let (good, _) = earlier
-            .find(|(_, status)| was_deployed(status))
-            .ok_or("no earlier revision ever came up")?;
-        call.status(format!("Helm is rolling back to revision {good}"));
-        helm.roll_back(good, &self.request(), self.wait(true))
-            .await
-            .map_err(|it| it.to_string())?;
-        Ok(format!("rolled back to revision {good}"))
+        let result = execution.repair().await;
+        let mut drift = release.extras.drift.clone();
+        for member in &rendering.members {
+            match (drift.get_mut(&member.object.to_string()), member.options.repair_drift) {
+                (Some(_), true) if result.is_ok() => drop(drift.remove(&member.object.to_string())),
+                (Some(wants_repair), is_on) => *wants_repair = is_on,
+                (None, _) => {}
+            }
+        }
+        let stored =
+            release.stored(record, execution.names(), Extras { drift, ..self.extras(&execution) });
+        match result {
+            Ok(()) => Ok(stored),
+            Err(cause) => Err(fail(cause).keeping(stored)),
+        }
+    }
+
+    fn extras(&self, execution: &Execution<'_>) -> Extras {
+        Extras {
+            owner: self.release.author.owner.clone(),
+            first_deployed: execution.record.first_deployed(),
+            options: execution.rendering.stubs.clone(),
+            ..Extras::default()
+        }
+    }
+
+    fn stored(&self, execution: &Execution<'_>) -> Stored {
+        let Release { context, identity, .. } = self.release;
+        if self.operation == Operation::Install {
+            context
+                .run
+                .ledger
+                .note_owner(identity, Owner::Installed { revision: execution.record.number() });
+        }
+        self.release.stored(&execution.record, execution.names(), self.extras(execution))
+    }
+}
+
+/// How a revision has ended, other than as deployed.
+enum Outcome {
+    /// No record was made, and nothing was written.
+    Unrecorded(Failure),
+    Failed(Failure),
+    /// The record may still be pending, for the second reason.
+    Unconfirmed(Failure, Failure),
+}
+
+impl Release<'_> {
+    pub(super) fn stored(
+        &self,
+        record: &Record,
+        objects: Vec<ObjectRef>,
+        extras: Extras,
+    ) -> Stored {
+        let outputs =
+            state::outputs(self.inputs, Some(&record.revision(objects)), self.old_outputs);
+        Stored::new(self.identity.id(), extras.added_to(outputs))
+    }
+
+    /// Whether the cluster has deployed what the inputs ask for, by all that the state knows.
+    pub(super) fn is_current(&self, history: &History) -> bool {
+        self.is_same_chart
+            && state::status(self.old_outputs) == Status::Deployed
+            && history.latest().is_some_and(|it| it.status == Status::Deployed)
+            && !history.is_ahead_of(self.stored_revision(), &self.author)
     }
 }

@@ -1,17 +1,33 @@
-//! The operations on a `helm.sh/v3:Release`. Helm writes the objects, and we wait for them.
+//! The operations on a `helm.sh/v3:Release`. Helm fetches and renders. We write the objects and
+//! Helm's records, run the hooks and wait.
 
+mod by_helm;
 mod check;
 mod delete;
 mod deploy;
-mod objects;
+mod diff;
+mod drift;
+mod execution;
+mod hooks;
+mod lock;
+mod members;
+mod preview;
 mod read;
 mod records;
-mod recovery;
+mod removal;
+mod render;
 
 use std::time::Duration;
 
+use client::Api;
+use futures_util::FutureExt;
 use k8s::object::{Gvk, ObjectRef};
-use provider_core::helm::{inputs, state};
+use provider_core::helm::history::Author;
+use provider_core::helm::inputs;
+use provider_core::helm::ownership::ReleaseId;
+use provider_core::helm::record::Record;
+use provider_core::helm::state::{self, Extras};
+use provider_core::manifest::ManifestError;
 use provider_core::options::{Layer, Options};
 use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::value::Value;
@@ -19,15 +35,15 @@ use provider_core::pulumi::value::Value;
 pub use check::check;
 pub use delete::delete;
 pub use deploy::{create, update};
+pub use diff::diff;
 pub use read::read;
 
 use crate::call::Call;
 use crate::helm::program::{Handle, Helm};
-use crate::resource::{Difference, Edit, Entry, Error};
-use crate::run::{Cluster, Removal, Run, Target};
-
-/// How long the steps after a failure may take, each.
-const CLEANUP_LIMIT: Duration = Duration::from_secs(30);
+use crate::object::{self, WriteError};
+use crate::resource::Error;
+use crate::run::{Cluster, Run, Target};
+use crate::sys::SysError;
 
 /// What a Release uses of the configured provider.
 pub struct Context<'a> {
@@ -36,88 +52,136 @@ pub struct Context<'a> {
     pub helm: &'a Helm,
 }
 
-pub async fn diff(context: &Context<'_>, call: &Call, edit: &Edit) -> Result<Difference, Error> {
-    let changes = state::changes(&edit.old.outputs, &edit.old.inputs, &edit.inputs, &edit.ignored);
-    let entries = changes.into_iter().map(|change| Entry {
-        replaces: matches!(change.path.top_key(), Some("name" | "namespace")),
-        old_is_input: change.path.find(&edit.old.outputs).is_none(),
-        kind: change.kind,
-        path: change.path,
-    });
-    let entries: Vec<_> = entries.collect();
-    let forced = state::was_interrupted(&edit.old.outputs)
-        || entries.is_empty() && is_gone(context, call, edit).await?;
-    // For a replacement that the engine decides on. A generated name is another one next time.
-    let keeps_its_name = !entries.iter().any(|entry| entry.replaces)
-        && context.run.ledger.is_named_by_program(call.urn());
-    Ok(Difference { forced, delete_first: keeps_its_name, ..Difference::of(entries) })
+/// Why an operation on a release has not succeeded.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Api(#[from] client::Error),
+    #[error(transparent)]
+    Helm(#[from] SysError),
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    #[error(transparent)]
+    Stopped(#[from] client::Stop),
+    #[error("cannot {verb} {object}: {cause}")]
+    Object { verb: &'static str, object: Box<ObjectRef>, cause: Box<WriteError> },
+    #[error("the {event} hook failed: {cause}")]
+    Hook { event: &'static str, cause: Box<Failure> },
+    #[error("somebody else has taken revision {0} for an abandoned one, or has deleted it")]
+    LockLost(u64),
+    /// The message of a wait.
+    #[error("{0}")]
+    Unready(String),
+    /// The inputs, the chart or the cluster don't allow it. The message has the way out.
+    #[error("{0}")]
+    Refused(String),
 }
 
-/// Whether this run takes the release away with its Namespace. An update then installs it again.
-async fn is_gone(context: &Context<'_>, call: &Call, edit: &Edit) -> Result<bool, Error> {
-    let identity = ObjectRef::from_id(Gvk::new("helm.sh/v3", "Release"), &edit.old.id);
-    let replacements = &context.run.replacements;
-    if replacements.planned_removal(&identity) == Some(Removal::Deleted)
-        || replacements.has_deleted(&identity)
-    {
-        return Ok(true);
+impl Failure {
+    fn of(verb: &'static str, object: &ObjectRef, cause: impl Into<WriteError>) -> Self {
+        Self::Object { verb, object: object.clone().into(), cause: cause.into().into() }
     }
-    if !replacements.is_dependent(call.urn()) || context.target.cluster().is_err() {
-        return Ok(false);
-    }
-    let release = Release::open(context, call, "read", &edit.old.id, &edit.inputs).await?;
-    if release.contact().await.is_err_and(|error| release.cluster.api.is_unreachable(&error)) {
-        return Ok(false);
-    }
-    let latest = release.until_stopped(release.latest()).await;
-    Ok(latest.map_err(|cause| Error::cannot("read", &identity, cause))?.is_none())
 }
 
 /// One release, and the means to act on it.
+#[derive(Clone)]
 struct Release<'a> {
     context: &'a Context<'a>,
     cluster: &'a Cluster,
     /// Has a timeout only if `customTimeouts` or `timeoutSeconds` sets one for the whole.
     call: Call,
-    helm: Handle<'a>,
     /// Names it in messages and in the ledger.
     identity: ObjectRef,
     inputs: &'a Value,
     /// What it gives to each of its objects.
     options: Layer,
+    /// Null for a create.
+    old_outputs: &'a Value,
+    extras: Extras,
+    author: Author,
+    /// Whether an update changes nothing but options.
+    is_same_chart: bool,
 }
 
 impl<'a> Release<'a> {
-    async fn open(
+    fn open(
         context: &'a Context<'a>,
         call: &Call,
         verb: &str,
         id: &str,
         inputs: &'a Value,
+        old_outputs: &'a Value,
     ) -> Result<Self, Error> {
-        let mut identity = ObjectRef::from_id(Gvk::new("helm.sh/v3", "Release"), id);
-        let namespace =
-            identity.namespace.get_or_insert_with(|| context.run.default_namespace.clone()).clone();
+        let identity = identity(context, id);
         let cluster =
             context.target.cluster().map_err(|cause| Error::cannot(verb, &identity, cause))?;
-        let helm = context.helm.release(
-            &cluster.kubeconfig,
-            &context.run.config.client,
-            &namespace,
-            &identity.name,
-        );
-        let helm = helm.await.map_err(|cause| Error::cannot(verb, &identity, cause))?;
         let options = inputs::options(inputs, &mut Findings::default());
         let call = call.with_timeout(Options::from(options.clone()).timeout);
-        Ok(Self { context, cluster, call, helm, identity, inputs, options })
+        call.learn_secrets(old_outputs.get("values"));
+        let extras = Extras::of(old_outputs);
+        let author = Author::new(call.urn(), extras.owner.clone());
+        Ok(Self {
+            context,
+            cluster,
+            call,
+            identity,
+            inputs,
+            options,
+            old_outputs,
+            extras,
+            author,
+            is_same_chart: false,
+        })
+    }
+
+    /// For a call that writes records. A resource without an owner's ID takes the one that a killed run of it has `recorded`, or a new one.
+    fn into_owner(mut self, recorded: Option<&Author>) -> Self {
+        let own = recorded.filter(|it| it.is(&self.author)).and_then(|it| it.owner.clone());
+        self.author.owner =
+            self.author.owner.or(own).or_else(|| Some(format!("{:016x}", fastrand::u64(..))));
+        self
+    }
+
+    /// Whether the release was uninstalled and installed again since the state was stored.
+    fn is_other_install(&self, latest: &Record) -> bool {
+        match self.extras.first_deployed {
+            Some(own) => latest.first_deployed().is_some_and(|it| it != own),
+            None => latest.number() < self.stored_revision(),
+        }
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.call.budget.cancelled().now_or_never().is_some()
+    }
+
+    fn id(&self) -> ReleaseId<'_> {
+        let namespace = self.identity.namespace.as_deref().unwrap_or_default();
+        ReleaseId { name: &self.identity.name, namespace }
+    }
+
+    fn api(&self) -> &'a dyn Api {
+        &*self.cluster.api
+    }
+
+    fn objects<'c>(&'c self, call: &'c Call) -> object::Context<'c> {
+        object::Context { run: self.context.run, cluster: self.cluster, call }
+    }
+
+    async fn helm(&self) -> Result<Handle<'a>, SysError> {
+        let (Context { run, helm, .. }, ReleaseId { name, namespace }) = (self.context, self.id());
+        helm.release(&self.cluster.kubeconfig, &run.config.client, namespace, name).await
     }
 
     fn is_on(&self, flag: &str) -> bool {
         inputs::is_on(self.inputs, flag)
     }
 
-    fn waits(&self) -> bool {
-        !Options::from(self.options.clone()).skip_await
+    fn stored_revision(&self) -> u64 {
+        state::revision(self.old_outputs)
+    }
+
+    fn error(&self, verb: &str, cause: impl std::fmt::Display) -> Error {
+        Error::cannot(verb, &self.identity, cause)
     }
 
     /// The limit on each hook and on the wait.
@@ -128,49 +192,29 @@ impl<'a> Release<'a> {
         }
     }
 
-    /// Completes when Helm must be stopped. Helm keeps the input `timeout` by itself.
-    async fn stopped(&self) -> String {
-        self.with_default_timeout(Duration::from_secs(u32::MAX.into()))
-            .budget
-            .stopped()
-            .await
-            .to_string()
-    }
-
-    /// The call with the budget of one hook or wait.
+    /// The call with the budget of one step, such as a hook or the wait.
     fn for_one_step(&self) -> Call {
-        self.with_default_timeout(self.timeout())
+        self.for_object(None)
     }
 
-    fn with_default_timeout(&self, limit: Duration) -> Call {
-        if self.call.budget.has_own_timeout() {
-            self.call.clone()
+    /// The same for an object, whose own `timeoutSeconds` takes the place of the input `timeout`.
+    fn for_object(&self, own: Option<Duration>) -> Call {
+        let budget = &self.call.budget;
+        self.call.with_budget(match budget.has_own_timeout() {
+            true => own.map_or_else(|| budget.clone(), |it| budget.at_most(it)),
+            false => budget.renewed(own.unwrap_or(self.timeout())),
+        })
+    }
+
+    /// For what is undone after a failure, which may have been the timeout of the whole.
+    fn with_new_timeout(&self) -> Self {
+        let budget = &self.call.budget;
+        let budget = if budget.has_own_timeout() {
+            budget.renewed(budget.timeout())
         } else {
-            self.with_new_timeout(limit)
-        }
-    }
-
-    fn with_new_timeout(&self, limit: Duration) -> Call {
-        self.call.with_budget(self.call.budget.renewed(limit))
-    }
-
-    async fn until_stopped<T, E: ToString>(
-        &self,
-        work: impl Future<Output = Result<T, E>>,
-    ) -> Result<T, String> {
-        tokio::select! {
-            biased;
-            stop = self.stopped() => Err(stop),
-            result = work => result.map_err(|error| error.to_string()),
-        }
-    }
-
-    /// Asks the server before Helm does, since our errors and retries are the better ones.
-    async fn contact(&self) -> Result<(), client::Error> {
-        match self.cluster.api.version(&self.call.budget).await {
-            Err(error) if error.code() != Some(403) => Err(error),
-            _ => Ok(()),
-        }
+            budget.clone()
+        };
+        Self { call: self.call.with_budget(budget), ..self.clone() }
     }
 
     /// Whether the error lets `deleteUnreachable` drop the release from the state, which it then says.
@@ -182,4 +226,10 @@ impl<'a> Release<'a> {
             error,
         )
     }
+}
+
+fn identity(context: &Context<'_>, id: &str) -> ObjectRef {
+    let mut identity = ObjectRef::from_id(Gvk::new("helm.sh/v3", "Release"), id);
+    identity.namespace.get_or_insert_with(|| context.run.default_namespace.clone());
+    identity
 }

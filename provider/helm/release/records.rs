@@ -1,132 +1,179 @@
 //! The Secrets or ConfigMaps in which Helm keeps a release's revisions.
-//!
-//! Helm has no command that says who made a revision, or that marks one as failed.
 
 use std::io::{Read, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use client::ApiResource;
+use client::{ApiResource, Budget, Collection, DeleteOptions, ListOptions, Preconditions};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use futures_util::future::try_join_all;
 use k8s::object::{Json, Object, ObjectRef, text};
-use provider_core::resource::ownership;
+use provider_core::helm::history::{Entry, History};
+use provider_core::helm::merge::apply_patch;
+use provider_core::helm::ownership::MANAGER;
+use provider_core::helm::record::Record;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
-use super::{CLEANUP_LIMIT, Release};
-use crate::call::Call;
+use super::{Context, Failure, Release};
 
-/// Says which resource made a record, and for which revision, since Helm copies labels to the next one.
-const LABEL: &str = "pulumi-revision";
-
-pub(super) struct Record {
+/// The records of one release.
+pub(super) struct Records<'a> {
+    pub release: &'a Release<'a>,
     resource: ApiResource,
-    identity: ObjectRef,
-    object: Json,
 }
 
-impl Record {
-    /// In RFC 3339, by the server's clock.
-    pub fn created(&self) -> Option<&str> {
-        text(&self.object["metadata"]["creationTimestamp"])
-    }
-
-    /// Whether a run of this plugin or of the Go plugin made it.
-    pub fn is_by_pulumi(&self, number: u64) -> bool {
-        self.object.label(LABEL).is_some_and(|label| label.ends_with(&format!("-{number}")))
-            || ownership::writers(&self.object).contains(&"pulumi-resource-kubernetes")
-    }
-
-    pub fn has_label(&self, label: &str) -> bool {
-        self.object.label(LABEL).is_some_and(|value| format!("{LABEL}={value}") == label)
-    }
-
-    /// The record's `data.release`, with another status.
-    fn failed(&self, description: &str) -> Option<String> {
-        let layers = if self.object["kind"] == "Secret" { 2 } else { 1 };
-        let encoded = text(&self.object["data"]["release"])?.as_bytes().to_vec();
-        let packed =
-            (0..layers).try_fold(encoded, |bytes, _| BASE64_STANDARD.decode(bytes).ok())?;
-        let mut json = Vec::new();
-        GzDecoder::new(&packed[..]).read_to_end(&mut json).ok()?;
-        let mut release: Json = serde_json::from_slice(&json).ok()?;
-        let info = release.get_mut("info")?.as_object_mut()?;
-        info.extend([
-            ("status".into(), "failed".into()),
-            ("description".into(), description.into()),
-        ]);
-        let mut packed = GzEncoder::new(Vec::new(), Compression::best());
-        packed.write_all(release.to_string().as_bytes()).ok()?;
-        let encoded = (0..layers)
-            .fold(packed.finish().ok()?, |bytes, _| BASE64_STANDARD.encode(bytes).into());
-        String::from_utf8(encoded).ok()
+/// The kind of object that Helm's driver keeps its records in. `None` for `sql`, which only Helm can reach.
+pub(super) fn record_kind(context: &Context<'_>) -> Option<ApiResource> {
+    let driver =
+        context.run.config.helm.driver.clone().or_else(|| std::env::var("HELM_DRIVER").ok());
+    match driver.as_deref().unwrap_or_default() {
+        "" | "secret" | "secrets" => Some(ApiResource::built_in("v1", "Secret", "secrets")),
+        "configmap" | "configmaps" => Some(ApiResource::built_in("v1", "ConfigMap", "configmaps")),
+        _ => None,
     }
 }
 
-impl Release<'_> {
-    /// The label for the record of a revision that this resource makes.
-    pub(super) fn label(&self, number: u64) -> String {
-        let resource = Sha256::digest(self.call.urn());
-        let resource: String = resource[..6].iter().map(|byte| format!("{byte:02x}")).collect();
-        format!("{LABEL}={resource}-{number}")
+impl<'a> Records<'a> {
+    pub fn of(release: &'a Release<'a>) -> Option<Self> {
+        Some(Self { release, resource: record_kind(release.context)? })
     }
 
-    /// The kind of object that Helm's driver keeps its records in.
-    pub(super) fn record_kind(&self) -> Result<ApiResource, String> {
-        let driver = self
-            .context
-            .run
-            .config
-            .helm
-            .driver
-            .clone()
-            .or_else(|| std::env::var("HELM_DRIVER").ok());
-        match driver.as_deref().unwrap_or_default() {
-            "" | "secret" | "secrets" => Ok(ApiResource::built_in("v1", "Secret", "secrets")),
-            "configmap" | "configmaps" => {
-                Ok(ApiResource::built_in("v1", "ConfigMap", "configmaps"))
-            }
-            other => Err(format!("the records of Helm's {other} driver are out of our reach")),
-        }
+    /// The same records, for a release with another budget or owner.
+    pub fn for_release<'r>(&self, release: &'r Release<'r>) -> Records<'r> {
+        Records { release, resource: self.resource.clone() }
     }
 
-    pub(super) async fn record(&self, call: &Call, number: u64) -> Result<Record, String> {
-        let resource = self.record_kind()?;
-        let name = format!("sh.helm.release.v1.{}.v{number}", self.helm.name);
-        let identity = ObjectRef {
-            gvk: resource.gvk.clone(),
-            namespace: Some(self.helm.namespace.clone()),
-            name,
-        };
-        let object = self
-            .cluster
-            .api
-            .get(&call.budget, resource.at(&identity))
-            .await
-            .map_err(|it| it.to_string())?;
-        Ok(Record { object: object.ok_or(format!("{identity} has gone"))?, resource, identity })
+    /// It is a call's first request, so it gives up soon on a cluster that can't be reached.
+    pub async fn history(&self) -> Result<History, client::Error> {
+        let Release { call, .. } = self.release;
+        let (id, options) =
+            (self.release.id(), ListOptions { metadata_only: true, ..ListOptions::default() });
+        let label_selector = Some(format!("owner=helm,name={}", id.name));
+        let collection =
+            Collection { label_selector, ..self.resource.collection(Some(id.namespace)) };
+        let budget =
+            if self.release.api().has_answered() { self.budget() } else { call.budget.clone() };
+        Ok(History::of(&self.release.api().list(&budget, &collection, options).await?.items))
     }
 
-    /// Whether a revision may be somebody else's, as when two resources race for one name. `atomic` must not undo that.
-    pub(super) async fn is_anothers(&self, number: u64) -> bool {
-        match self.record(&self.with_new_timeout(CLEANUP_LIMIT), number).await {
-            Ok(record) => !record.has_label(&self.label(number)),
-            Err(_) => self.is_on("atomic") && self.record_kind().is_ok(),
-        }
+    pub async fn load(&self, entry: &Entry) -> Result<Record, Failure> {
+        let object = self.name(entry.number);
+        let stored = self.get(&self.budget(), entry.number).await?;
+        let stored = stored.ok_or_else(|| {
+            Failure::Refused(format!("somebody has just deleted {object}. Try again"))
+        })?;
+        self.decode(&stored).ok_or_else(|| {
+            Failure::Refused(format!(
+                "{object} holds no record of Helm's that can be read. Restore it, or delete it"
+            ))
+        })
     }
 
-    pub(super) async fn mark_failed(&self, number: u64, description: &str) -> Result<(), String> {
-        let call = &self.with_new_timeout(CLEANUP_LIMIT);
-        let record = self.record(call, number).await?;
-        let release =
-            record.failed(description).ok_or("Helm's record has a format that we don't know")?;
-        let metadata = json!({"resourceVersion": record.object.resource_version(), "labels": {"status": "failed"}});
-        let body = &json!({"metadata": metadata, "data": {"release": release}});
+    pub async fn load_all(&self, entries: &[Entry]) -> Result<Vec<Record>, Failure> {
+        try_join_all(entries.iter().map(|entry| self.load(entry)).collect::<Vec<_>>()).await
+    }
+
+    pub async fn get(&self, budget: &Budget, number: u64) -> Result<Option<Json>, client::Error> {
+        self.release.api().get(budget, self.resource.at(&self.name(number))).await
+    }
+
+    /// A record of that number that exists already is a conflict.
+    pub async fn create(
+        &self,
+        record: &Record,
+        labels: &Json,
+    ) -> Result<Json, client::FailedWrite> {
+        let (object, mut body) = (self.name(record.number()), json!({"metadata": {"labels": {}}}));
+        apply_patch(&mut body["metadata"]["labels"], labels);
+        let labels = json!({"name": self.release.id().name, "owner": "helm", "version": record.number().to_string()});
+        let kind = &self.resource.gvk.kind;
+        apply_patch(
+            &mut body,
+            &json!({
+                "apiVersion": "v1",
+                "kind": kind,
+                "metadata": {"name": object.name, "labels": labels},
+                "type": (kind == "Secret").then_some("helm.sh/release.v1"),
+            }),
+        );
+        apply_patch(&mut body, &self.contents(record, "createdAt"));
         let write = client::Write {
-            object: record.resource.at(&record.identity),
-            body,
-            manager: None,
+            object: self.resource.at(&object),
+            body: &body,
+            manager: Some(MANAGER),
             dry_run: false,
         };
-        self.cluster.api.patch(&call.budget, write).await.map(drop).map_err(|it| it.to_string())
+        Ok(self.release.api().create(&self.budget(), write).await?.object)
+    }
+
+    /// Changes the labels and, if there is one, the record. It is a conflict if the revision has changed since `entry`.
+    pub async fn change(
+        &self,
+        budget: &Budget,
+        entry: &Entry,
+        record: Option<&Record>,
+        labels: &Json,
+    ) -> Result<Json, client::Error> {
+        let mut body = record
+            .map_or(json!({"metadata": {"labels": {}}}), |it| self.contents(it, "modifiedAt"));
+        body["metadata"]["resourceVersion"] = entry.object.resource_version().into();
+        for (key, value) in labels.as_object().into_iter().flatten() {
+            body["metadata"]["labels"][key] = value.clone();
+        }
+        let object = self.name(entry.number);
+        let write = client::Write {
+            object: self.resource.at(&object),
+            body: &body,
+            manager: Some(MANAGER),
+            dry_run: false,
+        };
+        Ok(self.release.api().patch(budget, write).await?.object)
+    }
+
+    pub async fn delete(&self, entries: &[&Entry]) -> Result<(), client::Error> {
+        let delete = async |entry: &Entry| {
+            let preconditions =
+                Preconditions { uid: entry.object.uid().map(Into::into), resource_version: None };
+            let options =
+                DeleteOptions { preconditions: Some(preconditions), ..DeleteOptions::default() };
+            self.release
+                .api()
+                .delete(&self.budget(), self.resource.at(&self.name(entry.number)), &options)
+                .await
+        };
+        try_join_all(entries.iter().map(|entry| delete(entry)).collect::<Vec<_>>()).await.map(drop)
+    }
+
+    pub fn budget(&self) -> Budget {
+        self.release.for_one_step().budget
+    }
+
+    fn name(&self, number: u64) -> ObjectRef {
+        let name = format!("sh.helm.release.v1.{}.v{number}", self.release.id().name);
+        ObjectRef { gvk: self.resource.gvk.clone(), name, ..self.release.identity.clone() }
+    }
+
+    /// Helm encodes a record in base64, and a Secret its data once more.
+    fn layers(&self) -> usize {
+        if self.resource.gvk.kind == "Secret" { 2 } else { 1 }
+    }
+
+    fn contents(&self, record: &Record, time_label: &str) -> Json {
+        let mut packed = GzEncoder::new(Vec::new(), Compression::best());
+        // Writing to memory can't fail.
+        let packed =
+            packed.write_all(record.json().to_string().as_bytes()).and_then(|()| packed.finish());
+        let first = BASE64_STANDARD.encode(packed.unwrap_or_default());
+        let encoded = (1..self.layers()).fold(first, |text, _| BASE64_STANDARD.encode(text));
+        let labels = json!({"status": record.status().name(), time_label: jiff::Timestamp::now().as_second().to_string()});
+        json!({"metadata": {"labels": labels}, "data": {"release": encoded}})
+    }
+
+    fn decode(&self, stored: &Json) -> Option<Record> {
+        let encoded = text(&stored["data"]["release"])?.as_bytes().to_vec();
+        let packed =
+            (0..self.layers()).try_fold(encoded, |bytes, _| BASE64_STANDARD.decode(bytes).ok())?;
+        let mut json = Vec::new();
+        GzDecoder::new(&packed[..]).read_to_end(&mut json).ok()?;
+        Record::new(serde_json::from_slice(&json).ok()?)
     }
 }

@@ -111,6 +111,13 @@ impl WriteError {
         Self::Exists(message)
     }
 
+    pub fn unserved(gvk: &Gvk) -> Self {
+        Self::Unserved(format!(
+            "{}. Install its CRD first, or correct the apiVersion and kind",
+            Blocker::Kind(gvk.clone())
+        ))
+    }
+
     pub fn refusal(&self) -> Option<&Refusal> {
         match self {
             Self::Api(error) => error.refusal(),

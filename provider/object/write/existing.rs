@@ -6,6 +6,7 @@ use k8s::lists::remove_repeats;
 use k8s::object::{Json, Object};
 use k8s::refusal::Refusal;
 use provider_core::config::ApplyMode;
+use provider_core::helm::ownership::is_helm;
 use provider_core::resource::ignore::keep_live_values;
 use provider_core::resource::ownership::{self, FieldManager, Owners};
 
@@ -104,7 +105,18 @@ impl Writer<'_> {
         resource: &ApiResource,
         body: &Json,
     ) -> Result<Json, WriteError> {
+        let is_with_helm = |refusal: &Refusal| {
+            let conflicts = refusal.conflicts();
+            !conflicts.is_empty() && conflicts.iter().all(|it| is_helm(&it.manager))
+        };
         let applied = match self.apply_anew(resource, body).await {
+            // Helm is no controller, which would write its values back.
+            Err(error) if error.refusal().is_some_and(is_with_helm) => Ok(self
+                .send(Verb::Apply { force: true }, resource, body, &self.desired.manager)
+                .await?),
+            applied => applied,
+        };
+        let applied = match applied {
             // In the preview of a replacement, the object that is in the way will have gone.
             Err(WriteError::Api(error))
                 if self.dry_run && matches!(error.code(), Some(409 | 422)) =>

@@ -77,9 +77,14 @@ impl Writer<'_> {
     }
 
     async fn patch(&self, attempt: Attempt<'_>, merged: &Json) -> Result<Json, client::Error> {
-        let Attempt { resource, live, manager, .. } = attempt;
-        let patched =
-            self.send(Verb::Patch, resource, &patch_to(merged, live), manager.name).await?;
+        let Attempt { resource, body, live, manager, .. } = attempt;
+        let mut with_nulls = merged.clone();
+        three_way::set_nulls(&mut with_nulls, body);
+        // A merge patch can't set a null, which an apply would have.
+        let patched = match self.is_client_side() || with_nulls == *merged {
+            true => self.send(Verb::Patch, resource, &patch_to(merged, live), manager.name).await?,
+            false => self.send(Verb::Update, resource, &with_nulls, manager.name).await?,
+        };
         // A later apply removes only the fields of an Apply entry.
         Ok(match self.is_client_side() || manager.name != self.desired.manager {
             true => patched,
@@ -108,7 +113,7 @@ impl Writer<'_> {
     }
 }
 
-fn patch_to(object: &Json, live: &Json) -> Json {
+pub(super) fn patch_to(object: &Json, live: &Json) -> Json {
     let mut patch = three_way::patch(live, object);
     patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
     patch

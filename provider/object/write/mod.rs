@@ -2,6 +2,7 @@
 
 mod error;
 mod existing;
+mod like_helm;
 mod merge;
 mod new;
 
@@ -17,6 +18,7 @@ use provider_core::resource::ownership::{MANAGER_PREFIX, UnconfirmedCreate, crea
 use serde_json::json;
 
 pub use self::error::{Blocker, WriteError};
+pub use self::like_helm::{HelmMethod, HelmWrite, HelmWritten};
 use super::Context;
 use super::desired::{Desired, Method, unique_manager};
 use crate::resource::Error;
@@ -44,6 +46,7 @@ enum Verb {
     /// An apply that is always a dry run.
     CheckConflicts,
     Patch,
+    Update,
 }
 
 impl<'a> Writer<'a> {
@@ -141,6 +144,7 @@ impl<'a> Writer<'a> {
             Verb::Create => api.create(budget, write).await,
             Verb::Apply { force } => api.apply(budget, write, force).await,
             Verb::CheckConflicts => api.apply(budget, write, false).await,
+            Verb::Update => api.update(budget, write).await,
             Verb::Patch => api.patch(budget, write).await,
         };
         result.map_err(|FailedWrite { error, in_doubt }| {

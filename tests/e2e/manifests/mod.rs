@@ -7,7 +7,6 @@ mod convergence;
 mod engine_charts;
 mod files;
 mod programs;
-pub mod release_failures;
 pub mod releases;
 mod rendering;
 mod repositories;

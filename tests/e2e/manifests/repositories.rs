@@ -15,7 +15,7 @@ use crate::harness::Failed;
 use crate::harness::objects::With;
 
 const VERSIONS: [&str; 3] = ["1.0.0", "1.1.0", "2.0.0-rc.1"];
-const PASSWORD: &str = "p@ss:hunter22";
+pub const PASSWORD: &str = "p@ss:hunter22";
 const AUTHORIZATION: &str = "Basic bWU6cEBzczpodW50ZXIyMg==";
 
 /// The chart `web`, whose one object is named after its version.
@@ -34,7 +34,7 @@ fn archive(version: &str) -> Vec<u8> {
 }
 
 /// Serves the chart both as a repository and as `oci://<address>/charts/web`. With TLS it wants a login.
-fn serve(certificate: Option<&Certificate>) -> WebServer {
+pub fn serve(certificate: Option<&Certificate>) -> WebServer {
     const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
     let digest = |bytes: &[u8]| format!("sha256:{:x}", Sha256::digest(bytes));
     let mut files: HashMap<String, Vec<u8>> = HashMap::new();

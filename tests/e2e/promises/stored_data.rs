@@ -8,8 +8,8 @@ use testbed::{Bed, Plugin, RELEASES, Stack, Tool};
 
 use crate::harness::objects;
 use crate::harness::{Change, Failed, Launch, Provider};
-use crate::manifests::release_failures::kill_during;
 use crate::manifests::releases::Rig;
+use crate::manifests::releases::failures::kill_during;
 use crate::takeover::{Trip, components_trip};
 
 /// Every secret of the program begins with this. Its length is a multiple of three, so they share a beginning in

@@ -130,6 +130,14 @@ impl<'a> Trial<'a> {
         {
             self.twin = Twin::Lost;
         }
+        // kubectl's client-side apply folds two ports of one number into one.
+        let repeats_port = |ports: &Value| {
+            !ports[0]["containerPort"].is_null()
+                && ports[0]["containerPort"] == ports[1]["containerPort"]
+        };
+        if self.case.mode == Mode::ClientSide && program.values().any(repeats_port) {
+            self.twin = Twin::Lost;
+        }
         self.program = Some(program);
         if self.twin != Twin::Lost {
             self.twin = Twin::Due;

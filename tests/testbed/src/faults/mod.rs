@@ -32,6 +32,8 @@ pub enum Fault {
     Slow(Duration),
     /// Sends half of the reply, or of a watch's first event, and then resets the connection.
     Cut,
+    /// Answers 200 with this body, and the API server sees nothing.
+    Answer(serde_json::Value),
     /// Answers a watch with a 410 event.
     Expire,
     /// Accepts a watch and never sends an event.

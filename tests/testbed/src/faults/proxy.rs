@@ -116,6 +116,7 @@ impl Shared {
                 }
                 bail!("cut")
             }
+            Some(Fault::Answer(body)) => answer(stream, 200, "", &body),
             Some(Fault::Expire) => {
                 answer(stream, 200, "", &json!({"type": "ERROR", "object": status(410)}))
             }

@@ -1,5 +1,13 @@
 //! `helm.sh/v3:Release`, with Helm 3 and 4.
 
+mod differential;
+pub mod failures;
+mod handover;
+mod previews;
+mod rules;
+mod sources;
+mod sweeps;
+
 use std::process::Command;
 
 use serde_json::json;
@@ -8,6 +16,8 @@ use testbed::{Bed, Plugin, Tool};
 use super::*;
 use crate::harness::objects::{self, With};
 use crate::harness::{Change, Failed, Resource, UNKNOWN, is_secret, reveal, secret};
+
+const RELEASE: &str = "kubernetes:helm.sh/v3:Release";
 
 /// A release named `web`, of a local chart whose files the test writes.
 pub struct Rig {
@@ -34,7 +44,7 @@ impl Rig {
             ("templates/app.yaml", &app),
         ];
         let chart = write_chart(provider.scratch(), "web", &files);
-        let release = provider.resource("web").with_token("kubernetes:helm.sh/v3:Release");
+        let release = provider.resource("web").with_token(RELEASE);
         Rig { bed, provider, release, helm, chart }
     }
 
@@ -46,6 +56,15 @@ impl Rig {
     pub fn next_run_on(&mut self, plugin: Plugin) {
         self.provider = Launch::on(plugin, &self.bed).tools(&[self.helm]).start();
         self.release = self.release.on(&self.provider);
+    }
+
+    /// A resource of another stack, with no state yet.
+    fn other_stack(&self, name: &str) -> Resource {
+        start(&self.bed, self.helm).resource(name).with_token(RELEASE)
+    }
+
+    fn uid(&self, api_version: &str, kind: &str, name: &str) -> Option<Value> {
+        self.bed.get(api_version, kind, name).map(|it| it["metadata"]["uid"].clone())
     }
 
     pub fn template(&self, name: &str, object: Value) {
@@ -91,6 +110,14 @@ impl Rig {
         )
         .unwrap()
     }
+}
+
+fn image(name: &str) -> Value {
+    json!({"values": {"image": name}})
+}
+
+fn hook(object: Value, events: &str) -> Value {
+    object.annotated("helm.sh/hook", events)
 }
 
 pub fn job(name: &str, image: &str) -> Value {
@@ -277,7 +304,7 @@ fn the_users_post_renderer_sees_the_objects_and_not_the_hooks() {
 }
 
 #[test]
-fn the_other_switches_reach_helm() {
+fn the_other_switches_hold() {
     with_each_helm(|rig| {
         let namespace = format!("{}-made", rig.bed.namespace);
         let group = format!("{}.example.com", rig.bed.namespace);
@@ -289,7 +316,7 @@ fn the_other_switches_reach_helm() {
         let first = json!({"skipCrds": true, "disableWebhooks": true, "disableCRDHooks": true, "skipAwait": true});
         let elsewhere =
             first.clone().with(json!({"namespace": namespace, "createNamespace": true}));
-        let other = rig.provider.resource("other").with_token("kubernetes:helm.sh/v3:Release");
+        let other = rig.provider.resource("other").with_token(RELEASE);
         other.up(rig.inputs(elsewhere).with(json!({"name": null}))).unwrap();
         assert_eq!(other.state().id.strip_prefix(&format!("{namespace}/other-")).unwrap().len(), 8);
 

@@ -3,14 +3,9 @@
 use serde_json::json;
 use testbed::{Plugin, Tool, until};
 
-use super::releases::{Rig, job, with_each_helm};
 use super::*;
 use crate::harness::objects::{self, With};
 use crate::harness::{Change, Failed, secret};
-
-fn image(name: &str) -> Value {
-    json!({"values": {"image": name}})
-}
 
 #[test]
 fn a_failed_wait_is_explained_and_the_next_up_goes_on_from_there() {
@@ -96,7 +91,7 @@ fn cleanup_on_fail_deletes_what_the_upgrade_made_and_not_what_it_adopted() {
     assert_eq!(["adopted", "added", "settings"].map(exists), [true, false, true]);
 }
 
-/// Starts an `up` that a hook holds, and kills Helm and the plugin at one stroke, as a lost machine does.
+/// Starts an `up` that a hook holds, and kills the plugin and any Helm at one stroke, as a lost machine does.
 /// The run after it has today's plugin.
 pub fn kill_during(rig: &mut Rig, plugin: Plugin, event: &str, inputs: Value) {
     rig.template("hook", job(event, "testbed/complete-when:go").annotated("helm.sh/hook", event));
@@ -112,14 +107,9 @@ pub fn kill_during(rig: &mut Rig, plugin: Plugin, event: &str, inputs: Value) {
         fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|name| name == "helm\n")
     };
     rig.provider.process().signal(libc::SIGSTOP);
-    let helm = children.split_whitespace().find(is_helm).unwrap();
-    assert!(
-        std::process::Command::new("sh")
-            .args(["-c", "kill -9 $0", helm])
-            .status()
-            .unwrap()
-            .success()
-    );
+    for helm in children.split_whitespace().filter(is_helm) {
+        assert!(Command::new("sh").args(["-c", "kill -9 $0", helm]).status().unwrap().success());
+    }
     rig.provider.process().signal(libc::SIGKILL);
     deploying.wait().unwrap_err();
     rig.bed.signal("go");
@@ -144,7 +134,7 @@ fn an_install_that_was_killed_recovers_and_only_for_its_own_resource() {
     with_each_helm(|mut rig| {
         kill_during(&mut rig, Plugin::Ours, "pre-install", json!({}));
         assert_eq!(rig.history(), ["pending-install"]);
-        let other = rig.provider.resource("other").with_token("kubernetes:helm.sh/v3:Release");
+        let other = rig.provider.resource("other").with_token(RELEASE);
         other.up(rig.inputs(json!({}))).failed(&["already exists", "pending-install"]);
         assert_eq!(rig.up(json!({})).unwrap(), Change::Create);
         assert_eq!(rig.history().last().unwrap(), "deployed");
@@ -167,8 +157,8 @@ fn replacing_a_failed_install_keeps_the_new_one() {
 fn the_loser_of_a_race_for_a_name_leaves_the_winner_alone() {
     let rig = Rig::new(Tool::Helm3);
     let hold = r#"[ "$1" = install ] && { : > held; while [ ! -e go ]; do sleep 0.1; done; }"#;
-    let (slow, _) = super::programs::spied(&rig.bed, Tool::Helm3, hold);
-    let loser = slow.resource("loser").with_token("kubernetes:helm.sh/v3:Release");
+    let (slow, _) = super::super::programs::spied(&rig.bed, Tool::Helm3, hold);
+    let loser = slow.resource("loser").with_token(RELEASE);
     let losing = loser.start_up(rig.inputs(json!({"atomic": true})));
     until("its Helm to start", || slow.scratch().join("held").exists());
     rig.up(json!({})).unwrap();
@@ -232,4 +222,90 @@ fn an_uninstall_names_the_finalizer_that_holds_it_and_leaves_what_the_chart_keep
     uninstalling.wait().unwrap();
     until("the rest to go", || rig.bed.get("v1", "ConfigMap", "settings").is_none());
     assert!(rig.bed.get("v1", "ConfigMap", "kept").is_some());
+}
+
+#[test]
+fn a_run_that_is_killed_while_pods_crash_is_no_success() {
+    let mut rig = Rig::new(Tool::Helm3);
+    rig.up(json!({})).unwrap();
+    let crashing = image("testbed/crash").with(json!({"timeout": 4}));
+    let upgrading = rig.release.start_up(rig.inputs(image("testbed/crash")));
+    rig.release.wait_for_message("exited with code 1");
+    rig.provider.process().signal(libc::SIGKILL);
+    upgrading.wait().unwrap_err();
+    assert_eq!(rig.history(), ["deployed", "pending-upgrade"]);
+    rig.next_run();
+    let stored = rig.release.tracked();
+    rig.release.refresh().unwrap();
+    rig.up(crashing).failed(&["Deployment"]);
+
+    // Without a refresh, the state still has the program that worked.
+    rig.release.set_state(stored);
+    assert_eq!(rig.up(json!({})).unwrap(), Change::Update);
+    assert_eq!(rig.history(), ["superseded", "failed", "failed", "deployed"]);
+}
+
+#[test]
+fn a_killed_install_of_a_generated_name_is_found_again() {
+    let mut rig = Rig::new(Tool::Helm4);
+    let inputs = rig.inputs(image("testbed/ready-when:go")).with(json!({"name": null}));
+    let installing = rig.release.start_up(inputs.clone());
+    rig.release.wait_for_message("0 of 1");
+    rig.provider.process().signal(libc::SIGKILL);
+    installing.wait().unwrap_err();
+    rig.bed.signal("go");
+    rig.next_run();
+    rig.release.up(inputs).unwrap();
+    assert_eq!(rig.release.state().outputs["status"]["revision"], 2);
+}
+
+#[test]
+fn atomic_goes_back_past_a_revision_that_was_cancelled() {
+    let mut rig = Rig::new(Tool::Helm3);
+    let atomic = |name| image(name).with(json!({"atomic": true}));
+    rig.up(atomic("nginx")).unwrap();
+    let upgrading = rig.release.start_up(rig.inputs(atomic("testbed/crash")));
+    rig.release.wait_for_message("exited with code 1");
+    rig.provider.cancel();
+    upgrading.wait().failed(&["interrupted"]);
+    rig.next_run();
+    rig.up(atomic("testbed/invalid-name")).failed(&["rolled back to revision 1"]);
+    assert_eq!(rig.values()["image"], "nginx");
+}
+
+#[test]
+fn a_live_run_of_another_stack_is_not_taken_for_a_dead_one() {
+    let rig = Rig::new(Tool::Helm3);
+    rig.template("hook", hook(job("hook", "testbed/complete-when:go"), "pre-upgrade"));
+    rig.up(json!({})).unwrap();
+    let twin = rig.other_stack("web");
+    twin.set_state(rig.release.tracked());
+    let first = rig.release.start_up(rig.inputs(image("nginx:2")));
+    rig.bed.wait_for("batch/v1", "Job", "hook");
+    // That is longer than a heartbeat may stand still.
+    let second = twin.up(rig.inputs(image("nginx:3")).with(json!({"timeout": 15})));
+    assert!(second.failed(&["revision 2 was pending-upgrade", "another run"]).partial.is_none());
+    rig.bed.signal("go");
+    first.wait().unwrap();
+    assert_eq!(rig.history(), ["superseded", "deployed"]);
+}
+
+#[test]
+fn an_uninstall_goes_on_without_a_crd_and_stops_for_a_failed_hook() {
+    let mut rig = Rig::new(Tool::Helm3);
+    let group = format!("{}.example.com", rig.bed.namespace);
+    write(&rig.chart, "crds/widgets.yaml", manifest(&[objects::crd(&group, "Widget")]));
+    rig.template("widget", objects::object(&format!("{group}/v1"), "Widget", "app"));
+    rig.template("hook", hook(job("hook", "{{ .Values.hook }}"), "pre-delete"));
+    rig.up(json!({"values": {"hook": "testbed/crash"}})).unwrap();
+    rig.release.destroy().failed(&["pre-delete", "exited with code 1"]);
+    assert_eq!(rig.history(), ["deployed"]);
+
+    rig.up(json!({"values": {"hook": "testbed/complete"}})).unwrap();
+    let crd = ("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("widgets.{group}"));
+    rig.bed.delete(crd.0, crd.1, crd.2);
+    until("the CRD to go", || rig.bed.get(crd.0, crd.1, crd.2).is_none());
+    rig.next_run();
+    rig.release.destroy().unwrap();
+    assert!(rig.history().is_empty() && rig.uid("v1", "ConfigMap", "settings").is_none());
 }

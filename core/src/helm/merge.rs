@@ -1,0 +1,43 @@
+//! What Helm 3 makes of an object that exists.
+
+use k8s::kinds;
+use k8s::object::{Json, Object};
+use k8s::openapi::Schema;
+
+use crate::resource::three_way;
+
+/// The `live` object after a write of `new`. `earlier` has it as the last deployed revision and the failed ones since did.
+///
+/// A built-in kind gets a three-way merge. Any other gets only what differs between two manifests, so an
+/// edit by somebody else stays, unless the write is to `restore` each value.
+pub fn updated(earlier: &[&Json], new: &Json, live: &Json, schema: Schema, restore: bool) -> Json {
+    let earlier = if earlier.is_empty() { &[new][..] } else { earlier };
+    let is_built_in = new.gvk().is_some_and(|gvk| kinds::is_built_in(&gvk));
+    let mut object = live.clone();
+    for old in earlier {
+        match is_built_in {
+            true => object = three_way::merge(old, new, &object, schema),
+            false => apply_patch(&mut object, &three_way::patch(old, new)),
+        }
+    }
+    if restore && !is_built_in {
+        apply_patch(&mut object, new);
+    }
+    object
+}
+
+/// Applies a JSON merge patch.
+pub fn apply_patch(object: &mut Json, patch: &Json) {
+    let Json::Object(changes) = patch else { return *object = patch.clone() };
+    let mut fields = match object.take() {
+        Json::Object(fields) => fields,
+        _ => Default::default(),
+    };
+    for (key, change) in changes {
+        match change {
+            Json::Null => drop(fields.remove(key)),
+            _ => apply_patch(fields.entry(key).or_insert(Json::Null), change),
+        }
+    }
+    *object = fields.into();
+}

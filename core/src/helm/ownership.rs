@@ -1,0 +1,86 @@
+//! Whether an object belongs to a release.
+
+use k8s::managed_fields::{entries, manager};
+use k8s::object::{Json, Object};
+use serde_json::json;
+
+use super::merge::apply_patch;
+use crate::resource::ownership::{MANAGER_PREFIX, is_adoption_mark, owns_only_helm_marks};
+
+/// The field manager of the `helm` program, and ours for a Release.
+pub const MANAGER: &str = "helm";
+/// That of the Helm inside the Go plugin.
+pub const GO_MANAGER: &str = "pulumi-resource-kubernetes";
+
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+const NAME: &str = "meta.helm.sh/release-name";
+const NAMESPACE: &str = "meta.helm.sh/release-namespace";
+
+pub fn is_helm(manager: &str) -> bool {
+    manager == MANAGER || manager == GO_MANAGER
+}
+
+#[derive(Clone, Copy)]
+pub struct ReleaseId<'a> {
+    pub name: &'a str,
+    pub namespace: &'a str,
+}
+
+/// Who has an object that a release's manifest names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder {
+    Release,
+    OtherRelease,
+    /// A Pulumi resource has adopted, imported or created it.
+    Resource,
+    /// No release has ever written it.
+    Stranger,
+}
+
+impl ReleaseId<'_> {
+    /// The object with the label and the annotations that Helm gives to each.
+    pub fn mark(self, mut object: Json) -> Json {
+        let annotations = json!({NAME: self.name, NAMESPACE: self.namespace});
+        apply_patch(
+            &mut object,
+            &json!({"metadata": {"labels": {MANAGED_BY: "Helm"}, "annotations": annotations}}),
+        );
+        object
+    }
+
+    /// Whether Helm would take an object that exists into the release, unasked.
+    pub fn has_marked(self, live: &Json) -> bool {
+        live.label(MANAGED_BY) == Some("Helm") && self.is_named_by(live)
+    }
+
+    fn is_named_by(self, live: &Json) -> bool {
+        (live.annotation(NAME), live.annotation(NAMESPACE))
+            == (Some(self.name), Some(self.namespace))
+    }
+
+    pub fn holder(self, live: &Json) -> Holder {
+        let mut of_helm = entries(live).iter().filter(|entry| is_helm(manager(entry))).peekable();
+        let is_unknown_to_helm = of_helm.peek().is_none();
+        // A Patch has an entry too, but leaves the rest of the object to Helm.
+        let is_inherited = entries(live).iter().any(|it| manager(it).starts_with(MANAGER_PREFIX))
+            && of_helm.all(owns_only_helm_marks);
+        match live.annotation(NAME) {
+            _ if is_inherited || entries(live).iter().any(is_adoption_mark) => Holder::Resource,
+            Some(_) if self.is_named_by(live) => Holder::Release,
+            Some(_) => Holder::OtherRelease,
+            None if is_unknown_to_helm => Holder::Stranger,
+            None => Holder::Release,
+        }
+    }
+}
+
+/// The merge patch that leaves an adopted object to its resource, whose updates would conflict with Helm's fields.
+pub fn handover(live: &Json) -> Option<Json> {
+    entries(live).iter().find(|entry| is_adoption_mark(entry))?;
+    let others: Vec<_> = entries(live).iter().filter(|entry| !is_helm(manager(entry))).collect();
+    Some(json!({"metadata": {
+        "resourceVersion": live.resource_version(),
+        "managedFields": others,
+        "annotations": {NAME: null, NAMESPACE: null},
+    }}))
+}

@@ -1,0 +1,53 @@
+//! Where `helm --wait` asks for less than our rules do. Charts count on it: Vault's pods, for one,
+//! stay unready until a person unseals them.
+
+use super::fields::{condition, count, int_or_percent, is_observed, wanted_replicas};
+use k8s::object::{Gvk, Json, items};
+
+/// Why Helm would wait no longer, if it wouldn't.
+pub(super) fn passes(gvk: &Gvk, object: &Json) -> Option<&'static str> {
+    const ENOUGH: &str =
+        "enough of its pods are ready for `helm --wait`. To wait for all, set waitFor: ready";
+    let (spec, status) = (&object["spec"], &object["status"]);
+    let is_on_delete = spec["updateStrategy"]["type"] == "OnDelete";
+    match gvk.group_kind() {
+        ("apps", _) if !is_observed(object) => None,
+        ("apps", "StatefulSet" | "DaemonSet") if is_on_delete => Some(
+            "`helm --wait` passes any OnDelete workload. To wait for its pods, set waitFor: ready",
+        ),
+        ("apps", "Deployment") => {
+            let (wanted, limits) = (wanted_replicas(object), &spec["strategy"]["rollingUpdate"]);
+            let needs_one =
+                limits.is_object() && int_or_percent(&limits["maxSurge"], wanted, true) == 0;
+            let unavailable =
+                int_or_percent(&limits["maxUnavailable"], wanted, false).max(needs_one.into());
+            let old = count(&status["replicas"]) - count(&status["updatedReplicas"]);
+            let new_and_ready = (count(&status["readyReplicas"]) - old).max(0);
+            (new_and_ready >= wanted - unavailable).then_some(ENOUGH)
+        }
+        ("apps", "DaemonSet") => {
+            let wanted = count(&status["desiredNumberScheduled"]);
+            let unavailable = int_or_percent(
+                &spec["updateStrategy"]["rollingUpdate"]["maxUnavailable"],
+                wanted,
+                true,
+            );
+            let is_scheduled = count(&status["updatedNumberScheduled"]) == wanted;
+            (is_scheduled && count(&status["numberReady"]) >= wanted - unavailable)
+                .then_some(ENOUGH)
+        }
+        ("", "Service") => {
+            (!items(&spec["externalIPs"]).is_empty()).then_some("it has externalIPs")
+        }
+        ("batch", "Job") => spec["completions"]
+            .is_null()
+            .then_some("`helm --wait` passes a Job without completions"),
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => {
+            let is_refused =
+                condition(object, "NamesAccepted").is_some_and(|it| it["status"] == "False");
+            is_refused
+                .then_some("its names conflict with another CRD's, which `helm --wait` passes")
+        }
+        _ => None,
+    }
+}

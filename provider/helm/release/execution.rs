@@ -1,0 +1,322 @@
+//! Carries out the plan of an install, an upgrade, a rollback or an uninstall.
+
+use std::collections::{HashMap, HashSet};
+
+use client::ApiResource;
+use futures_util::future::{join_all, try_join_all};
+use k8s::kinds;
+use k8s::object::{Json, Object, ObjectRef};
+use provider_core::helm::plan::{Operation, Request, Step, identity, plan};
+use provider_core::helm::preview::some_of;
+use provider_core::helm::record::{Record, Status};
+use provider_core::options::Options;
+use provider_core::readiness::is_awaited;
+use tokio::time::Instant;
+
+use super::members::{Member, Role};
+use super::render::Rendering;
+use super::{Failure, Release};
+use crate::object::{HelmMethod, HelmWrite, HelmWritten, WriteError};
+use crate::run::Owner;
+
+pub(super) type Awaited = (ApiResource, Json, Options);
+
+/// The objects that a release has before an operation.
+#[derive(Default)]
+pub(super) struct Earlier {
+    /// Those of the revision that it starts from.
+    pub base: Vec<Member>,
+    /// Those of the revisions that have failed since, which may have written anything.
+    pub failed: Vec<Member>,
+    /// Whether the cluster may differ from `base`, for a revision that has not come up.
+    pub is_uncertain: bool,
+    /// Whether a killed run may have left a hook's object behind.
+    pub was_interrupted: bool,
+}
+
+impl Earlier {
+    /// `records` are those from the base on.
+    pub async fn of(release: &Release<'_>, records: &[Record]) -> Result<Self, Failure> {
+        let Some(latest) = records.last() else { return Ok(Self::default()) };
+        let stubs = &release.extras.options;
+        let all = records.iter().map(|it| release.members(it.manifest(), stubs, Role::Object));
+        let mut all = try_join_all(all.collect::<Vec<_>>()).await?.into_iter();
+        Ok(Self {
+            base: all.next().unwrap_or_default(),
+            failed: all.flatten().collect(),
+            is_uncertain: latest.status() != Status::Deployed,
+            was_interrupted: latest.was_interrupted() || latest.status().is_unfinished(),
+        })
+    }
+
+    /// For each of these, what the earlier manifests have of it.
+    pub fn of_each<'e>(&'e self, members: &[Member]) -> Vec<Vec<&'e Json>> {
+        let mut by_identity = HashMap::<_, Vec<_>>::new();
+        for member in self.base.iter().chain(&self.failed) {
+            by_identity.entry(identity(&member.object)).or_default().push(&member.json);
+        }
+        members
+            .iter()
+            .map(|it| by_identity.get(&identity(&it.object)).cloned().unwrap_or_default())
+            .collect()
+    }
+}
+
+pub(super) struct Execution<'a> {
+    pub release: &'a Release<'a>,
+    pub operation: Operation,
+    pub rendering: &'a Rendering,
+    pub earlier: &'a Earlier,
+    /// It gets the last run of each hook.
+    pub record: Record,
+    pub runs_hooks: bool,
+    /// For each new object, what the earlier manifests have of it.
+    manifests: Vec<Vec<&'a Json>>,
+    /// For each new object, what [`Execution::inspect`] has found. It is empty once a hook may have changed that.
+    pub found: Vec<Option<Json>>,
+    written: Vec<(usize, HelmWritten)>,
+}
+
+impl<'a> Execution<'a> {
+    pub fn new(
+        release: &'a Release<'a>,
+        operation: Operation,
+        rendering: &'a Rendering,
+        earlier: &'a Earlier,
+    ) -> Self {
+        // Go's inputs turn off all hooks under these names.
+        let runs_hooks = match operation {
+            Operation::Install => !release.is_on("disableWebhooks"),
+            Operation::Upgrade | Operation::Rollback => !release.is_on("disableCRDHooks"),
+            Operation::Uninstall => true,
+        };
+        let (record, manifests) = (rendering.record.clone(), earlier.of_each(&rendering.members));
+        Self {
+            release,
+            operation,
+            rendering,
+            earlier,
+            record,
+            runs_hooks,
+            manifests,
+            found: Vec::new(),
+            written: Vec::new(),
+        }
+    }
+
+    pub fn steps(&self) -> Vec<Step> {
+        let objects =
+            |members: &[Member]| members.iter().map(|it| it.object.clone()).collect::<Vec<_>>();
+        plan(&Request {
+            operation: self.operation,
+            record: &self.record,
+            old: &objects(&self.earlier.base),
+            new: &objects(&self.rendering.members),
+            runs_hooks: self.runs_hooks,
+            recreates_pods: self.release.is_on("recreatePods"),
+        })
+    }
+
+    /// Reads the objects before anything is written, and fails for one that the release can't have.
+    pub async fn inspect(&mut self) -> Result<(), Failure> {
+        let (release, members) = (self.release, &self.rendering.members);
+        let is_defined = |it: &Member| release.context.run.ledger.scope(&it.object.gvk).is_some();
+        if let Some(Member { object, .. }) =
+            members.iter().find(|it| !it.is_served && !is_defined(it))
+        {
+            return Err(Failure::of("write", object, WriteError::unserved(&object.gvk)));
+        }
+        if let Some(Member { object, .. }) = members.iter().find(|it| it.object.name.is_empty()) {
+            return Err(Failure::Refused(format!(
+                "a {} has no metadata.name, which only a hook may leave out",
+                object.gvk.kind
+            )));
+        }
+        let found = release.find_all(&members.iter().collect::<Vec<_>>()).await?;
+        let found = members
+            .iter()
+            .zip(found)
+            .map(|(member, it)| it.map(|it| (it.0.gvk == member.object.gvk, it.1)));
+        let (mut taken, mut is_reusable) = (Vec::new(), true);
+        for (index, found) in found.enumerate() {
+            if found.as_ref().is_some_and(|(_, live)| !self.may_overwrite(index, live)) {
+                taken.push(members[index].object.to_string());
+            }
+            is_reusable &= found.as_ref().is_none_or(|(is_same_version, _)| *is_same_version);
+            self.found.push(found.map(|(_, live)| live));
+        }
+        if !is_reusable {
+            self.found.clear();
+        }
+        if taken.is_empty() {
+            return Ok(());
+        }
+        Err(Failure::Refused(format!(
+            "what exists already without this release's label and annotations cannot be imported into it: {}. \
+             To take it over, set takeOwnership",
+            some_of(&taken, 10)
+        )))
+    }
+
+    fn may_overwrite(&self, index: usize, live: &Json) -> bool {
+        let release = self.release;
+        let is_in_base = self
+            .earlier
+            .base
+            .iter()
+            .any(|it| identity(&it.object) == identity(&self.rendering.members[index].object));
+        release.id().has_marked(live)
+            || release.is_on("takeOwnership")
+            || self.operation != Operation::Install && is_in_base
+    }
+
+    pub async fn run(&mut self) -> Result<(), Failure> {
+        // As in Helm, an object that can't be updated does not keep the others from being written.
+        let mut refused = None;
+        for step in self.steps() {
+            if !matches!(step, Step::Write(_)) {
+                refused.take().map_or(Ok(()), Err)?;
+            }
+            match step {
+                Step::RunHooks { event, hooks } => self.run_hooks(event, &hooks).await?,
+                Step::Write(indexes) => refused = refused.or(self.write(&indexes).await?),
+                Step::Delete(groups) => self.prune(&groups).await?,
+                Step::RecreatePods => self.recreate_pods().await?,
+                Step::Wait => self.wait().await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends one object. To `restore` it is to put back each value that somebody has changed.
+    pub async fn send(
+        &self,
+        index: usize,
+        restore: bool,
+        dry_run: bool,
+    ) -> Result<HelmWritten, WriteError> {
+        let (release, member) = (self.release, &self.rendering.members[index]);
+        let earlier = &self.manifests[index];
+        let restore = restore || member.options.repair_drift;
+        let method = match self.operation {
+            _ if self.record.is_server_side() && !release.is_on("forceUpdate") => HelmMethod::Apply,
+            Operation::Upgrade | Operation::Rollback if release.is_on("forceUpdate") => {
+                HelmMethod::Replace
+            }
+            _ => HelmMethod::Merge {
+                earlier,
+                restore: restore || earlier.is_empty() || self.earlier.is_uncertain,
+            },
+        };
+        let write = HelmWrite {
+            object: &member.object,
+            body: &release.id().mark(member.body()),
+            options: &Options {
+                patch_force: member.options.patch_force || restore,
+                ..member.options.clone()
+            },
+            method,
+            may_overwrite: &|live| self.may_overwrite(index, live),
+            awaits_deletion: self.operation == Operation::Install,
+            found: self.found.get(index).map(Option::as_ref),
+            dry_run,
+        };
+        write.send(release.objects(&release.for_object(member.options.timeout))).await
+    }
+
+    /// An object that the server refuses to update is no reason to stop, and is the result.
+    pub async fn write(&mut self, indexes: &[usize]) -> Result<Option<Failure>, Failure> {
+        let Self { release, rendering, .. } = *self;
+        let results = join_all(
+            indexes.iter().map(|index| self.send(*index, false, false)).collect::<Vec<_>>(),
+        )
+        .await;
+        let (mut refused, mut fatal, mut crds) = (None, None, Vec::new());
+        for (&index, result) in indexes.iter().zip(results) {
+            let Member { object, .. } = &rendering.members[index];
+            let is_update =
+                self.found.get(index).map_or(!self.manifests[index].is_empty(), Option::is_some);
+            match result {
+                Ok(written) => {
+                    if written.after.is_being_deleted() {
+                        release.call.warn(format!("{object} is being deleted."));
+                    }
+                    if written.before.is_some() && self.manifests[index].is_empty() {
+                        release.context.run.ledger.note_owner(object, Owner::Release);
+                    }
+                    if kinds::is_crd(&object.gvk) {
+                        crds.push((
+                            written.resource.clone(),
+                            written.after.clone(),
+                            Options { like_helm: true, ..Options::default() },
+                        ));
+                    }
+                    self.written.push((index, written));
+                }
+                Err(cause) if is_update && cause.refusal().is_some() => {
+                    refused = refused.or(Some(Failure::of("update", object, cause)))
+                }
+                Err(cause) => fatal = fatal.or(Some(Failure::of("write", object, cause))),
+            }
+        }
+        fatal.map_or(Ok(()), Err)?;
+        release.until_ready(crds).await?;
+        Ok(refused)
+    }
+
+    /// Deletes the objects that the chart no longer has.
+    async fn prune(&self, groups: &[Vec<usize>]) -> Result<(), Failure> {
+        // One object may be served under two groups, or be named with a namespace that its kind has not.
+        let written: HashSet<_> =
+            self.written.iter().filter_map(|(_, it)| it.after.uid()).collect();
+        let groups: Vec<Vec<_>> = groups
+            .iter()
+            .map(|group| group.iter().map(|it| &self.earlier.base[*it]).collect())
+            .collect();
+        self.release.survey(&groups, &written).await?.prune().await
+    }
+
+    pub async fn wait(&self) -> Result<(), Failure> {
+        let awaited = self.written.iter().map(|(index, it)| {
+            (it.resource.clone(), it.after.clone(), self.rendering.members[*index].options.clone())
+        });
+        self.release.until_ready(awaited.collect()).await
+    }
+
+    async fn recreate_pods(&self) -> Result<(), Failure> {
+        let updated: Vec<_> = self
+            .written
+            .iter()
+            .filter(|(_, it)| it.before.is_some())
+            .map(|(_, it)| &it.after)
+            .collect();
+        self.release.recreate_pods(&updated).await
+    }
+
+    /// The objects that did not exist before, newest first.
+    pub fn created(&self) -> Vec<&'a Member> {
+        let created = self.written.iter().rev().filter(|(_, it)| it.before.is_none());
+        created.map(|(index, _)| &self.rendering.members[*index]).collect()
+    }
+
+    pub fn names(&self) -> Vec<ObjectRef> {
+        self.rendering.members.iter().map(|it| it.written.clone()).collect()
+    }
+}
+
+impl Release<'_> {
+    /// Each object has the release's `timeout`, or else its own.
+    pub(super) async fn until_ready(&self, mut objects: Vec<Awaited>) -> Result<(), Failure> {
+        objects.retain(|(resource, live, options)| is_awaited(&resource.gvk, live, options));
+        let (started, is_by_input) = (Instant::now(), !self.call.budget.has_own_timeout());
+        let limits = objects
+            .iter_mut()
+            .map(|(_, _, options)| *options.timeout.get_or_insert(self.timeout()));
+        let Some(longest) = limits.max() else { return Ok(()) };
+        self.cluster.waiter.until_all_ready(&self.for_object(Some(longest)), objects).await.map_err(|unready| {
+            let is_capped = is_by_input && started.elapsed() >= self.timeout();
+            let advice = if is_capped { "\nA Release waits no longer than its input `timeout`, or an object's timeoutSeconds." } else { "" };
+            Failure::Unready(unready.message + advice)
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! Runs a release's hooks, and deletes them by their policies.
+
+use futures_util::future::try_join_all;
+use jiff::Timestamp;
+use k8s::kinds;
+use k8s::object::Object;
+use k8s::refusal::Refusal;
+use provider_core::helm::record::DeletePolicy;
+
+use super::execution::{Awaited, Execution};
+use super::members::{Member, Role};
+use super::{Failure, Release};
+use crate::object::{HelmMethod, HelmWrite};
+
+impl Execution<'_> {
+    pub(super) async fn run_hooks(
+        &mut self,
+        event: &'static str,
+        hooks: &[usize],
+    ) -> Result<(), Failure> {
+        self.found.clear();
+        let result = self.run_in_order(event, hooks).await;
+        result.map_err(|cause| Failure::Hook { event, cause: cause.into() })
+    }
+
+    async fn run_in_order(&mut self, event: &str, hooks: &[usize]) -> Result<(), Failure> {
+        let (mut done, mut failure) = (Vec::new(), None);
+        for &hook in hooks {
+            let manifest = self.record.hooks()[hook].manifest();
+            let mut members =
+                self.release.members(manifest, &self.rendering.stubs, Role::Hook).await?;
+            if self.earlier.was_interrupted || self.has_policy(hook, DeletePolicy::BeforeCreation) {
+                self.delete_hook(&members).await?;
+            }
+            let started = Timestamp::now();
+            let (is_created, result) = match self.create_hook(event, &mut members).await {
+                Ok(created) => (true, self.release.until_ready(created).await),
+                Err(failure) => (false, Err(failure)),
+            };
+            self.record.set_last_run(hook, [started, Timestamp::now()], result.is_ok());
+            match result {
+                Ok(()) => done.push((hook, members, DeletePolicy::Succeeded)),
+                Err(cause) if !is_created => return Err(cause),
+                Err(cause) => {
+                    done.push((hook, members, DeletePolicy::Failed));
+                    failure = Some(cause);
+                    break;
+                }
+            }
+        }
+        // A hook may need those before it, such as its ServiceAccount, so none goes until the last has run.
+        for (_, members, _) in
+            done.iter().rev().filter(|(hook, _, outcome)| self.has_policy(*hook, *outcome))
+        {
+            if let Err(cause) =
+                self.release.with_new_timeout().delete_at_once(&deletable(members)).await
+            {
+                return Err(failure.unwrap_or(cause));
+            }
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    fn has_policy(&self, hook: usize, policy: DeletePolicy) -> bool {
+        self.record.hooks()[hook].has_policy(policy)
+    }
+
+    async fn delete_hook(&self, members: &[Member]) -> Result<(), Failure> {
+        self.release.delete_at_once(&deletable(members)).await
+    }
+
+    /// Gives what there is to wait for, and names the members that the server has named.
+    async fn create_hook(
+        &self,
+        event: &str,
+        members: &mut [Member],
+    ) -> Result<Vec<Awaited>, Failure> {
+        let created = try_join_all(
+            members
+                .iter()
+                .map(|it| self.release.create_object(it, kinds::is_crd(&it.object.gvk)))
+                .collect::<Vec<_>>(),
+        );
+        if let Some(first) = members.first() {
+            self.release.call.status(format!("Running the {event} hook {}", first.written));
+        }
+        let created = created.await?;
+        for (member, created) in members.iter_mut().zip(&created) {
+            if let Some(name) = created.as_ref().and_then(|(_, live, _)| live.name()) {
+                member.object.name = name.into();
+            }
+        }
+        Ok(created.into_iter().flatten().collect())
+    }
+}
+
+/// Deleting a CRD would delete all of its objects, so Helm never does that to a hook.
+fn deletable(members: &[Member]) -> Vec<&Member> {
+    members
+        .iter()
+        .filter(|it| !kinds::is_crd(&it.object.gvk) && !it.object.name.is_empty())
+        .collect()
+}
+
+impl Release<'_> {
+    /// Creates a hook, or an object of `crds/`. Neither gets the release's label and annotations. `None` if it exists and `may_exist`.
+    pub(super) async fn create_object(
+        &self,
+        member: &Member,
+        may_exist: bool,
+    ) -> Result<Option<Awaited>, Failure> {
+        let write = HelmWrite {
+            object: &member.object,
+            body: &member.body(),
+            options: &member.options,
+            method: HelmMethod::Create,
+            may_overwrite: &|_| false,
+            awaits_deletion: false,
+            found: None,
+            dry_run: false,
+        };
+        match write.send(self.objects(&self.for_object(member.options.timeout))).await {
+            Ok(written) => Ok(Some((written.resource, written.after, member.options.clone()))),
+            Err(error) if may_exist && error.refusal().is_some_and(Refusal::is_already_exists) => {
+                Ok(None)
+            }
+            Err(error) => Err(Failure::of("create", &member.object, error)),
+        }
+    }
+}
