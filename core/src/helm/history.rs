@@ -157,6 +157,28 @@ impl History {
         &self.0[deployed.unwrap_or(self.0.len().saturating_sub(1))..]
     }
 
+    /// The revisions whose place a new one takes. For an upgrade, that is also a failed one that it starts from.
+    pub fn superseded_by(&self, is_upgrade: bool) -> Vec<&Entry> {
+        let base = self
+            .since_deployed()
+            .first()
+            .filter(|it| is_upgrade || it.status == Status::Uninstalled);
+        let is_base = |entry: &Entry| base.is_some_and(|it| it.number == entry.number);
+        self.0.iter().filter(|it| it.status == Status::Deployed || is_base(it)).collect()
+    }
+
+    /// Those that a run has left deployed, which was killed between its last two writes.
+    pub fn not_superseded(&self) -> Vec<&Entry> {
+        let Some((_, older)) = self
+            .0
+            .split_last()
+            .filter(|(it, _)| it.status == Status::Deployed && it.author.is_some())
+        else {
+            return Vec::new();
+        };
+        older.iter().filter(|it| it.status == Status::Deployed).collect()
+    }
+
     /// What `atomic` goes back to.
     pub fn last_good(&self) -> Option<&Entry> {
         self.0.iter().rev().find(|it| matches!(it.status, Status::Deployed | Status::Superseded))

@@ -152,9 +152,10 @@ pub(super) async fn uninstall(
         },
         Err(cause) => cause,
     };
-    // While nothing is deleted, the release is what it was.
+    // After a hook that has failed, the release is what it was.
+    let is_begun = has_deleted || release.is_cancelled() && matches!(cause, Failure::Hook { .. });
     let record =
-        if has_deleted || latest.status().is_unfinished() { &execution.record } else { &latest };
+        if is_begun || latest.status().is_unfinished() { &execution.record } else { &latest };
     if let Err(second @ Failure::Api(_)) = lock.close(record).await {
         release.call.warn(format!(
             "Revision {} still says that a run is at work on it: {second}",

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use k8s::kinds;
 use k8s::object::ObjectRef;
 use k8s::refusal::Refusal;
-use provider_core::helm::history::History;
+use provider_core::helm::history::{Entry, History};
 use provider_core::helm::plan::Operation;
 use provider_core::helm::record::{INTERRUPTED, Record, Status};
 use provider_core::helm::state::{self, Extras};
@@ -317,7 +317,11 @@ impl<'a> Deployment<'a> {
         }
         match (result, lock.close(&execution.record).await) {
             (Ok(()), Ok(())) => {
-                self.supersede(records, history, execution.operation).await;
+                self.supersede(
+                    records,
+                    &history.superseded_by(execution.operation == Operation::Upgrade),
+                )
+                .await;
                 Ok(())
             }
             (Err(cause), Ok(())) => Err(Outcome::Failed(cause)),
@@ -334,16 +338,9 @@ impl<'a> Deployment<'a> {
         }
     }
 
-    /// The new revision is deployed by now, so a failure here only warns. The next upgrade makes up for it.
-    async fn supersede(&self, records: &Records<'_>, history: &History, operation: Operation) {
-        let base = history.since_deployed().first().filter(|it| match operation {
-            Operation::Install => it.status == Status::Uninstalled,
-            _ => operation == Operation::Upgrade,
-        });
-        let is_replaced = |number, status| {
-            status == Status::Deployed || base.is_some_and(|it| it.number == number)
-        };
-        for entry in history.entries().iter().filter(|it| is_replaced(it.number, it.status)) {
+    /// The new revision is deployed by now, so a failure here only warns. The next update makes up for it.
+    async fn supersede(&self, records: &Records<'_>, entries: &[&Entry]) {
+        for entry in entries {
             let supersede = async {
                 let mut record = match self.recent.iter().find(|it| it.number() == entry.number) {
                     Some(record) => record.clone(),
@@ -449,6 +446,7 @@ impl<'a> Deployment<'a> {
                 .await
                 .map_err(|error| fail(error.into()))?;
         }
+        self.supersede(records, &self.history.not_superseded()).await;
         let result = execution.repair().await;
         let mut drift = release.extras.drift.clone();
         for member in &rendering.members {
@@ -510,9 +508,15 @@ impl Release<'_> {
 
     /// Whether the cluster has deployed what the inputs ask for, by all that the state knows.
     pub(super) fn is_current(&self, history: &History) -> bool {
+        let is_stored = |latest: &Entry| match state::status(self.old_outputs) {
+            // The reply to the record's last write was lost.
+            Status::Unknown => {
+                latest.number == self.stored_revision() && latest.has_urn_of(&self.author)
+            }
+            status => status == Status::Deployed,
+        };
         self.is_same_chart
-            && state::status(self.old_outputs) == Status::Deployed
-            && history.latest().is_some_and(|it| it.status == Status::Deployed)
+            && history.latest().is_some_and(|it| it.status == Status::Deployed && is_stored(it))
             && !history.is_ahead_of(self.stored_revision(), &self.author)
     }
 }

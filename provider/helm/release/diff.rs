@@ -53,6 +53,7 @@ async fn is_out_of_step(context: &Context<'_>, call: &Call, edit: &Edit) -> Resu
         // An import only reads, so its first update labels the record. Until then the former stack could uninstall it.
         let is_imported = release.extras.owner.is_none() && release.extras.first_deployed.is_some();
         Ok(is_anothers && is_imported
+            || !history.not_superseded().is_empty()
             || history.is_ahead_of(release.stored_revision(), &release.author))
     };
     match look.await {

@@ -29,7 +29,13 @@ impl Execution<'_> {
             let manifest = self.record.hooks()[hook].manifest();
             let mut members =
                 self.release.members(manifest, &self.rendering.stubs, Role::Hook).await?;
-            if self.earlier.was_interrupted || self.has_policy(hook, DeletePolicy::BeforeCreation) {
+            // What a killed run has left is in the way. Unless it runs or was to go, it may hold data, and is kept.
+            let runs = members
+                .iter()
+                .all(|it| matches!(it.object.gvk.group_kind(), ("batch", "Job") | ("", "Pod")));
+            let is_leftover = self.earlier.was_interrupted
+                && (runs || self.has_policy(hook, DeletePolicy::Succeeded));
+            if is_leftover || self.has_policy(hook, DeletePolicy::BeforeCreation) {
                 self.delete_hook(&members).await?;
             }
             let started = Timestamp::now();
@@ -78,7 +84,12 @@ impl Execution<'_> {
         let created = try_join_all(
             members
                 .iter()
-                .map(|it| self.release.create_object(it, kinds::is_crd(&it.object.gvk)))
+                .map(|it| {
+                    self.release.create_object(
+                        it,
+                        self.earlier.was_interrupted || kinds::is_crd(&it.object.gvk),
+                    )
+                })
                 .collect::<Vec<_>>(),
         );
         if let Some(first) = members.first() {
