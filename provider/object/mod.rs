@@ -8,6 +8,7 @@ mod desired;
 mod diff;
 pub mod directory;
 mod list;
+mod of_release;
 pub mod patch;
 mod plan;
 mod preview;

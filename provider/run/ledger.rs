@@ -146,7 +146,7 @@ impl Ledger {
     }
 }
 
-pub(super) fn in_any_version(object: &ObjectRef) -> ObjectRef {
+pub fn in_any_version(object: &ObjectRef) -> ObjectRef {
     let mut object = object.clone();
     object.gvk.version.clear();
     if object.gvk.group == "extensions" {

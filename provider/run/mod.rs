@@ -9,7 +9,7 @@ mod target;
 
 use provider_core::config::Config;
 
-pub use self::ledger::{Ledger, Owner};
+pub use self::ledger::{Ledger, Owner, in_any_version};
 pub use self::manifests::DecodedManifests;
 pub use self::orphans::Orphans;
 pub use self::previews::Previews;

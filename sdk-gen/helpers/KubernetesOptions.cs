@@ -78,6 +78,12 @@ public sealed class KubernetesOptions
     /// Replace a Job on the next update unless it has completed. Default: false.
     /// </summary>
     public bool? ReplaceUnready { get; init; }
+
+    /// <summary>
+    /// In a Release: once a refresh has found an object edited or deleted, the next update writes it again.
+    /// Default: false.
+    /// </summary>
+    public bool? RepairDrift { get; init; }
     // END GENERATED
 
     /// <summary>

@@ -56,6 +56,11 @@ export interface KubernetesOptions {
      * Replace a Job on the next update unless it has completed. Default: false.
      */
     replaceUnready?: boolean;
+    /**
+     * In a Release: once a refresh has found an object edited or deleted, the next update writes it again.
+     * Default: false.
+     */
+    repairDrift?: boolean;
     // END GENERATED
 }
 

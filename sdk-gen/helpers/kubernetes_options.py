@@ -46,6 +46,9 @@ class KubernetesOptions:
     """Whether the object's dependents are deleted before it, after it or not at all. Default: foreground."""
     replace_unready: bool | None = None
     """Replace a Job on the next update unless it has completed. Default: false."""
+    repair_drift: bool | None = None
+    """In a Release: once a refresh has found an object edited or deleted, the next update writes it again.
+    Default: false."""
     # END GENERATED
 
     def transform(self, kinds: Collection[str] | None = None) -> pulumi.ResourceTransform:

@@ -137,6 +137,13 @@ impl History {
         self.0.last()
     }
 
+    /// Takes note of a write to the latest revision.
+    pub fn set_latest(&mut self, stored: &Json) {
+        if let (Some(latest), Some(entry)) = (self.0.last_mut(), Entry::of(stored)) {
+            *latest = entry;
+        }
+    }
+
     pub fn next_number(&self) -> u64 {
         self.latest().map_or(0, |entry| entry.number) + 1
     }

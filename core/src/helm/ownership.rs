@@ -33,7 +33,7 @@ pub enum Holder {
     OtherRelease,
     /// A Pulumi resource has adopted, imported or created it.
     Resource,
-    /// No release has ever written it.
+    /// It names no release.
     Stranger,
 }
 
@@ -59,8 +59,7 @@ impl ReleaseId<'_> {
     }
 
     pub fn holder(self, live: &Json) -> Holder {
-        let mut of_helm = entries(live).iter().filter(|entry| is_helm(manager(entry))).peekable();
-        let is_unknown_to_helm = of_helm.peek().is_none();
+        let mut of_helm = entries(live).iter().filter(|entry| is_helm(manager(entry)));
         // A Patch has an entry too, but leaves the rest of the object to Helm.
         let is_inherited = entries(live).iter().any(|it| manager(it).starts_with(MANAGER_PREFIX))
             && of_helm.all(owns_only_helm_marks);
@@ -68,8 +67,7 @@ impl ReleaseId<'_> {
             _ if is_inherited || entries(live).iter().any(is_adoption_mark) => Holder::Resource,
             Some(_) if self.is_named_by(live) => Holder::Release,
             Some(_) => Holder::OtherRelease,
-            None if is_unknown_to_helm => Holder::Stranger,
-            None => Holder::Release,
+            None => Holder::Stranger,
         }
     }
 }

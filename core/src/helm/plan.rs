@@ -54,7 +54,16 @@ pub fn plan(request: &Request) -> Vec<Step> {
     let mut steps = Vec::from_iter(hooks(before));
 
     // Helm has sorted the manifest by kind, so that each object follows those that it may need.
-    steps.extend(by_kind(new, (0..new.len()).collect()).into_iter().map(Step::Write));
+    let is_change = matches!(operation, Operation::Upgrade | Operation::Rollback);
+    for group in by_kind(new, (0..new.len()).collect()) {
+        let identities: HashSet<_> = group.iter().map(|it| identity(&new[*it])).collect();
+        // The later of two manifests of one object wins, and one Service may take a port that another gives up.
+        let is_serial =
+            identities.len() < group.len() || is_change && new[group[0]].gvk.kind == "Service";
+        steps.extend(
+            group.chunks(if is_serial { 1 } else { group.len() }).map(|it| Step::Write(it.into())),
+        );
+    }
     // An object that is in two revisions goes once. A custom resource goes while its operator still runs.
     let mut seen: HashSet<_> = new.iter().map(identity).collect();
     let mut dropped: Vec<_> =
@@ -62,7 +71,6 @@ pub fn plan(request: &Request) -> Vec<Step> {
     dropped.sort_by_key(|index| kinds::is_built_in(&old[*index].gvk));
     steps.extend((!dropped.is_empty()).then(|| Step::Delete(by_kind(old, dropped))));
 
-    let is_change = matches!(operation, Operation::Upgrade | Operation::Rollback);
     steps.extend((recreates_pods && is_change).then_some(Step::RecreatePods));
     steps.extend((operation != Operation::Uninstall).then_some(Step::Wait));
     steps.extend(hooks(after));

@@ -25,8 +25,8 @@ pub enum Effect {
     Add,
     /// From one manifest to the other, each with its secrets marked.
     Change(Value, Value),
-    /// It has drifted, and is written as it was.
-    Repair,
+    /// Its manifest is as it was, but the object differs at these paths.
+    Repair(Vec<String>),
     Remove,
     /// It leaves the release, and stays on the cluster.
     Leave,
@@ -37,6 +37,7 @@ pub struct FieldChange<'a> {
     pub path: Path,
     old: &'a Value,
     new: &'a Value,
+    is_in_old_secret: bool,
 }
 
 /// `noun` is `install` or `upgrade`. `mask` hides the text of secrets, before a value is cut.
@@ -45,15 +46,22 @@ pub fn describe(
     effects: &[(ObjectRef, Effect)],
     mask: impl Fn(&str) -> String,
 ) -> String {
-    let (mut verbs, mut details) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let (mut verbs, mut details) = (BTreeMap::<_, Vec<_>>::new(), Vec::<(_, Vec<String>)>::new());
     for (object, effect) in effects {
         let verb = match effect {
             Effect::Add => "add",
             Effect::Change(old, new) => {
-                details.push((object, changed_fields(old, new)));
+                let fields = changed_fields(old, new).into_iter();
+                details.push((
+                    object,
+                    fields.map(|it| format!("{}: {}", it.path, it.values(&mask))).collect(),
+                ));
                 "change"
             }
-            Effect::Repair => "repair",
+            Effect::Repair(paths) => {
+                details.extend((!paths.is_empty()).then(|| (object, paths.clone())));
+                "repair"
+            }
             Effect::Remove => "remove",
             Effect::Leave => "stop managing",
         };
@@ -69,7 +77,7 @@ pub fn describe(
     for (object, fields) in details.iter().take(MAX_OBJECTS) {
         let _ = write!(text, "\n{object}:");
         for field in fields.iter().take(MAX_FIELDS) {
-            let _ = write!(text, "\n  {}: {}", field.path, field.values(&mask));
+            let _ = write!(text, "\n  {field}");
         }
         if let Some(more @ 1..) = fields.len().checked_sub(MAX_FIELDS) {
             let _ = write!(text, "\n  and {more} more");
@@ -88,51 +96,55 @@ pub fn some_of(names: &[String], limit: usize) -> String {
 
 /// The deepest fields that differ. It does not look into a secret of `new`, whose keys may be secret too.
 pub fn changed_fields<'a>(old: &'a Value, new: &'a Value) -> Vec<FieldChange<'a>> {
-    fn compare<'a>(
-        path: &mut Path,
-        old: &'a Value,
-        new: &'a Value,
-        found: &mut Vec<FieldChange<'a>>,
-    ) {
-        match (old, new) {
+    let mut found = Vec::new();
+    FieldChange { path: Path::default(), old, new, is_in_old_secret: false }.narrow(&mut found);
+    found
+}
+
+impl<'a> FieldChange<'a> {
+    fn narrow(self, found: &mut Vec<Self>) {
+        let is_in_old_secret = self.is_in_old_secret || self.old.is_secret();
+        let mut within = |step, old, new| {
+            let path = Path(self.path.0.iter().cloned().chain([step]).collect());
+            Self { path, old, new, is_in_old_secret }.narrow(found);
+        };
+        match (self.old.plain(), self.new) {
             (Value::Object(before), Value::Object(after)) => {
-                let removed = before.keys().filter(|key| !after.contains_key(*key));
-                for key in after.keys().chain(removed) {
-                    path.within(Step::Key(key.clone()), |path| {
-                        compare(path, old.get(key), new.get(key), found)
-                    });
+                for (key, new) in after {
+                    within(Step::Key(key.clone()), self.old.get(key), new);
+                }
+                for (key, old) in before.iter().filter(|(key, _)| !after.contains_key(*key)) {
+                    within(
+                        Step::Key(if is_in_old_secret { "*".into() } else { key.clone() }),
+                        old,
+                        &NULL,
+                    );
                 }
             }
-            (Value::Array(before), Value::Array(after)) => {
-                let positions = pair(Schema::default(), after, before);
-                if !positions.iter().flatten().is_sorted() {
-                    return found.push(FieldChange { path: path.clone(), old, new });
-                }
-                for (index, position) in positions.iter().enumerate() {
-                    let old = position.map_or(&NULL, |it| &before[it]);
-                    path.within(Step::Index(index), |path| {
-                        compare(path, old, &after[index], found)
-                    });
+            (Value::Array(before), Value::Array(after))
+                if pair(Schema::default(), after, before).iter().flatten().is_sorted() =>
+            {
+                for (index, position) in
+                    pair(Schema::default(), after, before).into_iter().enumerate()
+                {
+                    within(
+                        Step::Index(index),
+                        position.map_or(&NULL, |it| &before[it]),
+                        &after[index],
+                    );
                 }
                 for (index, kept) in pair(Schema::default(), before, after).into_iter().enumerate()
                 {
                     if kept.is_none() {
-                        path.within(Step::Index(index), |path| {
-                            compare(path, &before[index], &NULL, found)
-                        });
+                        within(Step::Index(index), &before[index], &NULL);
                     }
                 }
             }
-            _ if old.to_json() == new.to_json() => {}
-            _ => found.push(FieldChange { path: path.clone(), old, new }),
+            _ if self.old.to_json() == self.new.to_json() => {}
+            _ => found.push(self),
         }
     }
-    let mut found = Vec::new();
-    compare(&mut Path::default(), old, new, &mut found);
-    found
-}
 
-impl FieldChange<'_> {
     fn values(&self, mask: &impl Fn(&str) -> String) -> String {
         let text = |value: &Value, is_hidden: bool| match value.as_str() {
             _ if value.is_null() => "(none)".into(),
@@ -141,7 +153,10 @@ impl FieldChange<'_> {
             None => mask(&value.to_json().unwrap_or_default().to_string()),
         };
         // Where the new value is secret, the old one came from the same template.
-        let [old, new] = [text(self.old, self.new.contains_secret()), text(self.new, false)];
+        let [old, new] = [
+            text(self.old, self.is_in_old_secret || self.new.contains_secret()),
+            text(self.new, false),
+        ];
         let [old, new] = [old, new].map(|text| text.chars().collect::<Vec<_>>());
         let same = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
         let is_long = old.len().max(new.len()) > MAX_CHARACTERS;
@@ -156,67 +171,32 @@ impl FieldChange<'_> {
     }
 }
 
-/// What may be shown of the manifests of a release.
-pub struct Secrecy {
-    /// Whether its values have, or had, a secret.
-    pub has_secrets: bool,
-    /// Whether a secret of the old values is gone, so that any old field may hold it.
-    pub has_lost_secrets: bool,
-}
-
-impl Secrecy {
-    /// Marks the secrets of an object's two manifests. `other` is the new one as it renders with [`other_secrets`].
-    pub fn mark(&self, old: &Json, new: &Json, other: &Json) -> Effect {
-        let (mut old, mut new) = (
-            Value::from(old.clone()),
-            match self.has_secrets {
-                true => differing(new, other),
-                false => new.clone().into(),
-            },
-        );
-        if self.has_secrets {
-            self.hide_old(&mut old, &new);
-        }
-        for object in [&mut old, &mut new] {
-            let is_secret =
-                object.to_json().is_ok_and(|it| it.gvk().is_some_and(|gvk| kinds::is_secret(&gvk)));
-            for key in ["data", "stringData"].into_iter().filter(|_| is_secret) {
-                object.at_mut(&[key]).into_iter().for_each(hide_values);
-            }
-        }
-        Effect::Change(old, new)
-    }
-
-    /// No rendering says whether a field that has gone was secret.
-    fn hide_old(&self, old: &mut Value, new: &Value) {
-        match (old, new) {
-            (old, new) if *old == *new => {}
-            (Value::Object(fields), Value::Object(_)) => {
-                fields.iter_mut().for_each(|(key, field)| self.hide_old(field, new.get(key)))
-            }
-            (Value::Array(before), Value::Array(after)) => {
-                let positions = pair(Schema::default(), before, after);
-                for (old, position) in before.iter_mut().zip(positions) {
-                    self.hide_old(old, position.map_or(&NULL, |it| &after[it]));
-                }
-            }
-            (old @ (Value::Object(_) | Value::Array(_)), _) | (old, Value::Null) => hide(old),
-            (old, _) if self.has_lost_secrets => hide(old),
-            _ => {}
+/// An object with its secrets marked. `other` is the object as it renders with [`other_secrets`]: what
+/// that has too does not depend on a secret.
+pub fn with_secrets(object: &Json, other: &Json) -> Value {
+    let mut marked = differing(object, other);
+    if object.gvk().is_some_and(|gvk| kinds::is_secret(&gvk)) {
+        for key in ["data", "stringData"] {
+            marked.at_mut(&[key]).into_iter().for_each(hide_values);
         }
     }
+    marked
 }
 
 /// The first, with all that differs from the second as a secret.
 fn differing(value: &Json, other: &Json) -> Value {
+    let has_own_key = |a: &serde_json::Map<_, _>, b: &serde_json::Map<_, _>| {
+        a.keys().any(|key| !b.contains_key(key))
+    };
     match (value, other) {
         _ if value == other => value.clone().into(),
+        // A key that comes from a secret has another in its place.
         (Json::Object(fields), Json::Object(others))
-            if fields.keys().all(|it| others.contains_key(it)) =>
+            if !has_own_key(fields, others) || !has_own_key(others, fields) =>
         {
             fields
                 .iter()
-                .map(|(key, field)| (key.clone(), differing(field, &others[key])))
+                .map(|(key, field)| (key.clone(), differing(field, &other[key])))
                 .collect::<Map>()
                 .into()
         }
@@ -269,16 +249,4 @@ pub fn other_secrets(values: &Value) -> Value {
         }
     }
     other(values, false)
-}
-
-/// Whether `old` has a secret at a place that `new` lacks.
-pub fn has_lost_secrets(old: &Value, new: &Value) -> bool {
-    match old.plain() {
-        _ if !old.contains_secret() => false,
-        Value::Object(fields) => fields.iter().any(|(key, field)| {
-            has_lost_secrets(&field.clone().secret_if(old.is_secret()), new.get(key))
-        }),
-        Value::Array(items) => new.as_array().is_none_or(|it| it.len() < items.len()),
-        _ => new.is_null(),
-    }
 }

@@ -99,7 +99,7 @@ impl Record {
     }
 
     pub fn was_interrupted(&self) -> bool {
-        self.0["info"]["description"] == INTERRUPTED
+        self.0["info"]["description"] == INTERRUPTED && self.status() != Status::Deployed
     }
 
     /// It is the same in all revisions since one install, and so tells that install from another.

@@ -6,7 +6,7 @@ use super::history::{Author, History, Liveness};
 use super::inputs::{self, Defaults};
 use super::ownership::{Holder, ReleaseId};
 use super::plan::{Operation, Request, plan};
-use super::preview::{Effect, Secrecy, describe, has_lost_secrets, other_secrets};
+use super::preview::{Effect, describe, other_secrets, with_secrets};
 use super::record::{Record, Status};
 use super::{CHECKSUM, Revision, merge, objects, state};
 use crate::pulumi::findings::Findings;
@@ -290,7 +290,7 @@ fn an_object_is_the_releases_until_somebody_takes_it() {
     let pulumi = "{manager: pulumi-kubernetes-1, fieldsV1: {'f:data': {}}}";
     for (name, entries, expected) in [
         (Some("web"), format!("{helm}, {pulumi}"), Holder::Release),
-        (None, helm.into(), Holder::Release),
+        (None, helm.into(), Holder::Stranger),
         (Some("other"), helm.into(), Holder::OtherRelease),
         (Some("web"), format!("{marks}, {pulumi}"), Holder::Resource),
         (Some("web"), format!("{helm}, {{manager: pulumi-adopted-by-1}}"), Holder::Resource),
@@ -321,31 +321,41 @@ fn a_preview_shows_fields_and_hides_what_depends_on_a_secret() {
     let long = |end: &str| format!("a: {}{end}", "x".repeat(300));
     let cut = format!("a: …{0}1\" => …{0}2\"", "x".repeat(40));
     let secret = |data| format!("{{apiVersion: v1, kind: Secret, data: {data}}}");
-    // The manifests, the new one with other secrets, and whether a secret has gone.
-    for (old, new, other, has_lost_secrets, expected) in [
+    // The two manifests, and each as it renders with other secrets.
+    for (old, new, others, expected) in [
         (
             "a: [{name: x, b: 1}]",
             "a: [{name: w}, {name: x, b: 2}]",
             None,
-            false,
             "a[0]: (none) => {\"name\":\"w\"}\n  a[1].b: 1 => 2",
         ),
-        (&long("1"), &long("2"), None, false, &cut),
+        (&long("1"), &long("2"), None, &cut),
         (
             "{a: 1, b: old}",
             "{a: 2, b: new}",
-            Some("{a: 2, b: ofx}"),
-            false,
+            Some(["{a: 1, b: pme}", "{a: 2, b: ofx}"]),
             "a: 1 => 2\n  b: [secret] => [secret]",
         ),
-        ("a: {old: 1}", "a: {new: 1}", Some("a: {ofx: 1}"), false, "a: [secret] => [secret]"),
-        ("{a: 1, b: old}", "{a: 1}", Some("{a: 1}"), false, "b: [secret] => (none)"),
-        ("a: old", "a: plain", Some("a: plain"), true, "a: [secret] => \"plain\""),
-        (&secret("{a: b}"), &secret("{a: c}"), None, false, "data.a: [secret] => [secret]"),
+        (
+            "a: {old: 1}",
+            "a: {new: 1}",
+            Some(["a: {pme: 1}", "a: {ofx: 1}"]),
+            "a: [secret] => [secret]",
+        ),
+        ("{a: 1, b: old}", "{a: 1}", Some(["{a: 1}", "{a: 1}"]), "b: [secret] => (none)"),
+        ("a: old", "a: plain", Some(["a: pme", "a: plain"]), "a: [secret] => \"plain\""),
+        (
+            "{a: 1, old: 1}",
+            "a: 2",
+            Some(["null", "a: 2"]),
+            "a: [secret] => 2\n  [\"*\"]: [secret] => (none)",
+        ),
+        (&secret("{a: b}"), &secret("{a: c}"), None, "data.a: [secret] => [secret]"),
     ] {
-        let secrecy = Secrecy { has_secrets: other.is_some(), has_lost_secrets };
-        let effect = secrecy.mark(&object(old), &object(new), &object(other.unwrap_or(new)));
-        let text = describe("upgrade", &[(name.clone(), effect)], str::to_owned);
+        let others = others.unwrap_or([old, new]);
+        let [old, new] = [(old, others[0]), (new, others[1])]
+            .map(|(it, other)| with_secrets(&object(it), &object(other)));
+        let text = describe("upgrade", &[(name.clone(), Effect::Change(old, new))], str::to_owned);
         assert_eq!(text, format!("The upgrade will change Pod a.\nPod a:\n  {expected}"));
     }
     let many: Vec<_> = (0..25).map(|_| (name.clone(), Effect::Add)).collect();
@@ -356,10 +366,6 @@ fn a_preview_shows_fields_and_hides_what_depends_on_a_secret() {
 fn other_secrets_have_the_same_shape() {
     let values = yaml("{a: plain, b: {secret: {c: 'Az-9', d: [1, true, '--']}}}");
     assert_eq!(other_secrets(&values), yaml("{a: plain, b: {c: 'Ba-0', d: [2, false, '--x']}}"));
-    assert!(
-        !has_lost_secrets(&values, &values)
-            && has_lost_secrets(&values, &yaml("b: {d: [1, 2, 3]}"))
-    );
 }
 
 #[test]

@@ -19,6 +19,7 @@ pub struct Contents {
     pub calls_lookup: bool,
     /// Whether a template may set an option.
     pub mentions_options: bool,
+    /// A false is certain, and a true is not.
     pub has_crds: bool,
     /// The digest of each file. Packing a chart anew changes none of them.
     files: BTreeMap<String, [u8; 32]>,
@@ -40,17 +41,12 @@ impl Contents {
         let text = String::from_utf8_lossy(bytes);
         self.calls_lookup |= calls_lookup(&text);
         self.mentions_options |= text.contains("pulumi.com");
-        self.has_crds |= is_in_crds(&name);
+        self.has_crds |= name.contains("crds/");
         // A lock file has the time at which it was made, and the subcharts themselves count.
         if !name.ends_with("Chart.lock") && !name.ends_with("requirements.lock") {
             self.files.insert(name, Sha256::digest(bytes).into());
         }
     }
-}
-
-pub(super) fn is_in_crds(file: &str) -> bool {
-    file.split('/').rev().skip(1).any(|folder| folder == "crds")
-        && !file.split('/').any(|it| it == "templates")
 }
 
 /// Whether the chart at `path`, or a template among its `values`, may ask for a kind of `api_version`.

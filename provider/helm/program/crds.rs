@@ -7,7 +7,7 @@ use std::path::Path;
 
 use k8s::object::Json;
 
-use super::contents::{each_file, is_in_crds};
+use super::contents::each_file;
 use super::{Chart, Helm, with_values};
 use crate::sys::SysError;
 use crate::sys::temporary::TemporaryFolder;
@@ -47,9 +47,13 @@ fn without_templates(chart: &Path) -> std::io::Result<Vec<(String, Vec<u8>)>> {
             .split('/')
             .filter(|it| !std::mem::replace(&mut is_after_archive, it.ends_with(".tgz")));
         let segments: Vec<_> = segments.map(|it| it.trim_end_matches(".tgz")).collect();
-        let is_wanted =
-            is_in_crds(&name) || segments.last().is_some_and(|it| METADATA.contains(it));
-        if is_wanted && segments.iter().all(|it| !["", "..", "templates"].contains(it)) {
+        let mut in_chart = &segments[..];
+        while let ["charts", _, rest @ ..] = in_chart {
+            in_chart = rest;
+        }
+        let is_wanted = matches!(in_chart, ["crds", _, ..])
+            || matches!(in_chart, [file] if METADATA.contains(file));
+        if is_wanted && segments.iter().all(|it| !["", ".."].contains(it)) {
             files.push((segments.join("/"), bytes.to_vec()));
         }
     })?;

@@ -109,6 +109,13 @@ pub(super) async fn uninstall(
     let mut removal = Some(survey().await?);
     // The hooks of a chart clean up after objects that are to go.
     execution.runs_hooks = runs_hooks && removal.as_ref().is_some_and(|it| !it.is_handover());
+    let has_hooks =
+        Operation::Uninstall.events().iter().any(|it| !hooks_to_run(&latest, it).is_empty());
+    if runs_hooks && has_hooks && !execution.runs_hooks {
+        release.call.warn(
+            "The chart's delete hooks are not run, since some of its objects have been taken over.",
+        );
+    }
     let steps = execution.steps();
 
     hooks_to_run(&latest, "pre-delete")

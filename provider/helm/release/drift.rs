@@ -42,6 +42,7 @@ impl Release<'_> {
         let earlier = Earlier { base: members.clone(), ..Earlier::default() };
         let rendering = Rendering { record: record.clone(), stubs: Vec::new(), members };
         let mut execution = Execution::new(self, Operation::Upgrade, &rendering, &earlier);
+        execution.is_repair = true;
         execution.found = found.into_iter().map(|it| it.map(|(_, live)| live)).collect();
         let looks = (0..rendering.members.len()).map(|index| execution.drift_of(index));
         let (mut drift, mut lines) = (BTreeMap::new(), Vec::new());
@@ -71,7 +72,7 @@ impl Release<'_> {
 }
 
 impl Execution<'_> {
-    /// An object has drifted if writing it again would change it. The server's dry run knows its defaults and its webhooks.
+    /// An object has drifted if writing it again would change it.
     async fn drift_of(&self, index: usize) -> Result<Option<String>, WriteError> {
         let member = &self.rendering.members[index];
         let Some(live) = &self.found[index] else {
@@ -80,7 +81,18 @@ impl Execution<'_> {
                 .is_null()
                 .then(|| "was deleted".into()));
         };
-        let paths: Vec<_> = match self.send(index, true, true).await {
+        let paths = self.paths_to_write(index, live).await?;
+        Ok((!paths.is_empty()).then(|| format!("was edited: {}", some_of(&paths, 5))))
+    }
+
+    /// Where a write would change the `live` object. The server's dry run knows its defaults and its webhooks.
+    pub(super) async fn paths_to_write(
+        &self,
+        index: usize,
+        live: &Json,
+    ) -> Result<Vec<String>, WriteError> {
+        let member = &self.rendering.members[index];
+        let paths: Vec<_> = match self.send(index, true).await {
             _ if !member.is_served => Vec::new(),
             Ok(written) => {
                 let [before, after] = [written.before.unwrap_or_default(), written.after]
@@ -109,8 +121,7 @@ impl Execution<'_> {
             }
             Err(error) => return Err(error),
         };
-        let paths: Vec<_> = paths.iter().map(ToString::to_string).collect();
-        Ok((!paths.is_empty()).then(|| format!("was edited: {}", some_of(&paths, 5))))
+        Ok(paths.iter().map(ToString::to_string).collect())
     }
 
     /// Writes the objects that have drifted and have `repairDrift`, and waits for all.
@@ -118,6 +129,7 @@ impl Execution<'_> {
         let Self { release, rendering, .. } = *self;
         let (repaired, others): (Vec<_>, Vec<_>) = (0..rendering.members.len())
             .partition(|it| release.wants_repair(&rendering.members[*it]));
+        self.is_repair = true;
         for index in repaired {
             self.write(&[index]).await?.map_or(Ok(()), Err)?;
         }

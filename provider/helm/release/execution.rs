@@ -6,11 +6,13 @@ use client::ApiResource;
 use futures_util::future::{join_all, try_join_all};
 use k8s::kinds;
 use k8s::object::{Json, Object, ObjectRef};
+use k8s::openapi::Schema;
 use provider_core::helm::plan::{Operation, Request, Step, identity, plan};
 use provider_core::helm::preview::some_of;
 use provider_core::helm::record::{Record, Status};
 use provider_core::options::Options;
 use provider_core::readiness::is_awaited;
+use provider_core::resource::normalize::drop_nulls;
 use tokio::time::Instant;
 
 use super::members::{Member, Role};
@@ -70,6 +72,8 @@ pub(super) struct Execution<'a> {
     /// It gets the last run of each hook.
     pub record: Record,
     pub runs_hooks: bool,
+    /// Whether the writes put back each value that somebody has changed, and do nothing else.
+    pub is_repair: bool,
     /// For each new object, what the earlier manifests have of it.
     manifests: Vec<Vec<&'a Json>>,
     /// For each new object, what [`Execution::inspect`] has found. It is empty once a hook may have changed that.
@@ -98,6 +102,7 @@ impl<'a> Execution<'a> {
             earlier,
             record,
             runs_hooks,
+            is_repair: false,
             manifests,
             found: Vec::new(),
             written: Vec::new(),
@@ -137,7 +142,9 @@ impl<'a> Execution<'a> {
             .iter()
             .zip(found)
             .map(|(member, it)| it.map(|it| (it.0.gvk == member.object.gvk, it.1)));
-        let (mut taken, mut is_reusable) = (Vec::new(), true);
+        // A read is of no use to a write in another version, or after another write to the same object.
+        let identities: HashSet<_> = members.iter().map(|it| identity(&it.object)).collect();
+        let (mut taken, mut is_reusable) = (Vec::new(), identities.len() == members.len());
         for (index, found) in found.enumerate() {
             if found.as_ref().is_some_and(|(_, live)| !self.may_overwrite(index, live)) {
                 taken.push(members[index].object.to_string());
@@ -160,14 +167,11 @@ impl<'a> Execution<'a> {
 
     fn may_overwrite(&self, index: usize, live: &Json) -> bool {
         let release = self.release;
-        let is_in_base = self
-            .earlier
-            .base
-            .iter()
-            .any(|it| identity(&it.object) == identity(&self.rendering.members[index].object));
+        let object = identity(&self.rendering.members[index].object);
+        let is_in_base = || self.earlier.base.iter().any(|it| identity(&it.object) == object);
         release.id().has_marked(live)
             || release.is_on("takeOwnership")
-            || self.operation != Operation::Install && is_in_base
+            || self.operation != Operation::Install && is_in_base()
     }
 
     pub async fn run(&mut self) -> Result<(), Failure> {
@@ -188,29 +192,28 @@ impl<'a> Execution<'a> {
         Ok(())
     }
 
-    /// Sends one object. To `restore` it is to put back each value that somebody has changed.
-    pub async fn send(
-        &self,
-        index: usize,
-        restore: bool,
-        dry_run: bool,
-    ) -> Result<HelmWritten, WriteError> {
+    pub async fn send(&self, index: usize, dry_run: bool) -> Result<HelmWritten, WriteError> {
         let (release, member) = (self.release, &self.rendering.members[index]);
-        let earlier = &self.manifests[index];
-        let restore = restore || member.options.repair_drift;
-        let method = match self.operation {
-            _ if self.record.is_server_side() && !release.is_on("forceUpdate") => HelmMethod::Apply,
-            Operation::Upgrade | Operation::Rollback if release.is_on("forceUpdate") => {
-                HelmMethod::Replace
-            }
-            _ => HelmMethod::Merge {
+        let (mut body, earlier) = (member.body(), &self.manifests[index]);
+        let restore = self.is_repair || member.options.repair_drift;
+        let replaces = release.is_on("forceUpdate") && self.operation != Operation::Install;
+        if self.is_repair {
+            // The server has stored such a null as "", which a merge would remove.
+            drop_nulls(&mut body, Schema::default());
+        }
+        let as_it_is = [&body];
+        let method = match self.record.is_server_side() {
+            _ if replaces && !self.is_repair => HelmMethod::Replace,
+            true => HelmMethod::Apply,
+            false if self.is_repair => HelmMethod::Merge { earlier: &as_it_is, restore },
+            false => HelmMethod::Merge {
                 earlier,
                 restore: restore || earlier.is_empty() || self.earlier.is_uncertain,
             },
         };
         let write = HelmWrite {
             object: &member.object,
-            body: &release.id().mark(member.body()),
+            body: &release.id().mark(body.clone()),
             options: &Options {
                 patch_force: member.options.patch_force || restore,
                 ..member.options.clone()
@@ -224,13 +227,12 @@ impl<'a> Execution<'a> {
         write.send(release.objects(&release.for_object(member.options.timeout))).await
     }
 
-    /// An object that the server refuses to update is no reason to stop, and is the result.
+    /// Gives the first update that the server has refused, after which the caller may go on.
     pub async fn write(&mut self, indexes: &[usize]) -> Result<Option<Failure>, Failure> {
         let Self { release, rendering, .. } = *self;
-        let results = join_all(
-            indexes.iter().map(|index| self.send(*index, false, false)).collect::<Vec<_>>(),
-        )
-        .await;
+        let results =
+            join_all(indexes.iter().map(|index| self.send(*index, false)).collect::<Vec<_>>())
+                .await;
         let (mut refused, mut fatal, mut crds) = (None, None, Vec::new());
         for (&index, result) in indexes.iter().zip(results) {
             let Member { object, .. } = &rendering.members[index];

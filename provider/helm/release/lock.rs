@@ -232,21 +232,28 @@ impl Records<'_> {
         Ok(history)
     }
 
-    /// Records that the run behind an unfinished revision has died.
-    pub async fn abandon(&self, entry: &Entry, record: &mut Record) -> Result<(), Failure> {
-        let Entry { number, status, .. } = entry;
-        record.set_status(Status::Failed, Some(INTERRUPTED));
-        match self.change(&self.budget(), entry, Some(record), &json!({HEARTBEAT: null})).await {
-            Err(error) if error.is_refusal(Refusal::is_conflict) => {
-                return Err(Failure::Refused(format!(
-                    "somebody else is at work on revision {number}. Try again"
-                )));
-            }
-            changed => changed?,
-        };
+    /// Records that the run behind an unfinished revision has died, and gives the object that holds the record.
+    pub async fn abandon(
+        &self,
+        entry: &Entry,
+        record: &mut Record,
+        status: Status,
+    ) -> Result<Json, Failure> {
+        let Entry { number, status: left, .. } = entry;
+        record.set_status(status, Some(INTERRUPTED));
+        let stored =
+            match self.change(&self.budget(), entry, Some(record), &json!({HEARTBEAT: null})).await
+            {
+                Err(error) if error.is_refusal(Refusal::is_conflict) => {
+                    return Err(Failure::Refused(format!(
+                        "somebody else is at work on revision {number}. Try again"
+                    )));
+                }
+                changed => changed?,
+            };
         self.release.call.warn(format!(
-            "An interrupted run left revision {number} {status}. It now counts as failed."
+            "An interrupted run left revision {number} {left}. It now counts as {status}."
         ));
-        Ok(())
+        Ok(stored)
     }
 }

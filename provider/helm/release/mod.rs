@@ -5,6 +5,7 @@ mod by_helm;
 mod check;
 mod delete;
 mod deploy;
+mod deployment;
 mod diff;
 mod drift;
 mod execution;
@@ -16,6 +17,8 @@ mod read;
 mod records;
 mod removal;
 mod render;
+mod unchanged;
+mod undo;
 
 use std::time::Duration;
 

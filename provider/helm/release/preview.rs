@@ -2,21 +2,24 @@
 
 use std::collections::{HashMap, HashSet};
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use k8s::kinds;
 use k8s::object::{Json, ObjectRef};
 use provider_core::helm::history::History;
-use provider_core::helm::plan::{Operation, Step, identity};
-use provider_core::helm::preview::{Effect, Secrecy, describe, has_lost_secrets, other_secrets};
+use provider_core::helm::plan::{Operation, Step};
+use provider_core::helm::preview::{Effect, describe, other_secrets, some_of, with_secrets};
+use provider_core::helm::record::Record;
 use provider_core::helm::state;
 use provider_core::pulumi::value::Value;
+use provider_core::resource::state::copy_secrets;
 
-use super::deploy::Deployment;
+use super::deployment::Deployment;
 use super::execution::Execution;
 use super::members::Member;
 use super::records::Records;
 use super::{Failure, Release};
 use crate::resource::{Error, Stored};
+use crate::run::in_any_version;
 
 /// `release` is `None` without a cluster.
 pub(super) async fn preview(
@@ -65,13 +68,14 @@ async fn rehearse(records: &Records<'_>, noun: &str) -> Result<Option<Failure>, 
     let mask = |text: &str| release.call.mask(text);
     if is_current {
         let repaired = rendering.members.iter().filter(|it| release.wants_repair(it));
-        let effects: Vec<_> = repaired.map(|it| (it.written.clone(), Effect::Repair)).collect();
+        let effects: Vec<_> =
+            repaired.map(|it| (it.written.clone(), Effect::Repair(Vec::new()))).collect();
         release.call.info(describe("update", &effects, mask));
         return Ok(None);
     }
     let mut execution = Execution::new(release, deployment.operation, &rendering, &earlier);
     let inspected = execution.inspect().await;
-    let effects = changes(&deployment, &execution).await?;
+    let (effects, secrets) = changes(&deployment, &execution).await?;
     let changed: Vec<_> = effects.iter().map(|(index, _)| *index).collect();
     let mut effects: Vec<_> = effects
         .into_iter()
@@ -84,6 +88,9 @@ async fn rehearse(records: &Records<'_>, noun: &str) -> Result<Option<Failure>, 
         .filter(|it| it.1.is_none());
     effects.splice(..0, new_crds.map(|(crd, _)| (crd.written.clone(), Effect::Add)));
     release.call.info(describe(noun, &effects, mask));
+    describe_steps(&execution, noun);
+    // A refusal may quote what a template has made of a secret.
+    secrets.iter().for_each(|object| release.call.learn_secrets(object));
     match inspected {
         Ok(()) => Ok(try_out(&execution, &changed).await),
         Err(cause) => {
@@ -95,55 +102,91 @@ async fn rehearse(records: &Records<'_>, noun: &str) -> Result<Option<Failure>, 
     }
 }
 
-/// What happens to each object of the new manifest that is not left as it is.
+type Manifests = HashMap<ObjectRef, Json>;
+
+fn manifests(members: &[Member]) -> Manifests {
+    members.iter().map(|it| (in_any_version(&it.object), it.body())).collect()
+}
+
+/// What happens to each object of the new manifest that is not left as it is, and those of them that have secrets.
 async fn changes(
     deployment: &Deployment<'_>,
     execution: &Execution<'_>,
-) -> Result<Vec<(usize, Effect)>, Failure> {
+) -> Result<(Vec<(usize, Effect)>, Vec<Value>), Failure> {
     let Execution { release, rendering, earlier, .. } = execution;
-    let by_identity = |members: &[Member]| -> HashMap<String, Json> {
-        members.iter().map(|it| (format!("{:?}", identity(&it.object)), it.body())).collect()
-    };
-    let old = by_identity(&earlier.base);
-    // They have the values that an upgrade reuses too.
-    let outputs = state::outputs(
-        release.inputs,
-        Some(&rendering.record.revision(Vec::new())),
-        release.old_outputs,
-    );
-    let (values, old_values) = (outputs.get("values"), release.old_outputs.get("values"));
-    let secrecy = Secrecy {
-        has_secrets: values.contains_secret() || old_values.contains_secret(),
-        has_lost_secrets: has_lost_secrets(old_values, values),
-    };
-    let other = match other_secrets(values).to_json() {
-        Ok(other) if values.contains_secret() && !old.is_empty() => {
-            // A chart may refuse the other values. Then all that changes counts as secret.
-            let other =
-                release.render(&other, rendering.record.number(), deployment.previous()).await;
-            other.map(|it| by_identity(&it.members)).unwrap_or_default()
+    let old = manifests(&earlier.base);
+    let old_others = async {
+        match deployment.recent.first() {
+            Some(base) if base.number() == release.stored_revision() => {
+                with_other_secrets(deployment, base).await
+            }
+            // The state says nothing of the secrets of another revision.
+            _ => Some(Manifests::new()),
         }
-        _ => by_identity(&rendering.members),
     };
-    let effect = |(index, member): (usize, &Member)| {
-        let key = format!("{:?}", identity(&member.object));
-        let effect = match old.get(&key) {
-            _ if execution.found.get(index).is_some_and(Option::is_none) => Effect::Add,
-            None => Effect::Add,
-            Some(old) if *old != member.json => {
-                secrecy.mark(old, &member.json, other.get(&key).unwrap_or(&Json::Null))
+    let (old_others, new_others) =
+        tokio::join!(old_others, with_other_secrets(deployment, &rendering.record));
+    let mark = |object: &Json, others: &Option<Manifests>, key: &ObjectRef| {
+        with_secrets(
+            object,
+            others.as_ref().map_or(object, |it| it.get(key).unwrap_or(&Json::Null)),
+        )
+    };
+    let effect = async |index: usize, member: &Member| {
+        let (key, found) = (in_any_version(&member.object), execution.found.get(index));
+        let effect = match (old.get(&key), found) {
+            (None, _) | (_, Some(None)) => Some(Effect::Add),
+            (Some(old), _) if *old != member.json => Some(Effect::Change(
+                mark(old, &old_others, &key),
+                mark(&member.json, &new_others, &key),
+            )),
+            // A failed revision, or a person, may have changed it.
+            (Some(_), Some(Some(live))) => {
+                let paths = execution
+                    .paths_to_write(index, live)
+                    .await
+                    .map_err(|it| Failure::of("read", &member.object, it))?;
+                (!paths.is_empty()).then_some(Effect::Repair(paths))
             }
-            Some(_)
-                if release.extras.drift.contains_key(&member.object.to_string())
-                    && (member.options.repair_drift || kinds::is_built_in(&member.object.gvk)) =>
-            {
-                Effect::Repair
-            }
-            Some(_) => return None,
+            (Some(_), None) => None,
         };
-        Some((index, effect))
+        Ok::<_, Failure>(effect.map(|effect| (index, effect)))
     };
-    Ok(rendering.members.iter().enumerate().filter_map(effect).collect())
+    let effects = rendering.members.iter().enumerate().map(|(index, member)| effect(index, member));
+    let effects = try_join_all(effects.collect::<Vec<_>>()).await?.into_iter().flatten().collect();
+    let secret = |member: &Member| {
+        Some(with_secrets(&member.json, new_others.as_ref()?.get(&in_any_version(&member.object))?))
+    };
+    Ok((effects, rendering.members.iter().filter_map(secret).collect()))
+}
+
+/// Today's chart with a record's values, in which each secret is another. `None` if they have no secret.
+async fn with_other_secrets(deployment: &Deployment<'_>, record: &Record) -> Option<Manifests> {
+    let release = deployment.release;
+    let mut values = Value::from(record.values().clone());
+    for marked in [release.inputs, release.old_outputs] {
+        copy_secrets(&mut values, marked.get("values"));
+    }
+    let values = other_secrets(&values).to_json().ok().filter(|_| values.contains_secret())?;
+    let other =
+        release.render(&values, deployment.history.next_number(), deployment.previous()).await;
+    // A chart may refuse these values. Then all counts as secret.
+    Some(other.map(|it| manifests(&it.members)).unwrap_or_default())
+}
+
+fn describe_steps(execution: &Execution<'_>, noun: &str) {
+    let hooks = execution.record.hooks();
+    for step in execution.steps() {
+        let what = match step {
+            Step::RunHooks { event, hooks: run } => {
+                let names: Vec<_> = run.iter().map(|it| hooks[*it].name().to_owned()).collect();
+                format!("run the {event} hooks {}", some_of(&names, 10))
+            }
+            Step::RecreatePods => "delete the pods of its workloads (recreatePods)".into(),
+            _ => continue,
+        };
+        execution.release.call.info(format!("The {noun} will also {what}."));
+    }
 }
 
 async fn removals(execution: &Execution<'_>) -> Result<Vec<(ObjectRef, Effect)>, Failure> {
@@ -179,10 +222,9 @@ async fn try_out(execution: &Execution<'_>, indexes: &[usize]) -> Option<Failure
     {
         previews.note_write(urn, &member.object);
     }
-    let results = join_all(
-        indexes.iter().map(|index| execution.send(*index, false, true)).collect::<Vec<_>>(),
-    )
-    .await;
+    let results =
+        join_all(indexes.iter().map(|index| execution.send(*index, true)).collect::<Vec<_>>())
+            .await;
     let mut sure = None;
     for (index, cause) in
         indexes.into_iter().zip(results).filter_map(|(index, it)| Some((index, it.err()?)))
@@ -196,6 +238,8 @@ async fn try_out(execution: &Execution<'_>, indexes: &[usize]) -> Option<Failure
         let may_change = has_hooks
             || cause.is_inconclusive()
             || refusal.is_denial()
+            // Another Service may be about to give up its port or its address.
+            || refusal.message().contains("already allocated")
             || previews.has_earlier_write(urn, object);
         let failure = Failure::of("write", object, cause);
         match may_change || sure.is_some() {

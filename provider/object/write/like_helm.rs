@@ -12,9 +12,7 @@ use provider_core::resource::ownership::is_adoption_mark;
 
 use super::existing::RACES;
 use super::merge::patch_to;
-use super::{Blocker, Verb, WriteError, Writer, warn};
-use crate::object::blocker::retry_while_blocked;
-use crate::object::{Context, Desired};
+use super::{Blocker, Verb, WriteError, Writer};
 
 pub struct HelmWrite<'a> {
     pub object: &'a ObjectRef,
@@ -52,17 +50,7 @@ pub struct HelmWritten {
 }
 
 impl HelmWrite<'_> {
-    /// Like any other write, it is retried while a kind, a namespace or a webhook is not there yet.
-    pub async fn send(&self, context: Context<'_>) -> Result<HelmWritten, WriteError> {
-        let desired = Desired::of_release(self.object.clone(), self.options.clone());
-        let writer = &Writer::new(context, &desired, self.dry_run);
-        let write = |resource| async move { self.write(writer, &resource).await };
-        let written = retry_while_blocked(context, self.object, self.dry_run, write).await;
-        warn(context, writer.take_warnings());
-        written.map(|(resource, (before, after))| HelmWritten { resource, before, after })
-    }
-
-    async fn write(
+    pub(in crate::object) async fn write(
         &self,
         writer: &Writer<'_>,
         resource: &ApiResource,

@@ -241,7 +241,7 @@ fn a_wait_passes_when_a_controller_changes_a_field_of_its_own() {
     let updating = app.start_up(slow.clone());
     testbed::until("the write", || container(&live(&bed, &slow))["image"] != "nginx");
     reload("2");
-    app.wait_for_message("(reloader) changed");
+    app.wait_for_message("changed spec.template.metadata.annotations.hash");
     bed.signal("go");
     updating.wait().unwrap();
 }

@@ -130,3 +130,13 @@ fn an_object_that_has_moved_to_another_release_or_from_a_resource_stays() {
     rig.up(owning).unwrap();
     assert_eq!(["settings", "moved"].map(|name| rig.uid("v1", "ConfigMap", name).unwrap()), before);
 }
+
+#[test]
+fn atomic_leaves_an_object_that_the_install_has_not_reached() {
+    let rig = Rig::new(Tool::Helm3);
+    rig.bed
+        .apply_as("helm", objects::config_map("settings", json!({"of": "another chart's hook"})));
+    rig.template("hook", hook(job("hook", "testbed/crash"), "pre-install"));
+    rig.up(json!({"atomic": true, "takeOwnership": true})).failed(&["was uninstalled"]);
+    assert!(rig.uid("v1", "ConfigMap", "settings").is_some());
+}

@@ -116,3 +116,47 @@ fn a_refresh_names_what_has_drifted_and_repair_drift_mends_it() {
         rig.release.refresh().unwrap();
     }
 }
+
+#[test]
+fn a_preview_tells_no_old_secret_and_shows_what_a_failed_revision_has_left() {
+    let mut rig = Rig::new(Tool::Helm3);
+    let data =
+        "key: {{ if .Values.on }}{{ .Values.key | urlquery | quote }}{{ else }}none{{ end }}";
+    write(&rig.chart, "templates/settings.yaml", config_map("settings", data));
+    let values = |on| json!({"values": {"on": on, "key": secret(json!("hunter/22"))}});
+    rig.up(values(true)).unwrap();
+    rig.release.preview(rig.inputs(values(false))).unwrap();
+    assert!(said_by(&rig.release).contains(r#"data.key: [secret] => "none""#));
+
+    rig.up(image("testbed/invalid-name")).unwrap_err();
+    rig.next_run();
+    rig.release.preview(rig.inputs(json!({}))).unwrap();
+    let said = said_by(&rig.release);
+    assert!(said.contains("will repair Deployment app") && !said.contains("hunter"), "{said}");
+
+    let labelled = json!({"metadata": {"labels": {"a": "{{ .Values.key | urlquery }}"}}});
+    rig.template("refused", objects::config_map("refused", json!({})).with(labelled));
+    rig.next_run();
+    assert!(
+        !rig.release
+            .preview(rig.inputs(values(true)))
+            .failed(&["labels"])
+            .message
+            .contains("hunter")
+    );
+}
+
+#[test]
+fn nulls_and_force_update_are_no_drift() {
+    let rig = Rig::new(Tool::Helm3);
+    write(&rig.chart, "templates/null.yaml", config_map("sloppy", "a: null"));
+    rig.up(json!({"forceUpdate": true})).unwrap();
+    rig.bed.patch(
+        "v1",
+        "ConfigMap",
+        "settings",
+        json!({"metadata": {"labels": {"theirs": "kept"}}}),
+    );
+    rig.release.refresh().unwrap();
+    assert_eq!(rig.release.warnings(), [""; 0]);
+}

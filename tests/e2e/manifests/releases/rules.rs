@@ -75,7 +75,7 @@ fn crds_come_before_the_rendering_and_only_from_subcharts_that_are_on() {
         let group = |name| format!("{name}.{}.example.com", rig.bed.namespace);
         let dependencies = ["up", "down"].map(|name| {
             let crd = manifest(&[objects::crd(&group(name), "Widget")]);
-            write_chart(&rig.chart.join("charts"), name, &[("crds/widgets.yaml", &crd)]);
+            write_chart(&rig.chart.join("charts"), name, &[("crds/templates/widgets.yaml", &crd)]);
             json!({"name": name, "version": "1.0.0", "condition": format!("{name}.enabled")})
         });
         let charts = rig.chart.join("charts");
@@ -175,4 +175,30 @@ fn a_release_that_has_not_changed_costs_one_request() {
     let before = rig.bed.requests().len();
     assert_eq!(rig.up(json!({})).unwrap(), Change::Same);
     assert_eq!(rig.bed.requests()[before..].iter().filter(|it| it.verb != "watch").count(), 1);
+}
+
+#[test]
+fn an_upgrade_writes_in_order_where_that_matters() {
+    let rig = Rig::new(Tool::Helm3);
+    let service = |name, port: Value| {
+        let ports = json!([{"port": 80, "nodePort": port}]);
+        objects::service(name).with(json!({"spec": {"type": "NodePort", "ports": ports}}))
+    };
+    for name in ["first", "second"] {
+        rig.template(
+            name,
+            objects::config_map(
+                "twice",
+                json!({"a": format!("{name} {{{{ .Release.Revision }}}}")}),
+            ),
+        );
+    }
+    rig.template("a", service("a", Value::Null));
+    rig.up(json!({})).unwrap();
+    let port = rig.bed.get("v1", "Service", "a").unwrap()["spec"]["ports"][0]["nodePort"].clone();
+    rig.template("a", objects::service("a").with(json!({"spec": {"type": "ClusterIP"}})));
+    rig.template("b", service("b", port));
+    rig.release.preview(rig.inputs(image("nginx:2"))).unwrap();
+    rig.up(image("nginx:2")).unwrap();
+    assert_eq!(rig.bed.get("v1", "ConfigMap", "twice").unwrap()["data"]["a"], "second 2");
 }
