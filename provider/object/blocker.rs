@@ -20,7 +20,7 @@ const SCHEMA_LAG: Duration = Duration::from_secs(5);
 impl Blocker {
     fn behind(error: &WriteError, run: &Run, gvk: &Gvk) -> Option<Self> {
         let refusal = match error {
-            WriteError::Blocked { blocker, .. } => return Some(blocker.clone()),
+            WriteError::Blocked { blocker, .. } => return Some((**blocker).clone()),
             WriteError::Api(error) => error.refusal()?,
             _ => return None,
         };
@@ -180,7 +180,7 @@ where
             ) => {
                 return Err(WriteError::Blocked {
                     message: format!("{stop} while {problem}. {}", advice(&blocker)),
-                    blocker,
+                    blocker: blocker.into(),
                 });
             }
             (Err(error), _) => error,
@@ -203,7 +203,7 @@ where
             return Err(if can_never_appear {
                 WriteError::Unserved(message)
             } else {
-                WriteError::Blocked { blocker, message }
+                WriteError::Blocked { blocker: blocker.into(), message }
             });
         }
         call.status(format!("Waiting: {problem}"));

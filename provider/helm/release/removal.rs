@@ -240,7 +240,7 @@ impl Removal<'_> {
                 .delete(call, resource, &member.object, live.uid(), member.options.propagation)
                 .await
         };
-        join_all(group.iter().map(|found| delete(found)).collect::<Vec<_>>()).await
+        join_all(group.iter().map(delete).collect::<Vec<_>>()).await
     }
 
     async fn until_gone(

@@ -14,7 +14,7 @@ pub enum WriteError {
     Api(#[from] client::Error),
     /// Something that the write needs is not there, but may come.
     #[error("{message}")]
-    Blocked { blocker: Blocker, message: String },
+    Blocked { blocker: Box<Blocker>, message: String },
     /// The kind is not served, and waiting would not change that.
     #[error("{0}")]
     Unserved(String),
@@ -79,7 +79,7 @@ impl fmt::Display for Blocker {
 
 impl From<Blocker> for WriteError {
     fn from(blocker: Blocker) -> Self {
-        Self::Blocked { message: blocker.to_string(), blocker }
+        Self::Blocked { message: blocker.to_string(), blocker: blocker.into() }
     }
 }
 

@@ -407,8 +407,9 @@ fn essence(mut object: Value) -> Value {
                 }
                 let is_mark =
                     key.ends_with("/managed-by") || key.ends_with("/last-applied-configuration");
-                !is_mark
-                    && !(["labels", "annotations"].contains(&key.as_str()) && *field == json!({}))
+                let is_empty =
+                    ["labels", "annotations"].contains(&key.as_str()) && *field == json!({});
+                !is_mark && !is_empty
             }),
             _ => {}
         }
