@@ -88,7 +88,7 @@ impl<'a> Writer<'a> {
         self.context.api().get(self.context.budget(), resource.at(self.object())).await
     }
 
-    /// Puts the object where the server has its kind, and leaves out the nulls that it would refuse.
+    /// Puts the object where the server has its kind, and leaves out the nulls that it would refuse in an apply.
     async fn prepare(&self, resource: &ApiResource, mut body: Json) -> Result<Json, client::Error> {
         if let Some(metadata) = body["metadata"].as_object_mut() {
             metadata.insert("name".into(), self.object().name.as_str().into());
@@ -98,7 +98,8 @@ impl<'a> Writer<'a> {
                 None => metadata.remove("namespace"),
             };
         }
-        if !kinds::is_built_in(&resource.gvk) && has_null_field(&body) {
+        // In client-side apply a null removes the field, as it does for kubectl.
+        if !kinds::is_built_in(&resource.gvk) && !self.is_client_side() && has_null_field(&body) {
             drop_nulls(&mut body, self.context.openapi(&resource.gvk).await?.schema(&resource.gvk));
         }
         Ok(body)

@@ -132,8 +132,9 @@ impl<'a> Trial<'a> {
         }
         // kubectl's client-side apply folds two ports of one number into one.
         let repeats_port = |ports: &Value| {
-            !ports[0]["containerPort"].is_null()
-                && ports[0]["containerPort"] == ports[1]["containerPort"]
+            ["containerPort", "port"]
+                .iter()
+                .any(|key| !ports[0][key].is_null() && ports[0][key] == ports[1][key])
         };
         if self.case.mode == Mode::ClientSide && program.values().any(repeats_port) {
             self.twin = Twin::Lost;
