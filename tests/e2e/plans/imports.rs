@@ -5,9 +5,10 @@ use super::*;
 #[test]
 fn objects_import_from_their_manifest_unchanged_and_can_then_be_updated() {
     let env = json!([{"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}, {"name": "B", "value": "b"}]);
+    let rounded_up = json!({"requests": {"cpu": "0.0001"}});
     let made = [
         ("service", objects::service("app")),
-        ("deployment", deployment(json!({"env": env}))),
+        ("deployment", deployment(json!({"env": env, "resources": rounded_up}))),
         ("job", job("testbed/complete")),
     ];
     for (maker, is_server_side) in

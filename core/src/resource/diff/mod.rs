@@ -45,7 +45,8 @@ pub enum Doubt {
     Rewritten,
     /// A zero value that the state lacks. It may be new, or Go may have dropped it for meaning nothing.
     Zero,
-    /// Another spelling of the same amount in a custom resource, whose webhook may settle on one.
+    /// Another spelling of the same amount in a custom resource, whose webhook may settle on one, or
+    /// another value than an import has found.
     Spelling,
     /// A field of an imported object that the program lacks. It may be a default, or another manager's.
     Omitted,
@@ -214,7 +215,8 @@ impl Walk<'_> {
                 self.found(path, Kind::Update, Some(Doubt::Rewritten))
             }
             _ => {
-                let is_respelt = !self.built_in && is_same_amount(old, new);
+                // An import has the value as the server stores it, such as a quantity rounded up.
+                let is_respelt = self.is_as_found || !self.built_in && is_same_amount(old, new);
                 self.found(path, Kind::Update, is_respelt.then_some(Doubt::Spelling));
             }
         }
