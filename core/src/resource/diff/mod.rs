@@ -216,7 +216,8 @@ impl Walk<'_> {
             }
             _ => {
                 // An import has the value as the server stores it, such as a quantity rounded up.
-                let is_respelt = self.is_as_found || !self.built_in && is_same_amount(old, new);
+                let is_respelt =
+                    self.of.old.imported.is_some() || !self.built_in && is_same_amount(old, new);
                 self.found(path, Kind::Update, is_respelt.then_some(Doubt::Spelling));
             }
         }

@@ -125,7 +125,7 @@ impl<'a> Trial<'a> {
         }
         // For a null in the place of an object, kubectl's server-side apply keeps the object's defaults.
         let was_object = |path: &String| self.deployed.get(path).is_some_and(Value::is_object);
-        if self.mode == Mode::Imported
+        if matches!(self.mode, Mode::Imported | Mode::Patch)
             && program.iter().any(|(path, it)| it.is_null() && was_object(path))
         {
             self.twin = Twin::Lost;
