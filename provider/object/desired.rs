@@ -1,5 +1,6 @@
 //! What a call starts from: the object that the program wants, and the one that the state has.
 
+use k8s::kinds;
 use k8s::object::{Gvk, Json, ObjectRef};
 use k8s::openapi::Schema;
 use provider_core::config::ApplyMode;
@@ -10,6 +11,7 @@ use provider_core::pulumi::path::Path;
 use provider_core::pulumi::token;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::{NotJson, Value};
+use provider_core::resource::crd_schemas;
 use provider_core::resource::diff::{Change, Comparison, Doubt};
 use provider_core::resource::naming::{self, AUTO_NAME, GENERATE_NAME, NAME, NAMESPACE};
 use provider_core::resource::normalize::{drop_zeros, normalize};
@@ -219,8 +221,12 @@ impl Update {
     pub fn new(run: &Run, call: &Call, method: Method, edit: Edit) -> Result<Self, Error> {
         let old = Existing::open(call, method, edit.old)?;
         let name = (old.object.namespace.clone(), old.object.name.clone());
+        let mut inputs = edit.inputs;
+        if kinds::is_crd(&old.object.gvk) {
+            crd_schemas::ignore_changes(&mut inputs, &old.state.live, &edit.ignored);
+        }
         let desired =
-            Desired::named(run, method, edit.inputs, name, old.state.field_manager.as_deref())?;
+            Desired::named(run, method, inputs, name, old.state.field_manager.as_deref())?;
         Ok(Self { old, desired, ignored: edit.ignored })
     }
 

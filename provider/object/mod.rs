@@ -2,6 +2,7 @@
 
 mod blocker;
 mod check;
+mod compact;
 mod consumers;
 mod create;
 mod delete;
@@ -32,6 +33,7 @@ use k8s::object::{Gvk, ObjectRef};
 use k8s::openapi::Document;
 
 pub use self::check::Check;
+pub use self::compact::{Compaction, keep_state, wait_again};
 pub use self::consumers::{Consumers, RestartError};
 pub use self::create::create;
 pub use self::delete::delete;

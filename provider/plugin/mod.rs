@@ -20,7 +20,7 @@ use crate::components::{self, Kustomize};
 use crate::helm::program::Installation;
 use crate::helm::release;
 use crate::object::{
-    self, Desired, Existing, Hook, Method, Page, Query, Update, directory, guard, patch,
+    self, Compaction, Desired, Existing, Hook, Method, Page, Query, Update, directory, guard, patch,
 };
 use crate::resource::{Checked, Difference, Edit, Entry, Error, Stored};
 use crate::run::{Cluster, Run, Target};
@@ -56,8 +56,8 @@ impl Plugin {
     pub async fn check(
         &self,
         call: &Call,
-        old_inputs: Value,
-        inputs: Value,
+        mut old_inputs: Value,
+        mut inputs: Value,
         naming: Naming<'_>,
     ) -> Checked {
         self.run.replacements.note_check(call.urn());
@@ -65,10 +65,12 @@ impl Plugin {
         if !old_inputs.is_empty() && self.skips_updates(call, target).await {
             return Checked { inputs: old_inputs, failures: Vec::new() };
         }
+        let mut compaction = Compaction::new(&self.run, call);
+        compaction.expand_unchecked(&mut inputs, &mut old_inputs);
         let check = object::Check { run: &self.run, call, target, old_inputs: &old_inputs };
         match resource_of(call, &inputs) {
-            Resource::Object => check.object(inputs, &naming).await,
-            Resource::Patch => patch::check(check, inputs).await,
+            Resource::Object => compaction.compact_checked(check.object(inputs, &naming).await),
+            Resource::Patch => compaction.compact_checked(patch::check(check, inputs).await),
             Resource::Release => {
                 if inputs.contains_unknown() {
                     self.note_incomplete();
@@ -81,30 +83,49 @@ impl Plugin {
         }
     }
 
-    pub async fn diff(&self, call: &Call, edit: Edit) -> Result<Difference, Error> {
+    pub async fn diff(&self, call: &Call, mut edit: Edit) -> Result<Difference, Error> {
         let is_planned = self.run.replacements.is_checked(call.urn());
+        let mut compaction = Compaction::new(&self.run, call);
         if self.run.replacements.note_diff(call.urn(), &edit.inputs) {
+            compaction.expand_stored(&mut edit.old);
             return self.diff_dependent(call, edit).await;
         }
         let Some(method) = self.method(call, &edit.inputs) else {
             return release::diff(&self.releases(call), call, &edit, is_planned).boxed().await;
         };
+        compaction.expand_edit(&mut edit, self.target()).await?;
         let update = Update::new(&self.run, call, method, edit)?;
+        let mut difference = self.diff_object(call, &update, is_planned).await?;
+        compaction.show_schemas(&update, &mut difference, is_planned);
+        let is_unchanged = is_planned && difference.entries.is_empty() && !difference.forced;
+        if is_unchanged && compaction.needs_update(&update) && self.can_update(call).await {
+            self.run.ledger.note_unchanged(call.urn());
+            difference.forced = true;
+        }
+        Ok(difference)
+    }
+
+    async fn diff_object(
+        &self,
+        call: &Call,
+        update: &Update,
+        is_planned: bool,
+    ) -> Result<Difference, Error> {
         match self.target() {
             Target::Cluster(cluster) => {
                 let context = self.objects(cluster, call);
-                let difference = object::diff(context, &update, is_planned).await?;
+                let difference = object::diff(context, update, is_planned).await?;
                 if is_planned {
-                    guard::check_plan(context, &update, &difference).boxed().await?;
+                    guard::check_plan(context, update, &difference).boxed().await?;
                 }
                 Ok(match Hook::of(context, &update.desired.inputs) {
-                    Some(hook) => hook.diff(&update, difference),
+                    Some(hook) => hook.diff(update, difference),
                     None => difference,
                 })
             }
-            Target::Directory(_) => Ok(directory::diff(&self.run, call, &update)),
+            Target::Directory(_) => Ok(directory::diff(&self.run, call, update)),
             Target::NotYetKnown | Target::Unreachable(_) => {
-                Ok(object::diff_offline(&self.run, call, &update))
+                Ok(object::diff_offline(&self.run, call, update))
             }
         }
     }
@@ -138,12 +159,28 @@ impl Plugin {
         Ok(Difference::of(moves.then_some(entry).into_iter().collect()))
     }
 
-    pub async fn create(&self, call: &Call, inputs: Value, preview: bool) -> Result<Stored, Error> {
+    pub async fn create(
+        &self,
+        call: &Call,
+        mut inputs: Value,
+        preview: bool,
+    ) -> Result<Stored, Error> {
         self.note_preview(preview);
         let Some(method) = self.method(call, &inputs) else {
             return release::create(&self.releases(call), call, &inputs, preview).boxed().await;
         };
+        let mut compaction = Compaction::new(&self.run, call);
+        compaction.expand_inputs(&mut inputs);
         let desired = Desired::new(&self.run, call, method, inputs)?;
+        compaction.compact_result(self.create_object(call, desired, preview).await)
+    }
+
+    async fn create_object(
+        &self,
+        call: &Call,
+        desired: Desired,
+        preview: bool,
+    ) -> Result<Stored, Error> {
         self.run.selectors.note_write(call, &desired.object, &desired.inputs);
         let call = &call.with_timeout(desired.options.timeout);
         if let Target::Cluster(cluster) = self.target() {
@@ -167,7 +204,7 @@ impl Plugin {
     }
 
     /// `None` means that the resource does not exist, and drops a refreshed one from the state.
-    pub async fn read(&self, call: &Call, stored: Stored) -> Result<Option<Stored>, Error> {
+    pub async fn read(&self, call: &Call, mut stored: Stored) -> Result<Option<Stored>, Error> {
         let is_refresh = !stored.outputs.is_empty();
         if let Target::Unreachable(error) = self.target()
             && is_refresh
@@ -184,45 +221,81 @@ impl Plugin {
         if let (Target::Directory(_), true) = (self.target(), is_refresh) {
             return Ok(Some(stored));
         }
+        // What a program only reads has no inputs, and stays plain like an import.
+        let is_managed = is_refresh && !stored.inputs.is_empty();
+        let mut compaction = Compaction::new(&self.run, call);
+        compaction.expand_for_refresh(&mut stored);
         let existing = Existing::open(call, method, stored)?;
         let context = self.reach(self.target(), call, "read", &existing.object)?;
-        match (is_refresh, Hook::of(context, existing.inputs())) {
+        let found = match (is_refresh, Hook::of(context, existing.inputs())) {
             (true, Some(hook)) => hook.refresh(method, existing).boxed().await,
             (true, None) => object::refresh(context, method, existing).await,
             (false, _) => object::import(context, method, existing, may_be_get).await,
+        };
+        match is_managed {
+            true => found.transpose().map(|it| compaction.compact_result(it)).transpose(),
+            false => found,
         }
     }
 
-    pub async fn update(&self, call: &Call, edit: Edit, preview: bool) -> Result<Stored, Error> {
+    pub async fn update(
+        &self,
+        call: &Call,
+        mut edit: Edit,
+        preview: bool,
+    ) -> Result<Stored, Error> {
         self.note_preview(preview);
         let Some(method) = self.method(call, &edit.inputs) else {
             return release::update(&self.releases(call), call, edit, preview).boxed().await;
         };
+        let mut compaction = Compaction::new(&self.run, call);
+        compaction.expand_edit(&mut edit, self.target()).await?;
         let update = Update::new(&self.run, call, method, edit)?;
-        self.run.selectors.note_write(call, &update.desired.object, &update.desired.inputs);
+        compaction.compact_result(self.update_object(call, &update, preview).await)
+    }
+
+    async fn update_object(
+        &self,
+        call: &Call,
+        update: &Update,
+        preview: bool,
+    ) -> Result<Stored, Error> {
         let call = &call.with_timeout(update.desired.options.timeout);
-        if let Some(hook) = self.hook(call, &update.desired.inputs) {
-            return hook.update(&update, preview).boxed().await;
+        let hook = self.hook(call, &update.desired.inputs);
+        if let (true, Target::Cluster(cluster)) =
+            (self.run.ledger.take_unchanged(call.urn()), self.target())
+        {
+            let context = self.objects(cluster, call);
+            match object::keep_state(context, update, preview).boxed().await? {
+                Some(stored) => return Ok(stored),
+                None if hook.is_none() => return object::wait_again(context, update).boxed().await,
+                None => {}
+            }
+        }
+        self.run.selectors.note_write(call, &update.desired.object, &update.desired.inputs);
+        if let Some(hook) = hook {
+            return hook.update(update, preview).boxed().await;
         }
         match (self.target(), preview) {
             (Target::Cluster(cluster), true) => {
-                object::preview_update(self.objects(cluster, call), &update).await
+                object::preview_update(self.objects(cluster, call), update).await
             }
             (_, true) => Ok(update.stored(update.desired.as_object())),
             (Target::Directory(folder), false) => {
-                directory::update(&self.run, call, folder, &update)
+                directory::update(&self.run, call, folder, update)
             }
             (target, false) => {
-                object::update(self.reach(target, call, "update", &update.old.object)?, &update)
+                object::update(self.reach(target, call, "update", &update.old.object)?, update)
                     .await
             }
         }
     }
 
-    pub async fn delete(&self, call: &Call, stored: Stored) -> Result<(), Error> {
+    pub async fn delete(&self, call: &Call, mut stored: Stored) -> Result<(), Error> {
         let Some(method) = self.method(call, &stored.outputs) else {
             return release::delete(&self.releases(call), call, stored).boxed().await;
         };
+        Compaction::new(&self.run, call).expand_stored(&mut stored);
         let existing = Existing::open(call, method, stored)?;
         let options = existing.options(&self.run);
         let call = &call.with_timeout(options.timeout);
@@ -328,6 +401,12 @@ impl Plugin {
             target: self.cluster_target(),
             helm: self.helm.for_call(call),
         }
+    }
+
+    async fn can_update(&self, call: &Call) -> bool {
+        let target = self.target();
+        matches!(target, Target::Cluster(_) | Target::Directory(_))
+            && !self.skips_updates(call, target).await
     }
 
     async fn skips_updates(&self, call: &Call, target: Target<'_>) -> bool {

@@ -25,6 +25,8 @@ struct Entries {
     secrets: HashMap<ObjectRef, Vec<Value>>,
     /// The URNs of the Releases whose program gives the name.
     named_by_program: HashSet<String>,
+    /// The URNs whose update is only for the form of their state.
+    unchanged: HashSet<String>,
     previewing: bool,
 }
 
@@ -134,6 +136,15 @@ impl Ledger {
 
     pub fn is_named_by_program(&self, urn: &str) -> bool {
         self.entries().named_by_program.contains(urn)
+    }
+
+    pub fn note_unchanged(&self, urn: &str) {
+        self.entries().unchanged.insert(urn.into());
+    }
+
+    /// Whether the Diff before this update asked for it only because `compactState` has changed.
+    pub fn take_unchanged(&self, urn: &str) -> bool {
+        self.entries().unchanged.remove(urn)
     }
 
     /// Read is not told whether the run is a preview, but some of the calls before it are.

@@ -131,6 +131,10 @@ keys! {
         key(Rules::CONFIG_KEY, "Options for every object that matches a pattern.").not_in_go();
     RUN_HELM_HOOKS(run_helm_hooks): bool =
         key("runHelmHooks", "Run the install and upgrade hooks of a `helm.sh/v4` Chart.").not_in_go();
+    COMPACT_STATE(compact_state): bool =
+        key("compactState", "Keep a CRD's schemas in the state once, and compress them and `managedFields`.")
+            .variable("PULUMI_K8S_COMPACT_STATE")
+            .not_in_go();
     HELM_PATH(helm_path): Option<String> =
         key("helmPath", "The Helm program. By default `helm` on `PATH`, or else beside the plugin.")
             .variable("PULUMI_K8S_HELM_PATH")

@@ -73,6 +73,20 @@ impl Path {
         found.filter(|value| !value.is_null())
     }
 
+    pub fn find_mut<'a>(&self, value: &'a mut Value) -> Option<&'a mut Value> {
+        self.0.iter().try_fold(value, |value, step| match (step, value.plain_mut()) {
+            (Step::Key(key), Value::Object(fields)) => fields.get_mut(key),
+            (Step::Index(index), Value::Array(items)) => items.get_mut(*index),
+            _ => None,
+        })
+    }
+
+    /// Whether the value at this path is a secret, or a part of one.
+    pub fn is_secret_in(&self, value: &Value) -> bool {
+        let mut prefixes = (0..=self.0.len()).map(|length| Self(self.0[..length].into()));
+        prefixes.any(|prefix| prefix.find(value).is_some_and(Value::is_secret))
+    }
+
     /// Runs `visit` with one more step on the path.
     pub fn within<T>(&mut self, step: Step, visit: impl FnOnce(&mut Self) -> T) -> T {
         self.0.push(step);

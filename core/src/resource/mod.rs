@@ -1,8 +1,10 @@
 //! One Kubernetes object as a Pulumi resource: its name, inputs, diff, replacement, state and refresh.
 
 pub mod claims;
+pub mod crd_schemas;
 pub mod diff;
 pub mod equality;
+pub mod field_change;
 pub mod guard;
 pub mod hand_edits;
 pub mod ignore;

@@ -3,9 +3,10 @@
 //! The outputs are the live object with its options put back, and the keys below. Go needs the
 //! first three and ignores the others.
 
-mod compact;
+pub mod compact;
 mod new_data;
 mod refresh;
+mod repeated;
 mod secrecy;
 mod sensitive;
 #[cfg(test)]
@@ -132,7 +133,7 @@ impl State {
             inputs = old_inputs.clone();
         }
         inputs.remove(&[AUTO_NAME]);
-        compact::expand(&mut inputs, &live);
+        repeated::expand(&mut inputs, &live);
         spell_extensions(&mut live, Spelling::Dashes);
         if let Some(gvk) = gvk_of(&inputs) {
             normalize(&mut inputs, &gvk);
@@ -173,7 +174,7 @@ impl State {
         options::put_back(&mut outputs, &inputs);
         hide_secret_patches(&mut outputs, field_manager.as_deref());
         secrecy::protect(&mut outputs, &inputs);
-        compact::shrink(&mut inputs, &outputs);
+        repeated::shrink(&mut inputs, &outputs);
         outputs.set(&[INPUTS], inputs);
         spell_extensions(&mut outputs, Spelling::Underscores);
         outputs.set(&[INITIAL_API_VERSION], initial_api_version.into());

@@ -1,0 +1,162 @@
+//! The state under `compactState`.
+//!
+//! A call expands what the engine sends, and compacts what it returns, so no operation sees this form.
+//!
+//! In a CRD's inputs each schema is its digest, and `__schemas` has it compressed. The digest is a
+//! text, which a server refuses as a schema, and inside which the engine's `ignoreChanges` removes
+//! nothing. The outputs have the digests apart, since the SDKs give their fields types, and a schema
+//! only if the inputs lack it.
+
+mod schemas;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use k8s::kinds;
+use k8s::object::Json;
+
+pub use self::schemas::Schemas;
+use self::schemas::{SCHEMAS, as_digest, json_of};
+use super::{INPUTS, gvk_of};
+use crate::pulumi::path::Path;
+use crate::pulumi::value::Value;
+use crate::resource::crd_schemas;
+use crate::resource::normalize::{Spelling, spell_extensions};
+
+/// The key of the outputs that has the digest of each schema, by its path.
+const DIGESTS: &str = "__schemaDigests";
+/// The key of the outputs that has `managedFields`, which tell whose object it is before a delete.
+const MANAGERS: &str = "__managers";
+const MANAGED_FIELDS: [&str; 2] = ["metadata", "managedFields"];
+
+pub fn is_crd(properties: &Value) -> bool {
+    gvk_of(properties).is_some_and(|gvk| kinds::is_crd(&gvk))
+}
+
+/// For the result of a CRD's Check.
+pub fn compact_inputs(inputs: &mut Value, known: &Schemas) {
+    let places = crd_schemas::paths(inputs);
+    let is_unknown = |place: &Path| place.find(inputs).is_some_and(Value::contains_unknown);
+    let versions = inputs.at(&["spec", "versions"]);
+    let has_unknown_version = versions.as_array().unwrap_or_default().iter().any(Value::is_unknown);
+    // An update plan takes any value for an unknown, but no text for an object.
+    if versions.is_unknown() || has_unknown_version || places.iter().any(is_unknown) {
+        for place in places {
+            place.find_mut(inputs).into_iter().for_each(|it| *it.plain_mut() = Value::Unknown);
+        }
+        return inputs.set(&[SCHEMAS], Value::Unknown);
+    }
+    let mut schemas = Schemas::default();
+    schemas.move_from(inputs, known);
+    schemas.store_in(inputs);
+}
+
+pub fn expand_inputs(inputs: &mut Value, known: &Schemas) {
+    known.put_back(inputs, Spelling::Dashes);
+}
+
+/// To ignore `openAPIV3Schema`, the engine looks for it in the old digest, and removes it from the new inputs.
+pub fn keep_ignored_schemas(inputs: &mut Value, old_inputs: &Value) {
+    for place in crd_schemas::paths(inputs) {
+        let old = place.find(old_inputs).filter(|old| as_digest(old).is_some());
+        if let (Some(old), Some(schema)) = (old, place.find_mut(inputs).filter(|it| it.is_empty()))
+        {
+            *schema = old.plain().clone().secret_if(place.is_secret_in(old_inputs));
+        }
+    }
+}
+
+/// `in_inputs` are the schemas in the inputs that the engine will store beside these outputs.
+pub fn compact_outputs(outputs: &mut Value, in_inputs: &Schemas) {
+    let entries = outputs.at(&MANAGED_FIELDS);
+    if let (Some(_), Ok(json)) = (entries.as_array(), entries.to_json()) {
+        let is_secret = outputs.remove(&MANAGED_FIELDS).is_some_and(|it| it.contains_secret());
+        let text = Value::from(text::compress(json.to_string().as_bytes()));
+        outputs.set(&[MANAGERS], text.secret_if(is_secret));
+    }
+    if !is_crd(outputs) {
+        return;
+    }
+    let mut schemas = Schemas::default();
+    schemas.move_from(outputs, in_inputs);
+    for place in crd_schemas::paths(outputs) {
+        let is_secret = place.is_secret_in(outputs);
+        if let Some(schema) = place.find_mut(outputs).filter(|it| as_digest(it).is_some()) {
+            let digest = std::mem::replace(schema.plain_mut(), Value::object());
+            outputs.set(&[DIGESTS, &place.to_string()], digest.secret_if(is_secret));
+        }
+    }
+    if let Some(inputs) = outputs.at_mut(&[INPUTS]) {
+        schemas.move_from(inputs, in_inputs);
+    }
+    schemas.without(in_inputs).store_in(outputs);
+}
+
+/// Outputs that are not compact stay as they are.
+pub fn expand_outputs(outputs: &mut Value, known: &Schemas) {
+    let managers = outputs.remove(&[MANAGERS]).unwrap_or_default();
+    let json = managers.as_str().and_then(text::decompress);
+    if let Some(entries) = json.and_then(|json| serde_json::from_slice::<Json>(&json).ok()) {
+        let is_secret = managers.is_secret() && !outputs.get("metadata").is_secret();
+        outputs.set(&MANAGED_FIELDS, Value::from(entries).secret_if(is_secret));
+    }
+    if !is_crd(outputs) {
+        return;
+    }
+    let digests = outputs.remove(&[DIGESTS]).unwrap_or_default();
+    for (place, digest) in digests.as_object().into_iter().flatten() {
+        if let Some(schema) = Path::parse(place).ok().and_then(|place| place.find_mut(outputs)) {
+            *schema.plain_mut() = digest.plain().clone();
+        }
+    }
+    known.put_back(outputs, Spelling::Underscores);
+    if let Some(inputs) = outputs.at_mut(&[INPUTS]) {
+        known.put_back(inputs, Spelling::Underscores);
+    }
+}
+
+/// Whether expanded outputs still have a digest for a schema. The engine keeps the outputs and
+/// replaces the inputs after a Diff that finds no change, as for one that is ignored.
+pub fn lacks_schemas(outputs: &Value) -> bool {
+    let is_digest = |place: &Path| place.find(outputs).and_then(as_digest).is_some();
+    is_crd(outputs) && crd_schemas::paths(outputs).iter().any(is_digest)
+}
+
+/// Gives the outputs each schema that they [lack](lacks_schemas) as this other copy of the CRD has it.
+pub fn fill_schemas(outputs: &mut Value, crd: &Value) {
+    let fill = |object: &mut Value| {
+        for place in crd_schemas::paths(crd) {
+            let digest = place.find_mut(object).filter(|it| as_digest(it).is_some());
+            if let (Some(digest), Some(schema)) = (digest, place.find(crd)) {
+                *digest = schema.clone().secret_if(digest.is_secret() || place.is_secret_in(crd));
+                spell_extensions(digest, Spelling::Underscores);
+            }
+        }
+    };
+    fill(outputs);
+    outputs.at_mut(&[INPUTS]).into_iter().for_each(fill);
+}
+
+/// How the engine has stored an object's outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Compact,
+    Plain,
+    /// They have nothing to compress.
+    Either,
+}
+
+impl Form {
+    pub fn of(outputs: &Value) -> Self {
+        let can_compress = |place: &Path| place.find(outputs).and_then(json_of).is_some();
+        if !outputs.get(MANAGERS).is_null() || !outputs.get(DIGESTS).is_null() {
+            Self::Compact
+        } else if outputs.at(&MANAGED_FIELDS).as_array().is_some()
+            || is_crd(outputs) && crd_schemas::paths(outputs).iter().any(can_compress)
+        {
+            Self::Plain
+        } else {
+            Self::Either
+        }
+    }
+}
