@@ -10,6 +10,7 @@ use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::token;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::{NotJson, Value};
+use provider_core::resource::equality::same;
 use provider_core::resource::naming::{self, GENERATE_NAME, NAME, NAMESPACE, Naming};
 use provider_core::resource::normalize::{keep_emptied, normalize};
 use provider_core::resource::state::{gvk_of, hide_secret_data};
@@ -153,6 +154,12 @@ impl Check<'_> {
             return;
         };
         let is_strict = self.run.config.reject_unknown_fields;
+        // The old inputs are the result of a Check, and the server has taken them.
+        if !is_strict && same(inputs, self.old_inputs) {
+            return;
+        }
+        // The write or the dry run that follows needs this.
+        cluster.discover_early(gvk.clone());
         let document = match cluster.api.openapi(&self.call.budget, gvk).await {
             Ok(document) => document,
             // The cluster may not exist yet, and whatever needs it says why it can't be reached.

@@ -165,28 +165,24 @@ impl<'a> Compaction<'a> {
     }
 }
 
-/// The result of an update that is only for the form of the state. It makes no write.
+/// Whether the object was ready when it was last seen, so that an update for the form of its state needs no more.
 ///
-/// `None` if the object was not ready when it was last seen. The engine may then be retrying a
-/// failed update, which no call is told of, and this one must not pass for its success.
-pub async fn keep_state(
+/// If it was not, the engine may also be retrying a failed update, which no call is told of.
+pub async fn was_ready(
     context: Context<'_>,
     Update { old, desired, .. }: &Update,
-    preview: bool,
-) -> Result<Option<Stored>, Error> {
+) -> Result<bool, Error> {
     let seen = old.state.live.to_json().unwrap_or_default();
-    if !preview && is_awaited(&old.object.gvk, &seen, &desired.options) {
-        let resource = context.resolve(&old.object.gvk).await;
-        let resource = resource.map_err(|cause| Error::cannot("update", &old.object, cause))?;
-        let waiter = &context.cluster.waiter;
-        if waiter.check_once(context.call, &resource, &seen, &desired.options).await.is_err() {
-            return Ok(None);
-        }
+    if !is_awaited(&old.object.gvk, &seen, &desired.options) {
+        return Ok(true);
     }
-    Ok(Some(Stored::new(old.id.clone(), old.state.clone().into_outputs())))
+    let resource = context.resolve(&old.object.gvk).await;
+    let resource = resource.map_err(|cause| Error::cannot("update", &old.object, cause))?;
+    let waiter = &context.cluster.waiter;
+    Ok(waiter.check_once(context.call, &resource, &seen, &desired.options).await.is_ok())
 }
 
-/// The same update, for an object that was not ready.
+/// That update, for an object that was not ready. It makes no write either.
 pub async fn wait_again(context: Context<'_>, update: &Update) -> Result<Stored, Error> {
     let (Update { old, desired, .. }, writer) =
         (update, Writer::new(context, &update.desired, false));

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use client::connection::{ConnectError, Connection};
 use futures_util::FutureExt;
+use k8s::object::Gvk;
 use provider_core::config::Config;
 use provider_core::pulumi::token::Resource;
 use provider_core::pulumi::urn::Urn;
@@ -33,14 +34,18 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    /// Reads the kubeconfig, and makes no request.
+    /// Reads the kubeconfig, and starts to connect without waiting for that.
     pub fn new(config: Config) -> Self {
         let connection = Connection::open(&config::source_of(&config));
         let of_context = connection.as_ref().ok().and_then(Connection::default_namespace);
         let default_namespace =
             config.namespace.as_deref().or(of_context).unwrap_or("default").into();
         let cluster = connection.map(|connection| Cluster::connect(connection, &config));
-        Self::on(cluster, Run { config, default_namespace, ..Run::default() })
+        let plugin = Self::on(cluster, Run { config, default_namespace, ..Run::default() });
+        if let Target::Cluster(cluster) = plugin.target() {
+            cluster.discover_early(Gvk::new("v1", "ConfigMap"));
+        }
+        plugin
     }
 
     pub fn on(cluster: Result<Cluster, ConnectError>, run: Run) -> Self {
@@ -250,26 +255,31 @@ impl Plugin {
         };
         let mut compaction = Compaction::new(&self.run, call);
         compaction.expand_edit(&mut edit, self.target()).await?;
+        let is_unchanged = self.run.ledger.take_unchanged(call.urn());
+        let unchanged =
+            is_unchanged.then(|| Stored::new(edit.old.id.clone(), edit.old.outputs.clone()));
         let update = Update::new(&self.run, call, method, edit)?;
-        compaction.compact_result(self.update_object(call, &update, preview).await)
+        compaction.compact_result(self.update_object(call, &update, unchanged, preview).await)
     }
 
+    /// `unchanged` is the stored resource, if the update is only for the form of its state.
     async fn update_object(
         &self,
         call: &Call,
         update: &Update,
+        unchanged: Option<Stored>,
         preview: bool,
     ) -> Result<Stored, Error> {
         let call = &call.with_timeout(update.desired.options.timeout);
         let hook = self.hook(call, &update.desired.inputs);
-        if let (true, Target::Cluster(cluster)) =
-            (self.run.ledger.take_unchanged(call.urn()), self.target())
-        {
+        if let (Some(stored), Target::Cluster(cluster)) = (unchanged, self.target()) {
             let context = self.objects(cluster, call);
-            match object::keep_state(context, update, preview).boxed().await? {
-                Some(stored) => return Ok(stored),
-                None if hook.is_none() => return object::wait_again(context, update).boxed().await,
-                None => {}
+            if preview || object::was_ready(context, update).boxed().await? {
+                return Ok(stored);
+            }
+            // A hook that has failed runs again.
+            if hook.is_none() {
+                return object::wait_again(context, update).boxed().await;
             }
         }
         self.run.selectors.note_write(call, &update.desired.object, &update.desired.inputs);

@@ -3,13 +3,18 @@
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use client::connection::{ConnectError, Connection};
-use client::{Api, Client, Limits};
+use client::{Api, Budget, Client, Limits};
+use k8s::object::Gvk;
 use provider_core::config::Config;
 
 use crate::call::Call;
 use crate::wait::Waiter;
+
+/// How long a call may have to wait behind an early request that gets no reply. A sign-in goes on after that.
+const EARLY_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
@@ -60,6 +65,16 @@ impl Cluster {
 
     pub fn of(api: Arc<dyn Api>) -> Self {
         Self { waiter: Waiter::new(api.clone()), api, connection: None }
+    }
+
+    /// Starts to look a kind up, and so to sign in and to connect, for a call that is soon to come.
+    ///
+    /// That call finds the answer in the cache. If there is none, it asks again, and reports the fault.
+    pub fn discover_early(&self, gvk: Gvk) {
+        if self.api.cached(&gvk).is_none() {
+            let (api, budget) = (self.api.clone(), Budget::once().at_most(EARLY_LIMIT));
+            tokio::spawn(async move { api.resolve(&budget, &gvk).await });
+        }
     }
 
     /// For Helm. It holds today's credentials.

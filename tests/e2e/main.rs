@@ -1,6 +1,7 @@
 //! End-to-end tests: the built plugin against a real control plane.
 
 mod cli;
+mod compact_state;
 mod connecting;
 mod day_two;
 mod engine;

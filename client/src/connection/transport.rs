@@ -23,8 +23,10 @@ const PING_TIMEOUT: Duration = Duration::from_secs(15);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 
 /// A pool has a single HTTP/2 socket, and requests beyond the server's limit of streams (often 100) queue.
-/// Watches never end, so they have pools of their own, and each pool is given only this many.
+/// Watches never end, so each pool is given only this many.
 const WATCHES_PER_POOL: usize = 50;
+/// The first watches need no handshake, since they go beside the other requests, of which there are 64 at most.
+const WATCHES_BESIDE_REQUESTS: usize = 32;
 
 const MAX_RESENDS: usize = 5;
 
@@ -33,6 +35,7 @@ type Pool = Client<Dialer, Full<Bytes>>;
 pub(super) struct Transport {
     dialer: Dialer,
     requests: Pool,
+    /// The pool for the next watch, and how many more it takes.
     watches: Mutex<(Pool, usize)>,
 }
 
@@ -61,7 +64,12 @@ impl Transport {
             proxy: proxy.cloned(),
             proxy_handshake: proxy_handshake.transpose()?,
         };
-        Ok(Self { requests: pool(&dialer), watches: Mutex::new((pool(&dialer), 0)), dialer })
+        let requests = pool(&dialer);
+        Ok(Self {
+            watches: Mutex::new((requests.clone(), WATCHES_BESIDE_REQUESTS)),
+            requests,
+            dialer,
+        })
     }
 
     pub async fn send(
@@ -81,12 +89,11 @@ impl Transport {
 
     /// A full pool is replaced. Its socket stays open for as long as any of its watches lasts.
     fn pool_for_a_watch(&self) -> Pool {
-        let (current, watch_count) =
-            &mut *self.watches.lock().unwrap_or_else(PoisonError::into_inner);
-        if *watch_count == WATCHES_PER_POOL {
-            (*current, *watch_count) = (pool(&self.dialer), 0);
+        let (current, room) = &mut *self.watches.lock().unwrap_or_else(PoisonError::into_inner);
+        if *room == 0 {
+            (*current, *room) = (pool(&self.dialer), WATCHES_PER_POOL);
         }
-        *watch_count += 1;
+        *room -= 1;
         current.clone()
     }
 

@@ -66,7 +66,9 @@ impl Client {
     /// own; and after 15 s if the server has never answered.
     async fn send(&self, budget: &Budget, request: &Request) -> Result<Reply, Error> {
         if budget.retries == Retries::None {
-            return self.attempt(budget, request).await;
+            let reply = self.attempt(budget, request).await?;
+            self.reachability.record(None);
+            return Ok(reply);
         }
         // An inner error is final, and an outer one is retried if it is transient.
         let attempt = || async {

@@ -101,7 +101,7 @@ impl Reachability {
     }
 
     /// Notes an attempt's outcome, and says whether the server now counts as one that was never there.
-    fn record(&self, error: Option<&Error>) -> bool {
+    pub fn record(&self, error: Option<&Error>) -> bool {
         let mut history = self.history();
         let Some(error @ Error::Unreachable(_)) = error else {
             history.ever_reached |= error.is_none_or(|error| error.refusal().is_some());

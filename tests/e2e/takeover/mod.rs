@@ -10,6 +10,8 @@ use testbed::{Bed, Plugin, Stack};
 
 use crate::harness::objects::{self, With};
 
+const COMPACT_STATE: &str = "kubernetes:compactState";
+
 /// A stack that goes from one plugin to another.
 pub struct Trip {
     pub bed: Bed,
@@ -36,6 +38,50 @@ fn components_that_go_made() {
 #[test]
 fn components_that_we_made() {
     components_trip().starting_on_ours();
+}
+
+#[test]
+fn objects_that_go_made_through_a_compact_state() {
+    let trip = objects_trip();
+    trip.stack.plugin(Plugin::Go).up().ok();
+    let made = trip.live();
+    trip.turn_compact_state("true");
+    trip.turn_compact_state("false");
+    trip.hand_back(&made);
+}
+
+#[test]
+fn components_that_we_made_through_a_compact_state() {
+    let trip = components_trip();
+    trip.stack.config(COMPACT_STATE, "true").up().ok();
+    let made = trip.live();
+    trip.take_over();
+    trip.edit(&made);
+    trip.turn_compact_state("false");
+    trip.hand_back(&made);
+}
+
+#[test]
+fn go_loses_nothing_on_a_compact_state() {
+    let trip = objects_trip();
+    let name = format!("widgets.{}.example.com", trip.bed.namespace);
+    let spec = || trip.live()[&name]["spec"].clone();
+    trip.stack.config(COMPACT_STATE, "true").up().ok();
+    let (made, declared) = (trip.live(), spec());
+
+    // Go takes each digest for a changed schema, and writes the program's again.
+    let changes = trip.stack.plugin(Plugin::Go).up().ok().changes();
+    assert_eq!(changes, ["update widgets"]);
+    assert_eq!(spec(), declared);
+    trip.turn_compact_state("true");
+
+    trip.stack.plugin(Plugin::Go).refresh().ok();
+    trip.edit(&made);
+    assert_eq!(spec(), declared);
+    trip.stack.refresh().ok();
+    trip.turn_compact_state("true");
+    trip.stack.plugin(Plugin::Go);
+    trip.destroy();
 }
 
 fn objects_trip() -> Trip {
@@ -101,6 +147,20 @@ impl Trip {
             requests.iter().any(|it| it.user_agent.contains("(rust)"))
         };
         assert!(agents(&self.bed.requests()[requests..]), "our plugin did not run");
+    }
+
+    /// It takes one `up`, which only updates and writes nothing.
+    fn turn_compact_state(&self, value: &str) {
+        let writes = self.bed.writes().len();
+        let changes =
+            self.stack.plugin(Plugin::Ours).config(COMPACT_STATE, value).up().ok().changes();
+        assert!(changes.iter().all(|change| change.starts_with("update ")), "{changes:#?}");
+        let state = self.stack.state().to_string();
+        for key in ["__managers", "sha256:"] {
+            assert_eq!(state.contains(key), value == "true", "{key}");
+        }
+        self.stack.preview().ok().assert_no_changes();
+        self.assert_no_writes_after(writes);
     }
 
     #[track_caller]

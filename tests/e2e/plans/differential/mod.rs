@@ -21,11 +21,21 @@ const BATCH: usize = 70;
 
 #[test]
 fn generated_edits_do_what_the_preview_said_and_what_kubectl_does() {
+    run_cases(1, false);
+}
+
+/// After every fourth step the state goes through `compactState: false` and back.
+#[test]
+fn generated_edits_do_the_same_with_a_compact_state() {
+    run_cases(2, true);
+}
+
+fn run_cases(seed: u64, is_compact: bool) {
     let setting =
         |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
-    let (seed, steps) = (setting("PLANS_SEED", 1), setting("PLANS_STEPS", 500));
+    let (seed, steps) = (setting("PLANS_SEED", seed), setting("PLANS_STEPS", 500));
     let mut generator = Generator::new(seed);
-    let arena = Arena::new(&generator.crds);
+    let arena = Arena::new(&generator.crds, is_compact);
     let mut outcomes = BTreeMap::<_, u64>::new();
     while outcomes.values().sum::<u64>() < steps {
         let cases: Vec<_> = (0..BATCH).map(|_| generator.case()).collect();
@@ -57,10 +67,11 @@ struct Arena {
     twins: Bed,
     home: std::path::PathBuf,
     next_name: Mutex<usize>,
+    is_compact: bool,
 }
 
 impl Arena {
-    fn new(crds: &[Value]) -> Self {
+    fn new(crds: &[Value], is_compact: bool) -> Self {
         const FLAGS: &[&str] = &[
             "--disable-admission-plugins=StorageObjectInUseProtection,ServiceAccount,ResourceQuota",
         ];
@@ -70,7 +81,7 @@ impl Arena {
             ours.apply(crd.clone());
             ours.list("generated.example.com/v1", crd["spec"]["names"]["kind"].as_str().unwrap());
         }
-        Self { ours, twins, home: scratch_dir("kubectl"), next_name: Mutex::new(0) }
+        Self { ours, twins, home: scratch_dir("kubectl"), next_name: Mutex::new(0), is_compact }
     }
 
     /// Leaves out steps for as long as the case still fails.
@@ -98,23 +109,25 @@ impl Arena {
         };
         let mut trials: Vec<_> = cases.iter().map(trial).collect();
         for step in 0..cases.iter().map(|case| case.steps.len()).max().unwrap_or(0) {
-            let (previews, updates) = (self.plugins(), self.plugins());
+            let (previews, updates) =
+                (self.plugins(self.is_compact), self.plugins(self.is_compact));
+            let plain = (self.is_compact && step % 4 == 0).then(|| self.plugins(false));
             in_parallel(&mut trials, |trial| trial.begin(step));
             self.apply_twins(&mut trials);
             in_parallel(&mut trials, |trial| trial.deploy(&previews, &updates));
             // The twins of objects that were replaced.
             self.apply_twins(&mut trials);
-            in_parallel(&mut trials, |trial| trial.compare(&updates));
+            in_parallel(&mut trials, |trial| trial.compare(&updates, plain.as_ref()));
         }
         in_parallel(&mut trials, Trial::clean_up);
         trials
     }
 
-    fn plugins(&self) -> Plugins {
+    fn plugins(&self, is_compact: bool) -> Plugins {
         let rules =
             json!([{"match": {}, "skipAwait": true, "deletionPropagationPolicy": "background"}]);
         let start = |is_server_side: bool| {
-            let config = json!({"enableServerSideApply": is_server_side, "awaitRules": rules});
+            let config = json!({"enableServerSideApply": is_server_side, "awaitRules": rules, "compactState": is_compact});
             Launch::new(&self.ours).config(config).start()
         };
         Plugins { server_side: start(true), client_side: start(false) }

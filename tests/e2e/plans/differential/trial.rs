@@ -5,7 +5,7 @@ use testbed::Bed;
 
 use super::generator::{Case, Choices, Mode, Step, place};
 use crate::harness::objects::{self, With};
-use crate::harness::{Change, Failure, Provider, Resource, State};
+use crate::harness::{Change, Failure, Provider, Resource, State, reveal};
 
 const JSON: &str = "application/json";
 const APPLY: &str = "application/apply-patch+yaml";
@@ -289,9 +289,41 @@ impl<'a> Trial<'a> {
         })
     }
 
-    pub fn compare(&mut self, updates: &Plugins) {
+    /// `plain` are the plugins without `compactState`, if the others have it.
+    pub fn compare(&mut self, updates: &Plugins, plain: Option<&Plugins>) {
         let Some(program) = self.program.take() else { return };
-        self.fault = self.try_compare(&program, updates).err();
+        let round_trip = |trial: &mut Self| {
+            plain.map_or(Ok(()), |plain| trial.turn_off_and_on(&program, updates, plain))
+        };
+        self.fault = self.try_compare(&program, updates).and_then(|()| round_trip(self)).err();
+    }
+
+    fn turn_off_and_on(
+        &mut self,
+        program: &Choices,
+        compact: &Plugins,
+        plain: &Plugins,
+    ) -> Result<(), String> {
+        let (object, resource) = (self.object(program, &self.ours), self.resource(compact));
+        let (live, before) = (self.read(&self.ours), resource.state());
+        let entries = |object: &Value| reveal(&object["metadata"]["managedFields"]);
+        ensure!(entries(&before.outputs).is_null(), "the state is not compact: {before:?}");
+        resource.on(plain.of(self.mode)).up(object.clone()).map_err(describe)?;
+        let outputs = resource.state().outputs;
+        ensure!(
+            Some(entries(&outputs)) == live.as_ref().map(entries),
+            "turning it off left {outputs}"
+        );
+        resource.up(object).map_err(describe)?;
+        let is_imported = !before.outputs["__imported"].is_null();
+        ensure!(
+            is_imported || resource.state() == before,
+            "{before:?} became {:?}",
+            resource.state()
+        );
+        ensure!(self.read(&self.ours) == live, "turning it off or on wrote");
+        self.state = resource.tracked();
+        Ok(())
     }
 
     fn try_compare(&mut self, program: &Choices, updates: &Plugins) -> Result<(), String> {
