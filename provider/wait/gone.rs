@@ -5,6 +5,7 @@ use std::time::Duration;
 use client::{ListOptions, Retries};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
+use k8s::kinds;
 use k8s::object::{Gvk, Json, Object, items};
 use provider_core::readiness::Logs;
 use provider_core::readiness::deletion::{self, Contents};
@@ -78,6 +79,11 @@ async fn remains(subject: &Subject<'_>, reply: Json) -> Result<Option<Json>, Unr
         return Ok(Some(reply));
     }
     // Some kinds answer with the object that they have just removed, and no event will follow.
+    // The API server marks any object that it keeps.
+    let gvk = &subject.resource.gvk;
+    if reply["kind"] == *gvk.kind && kinds::is_built_in(gvk) && !reply.is_being_deleted() {
+        return Ok(None);
+    }
     match subject.read().await {
         Ok(current) => Ok(current.filter(|it| reply.uid().is_none_or(|uid| it.uid() == Some(uid)))),
         Err(error) => Err(subject.unreadable(reply, &error)),

@@ -49,7 +49,8 @@ export interface KubernetesOptions {
      */
     patchFieldManager?: string;
     /**
-     * Whether the object's dependents are deleted before it, after it or not at all. Default: foreground.
+     * Whether the object's dependents are deleted before it, after it or not at all. Default: foreground,
+     * but background for a ConfigMap, a Service and the like.
      */
     deletionPropagationPolicy?: "foreground" | "background" | "orphan";
     /**

@@ -149,6 +149,25 @@ pub fn is_built_in_list(gvk: &Gvk) -> bool {
     })
 }
 
+/// Whether Kubernetes gives an object of this kind no dependents that run or hold anything. Those of
+/// a Service are its EndpointSlices.
+pub fn has_no_dependents_to_await(gvk: &Gvk) -> bool {
+    match gvk.group_kind() {
+        ("", kind) => matches!(
+            kind,
+            "ConfigMap"
+                | "Endpoints"
+                | "LimitRange"
+                | "ResourceQuota"
+                | "Secret"
+                | "Service"
+                | "ServiceAccount"
+        ),
+        ("autoscaling" | "policy" | "rbac.authorization.k8s.io", _) => is_built_in(gvk),
+        other => other == ("networking.k8s.io", "NetworkPolicy"),
+    }
+}
+
 pub fn is_crd(gvk: &Gvk) -> bool {
     gvk.group_kind() == ("apiextensions.k8s.io", "CustomResourceDefinition")
 }

@@ -13,7 +13,9 @@ pub use sources::Environment;
 use crate::options::{Layer, Options, Propagation};
 use crate::pulumi::findings::Findings;
 use crate::pulumi::value::Value;
+use crate::resource::state::gvk_of;
 use crate::suggest::nearest;
+use k8s::kinds;
 use key::KeyType;
 
 impl Config {
@@ -47,25 +49,27 @@ impl Config {
 
     /// The options in force for an object. Bad ones are left unset and reported in `findings`.
     pub fn options_for(&self, object: &Value, findings: &mut Findings) -> Options {
-        self.complete(Layer::of_object(object, findings).or(&self.await_rules.layer_for(object)))
+        let layer = Layer::of_object(object, findings).or(&self.await_rules.layer_for(object));
+        // A delete in the foreground takes three writes, and a turn of the garbage collector.
+        match gvk_of(object).is_some_and(|gvk| kinds::has_no_dependents_to_await(&gvk)) {
+            true => self.complete(layer, Propagation::Background),
+            false => self.complete(layer, Propagation::Foreground),
+        }
     }
 
     /// Like [`Self::options_for`], for an object of a Release, whose own options are `outer`.
     pub fn options_in_release(&self, outer: &Layer, object: &Value) -> Options {
         let own = Layer::of_object(object, &mut Findings::default());
         let layer = own.or(outer).or(&self.await_rules.layer_for(object));
-        let has_policy = layer.sets(Options::DELETION_PROPAGATION_POLICY);
-        let options = self.complete(layer);
         // Helm deletes in the background.
-        Options {
-            propagation: if has_policy { options.propagation } else { Propagation::Background },
-            ..options
-        }
+        self.complete(layer, Propagation::Background)
     }
 
-    fn complete(&self, layer: Layer) -> Options {
+    fn complete(&self, layer: Layer, default_policy: Propagation) -> Options {
+        let has_policy = layer.sets(Options::DELETION_PROPAGATION_POLICY);
         let options = Options::from(layer);
         Options {
+            propagation: if has_policy { options.propagation } else { default_policy },
             await_all: self.await_all,
             patch_force: options.patch_force || self.patch_force,
             ..options

@@ -148,7 +148,7 @@ options! {
     }
     DELETION_PROPAGATION_POLICY(propagation): Propagation {
         name: "deletionPropagationPolicy",
-        default: Propagation::Foreground => "foreground",
+        default: Propagation::Foreground => "foreground, but background for a ConfigMap, a Service and the like",
         description: "Whether the object's dependents are deleted before it, after it or not at all.",
         known_to_go: true,
     }

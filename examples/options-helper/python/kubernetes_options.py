@@ -43,7 +43,8 @@ class KubernetesOptions:
     """The field manager for server-side apply. Removing the option keeps the last name. Default: a name of
     the resource's own."""
     deletion_propagation_policy: Literal["foreground", "background", "orphan"] | None = None
-    """Whether the object's dependents are deleted before it, after it or not at all. Default: foreground."""
+    """Whether the object's dependents are deleted before it, after it or not at all. Default: foreground,
+    but background for a ConfigMap, a Service and the like."""
     replace_unready: bool | None = None
     """Replace a Job on the next update unless it has completed. Default: false."""
     repair_drift: bool | None = None

@@ -68,7 +68,8 @@ public sealed class KubernetesOptions
     public string? PatchFieldManager { get; init; }
 
     /// <summary>
-    /// Whether the object's dependents are deleted before it, after it or not at all. Default: foreground.
+    /// Whether the object's dependents are deleted before it, after it or not at all. Default: foreground,
+    /// but background for a ConfigMap, a Service and the like.
     /// </summary>
     public DeletionPropagationPolicyChoice? DeletionPropagationPolicy { get; init; }
 

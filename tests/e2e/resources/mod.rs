@@ -5,6 +5,7 @@ mod ownership;
 mod providers;
 mod reading;
 mod replacements;
+mod requests;
 mod secrets;
 mod updates;
 
