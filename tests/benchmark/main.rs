@@ -4,6 +4,7 @@
 #[path = "../e2e/manifests/construct.rs"]
 mod construct;
 mod crowds;
+mod distant;
 #[path = "../e2e/harness/mod.rs"]
 mod harness;
 mod meter;
@@ -32,17 +33,23 @@ impl Size {
             Size::Tiny => full.div_ceil(50),
         }
     }
+
+    /// How many runs a median is taken of.
+    fn runs(self) -> usize {
+        self.of(3)
+    }
 }
 
 /// Each case measures, and gives its tables as Markdown.
 type Case = (&'static str, fn(Size) -> String);
 
-const CASES: [Case; 11] = [
+const CASES: [Case; 12] = [
     ("app", stacks::app),
     ("services", stacks::services),
     ("config-maps", stacks::config_maps),
     ("many-crds", stacks::many_crds),
     ("monitoring", stacks::monitoring),
+    ("distant", distant::cluster),
     ("release", releases::release),
     ("crowds", crowds::waits),
     ("scaling", scaling::objects),

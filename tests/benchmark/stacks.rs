@@ -18,27 +18,35 @@ for (const object of require("./objects.json")) {
 }
 "#;
 
-pub fn app(_: Size) -> String {
-    let app =
-        [objects::deployment("web", "nginx"), objects::service("web"), objects::ingress("web")];
-    compare("A Deployment, a Service and an Ingress", &Bed::private(), |bed| {
-        stack_of(bed, app.clone())
-    })
+pub fn app(size: Size) -> String {
+    compare("A Deployment, a Service and an Ingress", size, &Bed::private(), app_stack)
+}
+
+pub fn app_stack(bed: &Bed) -> Stack {
+    stack_of(
+        bed,
+        [objects::deployment("web", "nginx"), objects::service("web"), objects::ingress("web")],
+    )
 }
 
 pub fn services(size: Size) -> String {
     let title = format!("{} each of Deployment, Service and ConfigMap", size.of(50));
-    compare(&title, &Bed::private(), |bed| {
+    compare(&title, size, &Bed::private(), |bed| {
         stack_of(bed, (0..size.of(50)).flat_map(workloads::service))
     })
 }
 
 pub fn config_maps(size: Size) -> String {
-    compare(&format!("{} ConfigMaps, checkpoints off", size.of(1000)), &Bed::private(), |bed| {
-        let stack = stack_of(bed, (0..size.of(1000)).map(workloads::config_map));
-        stack.env("PULUMI_SKIP_CHECKPOINTS", "true");
-        stack
-    })
+    compare(
+        &format!("{} ConfigMaps, checkpoints off", size.of(1000)),
+        size,
+        &Bed::private(),
+        |bed| {
+            let stack = stack_of(bed, (0..size.of(1000)).map(workloads::config_map));
+            stack.env("PULUMI_SKIP_CHECKPOINTS", "true");
+            stack
+        },
+    )
 }
 
 pub fn many_crds(size: Size) -> String {
@@ -52,7 +60,7 @@ pub fn many_crds(size: Size) -> String {
     testbed::until("the CRDs' schemas", || {
         bed.client().get("/openapi/v2").is_some_and(|it| it["definitions"][&last].is_object())
     });
-    compare(&format!("One ConfigMap, on a cluster with {count} large CRDs"), &bed, |bed| {
+    compare(&format!("One ConfigMap, on a cluster with {count} large CRDs"), size, &bed, |bed| {
         stack_of(bed, [workloads::config_map(0)])
     })
 }
@@ -66,14 +74,26 @@ pub fn monitoring(size: Size) -> String {
         "A monitoring stack: {:.1} MB of manifests, mostly CRDs",
         manifest("example.com").len() as f64 / 1e6
     );
-    compare(&title, &Bed::private(), |bed| {
-        let stack = Stack::typescript(
-            bed,
-            r#"new k8s.yaml.v2.ConfigFile("monitoring", { file: "monitoring.yaml" });"#,
-        );
+    let stack = |bed: &Bed| {
+        let program = r#"new k8s.yaml.v2.ConfigFile("monitoring", { file: "monitoring.yaml" });"#;
+        let stack = Stack::typescript(bed, program);
         stack.write("monitoring.yaml", manifest(&format!("{}.example.com", bed.namespace)));
         stack
-    })
+    };
+    let compact_stack = |bed: &Bed| {
+        let stack = stack(bed);
+        stack.config("kubernetes:compactState", "true");
+        stack
+    };
+    let contenders: [Contender; 3] =
+        [(Plugin::Ours, &stack), (Plugin::Ours, &compact_stack), (Plugin::Go, &stack)];
+    let [plain, compact, go] = side_by_side(size, &Bed::private(), contenders);
+    format!(
+        "{}\n{}\nThe schemas compress to 1/{:.1}.\n",
+        table_of(&title, &plain, &go),
+        table_of("The same with `compactState`", &compact, &go),
+        workloads::compression(&workloads::large_crd("example.com", 0, size.of(500)))
+    )
 }
 
 fn stack_of(bed: &Bed, objects: impl IntoIterator<Item = Value>) -> Stack {
@@ -82,18 +102,42 @@ fn stack_of(bed: &Bed, objects: impl IntoIterator<Item = Value>) -> Stack {
     stack
 }
 
-/// Takes each plugin through the operations, in a namespace of its own on the cluster of `bed`.
-fn compare(title: &str, bed: &Bed, stack: impl Fn(&Bed) -> Stack) -> String {
-    let [(ours, our_state), (go, go_state)] = [Plugin::Ours, Plugin::Go].map(|plugin| {
-        let bed = Bed::on(bed.cluster.clone());
-        warm_up(&bed, &plugin);
-        measure(&bed, &stack(&bed), &plugin)
-    });
-    let mut rows: Vec<_> = (0..OPERATIONS.len())
-        .map(|index| (OPERATIONS[index].to_owned(), ours[index], go[index]))
-        .collect();
-    let total = |samples: [Sample; 4]| samples.into_iter().fold(Sample::default(), Sample::and);
-    rows.push(("All four".into(), total(ours), total(go)));
+/// A plugin, and how to make the stack that it runs.
+type Contender<'a> = (Plugin, &'a dyn Fn(&Bed) -> Stack);
+
+/// A sample for each operation and one for all, and the size of the state in MB.
+struct Figures([Sample; 5], f64);
+
+pub fn compare(title: &str, size: Size, bed: &Bed, stack: impl Fn(&Bed) -> Stack) -> String {
+    let [ours, go] = side_by_side(size, bed, [(Plugin::Ours, &stack), (Plugin::Go, &stack)]);
+    table_of(title, &ours, &go)
+}
+
+/// The contenders take turns, each time in a new namespace on the cluster of `bed`. Gives their medians.
+fn side_by_side<const N: usize>(size: Size, bed: &Bed, contenders: [Contender; N]) -> [Figures; N] {
+    let bed = || Bed::on(bed.cluster.clone());
+    contenders.iter().for_each(|(plugin, _)| warm_up(&bed(), plugin));
+    let run = |_| {
+        contenders.each_ref().map(|(plugin, stack)| {
+            let bed = bed();
+            measure(&bed, &stack(&bed), plugin)
+        })
+    };
+    let runs: Vec<_> = (0..size.runs()).map(run).collect();
+    std::array::from_fn(|contender| {
+        let runs = || runs.iter().map(|run| &run[contender]);
+        let median = |row: usize| Sample::median(&runs().map(|it| it.0[row]).collect::<Vec<_>>());
+        Figures(std::array::from_fn(median), table::median(runs().map(|it| it.1)))
+    })
+}
+
+fn table_of(
+    title: &str,
+    Figures(ours, our_state): &Figures,
+    Figures(go, go_state): &Figures,
+) -> String {
+    let labels = OPERATIONS.into_iter().chain(["All four"]).enumerate();
+    let rows: Vec<_> = labels.map(|(row, label)| (label.to_owned(), ours[row], go[row])).collect();
     let states = format!(
         "The state after `up`: {our_state:.3} MB / {go_state:.3} MB ({:.2}x).",
         go_state / our_state
@@ -106,8 +150,7 @@ fn warm_up(bed: &Bed, plugin: &Plugin) {
     stack_of(bed, [workloads::config_map(0)]).plugin(plugin.clone()).preview().ok();
 }
 
-/// A sample for each operation, and the size of the state in MB.
-fn measure(bed: &Bed, stack: &Stack, plugin: &Plugin) -> ([Sample; 4], f64) {
+fn measure(bed: &Bed, stack: &Stack, plugin: &Plugin) -> Figures {
     let meter = Meter::of(plugin);
     stack.plugin(meter.stand_in()).env(meter::VARIABLE, &meter.dir).without_events();
     let mut state_bytes = 0;
@@ -120,5 +163,7 @@ fn measure(bed: &Bed, stack: &Stack, plugin: &Plugin) -> ([Sample; 4], f64) {
         }
         Sample { seconds, usage: meter.take(), requests: bed.requests().len() - before }
     });
-    (samples, state_bytes as f64 / 1e6)
+    let ([up, preview, refresh, destroy], all) =
+        (samples, samples.into_iter().fold(Sample::default(), Sample::and));
+    Figures([up, preview, refresh, destroy, all], state_bytes as f64 / 1e6)
 }

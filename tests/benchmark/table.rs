@@ -17,6 +17,25 @@ impl Sample {
             requests: self.requests + other.requests,
         }
     }
+
+    /// The median of each measure by itself.
+    pub fn median(samples: &[Sample]) -> Sample {
+        let of = |measure: fn(&Sample) -> f64| median(samples.iter().map(measure));
+        Sample {
+            seconds: of(|it| it.seconds),
+            usage: Usage {
+                cpu_seconds: of(|it| it.usage.cpu_seconds),
+                peak_megabytes: of(|it| it.usage.peak_megabytes),
+            },
+            requests: of(|it| it.requests as f64) as usize,
+        }
+    }
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 /// A row for each label, whose cells read `first / second (second ÷ first)`.
