@@ -1,19 +1,39 @@
 //! Evaluates `waitFor` and `failWhen` on other threads, so that a slow expression holds up no call.
 
+use std::sync::Arc;
+
 use client::{Budget, Stop};
 use k8s::object::Json;
 use provider_core::expression::{Expression, Outcome};
 use provider_core::options::Options;
 use tokio::sync::Semaphore;
+use tokio::task::JoinError;
 
 /// How many evaluations run at once. Each takes a thread, and may take much memory.
 const THREADS: usize = 4;
 
-pub struct Evaluator(Semaphore);
+pub struct Evaluator(Arc<Semaphore>);
 
 impl Default for Evaluator {
     fn default() -> Self {
-        Self(Semaphore::new(THREADS))
+        Self(Arc::new(Semaphore::new(THREADS)))
+    }
+}
+
+impl Evaluator {
+    /// Calls `prepare` once it has a turn, and runs the work that it gives. The thread holds the
+    /// turn, since it goes on when the caller is cancelled.
+    async fn run<T: Send + 'static, Work: FnOnce() -> T + Send + 'static>(
+        &self,
+        prepare: impl FnOnce() -> Work,
+    ) -> Result<T, JoinError> {
+        let turn = Arc::clone(&self.0).acquire_owned().await;
+        let work = prepare();
+        tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            work()
+        })
+        .await
     }
 }
 
@@ -51,15 +71,13 @@ impl Outcomes {
         if self.is_current || self.all.is_empty() {
             return Ok(());
         }
-        let evaluation = async {
-            let _turn = evaluator.0.acquire().await;
+        let evaluation = evaluator.run(|| {
             let (all, object) = (self.all.clone(), object.clone());
             let evaluate = move |(expression, _): (Expression, _)| {
                 expression.evaluate(&object).map(|outcome| (expression, outcome))
             };
-            tokio::task::spawn_blocking(move || all.into_iter().filter_map(evaluate).collect())
-                .await
-        };
+            move || all.into_iter().filter_map(evaluate).collect()
+        });
         self.all = match budget.within(evaluation).await?.map_err(|it| it.try_into_panic()) {
             Ok(all) => all,
             Err(Ok(panic)) => std::panic::resume_unwind(panic),
@@ -73,4 +91,21 @@ impl Outcomes {
 
 fn unknown() -> Outcome {
     Outcome::NotYet("it is still being evaluated".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_cancelled_evaluation_keeps_its_turn_until_its_thread_ends() {
+        let evaluator = Evaluator::default();
+        let (finish, finished) = std::sync::mpsc::channel::<()>();
+        assert!(evaluator.run(|| move || finished.recv()).now_or_never().is_none());
+        assert_eq!(evaluator.0.available_permits(), THREADS - 1);
+        drop(finish);
+        assert!(evaluator.0.acquire_many(THREADS as u32).await.is_ok());
+    }
 }
