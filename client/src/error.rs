@@ -43,6 +43,11 @@ impl Error {
         self.refusal().map(|refusal| refusal.code)
     }
 
+    /// Whether the identity may not do this, or the server can't.
+    pub fn is_forbidden_or_unserved(&self) -> bool {
+        matches!(self.code(), Some(403..=405))
+    }
+
     /// Whether the same request may succeed in a moment.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Interrupted(_))

@@ -26,7 +26,7 @@ impl Autoscalers {
                 .list(budget, &resource.collection(Some(namespace)), ListOptions::default())
                 .await
             {
-                Err(error) if matches!(error.code(), Some(403..=405)) => Ok(None),
+                Err(error) if error.is_forbidden_or_unserved() => Ok(None),
                 page => Ok(Some(page?.items.iter().map(Autoscaler::read).collect())),
             }
         };

@@ -10,7 +10,7 @@ use provider_core::readiness::related::{Answer, Query, Relation, Summary};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::source::{Listed, Sink, Source, is_refused};
+use super::source::{Listed, Sink, Source};
 use super::{Handle, Interest, Watches, lock};
 
 /// After lists have failed for this long, the rules are told that the related objects are unavailable.
@@ -171,7 +171,7 @@ impl Sink for Index {
 
     fn on_list_error(&self, error: &client::Error, since: Instant) {
         let is_known = matches!(lock(&self.state).contents, Answer::Unavailable(_));
-        if !is_known && (is_refused(error) || since.elapsed() >= OUTAGE) {
+        if !is_known && (error.is_forbidden_or_unserved() || since.elapsed() >= OUTAGE) {
             self.replace(Answer::Unavailable(error.to_string()));
         }
     }

@@ -215,14 +215,9 @@ impl Source {
     }
 }
 
-/// Whether the identity may not do this, or the server can't.
-pub fn is_refused(error: &client::Error) -> bool {
-    matches!(error.code(), Some(403..=405))
-}
-
 fn retry_after(error: &client::Error) -> Duration {
     match error {
-        _ if is_refused(error) => PAUSE_AFTER_REFUSAL,
+        _ if error.is_forbidden_or_unserved() => PAUSE_AFTER_REFUSAL,
         client::Error::Refused { retry_after, .. } => {
             retry_after.unwrap_or_default().min(SILENCE_LIMIT)
         }
