@@ -6,13 +6,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use client::{Address, Api, Budget, Collection, ListOptions};
+use client::{Address, Api, Budget, Collection};
 use k8s::object::{Json, Object};
 use provider_core::resource::ownership::{creating_manager, unfinished_create};
 
 use crate::sys::memo::Memo;
 
-const PAGE_SIZE: usize = 100;
 /// If more objects than this could be a resource's orphan, a list of their metadata is cheaper than reading each.
 const MOST_READ: usize = 8;
 
@@ -81,19 +80,12 @@ async fn list(
     budget: &Budget,
     collection: &Collection,
 ) -> Result<Arc<HashMap<String, Vec<Json>>>, client::Error> {
-    let (mut found, mut token) = (HashMap::<_, Vec<_>>::new(), None::<String>);
-    loop {
-        let continue_token = token.as_deref();
-        let options = ListOptions { limit: Some(PAGE_SIZE), continue_token, metadata_only: true };
-        let page = or_none(api.list(budget, collection, options).await)?;
-        for object in page.items {
-            if let Some(manager) = unfinished_create(&object).map(String::from) {
-                found.entry(manager).or_default().push(object);
-            }
+    let mut found = HashMap::<_, Vec<_>>::new();
+    let mut keep = |object: Json| {
+        if let Some(manager) = unfinished_create(&object).map(String::from) {
+            found.entry(manager).or_default().push(object);
         }
-        token = page.continue_token;
-        if token.is_none() {
-            return Ok(Arc::new(found));
-        }
-    }
+    };
+    or_none(api.list_each(budget, collection, true, &mut keep).await)?;
+    Ok(Arc::new(found))
 }
