@@ -1,7 +1,7 @@
 //! The inputs that a live object stands for.
 
 use super::secrecy::protect;
-use super::sensitive::hide_secret_data;
+use super::sensitive::{LAST_APPLIED, hide_secret_data};
 use crate::options;
 use crate::pulumi::path::{Path, Step};
 use crate::pulumi::value::{Map, Value};
@@ -17,8 +17,7 @@ use k8s::object::{Gvk, items};
 static NULL: Value = Value::Null;
 
 /// Annotations that nobody declares, and that a controller or kubectl keeps up.
-pub const BOOKKEEPING: [&str; 2] =
-    ["deployment.kubernetes.io/revision", "kubectl.kubernetes.io/last-applied-configuration"];
+pub const BOOKKEEPING: [&str; 2] = ["deployment.kubernetes.io/revision", LAST_APPLIED];
 
 /// Whether the object has changed, since it was `seen`, in a way that only its schema can judge.
 pub fn needs_schema(inputs: &Value, seen: &Value, live: &Value) -> bool {
