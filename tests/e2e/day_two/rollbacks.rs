@@ -66,6 +66,35 @@ fn a_failed_rollout_goes_back_and_the_next_preview_shows_the_change_again() {
 }
 
 #[test]
+fn a_rule_or_a_component_sets_the_option_and_an_annotation_beats_both() {
+    let bed = Bed::new();
+    let deployment = |name| workload("Deployment", name, "app:1");
+    let [ruled, unruled, child] = ["ruled", "unruled", "child"].map(deployment);
+    let exempt = deployment("ruled-child").annotated("pulumi.com/rollbackOnFailure", "false");
+    let stack = Stack::yaml(
+        &bed,
+        &format!(
+            r#"resources: {{
+                 ruled: {{type: "kubernetes:apps/v1:Deployment", properties: {ruled}}},
+                 unruled: {{type: "kubernetes:apps/v1:Deployment", properties: {unruled}}},
+                 group: {{type: "kubernetes:yaml/v2:ConfigGroup", properties: {{
+                   objs: [{child}, {exempt}], pulumiOptions: {{rollbackOnFailure: true}}}}}}}}"#
+        ),
+    );
+    let rules = json!([{"match": {"name": "ruled*"}, "rollbackOnFailure": true}]);
+    stack.config("kubernetes:awaitRules", &rules.to_string()).up().ok();
+    let up = stack.edit("app:1", BAD).run(&["up", "--continue-on-error"]);
+    for name in ["ruled", "child"] {
+        up.failed(&[&format!("Deployment {}/{name} was rolled back", bed.namespace)]);
+        assert_eq!(images(&bed, "Deployment", name), ["app:1"; 2]);
+    }
+    for name in ["unruled", "ruled-child"] {
+        assert_eq!(images(&bed, "Deployment", name)[0], BAD);
+    }
+    assert!(!json!(bed.list("apps/v1", "Deployment")).to_string().contains("rollbackOnFailure"));
+}
+
+#[test]
 fn only_inputs_that_were_ready_are_put_back() {
     let bed = Bed::new();
     let web = Provider::start(&bed).resource("web");
