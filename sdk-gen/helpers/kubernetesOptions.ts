@@ -73,8 +73,9 @@ export interface KubernetesOptions {
      */
     rollbackOnFailure?: boolean;
     /**
-     * Refuse to delete or replace a PersistentVolumeClaim, a PersistentVolume, a CRD that has objects, or
-     * a Namespace that has claims. Default: false.
+     * Refuse to delete or replace a PersistentVolumeClaim, a PersistentVolume, a CRD that has objects, a
+     * Namespace that has claims, or a StatefulSet whose retention policy would delete its claims, or to
+     * scale such a StatefulSet down. Default: false.
      */
     guardData?: boolean;
     // END GENERATED

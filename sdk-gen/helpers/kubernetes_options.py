@@ -57,8 +57,9 @@ class KubernetesOptions:
     """When an update of a Deployment, StatefulSet or DaemonSet does not become ready, put back the last
     inputs that were, wait for them, and still fail. Default: false."""
     guard_data: bool | None = None
-    """Refuse to delete or replace a PersistentVolumeClaim, a PersistentVolume, a CRD that has objects, or
-    a Namespace that has claims. Default: false."""
+    """Refuse to delete or replace a PersistentVolumeClaim, a PersistentVolume, a CRD that has objects, a
+    Namespace that has claims, or a StatefulSet whose retention policy would delete its claims, or to
+    scale such a StatefulSet down. Default: false."""
     # END GENERATED
 
     def transform(self, kinds: Collection[str] | None = None) -> pulumi.ResourceTransform:

@@ -183,7 +183,8 @@ options! {
         name: "guardData",
         default: false,
         description: "Refuse to delete or replace a PersistentVolumeClaim, a PersistentVolume, a CRD that has \
-                      objects, or a Namespace that has claims.",
+                      objects, a Namespace that has claims, or a StatefulSet whose retention policy would \
+                      delete its claims, or to scale such a StatefulSet down.",
         known_to_go: false,
     }
 }

@@ -99,8 +99,9 @@ public sealed class KubernetesOptions
     public bool? RollbackOnFailure { get; init; }
 
     /// <summary>
-    /// Refuse to delete or replace a PersistentVolumeClaim, a PersistentVolume, a CRD that has objects, or
-    /// a Namespace that has claims. Default: false.
+    /// Refuse to delete or replace a PersistentVolumeClaim, a PersistentVolume, a CRD that has objects, a
+    /// Namespace that has claims, or a StatefulSet whose retention policy would delete its claims, or to
+    /// scale such a StatefulSet down. Default: false.
     /// </summary>
     public bool? GuardData { get; init; }
     // END GENERATED
