@@ -141,7 +141,7 @@ impl Renderer<'_> {
         let mut drafts = to_drafts(self.call, manifests)?;
         drafts.extend(self.hook_drafts(hooks)?);
         let reads_cluster =
-            values.contains_secret() && self.request.chart.contents().await?.calls_lookup;
+            values.contains_secret() && self.request.chart.uses_lookup(&known_json(values)).await?;
         let mut findings = Findings::default();
         hide_secrets(&mut drafts, values, &others, reads_cluster, &mut findings);
         report(findings, self.call).map(|()| drafts)

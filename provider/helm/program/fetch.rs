@@ -76,6 +76,12 @@ impl Chart {
         self.contents.get_or_try_init(|| self.read(Contents::read)).await
     }
 
+    /// Whether rendering may read the cluster. Values count too, since charts pass them to `tpl`.
+    pub async fn uses_lookup(&self, values: &Json) -> Result<bool, SysError> {
+        Ok(self.contents().await?.calls_lookup
+            || contents::calls_lookup(&values.to_string().replace("\\n", " ")))
+    }
+
     /// Whether a template may ask `.Capabilities` for a kind of this API version.
     pub async fn may_ask_about(&self, api_version: &str, values: &Json) -> Result<bool, SysError> {
         let (api_version, values) = (api_version.to_owned(), values.to_string());

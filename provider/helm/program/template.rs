@@ -7,7 +7,7 @@ use k8s::object::Json;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{Chart, Helm, Kubeconfig, Version, contents, parse_json, with_records, with_values};
+use super::{Chart, Helm, Kubeconfig, Version, parse_json, with_records, with_values};
 use crate::sys::program::Program;
 use crate::sys::temporary::TemporaryFolder;
 use crate::sys::{SysError, large_calls, os};
@@ -71,7 +71,7 @@ impl Helm<'_> {
                 _ if loses_suffix && request.capable_cluster.is_some() => {
                     self.render_by_discovery(request).await?
                 }
-                Some(kubeconfig) if uses_lookup(request).await? => {
+                Some(kubeconfig) if chart.uses_lookup(values).await? => {
                     self.render_with_lookup(request, kubeconfig).await?
                 }
                 _ => self.template(request, Path::new(os::NULL_DEVICE), &[]).run().await?,
@@ -147,10 +147,4 @@ impl Helm<'_> {
         with_values(command, request.values)
             .operands([request.release.as_ref(), request.chart.path.as_os_str()])
     }
-}
-
-/// Values count too, since charts pass them to `tpl`.
-async fn uses_lookup(request: &Render<'_>) -> Result<bool, SysError> {
-    Ok(request.chart.contents().await?.calls_lookup
-        || contents::calls_lookup(&request.values.to_string().replace("\\n", " ")))
 }

@@ -135,6 +135,18 @@ fn a_secret_that_a_chart_reads_back_from_the_cluster_stays_secret() {
 }
 
 #[test]
+fn a_secret_that_a_template_in_the_values_reads_back_stays_secret() {
+    let bed = Bed::new();
+    bed.apply(object("v1", "Secret", "old").with(json!({"stringData": {"key": "hunter22"}})));
+    let provider = start(&bed, Tool::Helm3);
+    let template = config_map("a", "key: {{ tpl .Values.read . }}, fixed: a");
+    write_chart(provider.scratch(), "web", &[("templates/a.yaml", &template)]);
+    let read = r#"{{ (lookup "v1" "Secret" .Release.Namespace "old").data.key | b64dec }}"#;
+    let values = json!({"key": secret("hunter22"), "read": read});
+    assert_eq!(in_clear(&render(&provider, json!({"values": values}))[0]), ["fixed"]);
+}
+
+#[test]
 fn a_folded_secret_is_in_no_preview_and_no_state() {
     let bed = Bed::new();
     let stack = testbed::Stack::typescript(
