@@ -1,6 +1,6 @@
 //! Saves refreshed tokens in the kubeconfig file, and changes nothing else in it.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -12,9 +12,49 @@ use super::{ID_TOKEN, REFRESH_TOKEN, Settings};
 use crate::connection::kubeconfig::UserFile;
 
 /// Longer than another process may take over its refresh.
-const LOCK_LIMIT: Duration = Duration::from_secs(25);
+const TURN_LIMIT: Duration = Duration::from_secs(35);
+/// Far longer than a write of the file takes.
+const LOCK_LIMIT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// The file with which kubectl, too, shows that it is writing a kubeconfig.
+/// The right to redeem a kubeconfig's refresh tokens, among the processes of this plugin.
+///
+/// It is the system's lock on a file of our own, so it ends with its process and never stops kubectl.
+pub struct Turn(Option<(PathBuf, File)>);
+
+impl Turn {
+    /// `None` if another process keeps it. Where the file can't be made or locked, all go at once.
+    pub async fn take(kubeconfig: &Path) -> Option<Self> {
+        let path = kubeconfig.with_added_extension("refresh-lock");
+        let take = async {
+            loop {
+                let opened = File::options().write(true).create(true).truncate(false).open(&path);
+                let Ok(file) = opened else { return Self(None) };
+                match file.try_lock() {
+                    // The holder before us may have removed the file since we opened it.
+                    Ok(()) if file.metadata().is_ok_and(|it| it.len() > 0) => {}
+                    Ok(()) | Err(TryLockError::Error(_)) => return Self(Some((path, file))),
+                    Err(TryLockError::WouldBlock) => {}
+                }
+                drop(file);
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
+        };
+        tokio::time::timeout(TURN_LIMIT, take).await.ok()
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if let Some((path, file)) = &self.0 {
+            // The length tells whoever still has the file open that it is gone.
+            let _ = fs::remove_file(path).and_then(|()| file.set_len(1));
+        }
+    }
+}
+
+/// The file with which kubectl, too, shows that it is writing a kubeconfig. kubectl fails at once
+/// if that file exists, so it is never held during a request.
 pub struct Lock(Option<PathBuf>);
 
 impl Lock {
@@ -27,7 +67,7 @@ impl Lock {
                     Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                     created => return Self(created.is_ok().then(|| path.clone())),
                 }
-                tokio::time::sleep(Duration::from_millis(50)).await;
+                tokio::time::sleep(POLL_INTERVAL).await;
             }
         };
         tokio::time::timeout(LOCK_LIMIT, take).await.map_err(|_| path.display().to_string())
@@ -127,6 +167,18 @@ fn pairs(text: &str, key: &str, value: &str) -> Vec<(usize, Range<usize>)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn one_has_the_turn_at_a_time_and_a_killed_process_does_not_keep_it() {
+        let kubeconfig = std::env::temp_dir().join(format!("kubeconfig-{}", fastrand::u64(..)));
+        let left_behind = kubeconfig.with_added_extension("refresh-lock");
+        File::create(&left_behind).unwrap();
+        let first = Turn::take(&kubeconfig).await.unwrap();
+        assert!(Turn::take(&kubeconfig).await.is_none());
+        drop(first);
+        assert!(Turn::take(&kubeconfig).await.is_some());
+        assert!(!left_behind.exists());
+    }
 
     #[test]
     fn only_the_tokens_change() {

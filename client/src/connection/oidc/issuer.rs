@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{Request, StatusCode};
+use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
 use k8s::text::{Foreign, Secrets};
 use kube::config::Cluster;
 use serde_json::Value as Json;
@@ -13,10 +14,12 @@ use serde_json::Value as Json;
 use crate::connection::proxy::Proxy;
 use crate::connection::server::Server;
 use crate::connection::transport::Transport;
-use crate::connection::{Environment, credentials};
+use crate::connection::{Environment, MAX_REDIRECTS, credentials, redirect};
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const MAX_REPLY: usize = 1 << 20;
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 pub(in crate::connection) enum IssuerError {
@@ -99,24 +102,42 @@ impl Refresh<'_> {
         body: String,
     ) -> Result<(StatusCode, Json), IssuerError> {
         let exchange = async {
-            let request = request.body(Full::new(Bytes::from(body)))?;
-            let issuer = Cluster {
-                server: Some(request.uri().to_string()),
-                certificate_authority: self.authority.map(Into::into),
-                certificate_authority_data: self.authority_data.map(Into::into),
-                ..Cluster::default()
-            };
-            let server =
-                Server::of(&issuer).map_err(|_| "the issuer's address is not an HTTP URL")?;
-            let proxy = Proxy::choose(None, &server, self.environment)?;
-            let transport =
-                Transport::new(&server, None, proxy.as_ref(), &credentials::trust(&issuer)?, None)?;
-            let (head, body) = transport.send(request).await?.into_parts();
-            let body = Limited::new(body, MAX_REPLY).collect().await?.to_bytes();
-            Ok((head.status, serde_json::from_slice(&body).unwrap_or_default()))
+            let mut request = request.body(Full::new(Bytes::from(body)))?;
+            // Discovery carries no secret, so it may go on to another host, though not without TLS.
+            let may_change_host = request.method() == Method::GET;
+            for _ in 0..MAX_REDIRECTS {
+                let response = self.send_once(request.clone()).await?;
+                let target = redirect::target(&request, &response, may_change_host).map_err(|_| {
+                    format!(
+                        "the issuer answered a {} with a redirect ({}) that is not safe to follow; check `idp-issuer-url`",
+                        request.method(),
+                        response.status()
+                    )
+                })?;
+                if let Some(target) = target {
+                    *request.uri_mut() = target;
+                    continue;
+                }
+                let (head, body) = response.into_parts();
+                let body = Limited::new(body, MAX_REPLY).collect().await?.to_bytes();
+                return Ok((head.status, serde_json::from_slice(&body).unwrap_or_default()));
+            }
+            Err("the issuer redirects in a circle; check `idp-issuer-url`".into())
         };
-        exchange.await.map_err(|cause: Box<dyn std::error::Error + Send + Sync>| {
-            IssuerError::Send(cause.to_string())
-        })
+        exchange.await.map_err(|cause: Cause| IssuerError::Send(cause.to_string()))
+    }
+
+    async fn send_once(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>, Cause> {
+        let issuer = Cluster {
+            server: Some(request.uri().to_string()),
+            certificate_authority: self.authority.map(Into::into),
+            certificate_authority_data: self.authority_data.map(Into::into),
+            ..Cluster::default()
+        };
+        let server = Server::of(&issuer).map_err(|_| "the issuer's address is not an HTTP URL")?;
+        let proxy = Proxy::choose(None, &server, self.environment)?;
+        let transport =
+            Transport::new(&server, None, proxy.as_ref(), &credentials::trust(&issuer)?, None)?;
+        Ok(transport.send(request).await?)
     }
 }

@@ -19,6 +19,8 @@ const REFRESH_TOKEN: &str = "refresh-token";
 
 /// A token with less time left is refreshed. That outlasts the margin of the cache.
 const MARGIN: SignedDuration = SignedDuration::from_secs(31);
+/// A program such as Helm can't refresh its token, so it gets one that lasts this long, or half of its life.
+const TOOL_MARGIN: SignedDuration = SignedDuration::from_mins(5);
 
 type Settings = HashMap<String, String>;
 
@@ -34,6 +36,10 @@ pub(super) enum OidcError {
         "the OIDC `id-token` can't be refreshed while {0} exists; delete that file if no kubectl is running"
     )]
     Locked(String),
+    #[error(
+        "the OIDC `id-token` can't be refreshed while another run holds {0}.refresh-lock; try again, or delete that file if none is running"
+    )]
+    Busy(String),
     #[error(transparent)]
     Credentials(#[from] CredentialsError),
 }
@@ -41,6 +47,8 @@ pub(super) enum OidcError {
 pub(super) struct Oidc {
     /// The auth provider's `config`, with the newest tokens.
     settings: Mutex<Settings>,
+    /// Held during a refresh. It has the ID token whose refresh for a tool last failed.
+    refreshing: tokio::sync::Mutex<Option<String>>,
     file: Option<UserFile>,
     environment: Environment,
     warning: Mutex<Option<String>>,
@@ -56,6 +64,7 @@ impl Oidc {
         let (file, environment) = (context.user_file.clone(), environment.clone());
         Some(Self {
             settings: Mutex::new(provider.config.clone()),
+            refreshing: Default::default(),
             file,
             environment,
             warning: Mutex::default(),
@@ -74,35 +83,70 @@ impl Oidc {
         setting(&self.settings(), ID_TOKEN).ok().map(Into::into)
     }
 
-    /// Adds an ID token that is valid, refreshing it if need be. One call runs at a time.
+    /// Adds an ID token that is valid, refreshing it if need be.
     pub async fn authorize(&self, credentials: Credentials) -> Result<Credentials, OidcError> {
-        let mut settings = self.settings().clone();
-        if !lasts(&settings, MARGIN) {
-            match self.refresh(&settings).await {
-                Ok(refreshed) => settings = refreshed,
-                Err(_) if lasts(&settings, SignedDuration::ZERO) => {}
-                Err(error) => return Err(error),
-            }
-            self.settings().clone_from(&settings);
+        let _refreshing = self.refreshing.lock().await;
+        let result = self.make_last(MARGIN).await;
+        let settings = self.settings();
+        if !lasts(&settings, SignedDuration::ZERO) {
+            result?;
         }
         let token = setting(&settings, ID_TOKEN)?;
         let authorization = Some(credentials::bearer(token)?);
         Ok(Credentials { authorization, expiry: expiry_of(token), ..credentials })
     }
 
+    /// Refreshes a token that might expire under a tool. It fails only if there is no valid one.
+    pub async fn renew_for_tools(&self) -> Result<(), OidcError> {
+        let mut failed = self.refreshing.lock().await;
+        let token = self.id_token();
+        // An issuer that is down would otherwise hold up each of many charts.
+        let margin = match &token {
+            Some(token) if failed.as_ref() != Some(token) => tool_margin(token),
+            _ => SignedDuration::ZERO,
+        };
+        let Err(error) = self.make_last(margin).await else { return Ok(()) };
+        *failed = token;
+        if lasts(&self.settings(), SignedDuration::ZERO) { Ok(()) } else { Err(error) }
+    }
+
+    async fn make_last(&self, margin: SignedDuration) -> Result<(), OidcError> {
+        let known = self.settings().clone();
+        if !lasts(&known, margin) {
+            let refreshed = self.refresh(&known, margin).await?;
+            *self.settings() = refreshed;
+        }
+        Ok(())
+    }
+
     /// An issuer may take each refresh token only once. So those who share the file take turns,
     /// and each starts from what the one before has saved.
-    async fn refresh(&self, known: &Settings) -> Result<Settings, OidcError> {
+    async fn refresh(
+        &self,
+        known: &Settings,
+        margin: SignedDuration,
+    ) -> Result<Settings, OidcError> {
         let Some(user_file) = &self.file else { return self.redeem(known).await };
-        let _lock = file::Lock::take(&user_file.path).await.map_err(OidcError::Locked)?;
+        let busy = || OidcError::Busy(user_file.path.display().to_string());
+        let _turn = file::Turn::take(&user_file.path).await.ok_or_else(busy)?;
+        let lock = file::Lock::take(&user_file.path).await.map_err(OidcError::Locked)?;
         let saved = file::read(user_file).unwrap_or_else(|| known.clone());
+        drop(lock);
         // A file that could not be written is behind.
         let expiry = |settings| setting(settings, ID_TOKEN).ok().and_then(expiry_of);
         let newest = if expiry(&saved) >= expiry(known) { &saved } else { known };
-        if lasts(newest, MARGIN) {
+        if lasts(newest, margin) {
             return Ok(newest.clone());
         }
-        let refreshed = self.redeem(newest).await?;
+        let redeemed = self.redeem(newest).await;
+        // The old refresh token may be spent now, so a lock that stays must not cost us the new one.
+        let _lock = file::Lock::take(&user_file.path).await;
+        // kubectl takes no turn, and may have been faster.
+        let is_new = |it: &Settings| it.get(ID_TOKEN) != saved.get(ID_TOKEN) && lasts(it, MARGIN);
+        if let Some(theirs) = file::read(user_file).filter(is_new) {
+            return Ok(theirs);
+        }
+        let refreshed = redeemed?;
         if let Err(cause) = file::save(user_file, &saved, &refreshed) {
             let path = user_file.path.display();
             *self.warning.lock().unwrap_or_else(PoisonError::into_inner) = Some(format!(
@@ -139,8 +183,36 @@ fn lasts(settings: &Settings, time: SignedDuration) -> bool {
     token.is_ok_and(|token| expiry_of(token).is_none_or(|expiry| expiry > Timestamp::now() + time))
 }
 
+fn tool_margin(jwt: &str) -> SignedDuration {
+    let life =
+        expiry_of(jwt).zip(time_in(jwt, "iat")).map(|(end, start)| end.duration_since(start));
+    life.map_or(TOOL_MARGIN, |life| (life / 2).clamp(MARGIN, TOOL_MARGIN))
+}
+
 fn expiry_of(jwt: &str) -> Option<Timestamp> {
+    time_in(jwt, "exp")
+}
+
+fn time_in(jwt: &str, claim: &str) -> Option<Timestamp> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?).ok()?;
     let claims: serde_json::Value = serde_json::from_slice(&claims).ok()?;
-    Timestamp::from_second(claims["exp"].as_f64()? as i64).ok()
+    Timestamp::from_second(claims[claim].as_f64()? as i64).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_lived_token_is_not_refreshed_for_every_tool() {
+        for (claims, seconds) in [
+            (r#"{"iat": 0, "exp": 3600}"#, 300),
+            (r#"{"iat": 0, "exp": 300}"#, 150),
+            (r#"{"iat": 0, "exp": 40}"#, 31),
+            (r#"{"exp": 40}"#, 300),
+        ] {
+            let token = format!("a.{}.c", BASE64_URL_SAFE_NO_PAD.encode(claims));
+            assert_eq!(tool_margin(&token).as_secs(), seconds, "{claims}");
+        }
+    }
 }
