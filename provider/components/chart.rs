@@ -55,7 +55,10 @@ pub(super) async fn drafts(
     if chart.metadata.is_deprecated {
         call.warn(format!("The chart {} is deprecated.", chart.metadata.name));
     }
-    let capable_cluster = context.cluster().map(|it| it.kubeconfig());
+    let capable_cluster = match context.cluster() {
+        Some(cluster) => Some(cluster.kubeconfig(call).await?),
+        None => None,
+    };
     let kubeconfig = capable_cluster.as_deref().map(Kubeconfig::write).transpose()?;
     let request = Render {
         chart: &chart,

@@ -48,7 +48,10 @@ pub(super) async fn render(
     if let Some((cluster, served)) = context.cluster().zip(served) {
         capabilities.api_versions = served.for_chart(cluster, call, &chart, &values).await?;
     }
-    let capable_cluster = context.cluster().filter(|_| asks_cluster).map(|it| it.kubeconfig());
+    let capable_cluster = match context.cluster().filter(|_| asks_cluster) {
+        Some(cluster) => Some(cluster.kubeconfig(call).await?),
+        None => None,
+    };
     let request = Render {
         chart: &chart,
         release,

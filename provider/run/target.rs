@@ -77,9 +77,11 @@ impl Cluster {
         }
     }
 
-    /// For Helm. It holds today's credentials.
-    pub fn kubeconfig(&self) -> String {
-        self.connection.as_ref().map(Connection::kubeconfig_for_tools).unwrap_or_default()
+    /// For a Helm that is about to run. It holds fresh credentials.
+    pub async fn kubeconfig(&self, call: &Call) -> Result<String, client::Error> {
+        let Some(connection) = &self.connection else { return Ok(String::new()) };
+        call.budget.within(connection.renew_for_tools()).await??;
+        Ok(connection.kubeconfig_for_tools())
     }
 
     /// Whether `deleteUnreachable` drops a resource from the state for this error. If so, it warns.

@@ -162,6 +162,18 @@ impl Connection {
         self.config.oidc.as_ref()?.take_warning()
     }
 
+    /// Renews what a program can't renew by itself from [`kubeconfig_for_tools`](Self::kubeconfig_for_tools).
+    pub async fn renew_for_tools(&self) -> Result<(), SendError> {
+        let config = Arc::clone(&self.config);
+        // A task of its own, so that a cancelled caller loses no token that the issuer has given.
+        let renewal = tokio::spawn(async move {
+            let Some(oidc) = &config.oidc else { return Ok(()) };
+            oidc.renew_for_tools().await
+        });
+        let renewed = renewal.await.map_err(|it| SendError::no_credentials(self.server(), it))?;
+        renewed.map_err(|it| SendError::no_credentials(self.server(), it))
+    }
+
     /// A kubeconfig whose only context is this one, for a program such as Helm. It holds credentials.
     pub fn kubeconfig_for_tools(&self) -> String {
         self.config

@@ -180,9 +180,10 @@ impl<'a> Release<'a> {
         object::Context { run: self.context.run, cluster: self.cluster, call }
     }
 
-    async fn helm(&self) -> Result<Handle<'a>, SysError> {
+    async fn helm(&self) -> Result<Handle<'a>, Failure> {
         let (Context { run, helm, .. }, ReleaseId { name, namespace }) = (self.context, self.id());
-        helm.release(&self.cluster.kubeconfig(), &run.config.client, namespace, name).await
+        let kubeconfig = self.cluster.kubeconfig(&self.for_one_step()).await?;
+        Ok(helm.release(&kubeconfig, &run.config.client, namespace, name).await?)
     }
 
     fn is_on(&self, flag: &str) -> bool {

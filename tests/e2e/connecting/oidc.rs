@@ -26,16 +26,27 @@ struct Issuer {
 impl Issuer {
     /// Gives ID tokens with these expiries, in turn.
     fn start(expiries: &'static [i64]) -> Self {
+        Self::with(expiries, |_| None)
+    }
+
+    /// `intercept` sees each request first, and may answer it.
+    fn with(
+        expiries: &'static [i64],
+        intercept: impl Fn(&WebRequest) -> Option<WebReply> + Send + Sync + 'static,
+    ) -> Self {
         let (authority, redeemed) = (Authority::generate(), Mutex::new(0));
         let url = std::sync::Arc::new(std::sync::OnceLock::<String>::new());
         let known_url = url.clone();
         let answer = move |request: &WebRequest| {
+            if let Some(reply) = intercept(request) {
+                return reply;
+            }
             let (mut redeemed, form) =
                 (redeemed.lock().unwrap(), String::from_utf8_lossy(&request.body));
             let expected = format!(
                 "grant_type=refresh_token&refresh_token=hunter2-{redeemed}&client_id=app&client_secret=hunter2%26"
             );
-            let (status, reply) = match request.target.as_str() {
+            let (status, reply) = match request.target.trim_start_matches("/moved") {
                 "/realm/.well-known/openid-configuration" => (
                     200,
                     json!({"token_endpoint": format!("{}/token?p=1", known_url.get().unwrap())}),
@@ -125,4 +136,81 @@ fn a_refresh_that_fails_says_why_without_a_secret() {
         assert_says(status_of(&open(mock.cluster.clone(), user), "/").unwrap_err(), expected);
     }
     assert!(mock.seen().is_empty());
+}
+
+fn redirect(status: u16, location: impl Into<String>) -> Option<WebReply> {
+    Some(WebReply::new(status, "").header("location", location))
+}
+
+#[test]
+fn the_issuers_redirects_are_followed() {
+    let issuer = Issuer::with(&[NEVER], |request| match &*request.method {
+        _ if request.target.starts_with("/moved") => None,
+        "GET" => redirect(301, format!("/moved{}", request.target)),
+        _ => redirect(307, format!("/moved{}", request.target)),
+    });
+    let mock = Mock::start();
+    status_of(&open(mock.cluster.clone(), issuer.user(1, "hunter2-0")), "/").unwrap();
+    assert_eq!(mock.authorizations(), [format!("Bearer {}", id_token(NEVER))]);
+}
+
+#[test]
+fn a_redirect_takes_no_secret_to_another_host_and_no_request_out_of_tls() {
+    let (mock, other) = (Mock::start(), WebServer::start(None, |_| WebReply::new(200, "{}")));
+    for (method, location, expected) in [
+        ("GET", other.url.clone(), "not safe to follow"),
+        ("POST", format!("https://localhost:{}/", other.address.port()), "not safe to follow"),
+        ("GET", "/again".into(), "in a circle"),
+    ] {
+        let issuer = Issuer::with(&[], move |request| {
+            redirect(307, location.clone()).filter(|_| request.method == method)
+        });
+        let connection = open(mock.cluster.clone(), issuer.user(1, "hunter2-0"));
+        assert_says(status_of(&connection, "/").unwrap_err(), expected);
+    }
+    assert!(other.requests().is_empty());
+}
+
+#[test]
+fn kubectl_may_write_the_file_during_a_refresh_and_its_tokens_are_used() {
+    let (mock, path) = (Mock::start(), scratch_dir("oidc").join("config"));
+    let file = path.clone();
+    let issuer = Issuer::with(&[], move |request| {
+        if request.method == "GET" {
+            let lock = file.with_added_extension("lock");
+            fs::File::create_new(&lock).unwrap();
+            let text = fs::read_to_string(&file).unwrap();
+            fs::write(&file, text.replace(&id_token(1), &id_token(NEVER))).unwrap();
+            fs::remove_file(lock).unwrap();
+        }
+        None
+    });
+    let text = kubeconfig(mock.cluster.clone(), issuer.user(1, "hunter2-spent")).to_string();
+    let source = source(write(path, text));
+    let connection = Connection::open_in(&source, &Environment::default()).unwrap();
+    status_of(&connection, "/").unwrap();
+    assert_eq!(mock.authorizations(), [format!("Bearer {}", id_token(NEVER))]);
+    assert_eq!(connection.take_warning(), None);
+}
+
+#[test]
+fn helm_gets_a_token_that_lasts() {
+    let (mock, soon) = (Mock::start(), jiff::Timestamp::now().as_second() + 200);
+    let for_helm = |connection: &Connection| {
+        RUNTIME.block_on(connection.renew_for_tools()).map(|()| connection.kubeconfig_for_tools())
+    };
+    for expiry in [1, soon] {
+        let issuer = Issuer::start(&[NEVER]);
+        let connection = open(mock.cluster.clone(), issuer.user(expiry, "hunter2-0"));
+        assert!(for_helm(&connection).unwrap().contains(&id_token(NEVER)));
+    }
+
+    let issuer = Issuer::start(&[]);
+    let connection = open(mock.cluster.clone(), issuer.user(soon, "hunter2-revoked"));
+    for _ in 0..2 {
+        assert!(for_helm(&connection).unwrap().contains(&id_token(soon)));
+        assert_eq!(issuer.server.requests().len(), 3, "only the first try asks the issuer");
+    }
+    let connection = open(mock.cluster.clone(), issuer.user(1, "hunter2-revoked"));
+    assert_says(for_helm(&connection).unwrap_err(), "sign in again");
 }
