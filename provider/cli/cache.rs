@@ -35,6 +35,11 @@ impl Cache {
         self.root.join(OUR_FOLDER).join(file_name(PROGRAM))
     }
 
+    /// Where a project's launcher keeps the plugin of the archive with this checksum.
+    pub fn pinned_program(&self, sum: &str) -> PathBuf {
+        self.root.join("kubernetes-rust-pinned").join(sum).join(file_name(PROGRAM))
+    }
+
     pub fn slot(&self, version: &Version) -> Slot {
         Slot { folder: self.root.join(format!("{FOLDER_PREFIX}{version}")) }
     }

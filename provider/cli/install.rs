@@ -96,7 +96,7 @@ pub(super) fn uninstall() -> Result<ExitCode, Error> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Also says whether the project asks for a version that we can't serve.
+/// Also says whether the project may ask for a version that we can't serve, or can't know.
 fn versions_to_serve(
     cache: &Cache,
     project: Option<&Project>,
@@ -109,32 +109,36 @@ fn versions_to_serve(
     // Where several ask for a version, the last of these is named.
     let mut versions: Wanted = cache.versions()?.into_iter().map(from("the cache")).collect();
     versions.extend(arguments.sdk_version.iter().cloned().map(from("--sdk-version")));
-    match project {
+    let found = match project {
         Some(project) => {
             versions.extend(versions_in_state(&arguments.stack));
-            let named = project.file.versions().filter_map(sdk_versions::parse);
-            versions.extend(named.map(from(&shown(&project.path))));
-            versions.extend(sdk_versions::of_project(&project.folder));
+            sdk_versions::of_project(project)
         }
-        None => versions.extend(sdk_versions::of_project(&current_folder()?)),
+        None => sdk_versions::of_folder(&current_folder()?),
+    };
+    versions.extend(found.wanted);
+    let mut may_need_go = false;
+    // With --sdk-version, the user has said what we can't know.
+    for cause in found.unknown.iter().filter(|_| arguments.sdk_version.is_empty()) {
+        say(format!("warning: the SDK's version is NOT known, so the Go plugin may run: {cause}."));
+        may_need_go = true;
     }
-    let mut needs_go = false;
     for (version, source) in versions.extract_if(.., |version, _| !is_supported(version)) {
-        needs_go |= source != "the cache";
+        may_need_go |= source != "the cache";
         say(format!("SDK {version}: left to the Go plugin, since only 4.x is supported"));
     }
     if versions.is_empty() {
         let default = sdk_versions::parse(sdk_gen::schema::BASE_VERSION);
         versions.extend(default.map(from("the default")));
     }
-    Ok((versions, needs_go))
+    Ok((versions, may_need_go))
 }
 
 /// Whether this plugin runs for every version, under an engine that is new enough.
 fn check(cache: &Cache, project: Option<&Project>, arguments: &Arguments) -> Result<bool, Error> {
     let mut is_always_ours = true;
     match project.map(|project| (project, project.file.plugin_source())) {
-        Some((project, PluginSource::Pinned)) => return check_pin(project),
+        Some((project, PluginSource::Pinned)) => return check_pin(cache, project),
         Some((project, PluginSource::Other(path))) => {
             let file = shown(&project.path);
             say(format!(
@@ -144,7 +148,7 @@ fn check(cache: &Cache, project: Option<&Project>, arguments: &Arguments) -> Res
         }
         Some((_, PluginSource::Installed)) | None => {}
     }
-    let (versions, needs_go) = versions_to_serve(cache, project, arguments)?;
+    let (versions, may_need_go) = versions_to_serve(cache, project, arguments)?;
     for (version, source) in versions {
         let is_ours = cache.slot(&version).is_served_by_us();
         say(match is_ours {
@@ -155,20 +159,20 @@ fn check(cache: &Cache, project: Option<&Project>, arguments: &Arguments) -> Res
     }
     report_tools(&cache.our_program());
     let (is_too_old, is_shadowed) = (report_engine(false), report_shadow());
-    Ok(is_always_ours && !needs_go && !is_too_old && !is_shadowed)
+    Ok(is_always_ours && !may_need_go && !is_too_old && !is_shadowed)
 }
 
 /// Neither the cache nor `$PATH` matters to a pinned project, and its release brings Helm and kustomize.
-fn check_pin(project: &Project) -> Result<bool, Error> {
+fn check_pin(cache: &Cache, project: &Project) -> Result<bool, Error> {
     let launchers = Launchers::of(project);
     let release = launchers.record()?.map(|it| format!(" to version {}", it.version));
     let (file, release) = (shown(&project.path), release.unwrap_or_default());
     let fault = launchers.fault();
+    let fault = fault.map(|it| format!("{it}. Run `pin` again, and commit as it says"));
+    let fault = fault.or_else(|| launchers.missing_archive(cache));
     say(match &fault {
         None => format!("{file} is pinned{release}: every SDK version is served by this plugin"),
-        Some(fault) => {
-            format!("{file} is pinned, but {fault}. Run `pin` again, and commit as it says.")
-        }
+        Some(fault) => format!("{file} is pinned, but {fault}."),
     });
     Ok(!report_engine(true) && fault.is_none())
 }

@@ -1,6 +1,6 @@
 //! The Pulumi project that the current folder belongs to.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{env, fs};
 
 use provider_core::project::{LAUNCHER_FOLDER, ProjectFile};
@@ -23,12 +23,29 @@ impl Project {
         current_folder()?.ancestors().find_map(Self::in_folder).transpose()
     }
 
-    fn in_folder(folder: &Path) -> Option<Result<Self, Error>> {
+    pub fn in_folder(folder: &Path) -> Option<Result<Self, Error>> {
         let path = FILE_NAMES.iter().map(|name| folder.join(name)).find(|path| path.is_file())?;
         Some(fs::read(&path).map_err(failed("read", &path)).and_then(|bytes| {
             let file = ProjectFile::read(&path.display().to_string(), &bytes)?;
             Ok(Self { folder: folder.into(), path, file })
         }))
+    }
+
+    /// Where the engine runs the program.
+    pub fn program_folder(&self) -> PathBuf {
+        let Some(main) = self.file.main() else { return self.folder.clone() };
+        let mut path = self.folder.join(main);
+        if path.is_file() {
+            path.pop();
+        }
+        // The folders above it are searched too, which a `..` would confuse.
+        path.components().fold(PathBuf::new(), |mut folder, part| {
+            match part {
+                Component::ParentDir => _ = folder.pop(),
+                part => folder.push(part),
+            }
+            folder
+        })
     }
 
     pub fn launcher_folder(&self) -> PathBuf {

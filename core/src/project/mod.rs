@@ -61,6 +61,16 @@ pub enum PluginSource {
     Other(String),
 }
 
+/// The `version` option of each of our resources and invokes in a Pulumi YAML program.
+pub fn versions_in_program(program: &Json) -> Vec<&str> {
+    let token = program["type"].as_str().or(program["function"].as_str()).unwrap_or_default();
+    let is_ours = token.starts_with("kubernetes:") || token == "pulumi:providers:kubernetes";
+    let own = program["options"]["version"].as_str().filter(|_| is_ours);
+    let fields = program.as_object().into_iter().flat_map(|map| map.values());
+    let inner = fields.chain(program.as_array().into_iter().flatten());
+    own.into_iter().chain(inner.flat_map(versions_in_program)).collect()
+}
+
 /// A project file, in YAML or JSON.
 pub struct ProjectFile {
     name: String,
@@ -95,17 +105,30 @@ impl ProjectFile {
     /// What stands where a version of the plugin may: in `packages`, and in a Pulumi YAML program.
     pub fn versions(&self) -> impl Iterator<Item = &str> {
         let project = &self.documents[0];
-        let is_kubernetes = |resource: &&Json| {
-            let token = resource["type"].as_str().unwrap_or_default();
-            token.starts_with("kubernetes:") || token == "pulumi:providers:kubernetes"
-        };
-        let resources = project["resources"].as_object().into_iter().flat_map(|map| map.values());
         let packages = project["packages"].as_object().into_iter().flat_map(|map| map.values());
-        (resources.filter(is_kubernetes).map(|resource| &resource["options"]["version"]))
-            .chain([&project["packages"][PACKAGE]["version"]])
-            .chain(packages.filter(|it| it["source"] == PACKAGE).map(|it| &it["version"]))
-            .filter_map(Json::as_str)
+        let declared = [&project["packages"][PACKAGE]["version"]]
+            .into_iter()
+            .chain(packages.filter(|it| it["source"] == PACKAGE).map(|it| &it["version"]));
+        (versions_in_program(project).into_iter())
+            .chain(declared.filter_map(Json::as_str))
             .chain(self.package_source().and_then(|source| source.rsplit('@').next()))
+    }
+
+    /// The program's folder, or a file in that, from the project's folder.
+    pub fn main(&self) -> Option<&str> {
+        self.documents[0]["main"].as_str()
+    }
+
+    pub fn is_yaml_program(&self) -> bool {
+        let runtime = &self.documents[0]["runtime"];
+        runtime == "yaml" || runtime["name"] == "yaml"
+    }
+
+    /// Whether a command prints the Pulumi YAML program, so that no file has it.
+    pub fn has_compiler(&self) -> bool {
+        self.documents[0]["runtime"]["options"]["compiler"]
+            .as_str()
+            .is_some_and(|it| !it.is_empty())
     }
 
     /// The text with our entry and no other change, or `None` if it has the entry.

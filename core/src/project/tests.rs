@@ -137,3 +137,12 @@ fn a_project_can_name_a_folder_or_versions() {
     assert_eq!(program.plugin_source(), PluginSource::Installed);
     assert_eq!(program.versions().collect::<Vec<_>>(), ["4.2.0", "4.1.0"]);
 }
+
+#[test]
+fn invokes_and_components_name_versions_too() {
+    let program = read(
+        "components: {c: {resources: {a: {type: 'kubernetes:core/v1:Pod', options: {version: 4.1.0}}}}}\n\
+         variables: {v: [{'fn::invoke': {function: 'kubernetes:yaml:decode', options: {version: 4.2.0}}}]}",
+    );
+    assert_eq!(program.versions().collect::<Vec<_>>(), ["4.1.0", "4.2.0"]);
+}

@@ -1,16 +1,18 @@
 //! The files that `pin` writes beside the project file.
 
-use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::{env, fs};
 
 use provider_core::project::Added;
 use serde::{Deserialize, Serialize};
 
+use super::super::cache::Cache;
 use super::super::project::{Project, shown};
 use super::super::{Error, failed};
+use super::FROM_VARIABLE;
 use super::location::Location;
-use super::release::Release;
+use super::release::{Release, this_target};
 use crate::sys::files::{if_present, remove_if_present};
 use crate::sys::os::make_executable;
 
@@ -65,6 +67,30 @@ impl Launchers {
             Ok(_) => return None,
         };
         Some(format!("{} {fault}", shown(&path)))
+    }
+
+    /// Why a launcher would get no archive on this machine, and what to do. No server is asked.
+    pub fn missing_archive(&self, cache: &Cache) -> Option<String> {
+        let (script, target) = (fs::read_to_string(self.script()).ok()?, this_target());
+        let value = |before: &str, after: &str| {
+            script.lines().find_map(|line| line.strip_prefix(before)?.strip_suffix(after))
+        };
+        let Some(sum) = value(&format!("{target}) pin_sum="), " ;;") else {
+            return Some(format!(
+                "it has no archive for this machine, {target}. Add one to the release, and run `pin` again"
+            ));
+        };
+        let from = value("pin_from='", "'")?.replace(r"'\''", "'");
+        let name = format!("{SCRIPT}-v{}-{target}.tar.gz", value("pin_version='", "'")?);
+        let may_be_there = from.contains("://")
+            || env::var_os(FROM_VARIABLE).is_some_and(|it| !it.is_empty())
+            || cache.pinned_program(sum).is_file()
+            || self.folder.parent()?.join(&from).join(&name).is_file();
+        (!may_be_there).then(|| {
+            format!(
+                "{from} has no {name}. Put it there, or set {FROM_VARIABLE} to a URL or folder that has it"
+            )
+        })
     }
 
     /// Fails if a file that we would write over or remove is somebody else's, such as a plugin of their own.

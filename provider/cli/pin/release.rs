@@ -1,6 +1,7 @@
 //! A release, as its `SHA256SUMS` describes it.
 
 use std::collections::BTreeMap;
+use std::env::consts::{ARCH, OS};
 
 use semver::Version;
 
@@ -16,6 +17,12 @@ pub(super) const TARGETS: [&str; 6] = [
     "windows-amd64",
     "windows-arm64",
 ];
+
+/// This machine, spelled as in [`TARGETS`].
+pub(super) fn this_target() -> String {
+    let architecture = ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
+    format!("{}-{architecture}", OS.replace("macos", "darwin"))
+}
 
 /// All of it is safe in a script and in a file's name.
 #[derive(Debug, PartialEq)]

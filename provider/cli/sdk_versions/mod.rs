@@ -7,29 +7,62 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use k8s::object::Json;
+use provider_core::manifest;
+use provider_core::project::versions_in_program;
 use semver::Version;
 
-use self::text::mentioned;
-use super::project::shown;
+use self::Language::{DotNet, Go, Java, Node, Python};
+use self::text::{mentioned, names};
+use super::project::{Project, shown};
 use super::say;
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Language {
+    Node,
+    Python,
+    Go,
+    DotNet,
+    Java,
+}
+
+const SDK: &str = "kubernetes";
+const EKS: &str = "eks";
+
 /// A file that lists packages, and the text that comes just before the version of the package `{}`.
-const MENTIONS: [(&str, &str); 14] = [
-    ("package-lock.json", "node_modules/@pulumi/{}:{version:"),
-    ("pnpm-lock.yaml", "@pulumi/{}@"),
-    ("yarn.lock", "@pulumi/{}/-/{}-"),
-    ("yarn.lock", "resolution:@pulumi/{}@npm:"),
-    ("bun.lock", "[@pulumi/{}@"),
-    ("requirements*.txt", "pulumi-{}=="),
-    ("requirements*.txt", "pulumi_{}=="),
-    ("*.lock", "name=pulumi-{}version="),
-    ("go.mod", "pulumi-{}/sdk/v3v"),
-    ("go.mod", "pulumi-{}/sdk/v4v"),
-    ("*.*proj", "Include=Pulumi.{}Version="),
-    ("Directory.Packages.props", "Include=Pulumi.{}Version="),
-    ("obj/project.assets.json", "Pulumi.{}/"),
-    ("pom.xml", "com.pulumi</groupId><artifactId>{}</artifactId><version>"),
+const MENTIONS: [(Language, &str, &str); 18] = [
+    (Node, "package-lock.json", "node_modules/@pulumi/{}:{version:"),
+    (Node, "pnpm-lock.yaml", "@pulumi/{}@"),
+    (Node, "yarn.lock", "@pulumi/{}/-/{}-"),
+    (Node, "yarn.lock", "resolution:@pulumi/{}@npm:"),
+    (Node, "bun.lock", "[@pulumi/{}@"),
+    (Node, "package.json", "@pulumi/{}:"),
+    (Python, "requirements*.txt", "pulumi-{}=="),
+    (Python, "requirements*.txt", "pulumi_{}=="),
+    (Python, "*.lock", "name=pulumi-{}version="),
+    (Python, "pyproject.toml", "pulumi-{}=="),
+    (Python, "pyproject.toml", "pulumi_{}=="),
+    (Go, "go.mod", "pulumi-{}/sdk/v3v"),
+    (Go, "go.mod", "pulumi-{}/sdk/v4v"),
+    (DotNet, "*.*proj", "Include=Pulumi.{}Version="),
+    (DotNet, "Directory.Packages.props", "Include=Pulumi.{}Version="),
+    (DotNet, "obj/project.assets.json", "Pulumi.{}/"),
+    (Java, "pom.xml", "com.pulumi</groupId><artifactId>{}</artifactId><version>"),
+    (Java, "build.gradle*", "com.pulumi:{}:"),
 ];
+
+/// A file in which a program may ask for the package `{}` by a range of versions, and its name there.
+const REQUIREMENTS: [(Language, &str, &str); 7] = [
+    (Node, "package.json", "@pulumi/{}"),
+    (Python, "requirements*.txt", "pulumi-{}"),
+    (Python, "pyproject.toml", "pulumi-{}"),
+    (Python, "Pipfile", "pulumi-{}"),
+    (DotNet, "*.*proj", "Pulumi.{}"),
+    (Java, "pom.xml", "<artifactId>{}</artifactId>"),
+    (Java, "build.gradle*", "com.pulumi:{}"),
+];
+
+/// The YAML host runs the first of these that the program's folder has.
+const YAML_PROGRAMS: [&str; 3] = ["Main.json", "Main.yaml", "Pulumi.yaml"];
 
 /// pulumi-eks is a plugin with a Kubernetes SDK built in. From each release on, it has this one.
 /// An installed package names that version as the lowest that it accepts, which covers later releases.
@@ -55,27 +88,90 @@ pub(super) fn is_supported(version: &Version) -> bool {
     version.major == 4
 }
 
-/// Looks in the folder, below it, and above it, where a workspace keeps its packages and lock files.
-pub(super) fn of_project(folder: &Path) -> Wanted {
+#[derive(Default)]
+pub(super) struct Found {
+    pub wanted: Wanted,
+    /// For each version that can't be known, why not and what to do.
+    pub unknown: Vec<String>,
+}
+
+pub(super) fn of_project(project: &Project) -> Found {
     let mut search = Search::default();
-    search.tree(folder, DEPTH);
-    for folder in folder.ancestors().skip(1) {
-        search.folder(folder);
+    search.add(&project.path, project.file.versions().filter_map(parse));
+    let program = project.program_folder();
+    if project.file.is_yaml_program() {
+        search.yaml_program(project, &program);
     }
-    if let Some(environment) = env::var_os("VIRTUAL_ENV") {
-        search.python_environment(Path::new(&environment));
-    }
-    search.wanted
+    search.around(&BTreeSet::from([&*project.folder, &program]))
+}
+
+pub(super) fn of_folder(folder: &Path) -> Found {
+    Search::default().around(&BTreeSet::from([folder]))
 }
 
 #[derive(Default)]
 struct Search {
-    wanted: Wanted,
+    found: Found,
+    /// The packages of which some file gives an exact version.
+    resolved: BTreeSet<(Language, &'static str)>,
     /// Links between Node.js packages may form circles.
     visited: BTreeSet<PathBuf>,
 }
 
 impl Search {
+    /// Looks in each folder, below it, and above it, where a workspace keeps its packages and lock files.
+    fn around(mut self, folders: &BTreeSet<&Path>) -> Found {
+        folders.iter().for_each(|folder| self.tree(folder, DEPTH));
+        let above: BTreeSet<_> = folders.iter().flat_map(|it| it.ancestors().skip(1)).collect();
+        above.iter().rev().filter(|it| !folders.contains(*it)).for_each(|it| self.folder(it));
+        if let Some(environment) = env::var_os("VIRTUAL_ENV") {
+            self.python_environment(Path::new(&environment));
+        }
+        folders.iter().for_each(|folder| self.ranges(folder));
+        self.found
+    }
+
+    fn yaml_program(&mut self, project: &Project, folder: &Path) {
+        if project.file.has_compiler() {
+            let file = shown(&project.path);
+            return self.found.unknown.push(format!(
+                "{file} has a compiler make the program. Name its version with --sdk-version"
+            ));
+        }
+        let mut paths = YAML_PROGRAMS.iter().map(|name| folder.join(name));
+        let Some(path) = paths.find(|path| path.is_file()) else { return };
+        match manifest::read_values(&shown(&path), read(&path).as_bytes()) {
+            Ok(documents) => {
+                let versions = documents.iter().take(1).flat_map(versions_in_program);
+                self.add(&path, versions.filter_map(parse));
+            }
+            Err(error) => self.found.unknown.push(format!("{error}. Correct that file")),
+        }
+    }
+
+    /// Only the package manager knows which version a range will give.
+    fn ranges(&mut self, folder: &Path) {
+        for (language, files, name) in REQUIREMENTS {
+            // Node.js takes its packages from the nearest folder that lists any.
+            let nearest = folder.ancestors().find(|it| it.join(files).is_file());
+            for path in matches(nearest.filter(|_| language == Node).unwrap_or(folder), files) {
+                let text = read(&path);
+                for package in [SDK, EKS] {
+                    if names(&text, &name.replace("{}", package))
+                        && self.resolved.insert((language, package))
+                    {
+                        self.found.unknown.push(format!(
+                            "{} asks for pulumi-{package}, but no installed package or lock file \
+                             gives its exact version. Install the program's packages and run \
+                             `install` again, or name the SDK's version with --sdk-version",
+                            shown(&path)
+                        ));
+                    }
+                }
+            }
+        }
+    }
+
     fn tree(&mut self, folder: &Path, depth: usize) {
         self.folder(folder);
         self.generated_by_crd2pulumi(folder);
@@ -87,12 +183,14 @@ impl Search {
     }
 
     fn folder(&mut self, folder: &Path) {
-        for (files, before) in MENTIONS {
+        for (language, files, before) in MENTIONS {
             for path in matches(folder, files) {
                 let text = read(&path);
                 let versions = |package| mentioned(&text, &before.replace("{}", package));
-                self.add(&path, versions("kubernetes"));
-                self.add(&path, versions("eks").iter().filter_map(built_into_eks));
+                self.add_sdk(language, &path, versions(SDK));
+                for eks in versions(EKS) {
+                    self.add_eks(language, &path, &eks, None);
+                }
             }
         }
         self.node_modules(&folder.join("node_modules"));
@@ -122,10 +220,10 @@ impl Search {
             |value: &Json| parse(value.as_str()?.trim_start_matches(['^', '~', '>', '=']));
         let own = version(&package["pulumi"]["version"]).or_else(|| version(&package["version"]));
         if folder.ends_with("@pulumi/kubernetes") || package["pulumi"]["name"] == "kubernetes" {
-            self.add(&path, own);
-        } else if folder.ends_with("@pulumi/eks") {
+            self.add_sdk(Node, &path, own);
+        } else if let Some(eks) = own.filter(|_| folder.ends_with("@pulumi/eks")) {
             let lowest = version(&package["dependencies"]["@pulumi/kubernetes"]);
-            self.add(&path, own.and_then(|eks| eks_asks_for(&eks, lowest)));
+            self.add_eks(Node, &path, &eks, lowest);
         }
         if package["pulumi"].is_object() {
             self.generated_by_crd2pulumi(folder);
@@ -140,7 +238,7 @@ impl Search {
                 let plugin: Json = serde_json::from_str(&read(&path)).unwrap_or_default();
                 let Some(package) = path.parent() else { continue };
                 if package.ends_with("pulumi_kubernetes") || plugin["name"] == "kubernetes" {
-                    self.add(&path, plugin["version"].as_str().and_then(parse));
+                    self.add_sdk(Python, &path, plugin["version"].as_str().and_then(parse));
                 }
                 self.generated_by_crd2pulumi(package);
             }
@@ -150,8 +248,9 @@ impl Search {
                     |line: &&str| line.replace('_', "-").contains(": pulumi-kubernetes");
                 let lowest =
                     text.lines().find(is_requirement).and_then(|it| mentioned(it, ">=").pop());
-                let eks = mentioned(&text, "Version:").into_iter().next();
-                self.add(&path, eks.and_then(|eks| eks_asks_for(&eks, lowest)));
+                if let Some(eks) = mentioned(&text, "Version:").first() {
+                    self.add_eks(Python, &path, eks, lowest);
+                }
             }
         }
     }
@@ -185,9 +284,33 @@ impl Search {
         }
     }
 
+    fn add_sdk(
+        &mut self,
+        language: Language,
+        source: &Path,
+        versions: impl IntoIterator<Item = Version>,
+    ) {
+        for version in versions {
+            self.resolved.insert((language, SDK));
+            self.add(source, [version]);
+        }
+    }
+
+    fn add_eks(
+        &mut self,
+        language: Language,
+        source: &Path,
+        eks: &Version,
+        lowest_accepted: Option<Version>,
+    ) {
+        self.resolved.insert((language, EKS));
+        let asked = |known| lowest_accepted.into_iter().fold(known, Version::max);
+        self.add(source, built_into_eks(eks).map(asked));
+    }
+
     fn add(&mut self, source: &Path, versions: impl IntoIterator<Item = Version>) {
         for version in versions {
-            self.wanted.entry(version).or_insert_with(|| shown(source));
+            self.found.wanted.entry(version).or_insert_with(|| shown(source));
         }
     }
 }
@@ -195,10 +318,6 @@ impl Search {
 /// Before version 3, pulumi-eks was a library, and used the program's own SDK.
 fn built_into_eks(eks: &Version) -> Option<Version> {
     BUILT_INTO_EKS.into_iter().find(|(since, _)| eks >= since).map(|(_, version)| version)
-}
-
-fn eks_asks_for(eks: &Version, lowest_accepted: Option<Version>) -> Option<Version> {
-    built_into_eks(eks).map(|known| lowest_accepted.into_iter().fold(known, Version::max))
 }
 
 fn matches(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {

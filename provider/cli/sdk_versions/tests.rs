@@ -1,14 +1,19 @@
 use super::*;
 
-/// The versions that a project in `app` asks for, each with its file.
-fn found_in(files: &[(&str, &str)]) -> Vec<String> {
+fn search(files: &[(&str, &str)]) -> Found {
     let root = tempfile::Builder::new().prefix("a [project]").tempdir().unwrap();
     for (file, text) in files {
         let path = root.path().join(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    let found = of_project(&root.path().join("app")).into_iter();
+    let folder = root.path().join("app");
+    Project::in_folder(&folder).map_or_else(|| of_folder(&folder), |it| of_project(&it.unwrap()))
+}
+
+/// The versions that a project in `app` asks for, each with its file.
+fn found_in(files: &[(&str, &str)]) -> Vec<String> {
+    let found = search(files).wanted.into_iter();
     // The folders above the scratch folder are not the test's.
     found.filter(|(_, source)| source.contains("a [project]")).map(|it| it.0.to_string()).collect()
 }
@@ -51,6 +56,9 @@ fn each_languages_files_are_read() {
             "app/requirements.txt",
             "pulumi==3.99.0\npulumi-kubernetes == 4.1.0\npulumi_kubernetes>=4.99.0",
         ),
+        ("app/package.json", r#"{"dependencies": {"@pulumi/kubernetes": "4.1.0"}}"#),
+        ("app/pyproject.toml", r#"dependencies = ["pulumi-kubernetes==4.1.0"]"#),
+        ("app/build.gradle.kts", r#"implementation("com.pulumi:kubernetes:4.1.0")"#),
         ("app/uv.lock", "[[package]]\nname = \"pulumi-kubernetes\"\nversion = \"4.1.0\"\n"),
         (site, r#"{"version": "4.1.0"}"#),
         (
@@ -137,4 +145,52 @@ fn a_version_cannot_leave_its_folder() {
     {
         assert!(parse(text).is_none(), "{text}");
     }
+}
+
+#[test]
+fn the_program_is_found_where_the_engine_runs_it() {
+    let yaml = r#"{"resources": {"a": {"type": "kubernetes:core/v1:Pod", "options": {"version": "4.1.0"}}}}"#;
+    for (project, file, text, expected) in [
+        ("runtime: yaml", "app/Main.yaml", yaml, "4.1.0"),
+        ("runtime: {name: yaml}", "app/Main.json", yaml, "4.1.0"),
+        ("runtime: yaml\nmain: src/", "app/src/Main.yaml", yaml, "4.1.0"),
+        ("runtime: yaml\nmain: src/Main.yaml", "app/src/Main.yaml", yaml, "4.1.0"),
+        ("runtime: yaml\nmain: ../shared", "shared/Pulumi.yaml", yaml, "4.1.0"),
+        ("runtime: yaml\nmain: src", "app/Main.yaml", yaml, ""),
+        ("runtime: nodejs", "app/Main.yaml", yaml, ""),
+        ("runtime: go\nmain: ../go", "go/go.mod", "pulumi-kubernetes/sdk/v4 v4.1.0", "4.1.0"),
+    ] {
+        let found = found_in(&[("app/Pulumi.yaml", project), (file, text)]);
+        assert_eq!(found.concat(), expected, "{project}");
+    }
+    for (project, cause) in [
+        ("runtime: yaml", "Main.yaml"),
+        ("runtime: {name: yaml, options: {compiler: cue export}}", "has a compiler"),
+    ] {
+        let unknown = search(&[("app/Pulumi.yaml", project), ("app/Main.yaml", "a: [")]).unknown;
+        assert!(unknown.concat().contains(cause), "{unknown:?}");
+    }
+}
+
+#[test]
+fn a_range_is_unknown_until_its_package_is_installed_or_locked() {
+    let node = ("app/node_modules/@pulumi/kubernetes/package.json", r#"{"version": "4.1.0"}"#);
+    let eks = ("app/node_modules/@pulumi/eks/package.json", r#"{"version": "2.8.1"}"#);
+    let python = ("app/uv.lock", "name = 'pulumi-kubernetes'\nversion = '4.1.0'");
+    let dotnet = ("app/obj/project.assets.json", "Pulumi.Kubernetes/4.1.0");
+    for (file, text, exact, unrelated) in [
+        ("app/package.json", r#""@pulumi/kubernetes": "^4.0.0""#, node, python),
+        ("package.json", r#""@pulumi/kubernetes": "latest""#, node, eks),
+        ("app/package.json", r#""@pulumi/eks": "^2.0.0""#, eks, node),
+        ("app/requirements.txt", "pulumi_kubernetes>=4.0.0,<5", python, node),
+        ("app/requirements.txt", "pulumi-kubernetes", python, node),
+        ("app/pyproject.toml", r#"pulumi-kubernetes = "^4.0""#, python, node),
+        ("app/App.csproj", r#"Include="Pulumi.Kubernetes" Version="4.*""#, dotnet, node),
+    ] {
+        let unknown = search(&[(file, text), unrelated]).unknown;
+        assert!(unknown.len() == 1 && unknown[0].contains(file), "{text}: {unknown:?}");
+        assert_eq!(search(&[(file, text), exact]).unknown, [""; 0], "{text}");
+    }
+    let others = "# pulumi-kubernetes\npulumi-kubernetes-options\nmy-pulumi-eks";
+    assert_eq!(search(&[("app/requirements.txt", others)]).unknown, [""; 0]);
 }

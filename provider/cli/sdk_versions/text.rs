@@ -25,3 +25,14 @@ pub(super) fn mentioned(text: &str, before: &str) -> Vec<Version> {
     };
     kept.windows(before.len() + 1).filter(is_mention).filter_map(version_after).collect()
 }
+
+/// Whether the text has this name as a whole, outside a `#` comment. Case is ignored, and `_` is `-`.
+pub(super) fn names(text: &str, name: &str) -> bool {
+    let (text, name) = (text.to_lowercase().replace('_', "-"), name.to_lowercase());
+    let is_of_name = |character: char| character.is_alphanumeric() || "-.".contains(character);
+    text.lines().filter_map(|line| line.split('#').next()).any(|line| {
+        line.match_indices(&name).any(|(at, _)| {
+            !line[..at].ends_with(is_of_name) && !line[at + name.len()..].starts_with(is_of_name)
+        })
+    })
+}

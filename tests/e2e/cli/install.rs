@@ -145,6 +145,16 @@ fn check_notices_whatever_would_let_another_plugin_run() {
 }
 
 #[test]
+fn check_fails_while_a_range_leaves_the_version_open() {
+    let home = Home::new();
+    home.write("package.json", r#"{"dependencies": {"@pulumi/kubernetes": "^4.0.0"}}"#);
+    let warning = "NOT known, so the Go plugin may run: package.json asks for pulumi-kubernetes";
+    assert!(matches!(home.run(&["install"]), (0, said) if said.contains(warning)));
+    assert!(matches!(home.run(&["install", "--check"]), (1, said) if said.contains(warning)));
+    assert_eq!(home.run(&["install", "--check", "--sdk-version", SDK_VERSION]).0, 0);
+}
+
+#[test]
 fn check_says_who_asks_for_a_version_and_what_is_too_old() {
     let home = Home::new();
     home.run(&["install"]);

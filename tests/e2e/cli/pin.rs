@@ -183,6 +183,29 @@ fn pinning_again_moves_to_a_new_release_and_unpin_gives_the_original_back() {
 }
 
 #[test]
+fn check_notices_that_this_machine_would_get_no_archive() {
+    let team = Team::new();
+    let check = || team.run(&["install", "--check"]);
+    team.pin("../release");
+    assert_eq!(check().0, 0);
+
+    let away = team.release.with_extension("away");
+    fs::rename(&team.release, &away).unwrap();
+    let (code, said) = check();
+    assert!(code == 1 && said.contains("release has no pulumi-resource-kubernetes-v1"), "{said}");
+    fs::rename(&away, &team.release).unwrap();
+    assert_eq!(run(&mut team.launcher()).0, 0);
+    fs::rename(&team.release, &away).unwrap();
+    assert_eq!(check().0, 0, "the cache has it now");
+
+    let sums = fs::read_to_string(away.join("SHA256SUMS")).unwrap();
+    fs::write(away.join("SHA256SUMS"), sums.replace("linux", "windows")).unwrap();
+    team.pin("../release.away");
+    let (code, said) = check();
+    assert!(code == 1 && said.contains("no archive for this machine, linux-"), "{said}");
+}
+
+#[test]
 fn a_pin_that_is_refused_changes_nothing() {
     let team = Team::new();
     let refused = |from: &str, cause: &str| {
