@@ -96,6 +96,9 @@ pub fn replace_link(program: &Path, file: &Path) -> io::Result<()> {
     }
 }
 
+/// The engine ends a plugin with Ctrl+Break. The `call` keeps the shell from then asking whether to
+/// end the batch file too, for which the engine would wait 5 seconds.
 fn batch_file(target: &Path) -> String {
-    format!("@\"%~dp0{}\" %*\r\n", target.display())
+    let run = format!(r#""%~dp0{}" %* & call set "code=%%ERRORLEVEL%%""#, target.display());
+    format!("@echo off\r\nsetlocal\r\n{run}\r\nexit /b %code%\r\n")
 }
