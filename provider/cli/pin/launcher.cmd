@@ -95,7 +95,9 @@ goto failed
 rmdir /s /q "%pin_work%"
 exit /b 1
 
-rem The last command's exit code is the launcher's.
+rem Pulumi ends a plugin with Ctrl+Break. cmd.exe would then ask whether to end this file too, and
+rem Pulumi would wait 5 seconds for it. A `call` on the plugin's line clears that question.
 :run
 set "PULUMI_K8S_PREFER_BUNDLED=true"
-"%pin_plugin%" %*
+"%pin_plugin%" %* & call set "pin_code=%%ERRORLEVEL%%"
+exit /b %pin_code%
