@@ -81,7 +81,8 @@ async fn remains(subject: &Subject<'_>, reply: Json) -> Result<Option<Json>, Unr
     // Some kinds answer with the object that they have just removed, and no event will follow.
     // The API server marks any object that it keeps.
     let gvk = &subject.resource.gvk;
-    if reply["kind"] == *gvk.kind && kinds::is_built_in(gvk) && !reply.is_being_deleted() {
+    let is_marked = is_held || reply.is_being_deleted();
+    if reply["kind"] == *gvk.kind && kinds::is_built_in(gvk) && !is_marked {
         return Ok(None);
     }
     match subject.read().await {

@@ -11,13 +11,11 @@ use provider_core::pulumi::path_set::PathSet;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::Change;
 use provider_core::resource::ownership::Owners;
-use provider_core::resource::state::State;
+use provider_core::resource::state::{LAST_APPLIED, State};
 use provider_core::resource::three_way::{self, Remedy};
 
 use super::existing::Attempt;
 use super::{Verb, WriteError, Writer};
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 impl Writer<'_> {
     /// Works out the updated object, and patches the live one into it. If the server finds that

@@ -141,10 +141,13 @@ async fn another_object_of_the_same_name_is_not_ours() {
 
 #[tokio::test(start_paused = true)]
 async fn a_delete_that_removed_the_object_opens_no_watch() {
-    let scene = Scene::new();
-    let removed = object("v1 Service", "a", Json::Null);
-    succeeds(scene.spawn(removed, |subject, reply| gone::until_gone(subject, reply).boxed())).await;
-    assert_eq!((scene.server.count("get"), scene.server.count("")), (1, 1));
+    // An aggregated API need not mark an object that it keeps.
+    for (kind, reads) in [("v1 Service", 0), ("example.com/v1 Widget", 1)] {
+        let (scene, removed) = (Scene::new(), object(kind, "a", Json::Null));
+        succeeds(scene.spawn(removed, |subject, reply| gone::until_gone(subject, reply).boxed()))
+            .await;
+        assert_eq!((scene.server.count("get"), scene.server.count("")), (reads, reads), "{kind}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

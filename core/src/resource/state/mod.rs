@@ -19,7 +19,7 @@ pub use refresh::{
 pub use secrecy::{
     IDENTITY, copy_secrets, edit_contents, has_secret_in_clear, hide_secret_patches, secret_outline,
 };
-pub use sensitive::{edit_sensitive, hide_secret_data};
+pub use sensitive::{LAST_APPLIED, edit_sensitive, hide_secret_data};
 
 use crate::options;
 use crate::pulumi::path::Path;

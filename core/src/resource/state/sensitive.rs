@@ -8,7 +8,7 @@ use crate::pulumi::redact::Redactor;
 use crate::pulumi::value::Value;
 
 const ANNOTATIONS: [&str; 2] = ["metadata", "annotations"];
-pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const DATA: [&str; 2] = ["data", "stringData"];
 
 /// How gzip, zip and JSON begin in base64. Rancher and some operators keep their copies so.
