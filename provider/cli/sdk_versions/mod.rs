@@ -112,10 +112,34 @@ pub(super) fn of_folder(folder: &Path) -> Found {
 #[derive(Default)]
 struct Search {
     found: Found,
-    /// The packages of which some file gives an exact version.
-    resolved: BTreeSet<(Language, &'static str)>,
+    /// The packages of which some file gives an exact version, and for which programs.
+    resolved: BTreeSet<(Language, &'static str, Reach)>,
+    /// That of the file that is being read.
+    reach: Reach,
     /// Links between Node.js packages may form circles.
     visited: BTreeSet<PathBuf>,
+}
+
+/// The programs for which a file's version holds.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Reach {
+    /// A Python environment may be anywhere.
+    #[default]
+    All,
+    /// A lock file and installed packages serve a whole workspace.
+    Below(PathBuf),
+    /// What another program asks for says nothing.
+    Only(PathBuf),
+}
+
+impl Reach {
+    fn has(&self, folder: &Path) -> bool {
+        match self {
+            Self::All => true,
+            Self::Below(root) => folder.starts_with(root),
+            Self::Only(own) => folder == own,
+        }
+    }
 }
 
 impl Search {
@@ -154,12 +178,16 @@ impl Search {
         for (language, files, name) in REQUIREMENTS {
             // Node.js takes its packages from the nearest folder that lists any.
             let nearest = folder.ancestors().find(|it| it.join(files).is_file());
-            for path in matches(nearest.filter(|_| language == Node).unwrap_or(folder), files) {
+            let listing = nearest.filter(|_| language == Node).unwrap_or(folder);
+            for path in matches(listing, files) {
                 let text = read(&path);
                 for package in [SDK, EKS] {
-                    if names(&text, &name.replace("{}", package))
-                        && self.resolved.insert((language, package))
-                    {
+                    let is_resolved = (self.resolved.iter()).any(|it| {
+                        (it.0, it.1) == (language, package)
+                            && (it.2.has(folder) || it.2.has(listing))
+                    });
+                    if names(&text, &name.replace("{}", package)) && !is_resolved {
+                        self.resolved.insert((language, package, Reach::All));
                         self.found.unknown.push(format!(
                             "{} asks for pulumi-{package}, but no installed package or lock file \
                              gives its exact version. Install the program's packages and run \
@@ -184,6 +212,9 @@ impl Search {
 
     fn folder(&mut self, folder: &Path) {
         for (language, files, before) in MENTIONS {
+            let is_of_one_program = matches!(language, Node | Python)
+                && REQUIREMENTS.iter().any(|requirement| requirement.1 == files);
+            self.reach = if is_of_one_program { Reach::Only } else { Reach::Below }(folder.into());
             for path in matches(folder, files) {
                 let text = read(&path);
                 let versions = |package| mentioned(&text, &before.replace("{}", package));
@@ -193,6 +224,7 @@ impl Search {
                 }
             }
         }
+        self.reach = Reach::Below(folder.into());
         self.node_modules(&folder.join("node_modules"));
         let marked = matches(folder, "*/pyvenv.cfg").filter_map(|path| Some(path.parent()?.into()));
         for environment in matches(folder, "*venv").chain(marked).collect::<BTreeSet<_>>() {
@@ -232,6 +264,7 @@ impl Search {
     }
 
     fn python_environment(&mut self, root: &Path) {
+        self.reach = Reach::All;
         let on_windows = matches(root, "Lib/site-packages");
         for packages in matches(root, "lib/python*/site-packages").chain(on_windows) {
             for path in matches(&packages, "*/pulumi-plugin.json") {
@@ -291,7 +324,7 @@ impl Search {
         versions: impl IntoIterator<Item = Version>,
     ) {
         for version in versions {
-            self.resolved.insert((language, SDK));
+            self.resolved.insert((language, SDK, self.reach.clone()));
             self.add(source, [version]);
         }
     }
@@ -303,7 +336,7 @@ impl Search {
         eks: &Version,
         lowest_accepted: Option<Version>,
     ) {
-        self.resolved.insert((language, EKS));
+        self.resolved.insert((language, EKS, self.reach.clone()));
         let asked = |known| lowest_accepted.into_iter().fold(known, Version::max);
         self.add(source, built_into_eks(eks).map(asked));
     }

@@ -178,7 +178,11 @@ fn a_range_is_unknown_until_its_package_is_installed_or_locked() {
     let eks = ("app/node_modules/@pulumi/eks/package.json", r#"{"version": "2.8.1"}"#);
     let python = ("app/uv.lock", "name = 'pulumi-kubernetes'\nversion = '4.1.0'");
     let dotnet = ("app/obj/project.assets.json", "Pulumi.Kubernetes/4.1.0");
+    let example = ("app/examples/package.json", r#""@pulumi/kubernetes": "4.1.0""#);
+    let parent = ("requirements.txt", "pulumi-kubernetes==4.1.0");
     for (file, text, exact, unrelated) in [
+        ("app/package.json", r#""@pulumi/kubernetes": "4.0.0 - 4.9.0""#, node, example),
+        ("app/requirements.txt", "pulumi-kubernetes>=4.0.0", python, parent),
         ("app/package.json", r#""@pulumi/kubernetes": "^4.0.0""#, node, python),
         ("package.json", r#""@pulumi/kubernetes": "latest""#, node, eks),
         ("app/package.json", r#""@pulumi/eks": "^2.0.0""#, eks, node),

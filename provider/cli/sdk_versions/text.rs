@@ -17,11 +17,10 @@ pub(super) fn mentioned(text: &str, before: &str) -> Vec<Version> {
     // The version is read from the text itself, where a blank or a quote still ends it.
     let version_after = |window: &[(usize, char)]| {
         let rest = &text[window[before.len()].0..];
-        rest.split(|character: char| {
-            !character.is_ascii_alphanumeric() && !"-+.".contains(character)
-        })
-        .next()
-        .and_then(|word| parse(word.trim_end_matches(".tgz")))
+        let is_of_version = |it: char| it.is_ascii_alphanumeric() || "-+.".contains(it);
+        let (word, after) = rest.split_at(rest.find(|it| !is_of_version(it)).unwrap_or(rest.len()));
+        let is_range = ["- ", "||"].iter().any(|it| after.trim_start_matches(' ').starts_with(it));
+        parse(word.trim_end_matches(".tgz")).filter(|_| !is_range)
     };
     kept.windows(before.len() + 1).filter(is_mention).filter_map(version_after).collect()
 }
