@@ -173,6 +173,12 @@ impl CredentialCache {
         if let Some((_, result)) = state.last_renewal.as_ref().filter(|(ended, _)| *ended > asked) {
             return result.clone();
         }
+        // A renewal whose request was cancelled may have failed long ago.
+        if let Some(ended) = state.renewal.take_if(|it| it.is_finished())
+            && let Ok(Ok(renewed)) = ended.await
+        {
+            state.current = Arc::new(renewed);
+        }
         let was_refused = refused.is_some_and(|refused| Arc::ptr_eq(refused, &state.current));
         if !was_refused && state.renewal.is_none() && Timestamp::now() < state.current.renew_at {
             return Ok(Arc::clone(&state.current));

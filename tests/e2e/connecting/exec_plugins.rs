@@ -171,3 +171,25 @@ fn requests_that_queue_share_one_failure_and_a_later_one_tries_again() {
     plugin.answers(json!({"token": "t"}));
     assert_eq!(status_of(&connection, "/").unwrap(), StatusCode::OK);
 }
+
+#[test]
+fn a_run_that_failed_while_no_request_waited_is_repeated() {
+    let (bed, plugin) = (Bed::new(), ExecPlugin::new());
+    let script =
+        "cat answer || { echo $$ > pid; until [ -e answer ]; do sleep 0.02; done; false; }";
+    let connection = open(cluster_of(&bed), plugin.user_running(script));
+    let early = RUNTIME.spawn({
+        let connection = connection.clone();
+        async move { user_info(&connection).await }
+    });
+    let read_pid =
+        || fs::read_to_string(plugin.folder.join("pid")).ok().filter(|it| it.ends_with('\n'));
+    let process =
+        PathBuf::from("/proc").join(testbed::eventually("the first run", read_pid).trim());
+    early.abort();
+    plugin.answers(json!({"token": bed.admin.token}));
+    testbed::until("its end", || !process.exists());
+    // The task that ran it needs a moment more.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert_eq!((user_of(&connection), plugin.runs()), (bed.admin.user, 2));
+}
