@@ -46,6 +46,8 @@ fn settle(
             });
         }
         Json::Array(elements) if !is_ignored => {
+            // An atomic list is written whole, so a field that is left out of it is removed.
+            let owners = if owners.theirs.is_whole() { &Owners::default() } else { owners };
             let mut live = counterparts(schema, elements, items(live)).into_iter().enumerate();
             elements.retain_mut(|element| {
                 // A new element has no live values to keep.
@@ -91,6 +93,16 @@ mod tests {
         keep_live_values(&mut body, &live, &ignored, &owners, Schema::default());
         let containers = json!([{"name": "a", "image": "live-a"}, {"name": "b"}, container("c")]);
         assert_eq!(body, json!({"shared": 5, "other": 1, "containers": containers}));
+    }
+
+    #[test]
+    fn an_ignored_field_stays_in_an_atomic_list_that_another_has_written() {
+        let mut live = owned(&[("editor", "Update", json!({"f:rules": {}}))]);
+        live["rules"] = json!([{"ignored": "live", "other": "live"}]);
+        let mut body = json!({"rules": [{"ignored": "old", "other": "new"}]});
+        let (ignored, owners) = (Path::parse("rules[0].ignored"), field_manager().owners(&live));
+        keep_live_values(&mut body, &live, &[ignored.unwrap()], &owners, Schema::default());
+        assert_eq!(body, json!({"rules": [{"ignored": "live", "other": "new"}]}));
     }
 
     #[test]
