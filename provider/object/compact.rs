@@ -2,6 +2,8 @@
 
 use futures_util::FutureExt;
 use k8s::object::ObjectRef;
+use provider_core::pulumi::findings::Failure;
+use provider_core::pulumi::path::Path;
 use provider_core::pulumi::value::Value;
 use provider_core::readiness::is_awaited;
 use provider_core::resource::crd_schemas::{describe, schema_of};
@@ -34,13 +36,28 @@ impl<'a> Compaction<'a> {
         Self { run, call, known, in_inputs, form: Form::Either }
     }
 
-    /// `ignoreChanges` may have copied digests from the old inputs into the new.
-    pub fn expand_unchecked(&mut self, inputs: &mut Value, old_inputs: &mut Value) {
-        if compact::is_crd(old_inputs) || compact::is_crd(inputs) {
-            compact::keep_ignored_schemas(inputs, old_inputs);
-            self.known = Schemas::take_from(old_inputs);
-            self.expand(inputs);
+    /// `ignoreChanges` may have copied digests from the old inputs into the new. Some engines leave
+    /// those in for a replacement, which must then fail here, before the old CRD is deleted.
+    pub fn expand_unchecked(&mut self, inputs: &mut Value, old_inputs: &Value) -> Vec<Failure> {
+        let (ledger, urn) = (&self.run.ledger, self.call.urn());
+        if !compact::is_crd(old_inputs) && !compact::is_crd(inputs) {
+            return Vec::new();
         }
+        if compact::has_digests(old_inputs) {
+            ledger.note_compact_crd(urn, old_inputs);
+        }
+        if let Some(mut old_inputs) = ledger.compact_crd(urn) {
+            compact::keep_ignored_schemas(inputs, &old_inputs);
+            self.known = Schemas::take_from(&mut old_inputs);
+        }
+        self.expand(inputs);
+        if !old_inputs.is_empty() {
+            return Vec::new();
+        }
+        let reason = "must be a schema. If ignoreChanges covers it under compactState, take that \
+                      entry out for this update";
+        let failure = |place: Path| Failure { property: place.to_string(), reason: reason.into() };
+        compact::lost_schemas(inputs).into_iter().map(failure).collect()
     }
 
     pub fn expand_inputs(&mut self, inputs: &mut Value) {
@@ -67,28 +84,37 @@ impl<'a> Compaction<'a> {
         compact::expand_outputs(outputs, &self.known);
     }
 
-    /// A Diff or an Update must know what the cluster had. If the state can't tell, the cluster does.
-    pub async fn expand_edit(&mut self, edit: &mut Edit, target: Target<'_>) -> Result<(), Error> {
+    /// If the state lacks a schema, the cluster has it. Once somebody has edited that, a Diff goes by
+    /// the old inputs, since an edit alone is no change, and an Update by what it will write over.
+    pub async fn expand_edit(
+        &mut self,
+        edit: &mut Edit,
+        target: Target<'_>,
+        is_update: bool,
+    ) -> Result<(), Error> {
         self.expand_stored(&mut edit.old);
         self.expand_inputs(&mut edit.inputs);
-        let Stored { id, outputs, .. } = &mut edit.old;
-        let gvk = gvk_of(outputs).filter(|_| compact::lacks_schemas(outputs));
-        let (Target::Cluster(cluster), Some(gvk)) = (target, gvk) else { return Ok(()) };
-        let crd = ObjectRef::from_id(gvk, id);
-        match cluster.api.find(&self.call.budget, &crd).boxed().await {
-            Ok(Some((_, live))) => compact::fill_schemas(outputs, &live.into()),
-            Err(error) if !cluster.api.is_unreachable(&error) => {
-                return Err(Error::cannot("read", &crd, error));
+        let Stored { id, outputs, inputs } = &mut edit.old;
+        let Some(gvk) = gvk_of(outputs).filter(|_| compact::has_digests(outputs)) else {
+            return Ok(());
+        };
+        let (crd, mut live) = (ObjectRef::from_id(gvk, id), None);
+        if let Target::Cluster(cluster) = target {
+            match cluster.api.find(&self.call.budget, &crd).boxed().await {
+                Ok(found) => live = found.map(|(_, live)| Value::from(live)),
+                Err(error) if cluster.api.is_unreachable(&error) => {}
+                Err(error) => return Err(Error::cannot("read", &crd, error)),
             }
-            Ok(None) | Err(_) => {}
         }
+        let live = live.filter(|live| is_update || compact::has_lacking_schemas(live, outputs));
+        compact::fill_schemas(outputs, live.as_ref().unwrap_or(inputs));
         Ok(())
     }
 
     /// For a refresh, to which all that differs from the inputs is then drift.
     pub fn expand_for_refresh(&mut self, stored: &mut Stored) {
         self.expand_stored(stored);
-        if compact::lacks_schemas(&stored.outputs) {
+        if compact::has_digests(&stored.outputs) {
             compact::fill_schemas(&mut stored.outputs, &stored.inputs);
         }
     }
@@ -131,10 +157,12 @@ impl<'a> Compaction<'a> {
     /// Whether it takes an update to give the state of an unchanged object the form that the config asks for.
     ///
     /// An import must be no change, so its state waits for the first write or refresh. The update
-    /// that follows a lost create or a failed rollback comes by itself.
+    /// that follows a lost reply or a failed rollback comes by itself.
     pub fn needs_update(&self, update: &Update) -> bool {
         let state = &update.old.state;
-        let is_unfinished = state.unconfirmed.is_some() || state.last_ready.is_some();
+        let is_unfinished = state.unconfirmed.is_some()
+            || state.has_unconfirmed_update
+            || state.last_ready.is_some();
         !is_unfinished
             && match self.run.config.compact_state {
                 true => self.form == Form::Plain && state.imported.is_none(),

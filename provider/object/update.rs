@@ -89,7 +89,8 @@ async fn apply(writer: &Writer<'_>, update: &Update) -> Result<(ApiResource, Jso
         }
         // The old state stays, but marked, so that the next `up` applies even if the program is put back.
         Err(cause) if writer.doubt().is_some() => {
-            let stored = Stored::new(old.id.clone(), old.state.clone().into_outputs());
+            let state = State { has_unconfirmed_update: true, ..old.state.clone() };
+            let stored = Stored::new(old.id.clone(), state.into_outputs());
             Err(Error::cannot("confirm the update of", &old.object, cause).keeping(stored))
         }
         Err(cause) => Err(failure(writer, update, cause).await),

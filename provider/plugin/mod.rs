@@ -42,7 +42,11 @@ impl Plugin {
             config.namespace.as_deref().or(of_context).unwrap_or("default").into();
         let cluster = connection.map(|connection| Cluster::connect(connection, &config));
         let plugin = Self::on(cluster, Run { config, default_namespace, ..Run::default() });
-        if let Target::Cluster(cluster) = plugin.target() {
+        // These two hold only for a cluster that has not answered yet when it is needed.
+        let Config { delete_unreachable, skip_update_unreachable, .. } = plugin.run.config;
+        if let (Target::Cluster(cluster), false) =
+            (plugin.target(), delete_unreachable || skip_update_unreachable)
+        {
             cluster.discover_early(Gvk::new("v1", "ConfigMap"));
         }
         plugin
@@ -61,7 +65,7 @@ impl Plugin {
     pub async fn check(
         &self,
         call: &Call,
-        mut old_inputs: Value,
+        old_inputs: Value,
         mut inputs: Value,
         naming: Naming<'_>,
     ) -> Checked {
@@ -71,7 +75,10 @@ impl Plugin {
             return Checked { inputs: old_inputs, failures: Vec::new() };
         }
         let mut compaction = Compaction::new(&self.run, call);
-        compaction.expand_unchecked(&mut inputs, &mut old_inputs);
+        let failures = compaction.expand_unchecked(&mut inputs, &old_inputs);
+        if !failures.is_empty() {
+            return Checked { inputs, failures };
+        }
         let check = object::Check { run: &self.run, call, target, old_inputs: &old_inputs };
         match resource_of(call, &inputs) {
             Resource::Object => compaction.compact_checked(check.object(inputs, &naming).await),
@@ -98,7 +105,7 @@ impl Plugin {
         let Some(method) = self.method(call, &edit.inputs) else {
             return release::diff(&self.releases(call), call, &edit, is_planned).boxed().await;
         };
-        compaction.expand_edit(&mut edit, self.target()).await?;
+        compaction.expand_edit(&mut edit, self.target(), false).await?;
         let update = Update::new(&self.run, call, method, edit)?;
         let mut difference = self.diff_object(call, &update, is_planned).await?;
         compaction.show_schemas(&update, &mut difference, is_planned);
@@ -254,7 +261,7 @@ impl Plugin {
             return release::update(&self.releases(call), call, edit, preview).boxed().await;
         };
         let mut compaction = Compaction::new(&self.run, call);
-        compaction.expand_edit(&mut edit, self.target()).await?;
+        compaction.expand_edit(&mut edit, self.target(), true).await?;
         let is_unchanged = self.run.ledger.take_unchanged(call.urn());
         let unchanged =
             is_unchanged.then(|| Stored::new(edit.old.id.clone(), edit.old.outputs.clone()));

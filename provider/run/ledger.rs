@@ -27,6 +27,8 @@ struct Entries {
     named_by_program: HashSet<String>,
     /// The URNs whose update is only for the form of their state.
     unchanged: HashSet<String>,
+    /// By URN, the old inputs of each CRD that has had a Check, if they are compact.
+    compact_crds: HashMap<String, Value>,
     previewing: bool,
 }
 
@@ -136,6 +138,15 @@ impl Ledger {
 
     pub fn is_named_by_program(&self, urn: &str) -> bool {
         self.entries().named_by_program.contains(urn)
+    }
+
+    pub fn note_compact_crd(&self, urn: &str, old_inputs: &Value) {
+        self.entries().compact_crds.insert(urn.into(), old_inputs.clone());
+    }
+
+    /// For the Check of a replacement, which gets no old inputs.
+    pub fn compact_crd(&self, urn: &str) -> Option<Value> {
+        self.entries().compact_crds.get(urn).cloned()
     }
 
     pub fn note_unchanged(&self, urn: &str) {

@@ -88,7 +88,8 @@ async fn an_update_applies_only_over_the_object_that_it_read() {
 async fn an_update_that_got_no_reply_keeps_the_old_state_and_a_refused_one_changes_nothing() {
     let rig = Rig::new(account());
     let edit = rig.edit(&LABEL, "b");
-    let before = edit.old.outputs.clone();
+    let mut before = edit.old.outputs.clone();
+    before.set(&["__unconfirmedUpdate"], true.into());
     rig.server.script(APPLY, lost_reply());
     assert_eq!(partial_state(rig.plugin.update(&rig.call, edit, false).await).outputs, before);
 
@@ -104,4 +105,27 @@ async fn an_update_of_options_alone_writes_nothing() {
         rig.plugin.update(&rig.call, rig.edit(&["pulumiOptions", "skipAwait"], true), false).await;
     assert_eq!(stored.unwrap().outputs.at(&["pulumiOptions", "skipAwait"]).as_bool(), Some(true));
     assert!(rig.server.state().bodies.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_update_that_got_no_reply_is_undone_although_the_form_of_the_state_changes() {
+    let plain = Rig::new(account());
+    plain.server.script(APPLY, lost_reply());
+    let mut old =
+        partial_state(plain.plugin.update(&plain.call, plain.edit(&LABEL, "b"), false).await);
+    old.inputs = account().into();
+
+    let rig = Rig::with(Config { compact_state: true, ..Config::default() }, "", account());
+    rig.server.put(&rig.live());
+    rig.server.script(APPLY, Ok(rig.live()));
+    let edit = || {
+        let old =
+            Stored { id: old.id.clone(), outputs: old.outputs.clone(), inputs: old.inputs.clone() };
+        Edit { old, inputs: account().into(), ignored: Vec::new() }
+    };
+    rig.check(account().into()).await;
+    rig.plugin.diff(&rig.call, edit()).await.unwrap();
+    let stored = rig.plugin.update(&rig.call, edit(), false).await.unwrap();
+    assert_eq!(rig.server.count(APPLY), 1);
+    assert!(stored.outputs.get("__unconfirmedUpdate").is_null());
 }

@@ -129,3 +129,45 @@ fn render_mode_writes_the_schemas() {
         assert!(text.contains(&format!("type: {kind}")) && !text.contains("__schemas"), "{text}");
     }
 }
+
+/// Engines before 3.277 leave what `ignoreChanges` has copied in the inputs of a replacement.
+#[test]
+fn the_replacement_of_a_crd_with_ignored_versions_has_its_schemas_or_fails_before_the_delete() {
+    let bed = Bed::new();
+    let widgets = start(&bed, true).resource("widgets");
+    let declared = crd(&bed, "Widget", json!({"size": {"type": "integer"}}));
+    widgets.up(declared.clone()).unwrap();
+    let old = widgets.state();
+    let inputs = declared.with(json!({"spec": {"versions": old.inputs["spec"]["versions"]}}));
+
+    let widgets = widgets.on(&start(&bed, true));
+    widgets.check(inputs.clone()).unwrap();
+    widgets.set_state(None);
+    assert_eq!(widgets.check(inputs.clone()).unwrap(), old.inputs);
+    // `--replace` makes no Check with the old inputs.
+    widgets
+        .on(&start(&bed, true))
+        .check(inputs)
+        .failed(&["spec.versions[0].schema", "ignoreChanges"]);
+}
+
+#[test]
+fn after_an_ignored_change_neither_an_edit_by_hand_nor_a_lost_cluster_is_a_change() {
+    let (bed, ignored) = (Bed::new(), format!("{FIELDS}.size"));
+    let widgets = start(&bed, true).resource("widgets").with_ignore_changes(&[&ignored]);
+    let fields =
+        |size: &str, color: &str| json!({"size": {"type": size}, "color": {"type": color}});
+    widgets.up(crd(&bed, "Widget", fields("integer", "string"))).unwrap();
+    let changed = crd(&bed, "Widget", fields("number", "string"));
+    assert_eq!(widgets.up(changed.clone()).unwrap(), Change::Same);
+
+    let config =
+        json!({"compactState": true, "skipUpdateUnreachable": true, "kubeconfig": "/gone"});
+    let offline = widgets.on(&Launch::new(&bed).config(config).start());
+    assert_eq!(offline.up(changed.clone()).unwrap(), Change::Same);
+    edit_by_hand(&bed, "Widget", fields("integer", "boolean"));
+    assert_eq!(widgets.up(changed.clone()).unwrap(), Change::Same);
+    assert_eq!(widgets.refresh().unwrap().unwrap().change, Change::Update);
+    assert_eq!(widgets.up(changed).unwrap(), Change::Update);
+    assert_eq!(live_fields(&bed, "Widget"), fields("integer", "string"));
+}

@@ -35,6 +35,7 @@ const INPUTS: &str = "__inputs";
 const INITIAL_API_VERSION: &str = "__initialApiVersion";
 const FIELD_MANAGER: &str = "__fieldManager";
 const UNCONFIRMED: &str = "__unconfirmed";
+const UNCONFIRMED_UPDATE: &str = "__unconfirmedUpdate";
 const ABRIDGED: &str = "__abridged";
 const ADMITTED: &str = "__admitted";
 const IMPORTED: &str = "__imported";
@@ -54,6 +55,8 @@ pub struct State {
     pub field_manager: Option<String>,
     /// Set if the create was sent but no reply came, so that the object may not exist or not be ours.
     pub unconfirmed: Option<UnconfirmedCreate>,
+    /// Whether an update got no reply, so that the object may have other inputs than these.
+    pub has_unconfirmed_update: bool,
     /// The inputs that admission or defaulting changed or dropped in the last write.
     pub admitted: Vec<Path>,
     /// Set from an import until the first write.
@@ -97,6 +100,7 @@ impl State {
             initial_api_version,
             field_manager: Some(field_manager),
             unconfirmed: None,
+            has_unconfirmed_update: false,
             admitted: Vec::new(),
             imported: None,
             new_data: None,
@@ -111,6 +115,7 @@ impl State {
         let (mut inputs, initial_api_version, field_manager) =
             (take(INPUTS), take(INITIAL_API_VERSION), take(FIELD_MANAGER));
         let (unconfirmed, abridged) = (take(UNCONFIRMED), take(ABRIDGED));
+        let has_unconfirmed_update = !take(UNCONFIRMED_UPDATE).is_null();
         let (admitted, imported, exact) = (take(ADMITTED), take(IMPORTED), take(EXACT_INPUTS));
         let (new_data, restarted_for, last_ready) =
             (take(NEW_DATA), take(RESTARTED_FOR), take(LAST_READY));
@@ -153,6 +158,7 @@ impl State {
                 .into(),
             field_manager: field_manager.text().map(String::from),
             unconfirmed: unconfirmed.get("manager").text().map(create),
+            has_unconfirmed_update,
             admitted: admitted.filter_map(|path| Path::parse(path.as_str()?).ok()).collect(),
             imported: IMPORTS.iter().find(|it| imported.as_str() == Some(it.1)).map(|it| it.0),
             has_exact_inputs: !exact.is_null(),
@@ -185,6 +191,9 @@ impl State {
             outputs.set(&[UNCONFIRMED, "manager"], manager.into());
             outputs.set(&[UNCONFIRMED, "since"], since.to_string().into());
         }
+        if self.has_unconfirmed_update {
+            outputs.set(&[UNCONFIRMED_UPDATE], true.into());
+        }
         if !self.admitted.is_empty() {
             // A path may hold a key of a secret map.
             let paths = Value::Array(admitted.map(|path| path.to_string().into()).collect());
@@ -215,7 +224,7 @@ impl State {
             path.find(&self.inputs).zip(path.find(&inputs)).is_some_and(|(a, b)| same(a, b))
         };
         self.admitted.retain(is_same);
-        Self { live, inputs, unconfirmed: None, ..self }
+        Self { live, inputs, unconfirmed: None, has_unconfirmed_update: false, ..self }
     }
 
     /// Whether no program has yet taken the place of the inputs that an import found. `old_inputs` is the engine's copy.
@@ -255,6 +264,7 @@ pub fn abridge(outputs: &Value) -> Value {
         &[INITIAL_API_VERSION],
         &[FIELD_MANAGER],
         &[UNCONFIRMED],
+        &[UNCONFIRMED_UPDATE],
         &[ADMITTED],
         &[EXACT_INPUTS],
         &[NEW_DATA],

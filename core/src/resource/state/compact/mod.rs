@@ -16,7 +16,7 @@ use k8s::kinds;
 use k8s::object::Json;
 
 pub use self::schemas::Schemas;
-use self::schemas::{SCHEMAS, as_digest, json_of};
+use self::schemas::{SCHEMAS, as_digest, digest_of, json_of};
 use super::{INPUTS, gvk_of};
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
@@ -55,12 +55,19 @@ pub fn expand_inputs(inputs: &mut Value, known: &Schemas) {
     known.put_back(inputs, Spelling::Dashes);
 }
 
-/// To ignore `openAPIV3Schema`, the engine looks for it in the old digest, and removes it from the new inputs.
+/// The places of the schemas that the engine has emptied. To ignore `openAPIV3Schema`, it looks for
+/// that in the old digest, and removes it from the new inputs. Only `v1beta1` lets a program do so.
+fn emptied(inputs: &Value) -> Vec<Path> {
+    let is_beta = inputs.get("apiVersion").text().is_some_and(|it| it.ends_with("/v1beta1"));
+    let mut places = crd_schemas::paths(inputs);
+    places.retain(|place| !is_beta && place.find(inputs).is_some_and(Value::is_empty));
+    places
+}
+
 pub fn keep_ignored_schemas(inputs: &mut Value, old_inputs: &Value) {
-    for place in crd_schemas::paths(inputs) {
+    for place in emptied(inputs) {
         let old = place.find(old_inputs).filter(|old| as_digest(old).is_some());
-        if let (Some(old), Some(schema)) = (old, place.find_mut(inputs).filter(|it| it.is_empty()))
-        {
+        if let (Some(old), Some(schema)) = (old, place.find_mut(inputs)) {
             *schema = old.plain().clone().secret_if(place.is_secret_in(old_inputs));
         }
     }
@@ -115,14 +122,30 @@ pub fn expand_outputs(outputs: &mut Value, known: &Schemas) {
     }
 }
 
-/// Whether expanded outputs still have a digest for a schema. The engine keeps the outputs and
-/// replaces the inputs after a Diff that finds no change, as for one that is ignored.
-pub fn lacks_schemas(outputs: &Value) -> bool {
-    let is_digest = |place: &Path| place.find(outputs).and_then(as_digest).is_some();
-    is_crd(outputs) && crd_schemas::paths(outputs).iter().any(is_digest)
+/// Whether a CRD has a digest in the place of a schema. Expanded outputs can: the engine keeps the
+/// outputs and replaces the inputs after a Diff that finds no change, as for one that is ignored.
+pub fn has_digests(properties: &Value) -> bool {
+    is_crd(properties) && !digests(properties).is_empty()
 }
 
-/// Gives the outputs each schema that they [lack](lacks_schemas) as this other copy of the CRD has it.
+fn digests(crd: &Value) -> Vec<(Path, &str)> {
+    let digest = |place: Path| as_digest(place.find(crd)?).map(|digest| (place, digest));
+    crd_schemas::paths(crd).into_iter().filter_map(digest).collect()
+}
+
+/// The places at which expanded inputs have no schema that a server would take.
+pub fn lost_schemas(inputs: &Value) -> Vec<Path> {
+    digests(inputs).into_iter().map(|(place, _)| place).chain(emptied(inputs)).collect()
+}
+
+/// Whether a copy of the CRD has the very schemas that the outputs [lack](has_digests).
+pub fn has_lacking_schemas(crd: &Value, outputs: &Value) -> bool {
+    digests(outputs).iter().all(|(place, digest)| {
+        place.find(crd).and_then(json_of).is_some_and(|json| digest_of(&json) == *digest)
+    })
+}
+
+/// Gives the outputs each schema that they [lack](has_digests) as this other copy of the CRD has it.
 pub fn fill_schemas(outputs: &mut Value, crd: &Value) {
     let fill = |object: &mut Value| {
         for place in crd_schemas::paths(crd) {

@@ -40,7 +40,7 @@ pub(super) fn json_of(schema: &Value) -> Option<Vec<u8>> {
     (json_depth(&json) <= MAX_DEPTH).then_some(json)
 }
 
-fn digest_of(json: &[u8]) -> String {
+pub(super) fn digest_of(json: &[u8]) -> String {
     let digest = Sha256::digest(json);
     digest[..16].iter().fold(DIGEST_PREFIX.into(), |text, byte| format!("{text}{byte:02x}"))
 }

@@ -95,7 +95,7 @@ fn a_damaged_schema_is_missed_and_not_passed_on() {
     let texts = stored.at_mut(&[SCHEMAS]).and_then(Value::as_object_mut).unwrap();
     texts.values_mut().for_each(|text| *text = "H4sIAAAA".into());
     let [_, mut outputs] = expanded([stored.clone(), outputs]);
-    assert!(lacks_schemas(&outputs));
+    assert!(has_digests(&outputs));
     fill_schemas(&mut outputs, &inputs);
     assert_eq!(outputs, outputs_of(inputs.clone(), &inputs));
 
@@ -132,5 +132,18 @@ proptest! {
         object.set(&["spec", "validation"], live);
         let outputs = outputs_of(object, &inputs);
         prop_assert_eq!(expanded(compacted(&inputs, &outputs)), [inputs, outputs]);
+    }
+}
+
+#[test]
+fn an_empty_schema_is_an_ignored_one_only_where_no_program_could_have_it() {
+    let mut old = crd("{versions: [{schema: SCHEMA}]}");
+    compact_inputs(&mut old, &Schemas::default());
+    for (version, is_ignored) in [("v1", true), ("v1beta1", false)] {
+        let mut inputs = crd("{versions: [{schema: {}}]}");
+        inputs.set(&["apiVersion"], format!("apiextensions.k8s.io/{version}").into());
+        assert_eq!(lost_schemas(&inputs).len(), usize::from(is_ignored));
+        keep_ignored_schemas(&mut inputs, &old);
+        assert_eq!(inputs.get("spec") == old.get("spec"), is_ignored);
     }
 }
