@@ -1,7 +1,7 @@
 //! The invokes with which the SDKs' own components get their objects.
 
 use k8s::object::{Json, Object};
-use provider_core::component::decoded::{self, Decoded};
+use provider_core::component::decoded::{self, Collector};
 use provider_core::component::{self, Scopes};
 use provider_core::manifest::{self, Document};
 use provider_core::pulumi::value::Value;
@@ -12,44 +12,92 @@ use super::{Context, Error, chart_v3, discovery, report};
 use crate::call::Call;
 use provider_core::pulumi::inputs::Inputs;
 
-/// Returns `{result: [object, …]}`, with what an object needs ahead of it.
-pub async fn invoke(
+/// Returns the objects as `encode` gives them, with what an object needs ahead of it.
+pub async fn invoke<T>(
     context: &Context<'_>,
     call: &Call,
     token: &str,
-    arguments: &Value,
-) -> Result<Value, Error> {
-    call.learn_secrets(arguments);
+    arguments: Value,
+    encode: fn(&Json) -> T,
+) -> Result<Vec<T>, Error> {
+    call.learn_secrets(&arguments);
     let work = async {
-        let (documents, namespace) = match token {
-            "kubernetes:yaml:decode" => decode(call, arguments)?,
-            "kubernetes:kustomize:directory" => (build(context, call, arguments).await?, None),
+        let mut found = Found::new(encode);
+        match token {
+            "kubernetes:yaml:decode" => decode(context, call, &arguments, &mut found).await?,
+            "kubernetes:kustomize:directory" => {
+                found.extend(build(context, call, &arguments).await?)
+            }
             "kubernetes:helm:template" => {
-                chart_v3::render(context, call, arguments.get("jsonOpts")).await?
+                let (mut documents, namespace) =
+                    chart_v3::render(context, call, arguments.get("jsonOpts")).await?;
+                if let Some(namespace) = namespace {
+                    set_default_namespace(context, call, &mut documents, &namespace).await?;
+                }
+                found.extend(documents);
             }
             _ => return Err(Error::Invalid(format!("this provider has no function {token:?}"))),
-        };
-        let mut objects = keep_objects(call, documents);
-        if let Some(namespace) = namespace {
-            let scopes = scopes(context, call, &objects).await?;
-            decoded::set_default_namespace(&mut objects, &namespace, &scopes);
         }
-        let (objects, decoded) = Decoded::ordered(objects);
+        drop(arguments);
+        found.rounded.iter().chain(&found.left_out).for_each(|warning| call.warn(warning));
+        let (objects, decoded) = found.objects.ordered();
         context.run.manifests.record(decoded);
-        Ok(Value::Object([("result".into(), Json::Array(objects).into())].into()))
+        Ok(objects)
     };
     call.budget.within(work).await.map_err(Error::Stopped)?
 }
 
-fn decode(call: &Call, arguments: &Value) -> Result<(Vec<Document>, Option<String>), Error> {
+/// The objects among some documents, and the warnings about those.
+struct Found<T> {
+    objects: Collector<T>,
+    rounded: Vec<String>,
+    left_out: Vec<String>,
+}
+
+impl<T> Found<T> {
+    fn new(encode: fn(&Json) -> T) -> Self {
+        Self { objects: Collector::new(encode), rounded: Vec::new(), left_out: Vec::new() }
+    }
+
+    fn add(&mut self, document: Document) {
+        self.rounded.extend(component::rounding_warnings(std::slice::from_ref(&document)));
+        match document.object.gvk() {
+            Some(_) => self.objects.add(document.object),
+            None => self.left_out.push(format!(
+                "{}: this document is left out, because it lacks apiVersion or kind.",
+                document.origin
+            )),
+        }
+    }
+
+    fn extend(&mut self, documents: Vec<Document>) {
+        documents.into_iter().for_each(|document| self.add(document));
+    }
+}
+
+async fn decode<T>(
+    context: &Context<'_>,
+    call: &Call,
+    arguments: &Value,
+    found: &mut Found<T>,
+) -> Result<(), Error> {
+    // An SDK does not say which file it read.
+    const SOURCE: &str = "the manifest";
     let mut read = Inputs::new(arguments);
     let (text, namespace) = (read.text_or_empty("text"), read.string("defaultNamespace"));
     if arguments.get("text").is_null() {
         read.findings.fail("text", "is required");
     }
     report(read.findings, call)?;
-    // An SDK does not say which file it read.
-    Ok((manifest::read_text("the manifest", text.unwrap_or_default())?, namespace))
+    let text = text.unwrap_or_default();
+    let Some(namespace) = namespace else {
+        return Ok(manifest::read_each(SOURCE, text, |document| found.add(document))?);
+    };
+    // The last document may be the CRD that gives the scope of the first.
+    let mut documents = manifest::read_text(SOURCE, text)?;
+    set_default_namespace(context, call, &mut documents, &namespace).await?;
+    found.extend(documents);
+    Ok(())
 }
 
 async fn build(
@@ -72,29 +120,36 @@ async fn build(
     Ok(manifest::read_bytes(KUSTOMIZE_OUTPUT, &output)?)
 }
 
-fn keep_objects(call: &Call, documents: Vec<Document>) -> Vec<Json> {
-    component::rounding_warnings(&documents).for_each(|warning| call.warn(warning));
-    let (objects, others): (Vec<_>, Vec<_>) =
-        documents.into_iter().partition(|document| document.object.gvk().is_some());
-    for other in others {
-        call.warn(format!(
-            "{}: this document is left out, because it lacks apiVersion or kind.",
-            other.origin
-        ));
-    }
-    objects.into_iter().map(|document| document.object).collect()
+async fn set_default_namespace(
+    context: &Context<'_>,
+    call: &Call,
+    documents: &mut [Document],
+    namespace: &str,
+) -> Result<(), Error> {
+    let scopes = scopes(context, call, documents).await?;
+    decoded::set_default_namespace(
+        documents.iter_mut().map(|it| &mut it.object),
+        namespace,
+        &scopes,
+    );
+    Ok(())
 }
 
-async fn scopes(context: &Context<'_>, call: &Call, objects: &[Json]) -> Result<Scopes, Error> {
+async fn scopes(
+    context: &Context<'_>,
+    call: &Call,
+    documents: &[Document],
+) -> Result<Scopes, Error> {
     let mut scopes = Scopes::default();
     let Some(cluster) = context.cluster() else { return Ok(scopes) };
     // The cluster will say the same on every later run, and a child's name must not change then.
-    objects.iter().for_each(|object| scopes.learn_crd(object));
-    let kinds =
-        objects.iter().filter(|object| object.namespace().is_none() && !manifest::is_list(object));
-    match discovery::add_scopes(context, call, &mut scopes, kinds.filter_map(Object::gvk).collect())
-        .await
-    {
+    documents.iter().for_each(|document| scopes.learn_crd(&document.object));
+    let objects = documents.iter().map(|document| &document.object);
+    let kinds: Vec<_> = objects
+        .filter(|it| it.namespace().is_none() && !manifest::is_list(it))
+        .filter_map(Object::gvk)
+        .collect();
+    match discovery::add_scopes(context, call, &mut scopes, kinds).await {
         Err(error) if cluster.api.has_answered() => Err(error.into()),
         // The cluster may not exist yet.
         _ => Ok(scopes),

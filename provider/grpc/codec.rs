@@ -1,8 +1,10 @@
-//! Converts between protobuf structs and values. The wire's marker strings appear only here.
+//! Converts between encoded protobuf structs and values. The wire's marker strings appear only here.
 
-use prost_types::value::Kind;
-use prost_types::{ListValue, Struct};
+use bytes::Bytes;
+use k8s::object::Json;
 use provider_core::pulumi::value::{Asset, AssetSource, Map, Value};
+
+use super::wire::{self, Kind, MAX_PREFIX, Malformed, Writer};
 
 const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
 const SECRET: &str = "1b47061264138c4ac30d75fd1eb44270";
@@ -28,12 +30,17 @@ const UNKNOWNS: [&str; 7] = [
 /// Real CRDs stay below 100 levels. The limit bounds every recursion further in.
 pub const MAX_DEPTH: usize = 300;
 
+/// Bytes that hold most objects.
+const SMALL_OBJECT: usize = 1 << 10;
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
     #[error("a value is nested more than {MAX_DEPTH} levels deep, which is the provider's limit")]
     TooDeep,
     #[error("a value is of a special kind that this provider does not know; a newer release may")]
     UnknownSignature,
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
 }
 
 impl From<DecodeError> for tonic::Status {
@@ -43,27 +50,31 @@ impl From<DecodeError> for tonic::Status {
 }
 
 /// Decodes a message's properties. An absent struct is null.
-pub fn decode(properties: Option<Struct>) -> Result<Value, DecodeError> {
-    decode_kind(properties.map(Kind::StructValue), 0)
+pub fn decode(properties: Option<Bytes>) -> Result<Value, DecodeError> {
+    properties.map_or(Ok(Value::Null), |fields| decode_kind(Kind::Struct(&fields), 0))
 }
 
-fn decode_kind(kind: Option<Kind>, depth: usize) -> Result<Value, DecodeError> {
+fn decode_kind(kind: Kind<'_>, depth: usize) -> Result<Value, DecodeError> {
     if depth > MAX_DEPTH {
         return Err(DecodeError::TooDeep);
     }
-    let inner = |value: prost_types::Value| decode_kind(value.kind, depth + 1);
+    let inner = |value| decode_kind(wire::kind(value)?, depth + 1);
     Ok(match kind {
-        None | Some(Kind::NullValue(_)) => Value::Null,
-        Some(Kind::BoolValue(flag)) => Value::Bool(flag),
-        Some(Kind::NumberValue(number)) => Value::Number(number),
-        Some(Kind::StringValue(text)) if UNKNOWNS.contains(&text.as_str()) => Value::Unknown,
-        Some(Kind::StringValue(text)) => Value::String(text),
-        Some(Kind::ListValue(list)) => {
-            Value::Array(list.values.into_iter().map(inner).collect::<Result<_, _>>()?)
+        Kind::Null => Value::Null,
+        Kind::Bool(flag) => Value::Bool(flag),
+        Kind::Number(number) => Value::Number(number),
+        Kind::String(text) if UNKNOWNS.contains(&text) => Value::Unknown,
+        Kind::String(text) => text.into(),
+        Kind::List(list) => {
+            Value::Array(wire::elements(list).map(|it| inner(it?)).collect::<Result<_, _>>()?)
         }
-        Some(Kind::StructValue(Struct { fields })) => {
-            let fields = fields.into_iter().map(|(key, value)| Ok((key, inner(value)?)));
-            decode_object(fields.collect::<Result<_, _>>()?)?
+        Kind::Struct(entries) => {
+            let mut fields = Map::new();
+            for entry in wire::entries(entries) {
+                let (key, value) = entry?;
+                fields.insert(key.into(), inner(value)?);
+            }
+            decode_object(fields)?
         }
     })
 }
@@ -94,57 +105,99 @@ fn decode_object(mut fields: Map) -> Result<Value, DecodeError> {
 }
 
 /// Encodes a message's properties. These cannot be secret as a whole, so then each of them is.
-pub fn encode(properties: Value) -> Struct {
-    let secret = properties.is_secret();
-    match properties.into_plain() {
-        Value::Object(map) => {
-            encode_fields(map.into_iter().map(|(key, value)| (key, value.secret_if(secret))))
-        }
-        _ => Struct::default(),
+pub fn encode(properties: &Value) -> Bytes {
+    let mut writer = Writer::with_capacity(SMALL_OBJECT);
+    for (key, value) in properties.as_object().into_iter().flatten().rev() {
+        writer.entry(key, |writer| match properties.is_secret() && !value.is_secret() {
+            true => write_secret(writer, value),
+            false => write_value(writer, value),
+        });
     }
+    writer.finish().into()
 }
 
-fn encode_fields(fields: impl IntoIterator<Item = (String, Value)>) -> Struct {
-    Struct { fields: fields.into_iter().map(|(key, value)| (key, encode_value(value))).collect() }
-}
-
-fn encode_value(value: Value) -> prost_types::Value {
-    let special = |signature: &str, fields: Vec<(String, Value)>| {
-        Kind::StructValue(encode_fields(
-            fields.into_iter().chain([(SIGNATURE.into(), signature.into())]),
-        ))
-    };
-    let kind = match value {
-        Value::Null => Kind::NullValue(0),
-        Value::Bool(flag) => Kind::BoolValue(flag),
-        Value::Number(number) => Kind::NumberValue(number),
-        Value::String(text) => Kind::StringValue(text),
-        Value::Unknown => Kind::StringValue(UNKNOWN.into()),
-        Value::Array(items) => {
-            Kind::ListValue(ListValue { values: items.into_iter().map(encode_value).collect() })
-        }
-        Value::Object(map) => Kind::StructValue(encode_fields(map)),
-        Value::Secret(inner) => special(SECRET, vec![("value".into(), *inner)]),
-        Value::Archive(fields) => special(ARCHIVE, fields.into_iter().collect()),
+fn write_value(writer: &mut Writer, value: &Value) {
+    match value {
+        Value::Null => writer.null(),
+        Value::Bool(flag) => writer.bool(*flag),
+        Value::Number(number) => writer.number(*number),
+        Value::String(text) => writer.string(text),
+        Value::Unknown => writer.string(UNKNOWN),
+        Value::Array(items) => writer.list(items, write_value),
+        Value::Object(fields) => writer.object(|writer| write_fields(writer, fields)),
+        Value::Secret(inner) => write_secret(writer, inner),
+        Value::Archive(fields) => write_special(writer, ARCHIVE, |it| write_fields(it, fields)),
         Value::Asset(asset) => {
-            let source = match asset.source {
+            let source = match &asset.source {
                 AssetSource::Text(text) => ("text", text),
                 AssetSource::Path(path) => ("path", path),
                 AssetSource::Uri(uri) => ("uri", uri),
             };
-            let fields =
-                [("hash", asset.hash), source].into_iter().filter(|(_, text)| !text.is_empty());
-            special(ASSET, fields.map(|(key, text)| (key.into(), text.into())).collect())
+            let texts = [source, ("hash", &asset.hash)].into_iter().filter(|it| !it.1.is_empty());
+            write_special(writer, ASSET, |writer| write_texts(writer, texts));
         }
         Value::Reference(reference) => {
-            let fields = [("urn", Some(reference.urn)), ("id", reference.id)].into_iter();
-            special(
-                REFERENCE,
-                fields.filter_map(|(key, text)| Some((key.into(), text?.into()))).collect(),
-            )
+            let id = reference.id.as_ref().map(|id| ("id", id));
+            let texts = [("urn", &reference.urn)].into_iter().chain(id);
+            write_special(writer, REFERENCE, |writer| write_texts(writer, texts));
         }
-    };
-    prost_types::Value { kind: Some(kind) }
+    }
+}
+
+fn write_fields(writer: &mut Writer, fields: &Map) {
+    for (key, value) in fields.iter().rev() {
+        writer.entry(key, |writer| write_value(writer, value));
+    }
+}
+
+fn write_texts<'a>(writer: &mut Writer, texts: impl Iterator<Item = (&'a str, &'a String)>) {
+    texts.for_each(|(key, text)| writer.entry(key, |writer| writer.string(text)));
+}
+
+fn write_secret(writer: &mut Writer, inner: &Value) {
+    write_special(writer, SECRET, |writer| writer.entry("value", |it| write_value(it, inner)));
+}
+
+fn write_special(writer: &mut Writer, signature: &str, entries: impl FnOnce(&mut Writer)) {
+    writer.object(|writer| {
+        entries(writer);
+        writer.entry(SIGNATURE, |writer| writer.string(signature));
+    });
+}
+
+/// One element of [`encode_list`]. It takes about a tenth of the memory that its JSON does.
+pub struct Element(Writer);
+
+impl Element {
+    pub fn of(json: &Json) -> Self {
+        let mut writer = Writer::with_capacity(SMALL_OBJECT);
+        write_json(&mut writer, json);
+        writer.shrink_to_fit();
+        Self(writer)
+    }
+}
+
+/// Encodes properties that are one list, under a key.
+pub fn encode_list(key: &str, elements: Vec<Element>) -> Bytes {
+    let room = elements.iter().map(|element| element.0.len() + MAX_PREFIX).sum::<usize>();
+    let mut writer = Writer::with_capacity(room + key.len() + 4 * MAX_PREFIX);
+    writer.entry(key, |writer| writer.list(elements, |writer, element| writer.append(&element.0)));
+    writer.finish().into()
+}
+
+fn write_json(writer: &mut Writer, json: &Json) {
+    match json {
+        Json::Null => writer.null(),
+        Json::Bool(flag) => writer.bool(*flag),
+        Json::Number(number) => writer.number(number.as_f64().unwrap_or_default()),
+        Json::String(text) => writer.string(text),
+        Json::Array(items) => writer.list(items, write_json),
+        Json::Object(fields) => writer.object(|writer| {
+            for (key, field) in fields.iter().rev() {
+                writer.entry(key, |writer| write_json(writer, field));
+            }
+        }),
+    }
 }
 
 #[cfg(test)]
@@ -152,6 +205,7 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use prost::Message;
     use serde_json::json;
 
     fn value() -> impl Strategy<Value = Value> {
@@ -161,6 +215,8 @@ mod tests {
             any::<bool>().prop_map(Value::Bool),
             (-1e18..1e18).prop_map(Value::Number),
             ".{0,8}".prop_map(Value::String),
+            // Lengths on both sides of those at which a varint grows.
+            prop_oneof![100..140usize, 16_360..16_400usize].prop_map(|it| "x".repeat(it).into()),
             ".{1,8}".prop_map(|path| Value::Asset(Box::new(Asset {
                 hash: "h".into(),
                 source: AssetSource::Path(path)
@@ -181,8 +237,51 @@ mod tests {
         #[test]
         fn encoding_and_decoding_changes_nothing(value in value()) {
             let properties = Value::Object([("key".into(), value)].into());
-            prop_assert_eq!(decode(Some(encode(properties.clone()))), Ok(properties));
+            prop_assert_eq!(decode(Some(encode(&properties))), Ok(properties));
         }
+
+        #[test]
+        fn prost_reads_and_writes_the_same_structs(value in value()) {
+            let properties = Value::Object([("key".into(), value)].into());
+            let theirs = prost_types::Struct::decode(encode(&properties)).unwrap().encode_to_vec();
+            prop_assert_eq!(decode(Some(theirs.into())), Ok(properties));
+        }
+
+        #[test]
+        fn a_list_of_json_is_encoded_as_its_values_are(values in prop::collection::vec(value(), 0..4)) {
+            let list: Vec<_> = values.iter().map(provider_core::component::known_json).collect();
+            let encoded = encode_list("key", list.iter().map(Element::of).collect());
+            prop_assert_eq!(encoded, encode(&json!({"key": list}).into()));
+        }
+
+        #[test]
+        fn damaged_bytes_never_panic(value in value(), place: prop::sample::Index, byte: u8) {
+            let mut bytes = encode(&Value::Object([("key".into(), value)].into())).to_vec();
+            let place = place.index(bytes.len());
+            prop_assert!(place == 0 || decode(Some(bytes[..place].to_vec().into())).is_err());
+            bytes[place] = byte;
+            let _ = decode(Some(bytes.into()));
+        }
+    }
+
+    #[test]
+    fn fields_that_are_left_out_or_unknown_mean_what_they_do_in_protobuf() {
+        for (bytes, meaning) in [
+            (&b"\x0a\x00"[..], json!({"": null})),
+            (b"\x0a\x07\x12\x02\x20\x01\x0a\x01a", json!({"a": true})),
+            (b"\x10\x80\x01\x0a\x0a\x0a\x01a\x12\x05\x20\x01\x80\x02\x07", json!({"a": true})),
+        ] {
+            assert_eq!(decode(Some(bytes.into())), Ok(meaning.into()));
+        }
+    }
+
+    #[test]
+    fn each_property_of_a_secret_is_secret_once() {
+        let properties = |first: Value| {
+            Value::Object([("a".into(), first), ("b".into(), Value::Null.secret())].into())
+        };
+        let encoded = encode(&properties(true.into()).secret());
+        assert_eq!(encoded, encode(&properties(Value::Bool(true).secret())));
     }
 
     #[test]
@@ -194,7 +293,7 @@ mod tests {
             (json!({SIGNATURE: OUTPUT, "secret": true}), Ok(Value::Unknown.secret())),
             (json!({SIGNATURE: "other"}), Err(DecodeError::UnknownSignature)),
         ] {
-            assert_eq!(decode(Some(encode(wire.into()))), meaning);
+            assert_eq!(decode(Some(encode(&wire.into()))), meaning);
         }
     }
 }

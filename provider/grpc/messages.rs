@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use prost_types::Struct;
+use bytes::Bytes;
 use provider_core::pulumi::path::Path;
 use provider_core::pulumi::token;
 use provider_core::pulumi::urn::Urn;
@@ -19,7 +19,7 @@ use crate::object::Page;
 use crate::resource::{Checked, Difference, Edit, Stored};
 
 /// Decodes properties, and has the call mask their secrets.
-pub fn properties(call: &Call, properties: Option<Struct>) -> Result<Value, Status> {
+pub fn properties(call: &Call, properties: Option<Bytes>) -> Result<Value, Status> {
     let value = decode(properties)?;
     call.learn_secrets(&value);
     Ok(value)
@@ -28,8 +28,8 @@ pub fn properties(call: &Call, properties: Option<Struct>) -> Result<Value, Stat
 pub fn stored(
     call: &Call,
     id: String,
-    outputs: Option<Struct>,
-    inputs: Option<Struct>,
+    outputs: Option<Bytes>,
+    inputs: Option<Bytes>,
 ) -> Result<Stored, Status> {
     let (outputs, inputs) = (decode(outputs)?, properties(call, inputs)?);
     // The outputs hide whole lists for one secret element, which would mask every word in them.
@@ -45,7 +45,7 @@ pub fn stored(
 pub fn edit(
     call: &Call,
     old: Stored,
-    inputs: Option<Struct>,
+    inputs: Option<Bytes>,
     ignored: &[String],
 ) -> Result<Edit, Status> {
     // The engine passes over a malformed path, so programs may have one.
@@ -85,7 +85,7 @@ pub fn check_response(call: &Call, checked: Checked) -> proto::CheckResponse {
         property: failure.property.clone(),
         reason: call.redactor().finish(&failure.reason),
     });
-    proto::CheckResponse { failures: failures.collect(), inputs: Some(encode(checked.inputs)) }
+    proto::CheckResponse { failures: failures.collect(), inputs: Some(encode(&checked.inputs)) }
 }
 
 pub fn diff_response(difference: Difference) -> proto::DiffResponse {
@@ -122,8 +122,8 @@ pub fn read_response(found: Option<Stored>) -> proto::ReadResponse {
     let Some(Stored { id, outputs, inputs }) = found else { return proto::ReadResponse::default() };
     proto::ReadResponse {
         id,
-        properties: Some(encode(outputs)),
-        inputs: (!inputs.is_null()).then(|| encode(inputs)),
+        properties: Some(encode(&outputs)),
+        inputs: (!inputs.is_null()).then(|| encode(&inputs)),
     }
 }
 

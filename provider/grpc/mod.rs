@@ -12,6 +12,7 @@ mod server;
 mod service;
 mod sizes;
 mod status;
+mod wire;
 
 pub use process::{Arguments, serve};
 

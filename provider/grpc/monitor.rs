@@ -1,7 +1,7 @@
 //! Construct's side of the conversation with the engine's resource monitor.
 
 use provider_core::component::Child;
-use provider_core::pulumi::value::{Reference, Value};
+use provider_core::pulumi::value::{Map, Reference, Value};
 use tonic::transport::{Channel, Endpoint};
 
 use super::proto::resource_monitor_client::ResourceMonitorClient;
@@ -48,7 +48,7 @@ impl Parent {
         });
         proto::ConstructResponse {
             urn: self.urn,
-            state: Some(codec::encode(Value::Object([("resources".into(), resources)].into()))),
+            state: Some(codec::encode(&Value::Object([("resources".into(), resources)].into()))),
             state_dependencies: [(
                 "resources".into(),
                 construct_response::PropertyDependencies { urns },
@@ -82,11 +82,13 @@ impl Monitor for Parent {
         child: Child,
         dependencies: Vec<String>,
     ) -> Result<Registered, RegisterError> {
-        let object = codec::encode(child.inputs);
         // Without these the engine takes every input to come from every dependency, and replaces a
         // Deployment along with the ConfigMap that it follows.
-        let property_dependencies =
-            object.fields.keys().map(|key| (key.clone(), Default::default())).collect();
+        let keys = child.inputs.as_object().into_iter().flat_map(Map::keys);
+        let property_dependencies = keys.map(|key| (key.clone(), Default::default())).collect();
+        let object = codec::encode(&child.inputs);
+        // The reply may take minutes.
+        drop(child.inputs);
         let request = proto::RegisterResourceRequest {
             r#type: child.token,
             name: child.name,

@@ -17,7 +17,7 @@ use super::service::Service;
 use super::sizes::Measured;
 use crate::sys::os::ending;
 
-/// Protobuf decoding recurses before we can bound it, as deep as the engine's own limit allows.
+/// Values, schemas and expressions are walked by recursion, as deep as their limits allow.
 /// Only the part of a stack that is used takes memory.
 const STACK_SIZE: usize = 64 << 20;
 

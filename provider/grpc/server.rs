@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::stream;
 use tonic::{Request, Response, Status};
 
-use super::codec::{UNKNOWN, decode, encode};
+use super::codec::{Element, UNKNOWN, decode, encode, encode_list};
 use super::messages::{self, properties, timeout};
 use super::monitor::Parent;
 use super::proto::resource_provider_server::ResourceProvider;
@@ -120,7 +120,7 @@ impl ResourceProvider for Server {
         let (plugin, inputs) = (self.0.plugin()?, properties(call, request.properties)?);
         let work = async {
             let stored = plugin.create(call, inputs, request.preview).await?;
-            Ok(CreateResponse { id: stored.id, properties: Some(encode(stored.outputs)) })
+            Ok(CreateResponse { id: stored.id, properties: Some(encode(&stored.outputs)) })
         };
         self.0.answer("Create", call, work).await
     }
@@ -142,7 +142,7 @@ impl ResourceProvider for Server {
         let edit = messages::edit(call, old, request.news, &request.ignore_changes)?;
         let work = async {
             let stored = plugin.update(call, edit, request.preview).await?;
-            Ok(UpdateResponse { properties: Some(encode(stored.outputs)) })
+            Ok(UpdateResponse { properties: Some(encode(&stored.outputs)) })
         };
         self.0.answer("Update", call, work).await
     }
@@ -195,11 +195,10 @@ impl ResourceProvider for Server {
             plugin.note_preview(true);
         }
         let work = async {
-            let result =
-                components::invoke(&plugin.components(call), call, &request.tok, &arguments)
-                    .await
-                    .map_err(failed)?;
-            Ok(InvokeResponse { r#return: Some(encode(result)), failures: Vec::new() })
+            let context = plugin.components(call);
+            let objects = components::invoke(&context, call, &request.tok, arguments, Element::of);
+            let result = encode_list("result", objects.await.map_err(failed)?);
+            Ok(InvokeResponse { r#return: Some(result), failures: Vec::new() })
         };
         self.0.answer("Invoke", call, work).await
     }

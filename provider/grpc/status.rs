@@ -39,15 +39,15 @@ pub fn status(call: &Call, error: Error) -> Status {
 fn partial(Stored { id, outputs, inputs }: Stored, reason: String, limit: usize) -> Status {
     // Only a Kubernetes object can be filled in again from its inputs.
     let identity = (!outputs.get("kind").is_null()).then(|| abridge(&outputs));
-    let inputs = (!inputs.is_null()).then(|| encode(inputs));
+    let inputs = (!inputs.is_null()).then(|| encode(&inputs));
     let mut detail = ErrorResourceInitFailed {
         id,
-        properties: Some(encode(outputs)),
+        properties: Some(encode(&outputs)),
         reasons: vec![reason.clone()],
         inputs,
     };
     if let Some(identity) = identity.filter(|_| detail.encoded_len() > limit) {
-        (detail.properties, detail.inputs) = (Some(encode(identity)), None);
+        (detail.properties, detail.inputs) = (Some(encode(&identity)), None);
     }
     let detail = prost_types::Any {
         type_url: "type.googleapis.com/pulumirpc.ErrorResourceInitFailed".into(),

@@ -6,7 +6,7 @@ use super::draft::Draft;
 use super::json::known_json;
 use super::scopes::Scopes;
 use crate::config::Config;
-use crate::manifest::order::{self, Member, Stage};
+use crate::manifest::order::{self, Member, Outline, Stage};
 use crate::options::{ANNOTATION_PREFIX, Definition, Layer, Options};
 use crate::pulumi::findings::Findings;
 use crate::pulumi::token;
@@ -52,7 +52,8 @@ pub fn children(drafts: Vec<Draft>, settings: &Settings<'_>, findings: &mut Find
     for (_, draft) in &mut drafts {
         prepare_inputs(draft, settings.options);
     }
-    let objects: Vec<Json> = drafts.iter().map(|(_, draft)| known_json(&draft.object)).collect();
+    let objects: Vec<_> =
+        drafts.iter().map(|(_, draft)| Outline::of(&known_json(&draft.object))).collect();
     let members: Vec<_> = (drafts.iter().zip(&objects))
         .map(|((id, draft), object)| {
             // The child's own Check reports bad options.
@@ -79,12 +80,12 @@ pub fn children(drafts: Vec<Draft>, settings: &Settings<'_>, findings: &mut Find
         } else {
             format!("{}:{}", settings.prefix, id.id())
         },
+        is_slow: member.has_own_wait
+            || member.object.is_workload()
+            || waits_for_address(&draft.object),
         inputs: draft.object,
         retain_on_delete: draft.retain_on_delete,
         needs,
-        is_slow: member.has_own_wait
-            || order::is_workload(member.object)
-            || waits_for_address(member.object),
     };
     Children {
         members: drafts.into_iter().zip(plan.needs).zip(&members).map(child).collect(),
@@ -93,9 +94,11 @@ pub fn children(drafts: Vec<Draft>, settings: &Settings<'_>, findings: &mut Find
 }
 
 /// Whether the object waits for a load balancer's address. The controller that assigns it may be a sibling.
-fn waits_for_address(object: &Json) -> bool {
-    object["kind"] == "Ingress"
-        || object["kind"] == "Service" && object["spec"]["type"] == "LoadBalancer"
+fn waits_for_address(object: &Value) -> bool {
+    match object.get("kind").as_str() {
+        Some("Service") => object.at(&["spec", "type"]).as_str() == Some("LoadBalancer"),
+        kind => kind == Some("Ingress"),
+    }
 }
 
 /// Gives each object its namespace. Of several with one identity, the last wins.

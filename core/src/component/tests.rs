@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::chart::{Rendered, staged_hooks};
-use super::decoded::{Decoded, set_default_namespace};
+use super::decoded::{Collector, set_default_namespace};
 use super::placeholders::{
     Placeholder, has_unknown_collection, merge_renderings, with_placeholders,
 };
@@ -211,7 +211,10 @@ fn an_invoke_orders_lists_without_opening_them() {
     let list = |items: [&Json; 2]| json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": items});
     let (pod, space, other) =
         (object("Pod", "p", "a"), object("Namespace", "a", ""), object("Secret", "s", "a"));
-    let (mut documents, decoded) = Decoded::ordered(vec![other.clone(), list([&pod, &space])]);
+    let mut collector = Collector::new(Json::clone);
+    collector.add(other.clone());
+    collector.add(list([&pod, &space]));
+    let (mut documents, decoded) = collector.ordered();
     assert_eq!(documents, [list([&space, &pod]), other]);
     assert_eq!(
         decoded.needs_of(&pod.object_ref().unwrap()).unwrap(),

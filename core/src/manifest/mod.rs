@@ -67,6 +67,17 @@ pub fn read_text(source: &str, text: &str) -> Result<Vec<Document>, ManifestErro
     Reader::default().read_text(source, text)
 }
 
+/// Like [`read_text`], but hands each document over as soon as it is read, so also ahead of an error.
+pub fn read_each(
+    source: &str,
+    text: &str,
+    mut take: impl FnMut(Document),
+) -> Result<(), ManifestError> {
+    let mut reader = Reader::default();
+    let origin = reader.count(source, text.len())?;
+    stream::read_each(&origin, &encoding::repair(&origin, text)?, &mut reader.0, &mut take)
+}
+
 /// Reads YAML of any shape, as Helm reads a values file: the value of each document that has one.
 pub fn read_values(source: &str, bytes: &[u8]) -> Result<Vec<Json>, ManifestError> {
     let mut reader = Reader::default();

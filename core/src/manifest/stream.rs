@@ -15,6 +15,16 @@ pub(super) fn read(
     usage: &mut Usage,
 ) -> Result<Vec<Document>, ManifestError> {
     let mut documents = Vec::new();
+    read_each(origin, text, usage, &mut |document| documents.push(document))?;
+    Ok(documents)
+}
+
+pub(super) fn read_each(
+    origin: &Origin,
+    text: &str,
+    usage: &mut Usage,
+    take: &mut dyn FnMut(Document),
+) -> Result<(), ManifestError> {
     let mut reader = yaml::Reader::new(usage);
     let parts = split(text.trim_start_matches('\u{FEFF}'), Separator::Kubectl);
     parts.iter().try_for_each(|part| check_separator(origin, part))?;
@@ -30,13 +40,13 @@ pub(super) fn read(
         for (line, value) in values.map_err(|error| at(error.line).error(error.problem))? {
             match value {
                 Json::Null => {}
-                Json::Object(_) => documents.push(Document { object: value, origin: at(line) }),
+                Json::Object(_) => take(Document { object: value, origin: at(line) }),
                 Json::Array(_) => return Err(at(line).error(Problem::DocumentIsList)),
                 _ => return Err(at(line).error(Problem::DocumentIsScalar)),
             }
         }
     }
-    Ok(documents)
+    Ok(())
 }
 
 /// kubectl refuses anything but a comment after `---`, though YAML allows a document to start there.

@@ -1,8 +1,10 @@
 //! JSON to and from protobuf. Written apart from the plugin's own conversion, so that a fault there can't cancel out.
 
+use bytes::Bytes;
+use prost::Message;
 use prost_types::value::Kind;
 use prost_types::{ListValue, Struct};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 /// A value that the engine does not know yet.
 pub const UNKNOWN: &str = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
@@ -30,23 +32,22 @@ pub fn reveal(value: &Value) -> Value {
     }
 }
 
-/// An absent message for anything but an object.
-pub fn to_struct(value: &Value) -> Option<Struct> {
-    Some(Struct {
-        fields: value
-            .as_object()?
-            .iter()
-            .map(|(key, value)| (key.clone(), to_value(value)))
-            .collect(),
-    })
+/// An encoded `Struct`, and an absent one for anything but an object.
+pub fn to_struct(value: &Value) -> Option<Bytes> {
+    Some(to_fields(value.as_object()?).encode_to_vec().into())
 }
 
 /// Null for an absent message.
-pub fn from_struct(message: Option<Struct>) -> Value {
-    let object = |message: Struct| {
-        message.fields.into_iter().map(|(key, value)| (key, from_value(value))).collect()
-    };
-    message.map_or(Value::Null, object)
+pub fn from_struct(message: Option<Bytes>) -> Value {
+    message.map_or(Value::Null, |bytes| from_fields(Struct::decode(bytes).expect("a Struct")))
+}
+
+fn to_fields(fields: &Map<String, Value>) -> Struct {
+    Struct { fields: fields.iter().map(|(key, value)| (key.clone(), to_value(value))).collect() }
+}
+
+fn from_fields(message: Struct) -> Value {
+    message.fields.into_iter().map(|(key, value)| (key, from_value(value))).collect()
 }
 
 fn to_value(value: &Value) -> prost_types::Value {
@@ -58,7 +59,7 @@ fn to_value(value: &Value) -> prost_types::Value {
         Value::Array(items) => {
             Some(Kind::ListValue(ListValue { values: items.iter().map(to_value).collect() }))
         }
-        Value::Object(_) => to_struct(value).map(Kind::StructValue),
+        Value::Object(fields) => Some(Kind::StructValue(to_fields(fields))),
     };
     prost_types::Value { kind }
 }
@@ -73,6 +74,6 @@ fn from_value(value: prost_types::Value) -> Value {
         Some(Kind::NumberValue(number)) => number.into(),
         Some(Kind::StringValue(text)) => text.into(),
         Some(Kind::ListValue(list)) => list.values.into_iter().map(from_value).collect(),
-        Some(Kind::StructValue(message)) => from_struct(Some(message)),
+        Some(Kind::StructValue(message)) => from_fields(message),
     }
 }

@@ -2,31 +2,35 @@
 
 use std::collections::HashMap;
 
-use super::graph::Graph;
-use super::served::Served;
-use super::set::{
-    CRD, GroupKind, NAMESPACE, ObjectSet, SERVICE, rule_includes, selects, string, strings,
+use super::fields::{
+    ADMISSION_GROUP, API_SERVICE, CRD, GroupKind, NAMESPACE, SERVICE, rule_includes, selects,
+    string, strings,
 };
+use super::graph::Graph;
+use super::outline::Labels;
+use super::served::Served;
+use super::set::ObjectSet;
 use k8s::object::{Json, items};
 
-const GROUP: &str = "admissionregistration.k8s.io";
-const CONFIGURATIONS: [GroupKind; 2] =
-    [(GROUP, "MutatingWebhookConfiguration"), (GROUP, "ValidatingWebhookConfiguration")];
+const CONFIGURATIONS: [GroupKind; 2] = [
+    (ADMISSION_GROUP, "MutatingWebhookConfiguration"),
+    (ADMISSION_GROUP, "ValidatingWebhookConfiguration"),
+];
 
 pub(super) fn add(set: &ObjectSet<'_>, graph: &mut Graph, served: &mut Served) {
     let plurals: Vec<_> = set.by_kind.keys().map(|kind| (*kind, set.plural(*kind))).collect();
     for (webhook, servers) in webhooks(set) {
         order_after(set, &servers, covered(set, &plurals, webhook), graph, served);
     }
-    for &api in set.of_kind(("apiregistration.k8s.io", "APIService")) {
-        let spec = &set.object(api)["spec"];
+    for &api in set.of_kind(API_SERVICE) {
+        let spec = &set.fields(api)["spec"];
         let Some(server) = Server::find(set, api, &spec["service"]) else { continue };
         let kinds = set.by_kind.iter().filter(|((group, _), _)| spec["group"] == *group);
         let covered = kinds.flat_map(|(_, members)| members).copied().collect();
         order_after(set, &[server], covered, graph, served);
     }
     for &crd in set.of_kind(CRD) {
-        let spec = &set.object(crd)["spec"];
+        let spec = &set.fields(crd)["spec"];
         let service = &spec["conversion"]["webhook"]["clientConfig"]["service"];
         let Some(server) = Server::find(set, crd, service) else { continue };
         order_after(set, &[server], converted(set, spec), graph, served);
@@ -59,7 +63,8 @@ fn webhooks<'a>(set: &ObjectSet<'a>) -> Vec<(&'a Json, Vec<Server>)> {
     let (mut webhooks, mut positions) = (Vec::<(_, Vec<_>)>::new(), HashMap::new());
     for &configuration in CONFIGURATIONS.iter().flat_map(|kind| set.of_kind(*kind)) {
         let object = set.object(configuration);
-        for webhook in items(&object["webhooks"]).iter().filter(|hook| fails_closed(object, hook)) {
+        let all = items(&object.fields["webhooks"]).iter();
+        for webhook in all.filter(|hook| fails_closed(&object.api_version, hook)) {
             let service = &webhook["clientConfig"]["service"];
             let Some(server) = Server::find(set, configuration, service) else { continue };
             let coverage = ["rules", "namespaceSelector", "objectSelector", "matchConditions"];
@@ -98,10 +103,10 @@ fn order_after(
 }
 
 /// A webhook that fails open holds nothing up, so waiting for it could only do harm.
-fn fails_closed(configuration: &Json, webhook: &Json) -> bool {
+fn fails_closed(api_version: &str, webhook: &Json) -> bool {
     match webhook["failurePolicy"].as_str() {
         Some(policy) => policy == "Fail",
-        None => !string(&configuration["apiVersion"]).ends_with("/v1beta1"),
+        None => !api_version.ends_with("/v1beta1"),
     }
 }
 
@@ -110,7 +115,7 @@ fn converted<'a>(set: &ObjectSet<'a>, spec: &'a Json) -> Vec<usize> {
     let stored = items(&spec["versions"]).iter().find(|version| version["storage"] == true);
     let stored = stored.map(|version| string(&version["name"]));
     let members = set.of_kind((string(&spec["group"]), string(&spec["names"]["kind"])));
-    let version = |member: usize| string(&set.object(member)["apiVersion"]).rsplit('/').next();
+    let version = |member: usize| set.object(member).api_version.rsplit('/').next();
     members.iter().copied().filter(|member| version(*member) != stored).collect()
 }
 
@@ -129,13 +134,13 @@ fn covered<'a>(
             && (!has_conditions || set.is_custom(*kind))
         {
             let is_selected =
-                |member: &&usize| selected(set, webhook, **member, set.object(**member));
+                |member: &&usize| selected(set, webhook, **member, &set.object(**member).labels);
             covered.extend(set.of_kind(*kind).iter().filter(is_selected));
         }
     }
     if has_rule_for(webhook, "", "pods") && !has_conditions {
         let is_selected =
-            |workload: &&usize| selected(set, webhook, **workload, set.pod(**workload));
+            |workload: &&usize| selected(set, webhook, **workload, &set.pod(**workload).labels);
         covered.extend(set.workloads.iter().filter(is_selected));
     }
     covered
@@ -151,13 +156,13 @@ fn has_rule_for(webhook: &Json, group: &str, plural: &str) -> bool {
 }
 
 /// A namespace outside the set is taken to have no label but the one that holds its name.
-fn selected(set: &ObjectSet<'_>, webhook: &Json, member: usize, labelled: &Json) -> bool {
+fn selected(set: &ObjectSet<'_>, webhook: &Json, member: usize, labels: &Labels) -> bool {
     let name = if set.kind(member) == NAMESPACE { set.name(member) } else { set.namespace(member) };
-    let namespace = set.find_cluster_wide(NAMESPACE, name).map_or(&Json::Null, |n| set.object(n));
+    let namespace = set.find_cluster_wide(NAMESPACE, name).map(|it| set.object(it));
     let namespace_label = |key: &str| match key {
         "kubernetes.io/metadata.name" => Some(name),
-        _ => namespace["metadata"]["labels"][key].as_str(),
+        _ => namespace?.labels.get(key),
     };
     (name.is_empty() || selects(&webhook["namespaceSelector"], namespace_label))
-        && selects(&webhook["objectSelector"], |key| labelled["metadata"]["labels"][key].as_str())
+        && selects(&webhook["objectSelector"], |key| labels.get(key))
 }

@@ -9,9 +9,9 @@ use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use super::Stage;
+use super::fields::{CRD, RBAC_GROUP};
 use super::graph::{Graph, is_crowd, needs_first};
-use super::rbac;
-use super::set::{CRD, ObjectSet};
+use super::set::ObjectSet;
 
 /// For each object, the objects that it depends on.
 pub(super) fn dependencies(set: &ObjectSet<'_>, graph: &Graph) -> Vec<Vec<usize>> {
@@ -88,8 +88,8 @@ fn stand_ins(set: &ObjectSet<'_>, objects: &[usize]) -> impl Iterator<Item = usi
 fn can_stand_in(set: &ObjectSet<'_>, object: usize) -> bool {
     let (member, kind) = (set.members[object], set.kind(object));
     let is_ready_at_once = match kind {
-        CRD | (rbac::GROUP, _) | ("", "ConfigMap" | "ServiceAccount") => true,
-        ("", "Secret") => member.object["type"] != "kubernetes.io/service-account-token",
+        CRD | (RBAC_GROUP, _) | ("", "ConfigMap" | "ServiceAccount") => true,
+        ("", "Secret") => !member.object.is_token,
         _ => set.is_custom(kind),
     };
     is_ready_at_once && !member.has_own_wait && member.stage == Stage::Main

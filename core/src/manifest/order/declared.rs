@@ -1,13 +1,11 @@
 //! Needs that are certain, and the order of `resources`, which depends on those alone.
 
+use super::fields::{CRD, DEPENDS_ON, GroupKind, MUTATION, NAMESPACE, string};
 use super::graph::{Graph, needs_first};
-use super::set::{CRD, GroupKind, NAMESPACE, ObjectSet, string};
+use super::set::ObjectSet;
 use super::{OrderError, Stage};
 use crate::manifest::read_value;
-use k8s::object::{Json, Object, text};
-
-const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
-const MUTATION: &str = "config.kubernetes.io/apply-time-mutation";
+use k8s::object::{Json, text};
 
 /// Each text follows the annotation's key.
 #[derive(Debug, thiserror::Error)]
@@ -29,7 +27,7 @@ enum AnnotationError {
 /// Each object needs its Namespace and its CRD.
 pub(super) fn add_namespaces_and_crds(set: &ObjectSet<'_>, graph: &mut Graph) {
     for member in set.indexes().filter(|member| set.kind(*member) != NAMESPACE) {
-        let namespace = set.object(member).namespace();
+        let namespace = Some(set.namespace(member)).filter(|name| !name.is_empty());
         let namespace = namespace.and_then(|name| set.find_cluster_wide(NAMESPACE, name));
         let crd = set.crd_of(set.kind(member)).filter(|_| set.kind(member) != CRD);
         namespace.into_iter().chain(crd).for_each(|need| graph.declare(member, need));

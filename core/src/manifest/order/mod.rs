@@ -9,26 +9,27 @@
 mod admission;
 mod crowds;
 mod declared;
+mod fields;
 mod graph;
 mod hooks;
 mod operators;
+mod outline;
 mod rbac;
 mod served;
 mod set;
 mod startup;
 
 pub use graph::needs_first;
+pub use outline::Outline;
 
 use graph::Graph;
 use served::Served;
 use set::ObjectSet;
 
-use k8s::object::Json;
-
 /// An object to be ordered.
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
-    pub object: &'a Json,
+    pub object: &'a Outline,
     pub stage: Stage,
     /// Whether the user's options make it wait, as `waitFor` does. That wait may depend on a workload,
     /// so a workload that refers to the object does not wait for it.
@@ -73,19 +74,14 @@ pub fn plan(members: &[Member<'_>]) -> Result<Plan, OrderError> {
 }
 
 /// What each object needs, in a set that an SDK will register itself. SDKs ignore annotations.
-pub fn needs(objects: &[&Json]) -> Vec<Vec<usize>> {
+pub fn needs(objects: &[Outline]) -> Vec<Vec<usize>> {
     let member = |object| Member { object, stage: Stage::Main, has_own_wait: false };
-    let members: Vec<_> = objects.iter().copied().map(member).collect();
+    let members: Vec<_> = objects.iter().map(member).collect();
     let set = ObjectSet::new(&members);
     let mut graph = Graph::new(members.len());
     declared::add_namespaces_and_crds(&set, &mut graph);
     infer(&set, &mut graph);
     crowds::dependencies(&set, &graph)
-}
-
-/// Whether an object runs pods as soon as it is written.
-pub fn is_workload(object: &Json) -> bool {
-    k8s::workload::pod_template(object).is_some()
 }
 
 fn infer(set: &ObjectSet<'_>, graph: &mut Graph) {

@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::fields::{rule_includes, strings};
 use super::graph::Graph;
 use super::rbac::{Account, Grants, account_of};
 use super::served::Served;
-use super::set::{ObjectSet, rule_includes, strings};
+use super::set::ObjectSet;
 use k8s::object::Json;
 
 pub(super) fn add<'a>(

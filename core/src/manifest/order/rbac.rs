@@ -2,16 +2,15 @@
 
 use std::collections::HashMap;
 
+use super::fields::{RBAC_GROUP, pairs, selects, string};
 use super::graph::Graph;
-use super::set::{ObjectSet, pairs, selects, string};
-use k8s::object::{Json, Object, items, text};
-
-pub(super) const GROUP: &str = "rbac.authorization.k8s.io";
+use super::set::ObjectSet;
+use k8s::object::{Json, items, text};
 
 /// Each binding needs its role: without the verb `bind`, the server lets one grant only a role that it can check.
 pub(super) fn add_roles(set: &ObjectSet<'_>, graph: &mut Graph) {
     for kind in ["RoleBinding", "ClusterRoleBinding"] {
-        for &binding in set.of_kind((GROUP, kind)) {
+        for &binding in set.of_kind((RBAC_GROUP, kind)) {
             graph.infer(&[binding], bound_role(set, binding).as_slice());
         }
     }
@@ -41,8 +40,8 @@ impl<'a> Grants<'a> {
         let (mut by_account, mut roles) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
         let cluster_roles = ClusterRoles::new(set);
         for (kind, is_namespaced) in [("RoleBinding", true), ("ClusterRoleBinding", false)] {
-            for &binding in set.of_kind((GROUP, kind)) {
-                let object = set.object(binding);
+            for &binding in set.of_kind((RBAC_GROUP, kind)) {
+                let object = set.fields(binding);
                 let grant = Grant {
                     binding,
                     role: bound_role(set, binding),
@@ -75,22 +74,20 @@ impl<'a> Grants<'a> {
     }
 
     pub fn rules(&self, set: &ObjectSet<'a>, role: usize) -> impl Iterator<Item = &'a Json> {
-        self.roles(role).iter().flat_map(|role| items(&set.object(*role)["rules"]))
+        self.roles(role).iter().flat_map(|role| items(&set.fields(*role)["rules"]))
     }
 }
 
 pub(super) fn account_of<'a>(set: &ObjectSet<'a>, workload: usize) -> Account<'a> {
-    let spec = &set.pod(workload)["spec"];
-    let name = text(&spec["serviceAccountName"]).or(text(&spec["serviceAccount"]));
-    (set.namespace(workload), name.unwrap_or("default"))
+    (set.namespace(workload), set.pod(workload).account.as_deref().unwrap_or("default"))
 }
 
 fn bound_role(set: &ObjectSet<'_>, binding: usize) -> Option<usize> {
-    let reference = &set.object(binding)["roleRef"];
+    let reference = &set.fields(binding)["roleRef"];
     let name = string(&reference["name"]);
     match string(&reference["kind"]) {
-        "Role" => set.find((GROUP, "Role"), set.namespace(binding), name),
-        _ => set.find_cluster_wide((GROUP, "ClusterRole"), name),
+        "Role" => set.find((RBAC_GROUP, "Role"), set.namespace(binding), name),
+        _ => set.find_cluster_wide((RBAC_GROUP, "ClusterRole"), name),
     }
 }
 
@@ -100,8 +97,8 @@ struct ClusterRoles<'a>(HashMap<(&'a str, &'a str), Vec<usize>>);
 impl<'a> ClusterRoles<'a> {
     fn new(set: &ObjectSet<'a>) -> Self {
         let mut by_label: HashMap<_, Vec<_>> = HashMap::new();
-        for &role in set.of_kind((GROUP, "ClusterRole")) {
-            for label in pairs(&set.object(role)["metadata"]["labels"]) {
+        for &role in set.of_kind((RBAC_GROUP, "ClusterRole")) {
+            for label in set.object(role).labels.pairs() {
                 by_label.entry(label).or_default().push(role);
             }
         }
@@ -110,13 +107,13 @@ impl<'a> ClusterRoles<'a> {
 
     fn with_aggregated(&self, set: &ObjectSet<'a>, role: usize) -> Vec<usize> {
         let mut roles = vec![role];
-        for selector in items(&set.object(role)["aggregationRule"]["clusterRoleSelectors"]) {
+        for selector in items(&set.fields(role)["aggregationRule"]["clusterRoleSelectors"]) {
             let with_label = |label| self.0.get(&label).map_or(&[][..], Vec::as_slice);
             let fewest = pairs(&selector["matchLabels"]).map(with_label).min_by_key(|it| it.len());
-            let candidates = fewest.unwrap_or(set.of_kind((GROUP, "ClusterRole"))).iter();
-            roles.extend(
-                candidates.filter(|it| selects(selector, |key| set.object(**it).label(key))),
-            );
+            let candidates = fewest.unwrap_or(set.of_kind((RBAC_GROUP, "ClusterRole"))).iter();
+            let label =
+                |role, key: &str| set.object(role).labels.get(key).filter(|it| !it.is_empty());
+            roles.extend(candidates.filter(|it| selects(selector, |key| label(**it, key))));
         }
         roles
     }

@@ -2,17 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use super::Member;
+use super::fields::{CRD, GroupKind, string};
+use super::outline::{Outline, Pod};
 use k8s::kinds;
-use k8s::object::{Json, Object, items, text};
-use k8s::workload::pod_template;
-
-pub(super) type GroupKind<'a> = (&'a str, &'a str);
-
-pub(super) const NAMESPACE: GroupKind = ("", "Namespace");
-pub(super) const SERVICE: GroupKind = ("", "Service");
-pub(super) const CRD: GroupKind = ("apiextensions.k8s.io", "CustomResourceDefinition");
+use k8s::object::{Json, text};
 
 pub(super) struct ObjectSet<'a> {
     pub members: &'a [Member<'a>],
@@ -33,8 +29,8 @@ impl<'a> ObjectSet<'a> {
             members,
             workloads: Vec::new(),
             by_kind: BTreeMap::new(),
-            by_identity: HashMap::new(),
-            by_name: HashMap::new(),
+            by_identity: HashMap::with_capacity(members.len()),
+            by_name: HashMap::with_capacity(members.len()),
             crds: HashMap::new(),
             by_pod_label: HashMap::new(),
         };
@@ -44,12 +40,12 @@ impl<'a> ObjectSet<'a> {
             set.by_identity.insert((kind, namespace, name), index);
             set.by_name.insert((kind, name), index);
             if kind == CRD {
-                let spec = &object["spec"];
+                let spec = &object.fields["spec"];
                 set.crds.insert((string(&spec["group"]), string(&spec["names"]["kind"])), index);
             }
-            if let Some(pod) = pod_template(object) {
+            if let Some(pod) = &object.pod {
                 set.workloads.push(index);
-                for (key, value) in pairs(&pod["metadata"]["labels"]) {
+                for (key, value) in pod.labels.pairs() {
                     set.by_pod_label.entry((namespace, key, value)).or_default().push(index);
                 }
             }
@@ -61,20 +57,25 @@ impl<'a> ObjectSet<'a> {
         0..self.members.len()
     }
 
-    pub fn object(&self, member: usize) -> &'a Json {
+    pub fn object(&self, member: usize) -> &'a Outline {
         self.members[member].object
     }
 
+    /// See [`Outline::fields`].
+    pub fn fields(&self, member: usize) -> &'a Json {
+        &self.object(member).fields
+    }
+
     pub fn kind(&self, member: usize) -> GroupKind<'a> {
-        group_kind(self.object(member))
+        self.object(member).kind()
     }
 
     pub fn namespace(&self, member: usize) -> &'a str {
-        self.object(member).namespace().unwrap_or_default()
+        &self.object(member).namespace
     }
 
     pub fn name(&self, member: usize) -> &'a str {
-        self.object(member).name().unwrap_or_default()
+        &self.object(member).name
     }
 
     pub fn describe(&self, member: usize) -> String {
@@ -105,7 +106,7 @@ impl<'a> ObjectSet<'a> {
 
     /// The kind's name in RBAC and webhook rules. Without its CRD this is the usual English plural.
     pub fn plural(&self, kind: GroupKind<'_>) -> String {
-        let declared = self.crd_of(kind).map(|crd| &self.object(crd)["spec"]["names"]["plural"]);
+        let declared = self.crd_of(kind).map(|crd| &self.fields(crd)["spec"]["names"]["plural"]);
         if let Some(plural) = declared.and_then(text) {
             return plural.into();
         }
@@ -122,63 +123,26 @@ impl<'a> ObjectSet<'a> {
 
     /// The workloads whose pods a Service selects.
     pub fn selected_workloads(&self, service: usize) -> Vec<usize> {
-        let selector = &self.object(service)["spec"]["selector"];
+        let selector = &self.object(service).selector;
         let with_label = |(key, value)| {
             let get = |namespace| self.by_pod_label.get(&(namespace, key, value));
             get(self.namespace(service)).or_else(|| get("")).map_or(&[][..], Vec::as_slice)
         };
-        let fewest = pairs(selector).map(with_label).min_by_key(|workloads| workloads.len());
+        let fewest = selector.pairs().map(with_label).min_by_key(|workloads| workloads.len());
         let is_selected = |workload: &usize| {
-            let labels = &self.pod(*workload)["metadata"]["labels"];
-            pairs(selector).all(|(key, value)| labels[key] == value)
+            let labels = &self.pod(*workload).labels;
+            selector.pairs().all(|(key, value)| labels.get(key) == Some(value))
         };
         fewest.unwrap_or_default().iter().copied().filter(is_selected).collect()
     }
 
-    /// A workload's pod template, and null for any other object.
-    pub fn pod(&self, member: usize) -> &'a Json {
-        pod_template(self.object(member)).unwrap_or(&Json::Null)
+    /// A workload's pod template, and an empty one for any other object.
+    pub fn pod(&self, member: usize) -> &'a Pod {
+        static EMPTY: LazyLock<Pod> = LazyLock::new(Pod::default);
+        self.object(member).pod.as_deref().unwrap_or(&EMPTY)
     }
 
     pub fn is_job(&self, member: usize) -> bool {
         self.kind(member) == ("batch", "Job")
     }
-}
-
-fn group_kind(object: &Json) -> GroupKind<'_> {
-    let group = string(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
-    (if group == "core" { "" } else { group }, string(&object["kind"]))
-}
-
-pub(super) fn string(value: &Json) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(super) fn strings(list: &Json) -> impl Iterator<Item = &str> {
-    items(list).iter().filter_map(Json::as_str)
-}
-
-/// Whether a list in an RBAC or webhook rule has this word, or `*`.
-pub(super) fn rule_includes(list: &Json, word: &str) -> bool {
-    strings(list).any(|entry| entry == word || entry == "*")
-}
-
-pub(super) fn pairs(map: &Json) -> impl Iterator<Item = (&str, &str)> {
-    map.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), string(value)))
-}
-
-/// Evaluates a label selector. An empty one selects everything.
-pub(super) fn selects<'a>(selector: &Json, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-    let holds = |requirement: &Json| {
-        let value = label(string(&requirement["key"]));
-        let is_listed = strings(&requirement["values"]).any(|listed| Some(listed) == value);
-        match string(&requirement["operator"]) {
-            "In" => is_listed,
-            "NotIn" => !is_listed,
-            "Exists" => value.is_some(),
-            _ => value.is_none(),
-        }
-    };
-    pairs(&selector["matchLabels"]).all(|(key, value)| label(key) == Some(value))
-        && items(&selector["matchExpressions"]).iter().all(holds)
 }

@@ -3,11 +3,11 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
+use super::fields::{CRD, SERVICE, string, strings};
 use super::graph::Graph;
+use super::outline::Pod;
 use super::rbac::{Account, Grants, account_of};
-use super::set::{CRD, ObjectSet, SERVICE, string, strings};
-use k8s::object::{Json, items, text};
-use k8s::workload::{config_references, containers};
+use super::set::ObjectSet;
 
 /// The workloads that mount something which is not in the set, and the custom resources and Jobs
 /// that seem to produce it.
@@ -26,7 +26,7 @@ pub(super) fn add<'a>(
     for &workload in &set.workloads {
         let namespace = set.namespace(workload);
         let mut needs = vec![shared.account(account_of(set, workload), graph)];
-        for (kind, name) in required_references(set.pod(workload)) {
+        for (kind, name) in set.pod(workload).required.iter().map(|it| (it.0, &*it.1)) {
             match set.find(("", kind), namespace, name) {
                 // A claim may stay unbound until its pod exists.
                 Some(input)
@@ -72,7 +72,7 @@ impl<'s, 'a> Shared<'s, 'a> {
     fn new(set: &'s ObjectSet<'a>, grants: &'s Grants<'a>, graph: &mut Graph) -> Self {
         let mut crds: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &crd in set.of_kind(CRD) {
-            crds.entry(string(&set.object(crd)["spec"]["group"])).or_default().push(crd);
+            crds.entry(string(&set.fields(crd)["spec"]["group"])).or_default().push(crd);
         }
         let groups = crds.into_iter().map(|(group, crds)| (group, junction(set, crds, graph)));
         let (accounts, roles, services) = Default::default();
@@ -129,23 +129,9 @@ fn named_services(set: &ObjectSet<'_>, workload: usize) -> impl Iterator<Item = 
     })
 }
 
-/// The kind and name of each object without which the kubelet won't start the pod.
-fn required_references(pod: &Json) -> Vec<(&'static str, &str)> {
-    let claims = items(&pod["spec"]["volumes"]).iter().filter_map(|volume| {
-        Some(("PersistentVolumeClaim", text(&volume["persistentVolumeClaim"]["claimName"])?))
-    });
-    let configs = config_references(pod).filter(|it| !it.is_optional).map(|it| (it.kind, it.name));
-    let pull_secrets = items(&pod["spec"]["imagePullSecrets"]).iter();
-    let pull_secrets = pull_secrets.filter_map(|secret| Some(("Secret", text(&secret["name"])?)));
-    claims.chain(configs).chain(pull_secrets).collect()
-}
-
 /// The words of a pod's commands, arguments and variables that could be names of objects.
-fn command_words(pod: &Json) -> impl Iterator<Item = &str> {
-    let texts = containers(pod).flat_map(|container| {
-        let values = items(&container["env"]).iter().map(|variable| string(&variable["value"]));
-        strings(&container["command"]).chain(strings(&container["args"])).chain(values)
-    });
+fn command_words(pod: &Pod) -> impl Iterator<Item = &str> {
+    let texts = pod.commands.iter();
     texts.flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '.'))
 }
 
@@ -172,7 +158,7 @@ impl<'a> NameIndex<'a> {
             let mut words = Vec::new();
             if set.is_custom(set.kind(member)) {
                 name_index.named.entry((namespace, set.name(member))).or_default().push(member);
-                collect_names(&set.object(member)["spec"], &mut words);
+                words.extend(set.object(member).mentions.iter().map(|word| &**word));
                 let references = words.iter().copied().filter(|word| names.contains(word));
                 name_index.references.insert(member, references.collect());
             } else if set.is_job(member) {
@@ -206,15 +192,5 @@ impl<'a> NameIndex<'a> {
             }
         }
         found
-    }
-}
-
-/// Every text in a value that is short enough to be a name.
-fn collect_names<'a>(value: &'a Json, names: &mut Vec<&'a str>) {
-    match value {
-        Json::String(text) if text.len() <= 253 => names.push(text),
-        Json::Array(items) => items.iter().for_each(|item| collect_names(item, names)),
-        Json::Object(fields) => fields.values().for_each(|field| collect_names(field, names)),
-        _ => {}
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::manifest::order::{Member, Stage, needs_first, plan};
+use crate::manifest::order::{Member, Outline, Stage, needs_first, plan};
 use k8s::object::{Json, Object};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -50,15 +50,17 @@ impl Ordered {
     /// Also checks that there is no cycle.
     fn new(parts: &[Vec<Json>]) -> Self {
         let objects = parts.concat();
-        let member = |object| {
+        let outlines: Vec<_> = objects.iter().map(Outline::of).collect();
+        let member = |(object, outline)| {
             let stage = match Json::get(object, "weight").and_then(Json::as_i64) {
                 Some(weight @ ..0) => Stage::Before(weight),
                 Some(weight) => Stage::After(weight),
                 None => Stage::Main,
             };
-            Member { object, stage, has_own_wait: object["spec"]["waits"] == true }
+            Member { object: outline, stage, has_own_wait: object["spec"]["waits"] == true }
         };
-        let needs = plan(&objects.iter().map(member).collect::<Vec<_>>()).unwrap().needs;
+        let needs =
+            plan(&objects.iter().zip(&outlines).map(member).collect::<Vec<_>>()).unwrap().needs;
         let mut is_created = vec![false; objects.len()];
         for member in needs_first(&needs) {
             assert!(needs[member].iter().all(|need| is_created[*need]));

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::{read, seeded};
-use crate::manifest::order::{Member, OrderError, Plan, Stage, needs, needs_first, plan};
+use crate::manifest::order::{Member, OrderError, Outline, Plan, Stage, needs, needs_first, plan};
 use k8s::object::{Json, Object};
 
 /// An operator as projects publish them, in the worst order. Every name is unique.
@@ -19,8 +19,9 @@ fn edited(name: &str, edit: impl FnOnce(&mut Json)) -> Vec<Json> {
 }
 
 fn try_plan(objects: &[Json]) -> Result<Plan, OrderError> {
-    let member = |object| Member {
-        object,
+    let outlines: Vec<_> = objects.iter().map(Outline::of).collect();
+    let member = |(object, outline)| Member {
+        object: outline,
         stage: match Object::annotation(object, "weight").map(|weight| weight.parse().unwrap()) {
             Some(weight @ ..0) => Stage::Before(weight),
             Some(weight) => Stage::After(weight),
@@ -28,7 +29,7 @@ fn try_plan(objects: &[Json]) -> Result<Plan, OrderError> {
         },
         has_own_wait: Object::annotation(object, "waitFor").is_some(),
     };
-    plan(&objects.iter().map(member).collect::<Vec<_>>())
+    plan(&objects.iter().zip(&outlines).map(member).collect::<Vec<_>>())
 }
 
 fn names(objects: &[Json], members: &[usize]) -> String {
@@ -78,7 +79,7 @@ fn the_listing_follows_only_declared_needs() {
 fn an_invoke_moves_needs_ahead_and_nothing_else() {
     let objects = operator();
     assert_eq!(
-        names(&objects, &needs_first(&needs(&objects.iter().collect::<Vec<_>>()))),
+        names(&objects, &needs_first(&needs(&objects.iter().map(Outline::of).collect::<Vec<_>>()))),
         "widgets.example.com validate system hooks certificate issuer gadgets.example.com \
          settings account role binding manager widget gadget"
     );
@@ -257,7 +258,7 @@ proptest! {
 
     #[test]
     fn a_file_that_is_in_order_stays_as_it_is(objects in Just(operator()).prop_shuffle()) {
-        let order = |objects: &[&Json]| needs_first(&needs(objects));
+        let order = |objects: &[&Json]| needs_first(&needs(&objects.iter().copied().map(Outline::of).collect::<Vec<_>>()));
         let objects: Vec<_> = objects.iter().collect();
         let ordered: Vec<_> = order(&objects).into_iter().map(|member| objects[member]).collect();
         prop_assert_eq!(order(&ordered), (0..ordered.len()).collect::<Vec<_>>());
