@@ -43,6 +43,7 @@ pub(super) fn value(text: Cow<'_, str>, hint: Hint) -> Result<Json, Problem> {
 /// Keys are resolved like values and then printed, so `on` becomes `"true"`.
 pub(super) fn key(text: &str, hint: Hint) -> Result<String, Problem> {
     match resolve(text, hint)? {
+        Plain::Text if hint != Hint::Binary => Ok(text.into()),
         Plain::Float(value) => Ok(float_key(value)),
         _ => key_from_value(value(text.into(), hint)?),
     }

@@ -1,3 +1,4 @@
+mod block;
 mod crowds;
 mod ordering;
 mod reading;
