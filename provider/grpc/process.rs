@@ -88,12 +88,9 @@ async fn run(engine: Option<String>) -> io::Result<()> {
     let provider =
         ResourceProviderServer::new(Server(service.clone())).max_decoding_message_size(MAX_MESSAGE);
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-    let mut builder = tonic::transport::Server::builder();
-    let mut server = std::pin::pin!(
-        builder
-            .add_service(Measured(provider))
-            .serve_with_incoming_shutdown(incoming, async { stopped.await.unwrap_or(()) })
-    );
+    let stopped = async { stopped.await.unwrap_or(()) };
+    let server = tonic::transport::Server::builder();
+    let mut server = std::pin::pin!(server.serve_with_incoming_shutdown(Measured(provider), incoming, stopped));
     tokio::select! {
         result = &mut server => return result.map_err(io::Error::other),
         () = ending => {}

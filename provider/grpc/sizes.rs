@@ -9,7 +9,6 @@ use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::http::{Request, Response};
 use tonic::codegen::{Body as _, BoxFuture, Service};
-use tonic::server::NamedService;
 
 use super::MAX_MESSAGE;
 use crate::sys::large_calls;
@@ -17,10 +16,6 @@ use crate::sys::large_calls;
 /// A service whose requests are each one message.
 #[derive(Clone)]
 pub struct Measured<S>(pub S);
-
-impl<S: NamedService> NamedService for Measured<S> {
-    const NAME: &'static str = S::NAME;
-}
 
 impl<S> Service<Request<Body>> for Measured<S>
 where

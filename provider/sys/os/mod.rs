@@ -10,7 +10,7 @@ pub use unix::{files::*, processes::*};
 #[cfg(windows)]
 pub use windows::{files::*, processes::*};
 
-/// musl's own allocator is slow, and the plugin spends much of its time allocating JSON.
-#[cfg(target_env = "musl")]
+/// The plugin spends much of its time allocating JSON, at which glibc is slow and musl slower.
+#[cfg(target_os = "linux")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
