@@ -90,7 +90,8 @@ async fn run(engine: Option<String>) -> io::Result<()> {
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let stopped = async { stopped.await.unwrap_or(()) };
     let server = tonic::transport::Server::builder();
-    let mut server = std::pin::pin!(server.serve_with_incoming_shutdown(Measured(provider), incoming, stopped));
+    let mut server =
+        std::pin::pin!(server.serve_with_incoming_shutdown(Measured(provider), incoming, stopped));
     tokio::select! {
         result = &mut server => return result.map_err(io::Error::other),
         () = ending => {}

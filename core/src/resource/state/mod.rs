@@ -239,7 +239,7 @@ impl State {
 
     /// An object with only the stored `metadata`, which says who owned it.
     pub fn metadata(&self) -> Json {
-        serde_json::json!({"metadata": self.live.get("metadata").to_json().unwrap_or_default()})
+        Json::from_iter([("metadata", self.live.get("metadata").to_json().unwrap_or_default())])
     }
 
     pub fn uid(&self) -> Option<&str> {
