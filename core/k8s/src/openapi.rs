@@ -20,8 +20,9 @@ struct Node {
     reference: Option<String>,
     /// v3 wraps a reference in this to give it a description.
     #[serde(rename = "allOf")]
-    all_of: Vec<Node>,
-    properties: BTreeMap<String, Node>,
+    all_of: Box<[Node]>,
+    /// Boxed, since a map sets aside room for eleven values at a time.
+    properties: BTreeMap<String, Box<Node>>,
     items: Option<Box<Node>>,
     #[serde(rename = "additionalProperties", deserialize_with = "schema_or_flag")]
     values: Option<Box<Node>>,
@@ -101,7 +102,7 @@ impl Document {
             let [group, version, kind] = [&spec["group"], &version["name"], &spec["names"]["kind"]]
                 .map(|text| text.as_str().unwrap_or_default().to_owned());
             // The server reads `metadata` by its own type, whatever the CRD says.
-            node.properties.insert("metadata".into(), object_meta());
+            node.properties.insert("metadata".into(), object_meta().into());
             node.kinds = vec![Kind { group, version: version.clone(), kind }];
             Some((version, node))
         };
@@ -130,7 +131,7 @@ fn object_meta() -> Node {
         ("finalizers", list("set", None)),
         ("ownerReferences", list("map", Some("uid"))),
     ];
-    Node { properties: properties.map(|(name, node)| (name.into(), node)).into(), ..map() }
+    Node { properties: properties.map(|(name, node)| (name.into(), node.into())).into(), ..map() }
 }
 
 /// The type of one place in an object. The default is that of a place of which nothing is known.
@@ -165,7 +166,7 @@ impl<'a> Schema<'a> {
     }
 
     pub fn field(self, key: &str) -> Self {
-        self.descend(|node| node.properties.get(key).or(node.values.as_deref()))
+        self.descend(|node| node.properties.get(key).or(node.values.as_ref()).map(Box::as_ref))
     }
 
     pub fn element(self) -> Self {
