@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Response, header};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use k8s::object::{Json, json_depth};
 use k8s::refusal::Refusal;
 use k8s::text::{Foreign, Secrets};
@@ -17,6 +17,9 @@ use crate::Error;
 
 /// No page of objects comes near this. It keeps a broken server from using up our memory.
 const MAX_REPLY: usize = 512 << 20;
+
+/// How much room a reply gets on the word of its `Content-Length`.
+const MAX_RESERVED: u64 = 16 << 20;
 
 /// serde_json stops at 128 levels by itself, which a CRD with 64 levels of properties has.
 const MAX_DEPTH: usize = 512;
@@ -33,7 +36,8 @@ impl Reply {
         secrets: &Secrets,
     ) -> Result<Self, Error> {
         let (head, mut incoming) = response.into_parts();
-        let mut body = BytesMut::new();
+        let announced = incoming.size_hint().lower().min(MAX_RESERVED);
+        let mut body = BytesMut::with_capacity(announced as usize);
         while read_more(&mut incoming, &mut body).await? {}
         let mut body = body.freeze();
         if head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
