@@ -7,6 +7,7 @@ pub(super) type GroupKind<'a> = (&'a str, &'a str);
 pub(super) const NAMESPACE: GroupKind = ("", "Namespace");
 pub(super) const SERVICE: GroupKind = ("", "Service");
 pub(super) const CRD: GroupKind = ("apiextensions.k8s.io", "CustomResourceDefinition");
+pub(super) const CLUSTER_ROLE: GroupKind = (RBAC_GROUP, "ClusterRole");
 pub(super) const API_SERVICE: GroupKind = ("apiregistration.k8s.io", "APIService");
 
 pub(super) const ADMISSION_GROUP: &str = "admissionregistration.k8s.io";

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::fields::{RBAC_GROUP, pairs, selects, string};
+use super::fields::{CLUSTER_ROLE, RBAC_GROUP, pairs, selects, string};
 use super::graph::Graph;
 use super::set::ObjectSet;
 use k8s::object::{Json, items, text};
@@ -87,7 +87,7 @@ fn bound_role(set: &ObjectSet<'_>, binding: usize) -> Option<usize> {
     let name = string(&reference["name"]);
     match string(&reference["kind"]) {
         "Role" => set.find((RBAC_GROUP, "Role"), set.namespace(binding), name),
-        _ => set.find_cluster_wide((RBAC_GROUP, "ClusterRole"), name),
+        _ => set.find_cluster_wide(CLUSTER_ROLE, name),
     }
 }
 
@@ -97,7 +97,7 @@ struct ClusterRoles<'a>(HashMap<(&'a str, &'a str), Vec<usize>>);
 impl<'a> ClusterRoles<'a> {
     fn new(set: &ObjectSet<'a>) -> Self {
         let mut by_label: HashMap<_, Vec<_>> = HashMap::new();
-        for &role in set.of_kind((RBAC_GROUP, "ClusterRole")) {
+        for &role in set.of_kind(CLUSTER_ROLE) {
             for label in set.object(role).labels.pairs() {
                 by_label.entry(label).or_default().push(role);
             }
@@ -110,7 +110,7 @@ impl<'a> ClusterRoles<'a> {
         for selector in items(&set.fields(role)["aggregationRule"]["clusterRoleSelectors"]) {
             let with_label = |label| self.0.get(&label).map_or(&[][..], Vec::as_slice);
             let fewest = pairs(&selector["matchLabels"]).map(with_label).min_by_key(|it| it.len());
-            let candidates = fewest.unwrap_or(set.of_kind((RBAC_GROUP, "ClusterRole"))).iter();
+            let candidates = fewest.unwrap_or(set.of_kind(CLUSTER_ROLE)).iter();
             let label =
                 |role, key: &str| set.object(role).labels.get(key).filter(|it| !it.is_empty());
             roles.extend(candidates.filter(|it| selects(selector, |key| label(**it, key))));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use super::Member;
-use super::fields::{CRD, GroupKind, string};
+use super::fields::{CLUSTER_ROLE, CRD, GroupKind, NAMESPACE, string};
 use super::outline::{Outline, Pod};
 use k8s::kinds;
 use k8s::object::{Json, text};
@@ -16,7 +16,7 @@ pub(super) struct ObjectSet<'a> {
     pub by_kind: BTreeMap<GroupKind<'a>, Vec<usize>>,
     /// The namespace is empty where there is none.
     by_identity: HashMap<(GroupKind<'a>, &'a str, &'a str), usize>,
-    /// Objects of cluster-wide kinds, on which charts often write a namespace all the same.
+    /// Namespaces and ClusterRoles, on which charts often write a namespace all the same.
     by_name: HashMap<(GroupKind<'a>, &'a str), usize>,
     crds: HashMap<GroupKind<'a>, usize>,
     /// Workloads by namespace and one label of their pods.
@@ -30,7 +30,7 @@ impl<'a> ObjectSet<'a> {
             workloads: Vec::new(),
             by_kind: BTreeMap::new(),
             by_identity: HashMap::with_capacity(members.len()),
-            by_name: HashMap::with_capacity(members.len()),
+            by_name: HashMap::new(),
             crds: HashMap::new(),
             by_pod_label: HashMap::new(),
         };
@@ -38,7 +38,9 @@ impl<'a> ObjectSet<'a> {
             let (kind, namespace, name) = (set.kind(index), set.namespace(index), set.name(index));
             set.by_kind.entry(kind).or_default().push(index);
             set.by_identity.insert((kind, namespace, name), index);
-            set.by_name.insert((kind, name), index);
+            if matches!(kind, NAMESPACE | CLUSTER_ROLE) {
+                set.by_name.insert((kind, name), index);
+            }
             if kind == CRD {
                 let spec = &object.fields["spec"];
                 set.crds.insert((string(&spec["group"]), string(&spec["names"]["kind"])), index);
@@ -92,6 +94,7 @@ impl<'a> ObjectSet<'a> {
         get(namespace).or_else(|| get(""))
     }
 
+    /// For a Namespace or a ClusterRole.
     pub fn find_cluster_wide(&self, kind: GroupKind<'_>, name: &str) -> Option<usize> {
         self.by_name.get(&(kind, name)).copied()
     }
