@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 
 use testbed::Plugin;
 
-const NAME: &str = "pulumi-resource-kubernetes";
+pub const NAME: &str = "pulumi-resource-kubernetes";
 
 /// The variable that names the meter's folder to the stand-in.
 pub const VARIABLE: &str = "BENCHMARK_METER";

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use testbed::{Bed, Plugin, Tool};
+use testbed::{Bed, Plugin, RELEASES, Tool};
 
 use crate::construct::construct;
 use crate::harness::objects::{self, With};
@@ -50,21 +50,35 @@ pub fn objects(size: Size) -> String {
     )
 }
 
+/// Beside Go, and beside our first release.
 pub fn decoding(size: Size) -> String {
-    let bed = Bed::private();
+    let (bed, release) = (Bed::private(), RELEASES[0]);
+    let released = match size {
+        Size::Full => Plugin::At(Tool::ReleasedOptimised(release).program(meter::NAME)),
+        Size::Tiny => Plugin::Released(release),
+    };
     let small = |count| (0..).flat_map(workloads::service).take(size.of(count)).collect();
     let crds = (0..size.of(21)).map(|number| workloads::large_crd("example.com", number, 500));
     let manifests: [Vec<_>; 4] = [small(1000), small(10_000), small(55_000), crds.collect()];
-    let [few, others @ ..] = manifests.map(|objects| {
+    let rows = manifests.map(|objects| {
         let (count, text) = (objects.len(), workloads::manifest(objects));
-        let sample = measure(&bed, |provider| {
+        let decode = |provider: &Provider| {
             let decoded = provider.invoke("kubernetes:yaml:decode", json!({"text": text})).unwrap();
             assert_eq!(decoded["result"].as_array().map(Vec::len), Some(count));
-        });
-        (format!("{count} objects, {:.1} MB", text.len() as f64 / 1e6), sample)
+        };
+        let plugins = [&Plugin::Ours, &Plugin::Go, &released];
+        let samples = plugins.map(|plugin| measure_plugin(plugin, &bed, json!({}), decode));
+        (format!("{count} objects, {:.1} MB", text.len() as f64 / 1e6), samples)
     });
-    let rows = others.map(|(label, sample)| (label, few.1, sample));
-    table::comparison("Decoding and ordering a manifest", &format!("{} / more", few.0), &rows)
+    let beside = |other: usize, name: &str| {
+        let rows = rows.clone().map(|(label, samples)| (label, samples[0], samples[other]));
+        table::comparison(
+            &format!("Decoding a manifest, beside {name}"),
+            &format!("Ours / {name}"),
+            &rows,
+        )
+    };
+    format!("{}\n{}", beside(1, "Go"), beside(2, &release.commit()[..7]))
 }
 
 /// How long a small call can take while a large one computes.
@@ -225,9 +239,18 @@ fn measure(bed: &Bed, work: impl FnOnce(&Provider)) -> Sample {
     measure_with(bed, json!({}), work)
 }
 
-/// One plugin process, from its start to its end.
 fn measure_with(bed: &Bed, config: Value, work: impl FnOnce(&Provider)) -> Sample {
-    let (meter, before, start) = (Meter::of(&Plugin::Ours), bed.requests().len(), Instant::now());
+    measure_plugin(&Plugin::Ours, bed, config, work)
+}
+
+/// One plugin process, from its start to its end.
+fn measure_plugin(
+    plugin: &Plugin,
+    bed: &Bed,
+    config: Value,
+    work: impl FnOnce(&Provider),
+) -> Sample {
+    let (meter, before, start) = (Meter::of(plugin), bed.requests().len(), Instant::now());
     let launch = Launch::of(meter.stand_in()).env(meter::VARIABLE, &meter.dir);
     let launch = launch.config(config).tools(&[Tool::Helm3]);
     let provider = launch.env("KUBECONFIG", &bed.admin.kubeconfig_path).start();
