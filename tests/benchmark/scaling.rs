@@ -67,7 +67,11 @@ pub fn decoding(size: Size) -> String {
             assert_eq!(decoded["result"].as_array().map(Vec::len), Some(count));
         };
         let plugins = [&Plugin::Ours, &Plugin::Go, &released];
-        let samples = plugins.map(|plugin| measure_plugin(plugin, &bed, json!({}), decode));
+        let run = |_| plugins.map(|plugin| measure_plugin(plugin, &bed, json!({}), decode));
+        let runs: Vec<_> = (0..size.runs()).map(run).collect();
+        let median =
+            |plugin: usize| Sample::median(&Vec::from_iter(runs.iter().map(|it| it[plugin])));
+        let samples = [0, 1, 2].map(median);
         (format!("{count} objects, {:.1} MB", text.len() as f64 / 1e6), samples)
     });
     let beside = |other: usize, name: &str| {
