@@ -43,9 +43,11 @@ pub(super) struct Pod {
     pub commands: Box<[Box<str>]>,
 }
 
-/// A value that is not text is `None`.
 #[derive(Default)]
-pub(super) struct Labels(Box<[(Box<str>, Option<Box<str>>)]>);
+pub(super) struct Labels(Box<[Label]>);
+
+/// A key and its value, which is `None` if it is not text.
+type Label = (Box<str>, Option<Box<str>>);
 
 impl Outline {
     pub fn of(object: &Json) -> Self {
