@@ -87,12 +87,11 @@ async fn run(engine: Option<String>) -> io::Result<()> {
 
     let provider =
         ResourceProviderServer::new(Server(service.clone())).max_decoding_message_size(MAX_MESSAGE);
-    let provider = Measured { inner: provider, shared: service.clone() };
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let stopped = async { stopped.await.unwrap_or(()) };
     let server = tonic::transport::Server::builder();
     let mut server =
-        std::pin::pin!(server.serve_with_incoming_shutdown(provider, incoming, stopped));
+        std::pin::pin!(server.serve_with_incoming_shutdown(Measured(provider), incoming, stopped));
     tokio::select! {
         result = &mut server => return result.map_err(io::Error::other),
         () = ending => {}

@@ -49,11 +49,7 @@ impl Service {
     }
 
     pub fn call(&self, urn: &str) -> Call {
-        Call::new(urn, self.engine.clone(), self.cancellation())
-    }
-
-    pub fn cancellation(&self) -> CancellationToken {
-        self.run().cancellation.clone()
+        Call::new(urn, self.engine.clone(), self.run().cancellation.clone())
     }
 
     pub fn plugin(&self) -> Result<Arc<Plugin>, Status> {

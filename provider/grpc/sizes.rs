@@ -2,26 +2,20 @@
 //! its decoding to the encoding of its reply.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures_util::FutureExt;
 use http_body_util::{BodyExt, Full, Limited};
 use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::http::{Request, Response};
 use tonic::codegen::{Body as _, BoxFuture, Service};
 
-use super::{MAX_MESSAGE, service};
+use super::MAX_MESSAGE;
 use crate::sys::large_calls;
 
 /// A service whose requests are each one message.
 #[derive(Clone)]
-pub struct Measured<S> {
-    pub inner: S,
-    /// Has the cancellation of the current run.
-    pub shared: Arc<service::Service>,
-}
+pub struct Measured<S>(pub S);
 
 impl<S> Service<Request<Body>> for Measured<S>
 where
@@ -33,13 +27,12 @@ where
     type Future = BoxFuture<Response<Body>, Infallible>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        self.inner.poll_ready(context)
+        self.0.poll_ready(context)
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let answer =
-            answer(self.inner.clone(), request).map(|it| Ok(it.unwrap_or_else(Status::into_http)));
-        Box::pin(large_calls::run(answer, self.shared.cancellation()))
+        let answer = answer(self.0.clone(), request);
+        Box::pin(large_calls::run(async { Ok(answer.await.unwrap_or_else(Status::into_http)) }))
     }
 }
 

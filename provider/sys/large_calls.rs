@@ -10,7 +10,6 @@ use std::task::Poll;
 use futures_util::future::poll_fn;
 use tokio::sync::Semaphore;
 use tokio::task;
-use tokio_util::sync::CancellationToken;
 
 /// Decoding and comparing less than this takes a few milliseconds.
 const LARGE: usize = 256 << 10;
@@ -22,27 +21,15 @@ tokio::task_local! {
     static BYTES: Cell<usize>;
 }
 
-/// Runs one call. Once it is cancelled it waits for no turn, since it must run in order to stop.
-pub fn run<F: Future>(call: F, cancellation: CancellationToken) -> impl Future<Output = F::Output> {
-    run_in_turns(call, &TURNS, cancellation)
-}
-
-async fn run_in_turns<T>(
-    call: impl Future<Output = T>,
-    turns: &Semaphore,
-    cancellation: CancellationToken,
-) -> T {
+/// Runs one call.
+pub async fn run<T>(call: impl Future<Output = T>) -> T {
     let steps = async {
         let mut call = std::pin::pin!(call);
         loop {
-            let is_large = is_large();
-            let turn = match is_large {
-                true => cancellation.run_until_cancelled(turns.acquire()).await,
-                false => None,
-            };
+            let turn = if is_large() { Some(TURNS.acquire().await) } else { None };
             let step = poll_fn(|context| {
                 let mut step = || call.as_mut().poll(context);
-                Poll::Ready(if is_large { task::block_in_place(step) } else { step() })
+                Poll::Ready(if turn.is_some() { task::block_in_place(step) } else { step() })
             });
             if let Poll::Ready(result) = step.await {
                 return result;
@@ -82,24 +69,7 @@ mod tests {
     use std::sync::mpsc;
     use std::time::Duration;
 
-    use futures_util::FutureExt;
-
     use super::*;
-
-    async fn run<T>(call: impl Future<Output = T>) -> T {
-        super::run(call, CancellationToken::new()).await
-    }
-
-    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-    async fn a_call_that_waits_for_its_turn_sees_a_cancellation() {
-        let (no_turns, cancellation) = (Semaphore::new(0), CancellationToken::new());
-        let mut call = Box::pin(run_in_turns(count(LARGE), &no_turns, cancellation.clone()));
-        for _ in 0..3 {
-            assert!((&mut call).now_or_never().is_none());
-        }
-        cancellation.cancel();
-        assert!(call.now_or_never().is_some());
-    }
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
     async fn the_worker_serves_others_while_a_large_call_computes() {
