@@ -1,6 +1,6 @@
-//! Compiles `proto/` without `protoc`, and chooses the linker's flags.
+//! Compiles `proto/` without `protoc`.
 
-use std::{env, error::Error, fs, path::PathBuf, process::Command};
+use std::{env, error::Error, fs, path::PathBuf};
 
 use prost_types::field_descriptor_proto::Type;
 use prost_types::{DescriptorProto, FileDescriptorSet};
@@ -13,11 +13,6 @@ const FILES: [&str; 4] = [
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    // CEL's time zones need many relocations. Unpacked, the list is almost 2 MB, read at each start.
-    if loads_packed_relocations() {
-        println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
-    }
-
     println!("cargo::rerun-if-changed=proto");
     let mut compiler = protox::Compiler::new(["proto"])?;
     compiler.include_imports(true).open_files(FILES)?;
@@ -29,16 +24,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     let builder = tonic_prost_build::configure();
     fields.iter().fold(builder, |builder, field| builder.bytes(field)).compile_fds(descriptors)?;
     Ok(())
-}
-
-/// Whether the plugin is built for this very machine, and that has glibc 2.36 or later.
-fn loads_packed_relocations() -> bool {
-    let glibc = || {
-        let output = Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout;
-        let minor = str::from_utf8(&output).ok()?.trim().strip_prefix("glibc 2.")?;
-        minor.split('.').next()?.parse::<u32>().ok()
-    };
-    env::var("HOST") == env::var("TARGET") && glibc().is_some_and(|minor| minor >= 36)
 }
 
 /// Turns each field that holds Pulumi's values into optional bytes, which are the same on the wire.
