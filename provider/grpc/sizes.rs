@@ -9,6 +9,7 @@ use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::http::{Request, Response};
 use tonic::codegen::{Body as _, BoxFuture, Service};
+use tonic::server::NamedService;
 
 use super::MAX_MESSAGE;
 use crate::sys::large_calls;
@@ -20,7 +21,7 @@ pub struct Measured<S>(pub S);
 impl<S> Service<Request<Body>> for Measured<S>
 where
     S: Service<Request<Body>, Response = Response<Body>, Error = Infallible, Future: Send>,
-    S: Clone + Send + 'static,
+    S: NamedService + Clone + Send + 'static,
 {
     type Response = Response<Body>;
     type Error = Infallible;
@@ -38,8 +39,12 @@ where
 
 async fn answer<S>(mut service: S, request: Request<Body>) -> Result<Response<Body>, Status>
 where
-    S: Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
+    S: Service<Request<Body>, Response = Response<Body>, Error = Infallible> + NamedService,
 {
+    // The request to another service may be a stream that never ends.
+    if request.uri().path().split('/').nth(1) != Some(S::NAME) {
+        return Err(Status::unimplemented(""));
+    }
     // A message that was read in part while its call waits would use up the connection's window.
     let (head, body) = request.into_parts();
     let message = Limited::new(body, MAX_MESSAGE).collect().await.map_err(|cause| {
@@ -57,4 +62,25 @@ where
     }
     let (head, body) = response.into_parts();
     Ok(Response::from_parts(head, Body::new(body.collect().await?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::StreamBody;
+
+    use super::*;
+    use crate::grpc::proto::resource_provider_server::ResourceProviderServer;
+    use crate::grpc::{server, service};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stream_to_another_service_is_refused_before_it_ends() {
+        let provider =
+            ResourceProviderServer::new(server::Server(service::Service::start().into()));
+        let frames =
+            futures_util::stream::pending::<Result<hyper::body::Frame<bytes::Bytes>, Status>>();
+        let request = Request::post("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo");
+        let answer = answer(provider, request.body(Body::new(StreamBody::new(frames))).unwrap());
+        let answer = tokio::time::timeout(std::time::Duration::from_secs(1), answer).await;
+        assert_eq!(answer.unwrap().unwrap_err().code(), tonic::Code::Unimplemented);
+    }
 }
