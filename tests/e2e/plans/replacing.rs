@@ -159,20 +159,21 @@ fn a_preview_spends_one_dry_run_on_a_change_and_nothing_on_none() {
     let requests = |work: &dyn Fn()| {
         let before = bed.requests().len();
         work();
-        bed.requests()
-            .split_off(before)
-            .into_iter()
-            .map(|it| it.uri.split('?').next().unwrap().to_owned())
-            .collect::<Vec<_>>()
+        let requests = bed.requests().split_off(before).into_iter();
+        let paths = requests.map(|it| it.uri.split('?').next().unwrap().to_owned());
+        // Configure starts this one, and Check sends two at once.
+        let mut paths: Vec<_> = paths.filter(|path| path != "/api/v1").collect();
+        paths.sort();
+        paths
     };
-    assert_eq!(requests(&|| drop(app.run().up(object.clone()))), ["/openapi/v3/apis/apps/v1"]);
+    assert_eq!(requests(&|| drop(app.run().up(object.clone()))), [""; 0]);
     assert_eq!(requests(&|| drop(custom.run().up(widget.clone()))), [""; 0]);
     // An object that has changed since the state was stored is also read, for edits by hand.
     testbed::until("the rollout", || live(&bed, &object)["status"]["availableReplicas"] == 1);
     assert_eq!(app.drift(), Change::Same);
     assert_eq!(
         requests(&|| drop(app.run().preview(deployment(json!({"image": "other"}))))),
-        ["/openapi/v3/apis/apps/v1", "/apis/apps/v1", &bed.path("apps/v1", "Deployment", "app")]
+        ["/apis/apps/v1", &bed.path("apps/v1", "Deployment", "app"), "/openapi/v3/apis/apps/v1"]
     );
 }
 

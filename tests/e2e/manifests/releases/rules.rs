@@ -174,7 +174,9 @@ fn a_release_that_has_not_changed_costs_one_request() {
     rig.next_run();
     let before = rig.bed.requests().len();
     assert_eq!(rig.up(json!({})).unwrap(), Change::Same);
-    assert_eq!(rig.bed.requests()[before..].iter().filter(|it| it.verb != "watch").count(), 1);
+    // Configure starts the discovery of the core group, which no call waits for.
+    let requests = rig.bed.requests().split_off(before);
+    assert_eq!(requests.iter().filter(|it| it.verb != "watch" && it.uri != "/api/v1").count(), 1);
 }
 
 #[test]
