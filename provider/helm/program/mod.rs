@@ -10,7 +10,7 @@ mod post_renderer;
 mod releases;
 mod template;
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 pub use contents::Contents;
@@ -115,7 +115,10 @@ impl Helm<'_> {
 
     /// Starts a command against the cluster of a kubeconfig file.
     pub fn command_in(&self, words: &[&str], kubeconfig: &Path, namespace: &str) -> Program {
-        self.command(words).env("KUBECONFIG", kubeconfig).option("--namespace", namespace)
+        // The variable is a list of paths, which a colon may split. The flag is one path.
+        let with_colon = Some(kubeconfig).filter(|path| path.to_string_lossy().contains(':'));
+        let command = self.command(words).env("KUBECONFIG", kubeconfig);
+        command.options("--kubeconfig", with_colon).option("--namespace", namespace)
     }
 
     /// Fails unless Helm is installed, in a version that we can drive.
@@ -137,9 +140,25 @@ impl Helm<'_> {
 
 /// Gives a command these records in the place of those on the cluster. Helm then checks no object against the cluster either.
 fn with_records(program: Program, records: &[Json]) -> Result<Program, SysError> {
+    const FILE: &str = "records.json";
     let files = TemporaryFolder::new()?;
-    let path = files.write("records.json", yaml_safe_json(&records.into()))?;
+    let path = files.write(FILE, yaml_safe_json(&records.into()))?;
+    // Helm splits this path at each colon, also at that of a Windows drive.
+    let path = without_current_drive(&path);
+    let (program, path) = match path.to_string_lossy().contains(':') {
+        true => (program.in_folder(files.path()), Path::new(FILE)),
+        false => (program, path),
+    };
     Ok(program.env("HELM_DRIVER", "memory").env("HELM_MEMORY_DRIVER_DATA", path).keeping(files))
+}
+
+fn without_current_drive(path: &Path) -> &Path {
+    let mut parts = path.components();
+    let is_current = |drive| std::env::current_dir().is_ok_and(|it| it.starts_with(drive));
+    match parts.next() {
+        Some(drive @ Component::Prefix(_)) if is_current(drive) => parts.as_path(),
+        _ => path,
+    }
 }
 
 /// Hands values to a command on its standard input, so that they are in no argument. Values that an

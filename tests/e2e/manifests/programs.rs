@@ -104,3 +104,18 @@ fn helm_and_its_files_go_when_the_update_is_cancelled_or_the_plugin_is_killed() 
         until("Helm to end", || provider.scratch().join("ended").exists());
     }
 }
+
+/// Every path on Windows has one.
+#[test]
+fn a_release_installs_and_upgrades_with_a_colon_in_the_temporary_folder() {
+    let (bed, folder) = (Bed::new(), testbed::scratch_dir("temporary").join("c:"));
+    std::fs::create_dir(&folder).unwrap();
+    let provider = Launch::new(&bed).tools(&[Tool::Helm3]).env("TMPDIR", &folder).start();
+    let template = config_map("revision-{{ .Release.Revision }}", "");
+    let chart = write_chart(provider.scratch(), "app", &[("templates/a.yaml", &template)]);
+    let release = provider.resource("app").with_token("kubernetes:helm.sh/v3:Release");
+    for revision in [1, 2] {
+        release.up(json!({"name": "app", "chart": chart, "values": {"a": revision}})).unwrap();
+        assert!(bed.get("v1", "ConfigMap", &format!("revision-{revision}")).is_some());
+    }
+}
