@@ -13,6 +13,7 @@ pub mod pulumi;
 pub mod readiness;
 pub mod resource;
 pub mod rollout;
+pub mod stored_text;
 pub mod suggest;
 #[cfg(test)]
 mod testing;

@@ -9,7 +9,7 @@ use provider_core::readiness::is_awaited;
 use provider_core::resource::crd_schemas::{describe, schema_of};
 use provider_core::resource::diff::Kind;
 use provider_core::resource::state::compact::{self, Form, Schemas};
-use provider_core::resource::state::gvk_of;
+use provider_core::resource::state::{gvk_of, is_crd};
 
 use super::create::finish;
 use super::write::{WriteError, Writer};
@@ -26,8 +26,15 @@ pub struct Compaction<'a> {
     known: Schemas,
     /// Those in the inputs that the engine will store.
     in_inputs: Schemas,
-    /// That of the outputs that the engine has now.
+    /// That of the outputs that an edit starts from.
     form: Form,
+}
+
+/// The call that an edit is expanded for.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Diff,
+    Update,
 }
 
 impl<'a> Compaction<'a> {
@@ -40,18 +47,23 @@ impl<'a> Compaction<'a> {
     /// those in for a replacement, which must then fail here, before the old CRD is deleted.
     pub fn expand_unchecked(&mut self, inputs: &mut Value, old_inputs: &Value) -> Vec<Failure> {
         let (ledger, urn) = (&self.run.ledger, self.call.urn());
-        if !compact::is_crd(old_inputs) && !compact::is_crd(inputs) {
+        if !is_crd(old_inputs) && !is_crd(inputs) {
             return Vec::new();
         }
         if compact::has_digests(old_inputs) {
             ledger.note_compact_crd(urn, old_inputs);
         }
-        if let Some(mut old_inputs) = ledger.compact_crd(urn) {
+        if let Some(old_inputs) = ledger.compact_crd(urn) {
             compact::keep_ignored_schemas(inputs, &old_inputs);
-            self.known = Schemas::take_from(&mut old_inputs);
+            self.known = Schemas::of(&old_inputs);
         }
         self.expand(inputs);
-        if !old_inputs.is_empty() {
+        // Without the key, render mode writes even a CRD that no server would take.
+        let config = &self.run.config;
+        let is_rendered_as_it_is = config.render_directory.is_some()
+            && !config.compact_state
+            && !compact::has_digests(inputs);
+        if !old_inputs.is_empty() || is_rendered_as_it_is {
             return Vec::new();
         }
         let reason = "must be a schema. If ignoreChanges covers it under compactState, take that \
@@ -61,7 +73,7 @@ impl<'a> Compaction<'a> {
     }
 
     pub fn expand_inputs(&mut self, inputs: &mut Value) {
-        if compact::is_crd(inputs) {
+        if is_crd(inputs) {
             self.expand(inputs);
         }
     }
@@ -76,8 +88,7 @@ impl<'a> Compaction<'a> {
     }
 
     pub fn expand_stored(&mut self, Stored { inputs, outputs, .. }: &mut Stored) {
-        self.form = Form::of(outputs);
-        if compact::is_crd(outputs) {
+        if is_crd(outputs) {
             self.known.extend(&Schemas::take_from(outputs));
         }
         self.expand_inputs(inputs);
@@ -90,8 +101,9 @@ impl<'a> Compaction<'a> {
         &mut self,
         edit: &mut Edit,
         target: Target<'_>,
-        is_update: bool,
+        purpose: Purpose,
     ) -> Result<(), Error> {
+        self.form = Form::of(&edit.old.outputs);
         self.expand_stored(&mut edit.old);
         self.expand_inputs(&mut edit.inputs);
         let Stored { id, outputs, inputs } = &mut edit.old;
@@ -106,7 +118,10 @@ impl<'a> Compaction<'a> {
                 Err(error) => return Err(Error::cannot("read", &crd, error)),
             }
         }
-        let live = live.filter(|live| is_update || compact::has_lacking_schemas(live, outputs));
+        let live = live.filter(|live| match purpose {
+            Purpose::Diff => compact::has_lacking_schemas(live, outputs),
+            Purpose::Update => true,
+        });
         compact::fill_schemas(outputs, live.as_ref().unwrap_or(inputs));
         Ok(())
     }
@@ -120,7 +135,7 @@ impl<'a> Compaction<'a> {
     }
 
     pub fn compact_checked(&self, mut checked: Checked) -> Checked {
-        if self.run.config.compact_state && compact::is_crd(&checked.inputs) {
+        if self.run.config.compact_state && is_crd(&checked.inputs) {
             compact::compact_inputs(&mut checked.inputs, &self.known);
         }
         checked
@@ -130,9 +145,9 @@ impl<'a> Compaction<'a> {
         if !self.run.config.compact_state {
             return stored;
         }
-        if compact::is_crd(&stored.inputs) {
+        if is_crd(&stored.inputs) {
             compact::compact_inputs(&mut stored.inputs, &self.known);
-            self.in_inputs = Schemas::take_from(&mut stored.inputs.clone());
+            self.in_inputs = Schemas::of(&stored.inputs);
         }
         // Render mode has no cluster to ask for a schema that the inputs no longer have.
         if self.run.config.render_directory.is_some() {

@@ -33,7 +33,7 @@ use k8s::object::{Gvk, ObjectRef};
 use k8s::openapi::Document;
 
 pub use self::check::Check;
-pub use self::compact::{Compaction, wait_again, was_ready};
+pub use self::compact::{Compaction, Purpose, wait_again, was_ready};
 pub use self::consumers::{Consumers, RestartError};
 pub use self::create::create;
 pub use self::delete::delete;

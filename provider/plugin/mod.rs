@@ -21,7 +21,8 @@ use crate::components::{self, Kustomize};
 use crate::helm::program::Installation;
 use crate::helm::release;
 use crate::object::{
-    self, Compaction, Desired, Existing, Hook, Method, Page, Query, Update, directory, guard, patch,
+    self, Compaction, Desired, Existing, Hook, Method, Page, Purpose, Query, Update, directory,
+    guard, patch,
 };
 use crate::resource::{Checked, Difference, Edit, Entry, Error, Stored};
 use crate::run::{Cluster, Run, Target};
@@ -105,7 +106,7 @@ impl Plugin {
         let Some(method) = self.method(call, &edit.inputs) else {
             return release::diff(&self.releases(call), call, &edit, is_planned).boxed().await;
         };
-        compaction.expand_edit(&mut edit, self.target(), false).await?;
+        compaction.expand_edit(&mut edit, self.target(), Purpose::Diff).await?;
         let update = Update::new(&self.run, call, method, edit)?;
         let mut difference = self.diff_object(call, &update, is_planned).await?;
         compaction.show_schemas(&update, &mut difference, is_planned);
@@ -261,7 +262,7 @@ impl Plugin {
             return release::update(&self.releases(call), call, edit, preview).boxed().await;
         };
         let mut compaction = Compaction::new(&self.run, call);
-        compaction.expand_edit(&mut edit, self.target(), true).await?;
+        compaction.expand_edit(&mut edit, self.target(), Purpose::Update).await?;
         let is_unchanged = self.run.ledger.take_unchanged(call.urn());
         let unchanged =
             is_unchanged.then(|| Stored::new(edit.old.id.clone(), edit.old.outputs.clone()));

@@ -2,7 +2,6 @@
 
 use k8s::object::{Json, Object};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::ownership::GO_MANAGER;
 use super::record::Status;
@@ -28,8 +27,7 @@ pub struct Author {
 
 impl Author {
     pub fn new(urn: &str, owner: Option<String>) -> Self {
-        let resource = Sha256::digest(urn)[..6].iter().map(|byte| format!("{byte:02x}")).collect();
-        Self { resource, owner }
+        Self { resource: crate::stored_text::digest(urn, 6), owner }
     }
 
     pub fn is(&self, other: &Self) -> bool {

@@ -1,7 +1,6 @@
 //! Which Pulumi resource owns an object and its fields, by `metadata.managedFields`.
 
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use k8s::lists::Element;
 use k8s::managed_fields::{
@@ -48,8 +47,7 @@ pub struct UnconfirmedCreate {
 /// The create renames it before it returns. So an object that has this manager was made by this
 /// resource, in a run that was killed, and is in no state.
 pub fn creating_manager(urn: &str) -> String {
-    let digest = Sha256::digest(urn);
-    digest[..12].iter().fold(CREATING.into(), |name, byte| format!("{name}{byte:02x}"))
+    format!("{CREATING}{}", crate::stored_text::digest(urn, 12))
 }
 
 /// The name that a Patch's field manager takes once the Patch has a secret. One that a user chose stays.

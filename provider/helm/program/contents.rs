@@ -37,8 +37,7 @@ impl Contents {
     }
 
     pub fn checksum(&self) -> String {
-        let digest = Sha256::digest(format!("{:?}", self.files));
-        digest[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+        provider_core::stored_text::digest(format!("{:?}", self.files), 16)
     }
 
     fn add_file(&mut self, name: String, bytes: &[u8]) {

@@ -116,9 +116,8 @@ impl Helm<'_> {
     /// Starts a command against the cluster of a kubeconfig file.
     pub fn command_in(&self, words: &[&str], kubeconfig: &Path, namespace: &str) -> Program {
         // The variable is a list of paths, which a colon may split. The flag is one path.
-        let with_colon = Some(kubeconfig).filter(|path| path.to_string_lossy().contains(':'));
         let command = self.command(words).env("KUBECONFIG", kubeconfig);
-        command.options("--kubeconfig", with_colon).option("--namespace", namespace)
+        command.option("--kubeconfig", kubeconfig).option("--namespace", namespace)
     }
 
     /// Fails unless Helm is installed, in a version that we can drive.

@@ -1,17 +1,14 @@
 //! The Secrets or ConfigMaps in which Helm keeps a release's revisions.
 
-use std::io::Write;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use client::{ApiResource, Budget, Collection, DeleteOptions, ListOptions, Preconditions};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use futures_util::future::try_join_all;
 use k8s::object::{Json, Object, ObjectRef, text};
 use provider_core::helm::history::{Entry, History};
 use provider_core::helm::merge::apply_patch;
 use provider_core::helm::ownership::MANAGER;
 use provider_core::helm::record::Record;
-use provider_core::manifest::MAX_BYTES;
+use provider_core::stored_text::{Compression, compress, decompress};
 use serde_json::json;
 
 use super::{Context, Failure, Release};
@@ -165,11 +162,7 @@ impl<'a> Records<'a> {
     }
 
     fn contents(&self, record: &Record, time_label: &str) -> Json {
-        let mut packed = GzEncoder::new(Vec::new(), Compression::best());
-        // Writing to memory can't fail.
-        let packed =
-            packed.write_all(record.json().to_string().as_bytes()).and_then(|()| packed.finish());
-        let first = BASE64_STANDARD.encode(packed.unwrap_or_default());
+        let first = compress(record.json().to_string().as_bytes(), Compression::best());
         let encoded = (1..self.layers()).fold(first, |text, _| BASE64_STANDARD.encode(text));
         let labels = json!({"status": record.status().name(), time_label: jiff::Timestamp::now().as_second().to_string()});
         json!({"metadata": {"labels": labels}, "data": {"release": encoded}})
@@ -178,8 +171,7 @@ impl<'a> Records<'a> {
     fn decode(&self, stored: &Json) -> Option<Record> {
         let encoded = text(&stored["data"]["release"])?.as_bytes().to_vec();
         let packed =
-            (0..self.layers()).try_fold(encoded, |bytes, _| BASE64_STANDARD.decode(bytes).ok())?;
-        let json = client::files::read_all(GzDecoder::new(&packed[..]), MAX_BYTES).ok()?;
-        Record::new(serde_json::from_slice(&json).ok()?)
+            (1..self.layers()).try_fold(encoded, |bytes, _| BASE64_STANDARD.decode(bytes).ok())?;
+        Record::new(serde_json::from_slice(&decompress(packed)?).ok()?)
     }
 }

@@ -130,6 +130,17 @@ fn render_mode_writes_the_schemas() {
     }
 }
 
+#[test]
+fn without_the_key_render_mode_writes_a_crd_with_an_empty_schema() {
+    let (bed, folder) = (Bed::new(), testbed::scratch_dir("rendered"));
+    let config = json!({"renderYamlToDirectory": folder});
+    let mut declared = crd(&bed, "Widget", json!({}));
+    declared["spec"]["versions"][0]["schema"] = json!({});
+    Launch::new(&bed).config(config).start().resource("widgets").up(declared).unwrap();
+    let file = std::fs::read_dir(folder.join("0-crd")).unwrap().next().unwrap().unwrap();
+    assert!(std::fs::read_to_string(file.path()).unwrap().contains("schema: {}"));
+}
+
 /// Engines before 3.277 leave what `ignoreChanges` has copied in the inputs of a replacement.
 #[test]
 fn the_replacement_of_a_crd_with_ignored_versions_has_its_schemas_or_fails_before_the_delete() {

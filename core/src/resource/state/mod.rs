@@ -89,6 +89,10 @@ pub fn gvk_of(object: &Value) -> Option<Gvk> {
     Some(Gvk::new(object.get("apiVersion").text()?, object.get("kind").text()?))
 }
 
+pub fn is_crd(object: &Value) -> bool {
+    gvk_of(object).is_some_and(|gvk| kinds::is_crd(&gvk))
+}
+
 impl State {
     /// The state of a new resource.
     pub fn new(live: Value, inputs: Value, field_manager: String) -> Self {

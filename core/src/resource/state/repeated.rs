@@ -3,9 +3,8 @@
 //! Go uses `__inputs` as a shape to prune the outputs to, and where the types of the two differ it
 //! takes the outputs' value whole. So a text can stand in for any part that equals the outputs'.
 
-use super::gvk_of;
+use super::is_crd;
 use crate::pulumi::value::Value;
-use k8s::kinds;
 
 const SAME: &str = "(as in the outputs)";
 
@@ -20,7 +19,7 @@ pub fn expand(inputs: &mut Value, outputs: &Value) {
 }
 
 fn for_each_schema(inputs: &mut Value, outputs: &Value, visit: fn(&mut Value, &Value)) {
-    if !gvk_of(inputs).is_some_and(|gvk| kinds::is_crd(&gvk)) {
+    if !is_crd(inputs) {
         return;
     }
     if let Some(schema) = inputs.at_mut(&["spec", "validation"]) {

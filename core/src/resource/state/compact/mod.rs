@@ -10,28 +10,23 @@
 mod schemas;
 #[cfg(test)]
 mod tests;
-mod text;
 
-use k8s::kinds;
 use k8s::object::Json;
 
 pub use self::schemas::Schemas;
 use self::schemas::{SCHEMAS, as_digest, digest_of, json_of};
-use super::{INPUTS, gvk_of};
+use super::{INPUTS, is_crd};
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
 use crate::resource::crd_schemas;
 use crate::resource::normalize::{Spelling, spell_extensions};
+use crate::stored_text::{Compression, compress, decompress};
 
 /// The key of the outputs that has the digest of each schema, by its path.
 const DIGESTS: &str = "__schemaDigests";
 /// The key of the outputs that has `managedFields`, which tell whose object it is before a delete.
 const MANAGERS: &str = "__managers";
 const MANAGED_FIELDS: [&str; 2] = ["metadata", "managedFields"];
-
-pub fn is_crd(properties: &Value) -> bool {
-    gvk_of(properties).is_some_and(|gvk| kinds::is_crd(&gvk))
-}
 
 /// For the result of a CRD's Check.
 pub fn compact_inputs(inputs: &mut Value, known: &Schemas) {
@@ -78,7 +73,7 @@ pub fn compact_outputs(outputs: &mut Value, in_inputs: &Schemas) {
     let entries = outputs.at(&MANAGED_FIELDS);
     if let (Some(_), Ok(json)) = (entries.as_array(), entries.to_json()) {
         let is_secret = outputs.remove(&MANAGED_FIELDS).is_some_and(|it| it.contains_secret());
-        let text = Value::from(text::compress(json.to_string().as_bytes()));
+        let text = Value::from(compress(json.to_string().as_bytes(), Compression::default()));
         outputs.set(&[MANAGERS], text.secret_if(is_secret));
     }
     if !is_crd(outputs) {
@@ -102,7 +97,7 @@ pub fn compact_outputs(outputs: &mut Value, in_inputs: &Schemas) {
 /// Outputs that are not compact stay as they are.
 pub fn expand_outputs(outputs: &mut Value, known: &Schemas) {
     let managers = outputs.remove(&[MANAGERS]).unwrap_or_default();
-    let json = managers.as_str().and_then(text::decompress);
+    let json = managers.as_str().and_then(decompress);
     if let Some(entries) = json.and_then(|json| serde_json::from_slice::<Json>(&json).ok()) {
         let is_secret = managers.is_secret() && !outputs.get("metadata").is_secret();
         outputs.set(&MANAGED_FIELDS, Value::from(entries).secret_if(is_secret));

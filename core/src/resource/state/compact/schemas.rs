@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use k8s::object::{Json, json_depth};
-use sha2::{Digest, Sha256};
 
-use super::text::{compress, decompress};
 use crate::pulumi::value::{Map, Value};
 use crate::resource::crd_schemas;
 use crate::resource::normalize::{Spelling, spell_extensions};
+use crate::stored_text::{self, Compression, compress, decompress};
 
 /// The key of the inputs and of the outputs that has the compressed schemas.
 pub(super) const SCHEMAS: &str = "__schemas";
@@ -41,17 +40,22 @@ pub(super) fn json_of(schema: &Value) -> Option<Vec<u8>> {
 }
 
 pub(super) fn digest_of(json: &[u8]) -> String {
-    let digest = Sha256::digest(json);
-    digest[..16].iter().fold(DIGEST_PREFIX.into(), |text, byte| format!("{text}{byte:02x}"))
+    format!("{DIGEST_PREFIX}{}", stored_text::digest(json, 16))
 }
 
 impl Schemas {
-    /// Takes the schemas off a CRD's inputs or outputs.
-    pub fn take_from(properties: &mut Value) -> Self {
-        let stored = properties.remove(&[SCHEMAS]).unwrap_or_default();
+    /// The schemas in a CRD's inputs or outputs.
+    pub fn of(properties: &Value) -> Self {
+        let stored = properties.get(SCHEMAS);
         let texts = stored.as_object().into_iter().flatten();
         let texts = texts.filter_map(|(digest, it)| Some((digest.clone(), it.as_str()?.into())));
         Self { texts: texts.collect(), is_secret: stored.is_secret() }
+    }
+
+    pub fn take_from(properties: &mut Value) -> Self {
+        let schemas = Self::of(properties);
+        properties.remove(&[SCHEMAS]);
+        schemas
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,7 +87,8 @@ impl Schemas {
             let Some(json) = json_of(schema) else { continue };
             let digest = digest_of(&json);
             let text = known.texts.get(&digest).filter(|it| decompress(it).as_ref() == Some(&json));
-            self.texts.insert(digest.clone(), text.cloned().unwrap_or_else(|| compress(&json)));
+            let text = text.cloned().unwrap_or_else(|| compress(&json, Compression::default()));
+            self.texts.insert(digest.clone(), text);
             self.is_secret |= is_secret;
             *schema.plain_mut() = digest.into();
         }
