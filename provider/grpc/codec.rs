@@ -69,18 +69,22 @@ fn decode_kind(kind: Kind<'_>, depth: usize) -> Result<Value, DecodeError> {
             Value::Array(wire::elements(list).map(|it| inner(it?)).collect::<Result<_, _>>()?)
         }
         Kind::Struct(entries) => {
-            let mut fields = Map::new();
+            let (mut fields, mut signature) = (Map::new(), None);
             for entry in wire::entries(entries) {
-                let (key, value) = entry?;
-                fields.insert(key.into(), inner(value)?);
+                match entry? {
+                    (SIGNATURE, value) => signature = Some(inner(value)?),
+                    (key, value) => drop(fields.insert(key.into(), inner(value)?)),
+                }
             }
-            decode_object(fields)?
+            match signature {
+                Some(signature) => decode_special(&signature, fields)?,
+                None => Value::Object(fields),
+            }
         }
     })
 }
 
-fn decode_object(mut fields: Map) -> Result<Value, DecodeError> {
-    let Some(signature) = fields.remove(SIGNATURE) else { return Ok(Value::Object(fields)) };
+fn decode_special(signature: &Value, mut fields: Map) -> Result<Value, DecodeError> {
     let text = |key: &str| fields.get(key).and_then(Value::text).map(String::from);
     Ok(match signature.as_str().unwrap_or_default() {
         SECRET => fields.remove("value").unwrap_or_default().secret(),

@@ -3,6 +3,7 @@
 //! Protobuf types stay in this module, and no other sees them.
 
 pub mod codec;
+mod connections;
 mod engine;
 mod messages;
 mod monitor;

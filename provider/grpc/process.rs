@@ -5,16 +5,14 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tonic::transport::server::TcpIncoming;
+use hyper_util::server::graceful::GracefulShutdown;
+use tokio::net::TcpListener;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::MAX_MESSAGE;
-use super::proto::resource_provider_server::ResourceProviderServer;
-use super::server::Server;
+use super::connections::accept;
 use super::service::Service;
-use super::sizes::Measured;
 use crate::sys::os::ending;
 
 /// Values, schemas and expressions are walked by recursion, as deep as their limits allow.
@@ -81,24 +79,18 @@ async fn run(engine: Option<String>) -> io::Result<()> {
     let service = Arc::new(Service::start());
     engine.iter().for_each(|address| service.engine.connect(address));
     let ending = ending(engine.is_some())?;
-    let incoming = TcpIncoming::bind((Ipv4Addr::LOCALHOST, 0).into())?.with_nodelay(Some(true));
-    writeln!(io::stdout(), "{}", incoming.local_addr()?.port())?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    writeln!(io::stdout(), "{}", listener.local_addr()?.port())?;
     tracing::info!("pulumi-resource-kubernetes {}", crate::PLUGIN_VERSION);
 
-    let provider =
-        ResourceProviderServer::new(Server(service.clone())).max_decoding_message_size(MAX_MESSAGE);
-    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-    let stopped = async { stopped.await.unwrap_or(()) };
-    let server = tonic::transport::Server::builder();
-    let mut server =
-        std::pin::pin!(server.serve_with_incoming_shutdown(Measured(provider), incoming, stopped));
+    let connections = GracefulShutdown::new();
     tokio::select! {
-        result = &mut server => return result.map_err(io::Error::other),
+        error = accept(listener, service.clone(), &connections) => return Err(error),
         () = ending => {}
     }
     service.cancel();
-    drop(stop);
-    tokio::time::timeout(SHUTDOWN_LIMIT, server).await.unwrap_or(Ok(())).map_err(io::Error::other)
+    let _ = tokio::time::timeout(SHUTDOWN_LIMIT, connections.shutdown()).await;
+    Ok(())
 }
 
 /// Only our own events are logged, to standard error: libraries log headers and bodies.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::stream;
+use futures_util::{FutureExt, stream};
 use tonic::{Request, Response, Status};
 
 use super::codec::{Element, UNKNOWN, decode, encode, encode_list};
@@ -59,7 +59,7 @@ impl ResourceProvider for Server {
         let call = &self.0.call(&request.urn);
         let inputs = properties(call, request.news)?;
         let work = async { Ok(messages::check_response(call, config::check_config(call, inputs))) };
-        self.0.answer("CheckConfig", call, work).await
+        self.0.answer("CheckConfig", call, work.boxed()).await
     }
 
     async fn diff_config(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
@@ -67,7 +67,7 @@ impl ResourceProvider for Server {
         let call = &self.0.call(&request.urn);
         let (old, new) = (properties(call, request.olds)?, properties(call, request.news)?);
         let work = async { config::diff_config(call, &old, &new).map(messages::diff_response) };
-        self.0.answer("DiffConfig", call, work).await
+        self.0.answer("DiffConfig", call, work.boxed()).await
     }
 
     async fn configure(&self, request: Request<ConfigureRequest>) -> Answer<ConfigureResponse> {
@@ -87,7 +87,7 @@ impl ResourceProvider for Server {
                 supports_autonaming_configuration: true,
             })
         };
-        self.0.answer("Configure", call, work).await
+        self.0.answer("Configure", call, work.boxed()).await
     }
 
     async fn check(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
@@ -102,7 +102,7 @@ impl ResourceProvider for Server {
             }
             Ok(messages::check_response(call, checked))
         };
-        self.0.answer("Check", call, work).await
+        self.0.answer("Check", call, work.boxed()).await
     }
 
     async fn diff(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
@@ -111,7 +111,7 @@ impl ResourceProvider for Server {
         let old = messages::stored(call, request.id, request.olds, request.old_inputs)?;
         let edit = messages::edit(call, old, request.news, &request.ignore_changes)?;
         let work = async { plugin.diff(call, edit).await.map(messages::diff_response) };
-        self.0.answer("Diff", call, work).await
+        self.0.answer("Diff", call, work.boxed()).await
     }
 
     async fn create(&self, request: Request<CreateRequest>) -> Answer<CreateResponse> {
@@ -122,7 +122,7 @@ impl ResourceProvider for Server {
             let stored = plugin.create(call, inputs, request.preview).await?;
             Ok(CreateResponse { id: stored.id, properties: Some(encode(&stored.outputs)) })
         };
-        self.0.answer("Create", call, work).await
+        self.0.answer("Create", call, work.boxed()).await
     }
 
     async fn read(&self, request: Request<ReadRequest>) -> Answer<ReadResponse> {
@@ -131,7 +131,7 @@ impl ResourceProvider for Server {
         let plugin = self.0.plugin()?;
         let stored = messages::stored(call, request.id, request.properties, request.inputs)?;
         let work = async { plugin.read(call, stored).await.map(messages::read_response) };
-        self.0.answer("Read", call, work).await
+        self.0.answer("Read", call, work.boxed()).await
     }
 
     async fn update(&self, request: Request<UpdateRequest>) -> Answer<UpdateResponse> {
@@ -144,7 +144,7 @@ impl ResourceProvider for Server {
             let stored = plugin.update(call, edit, request.preview).await?;
             Ok(UpdateResponse { properties: Some(encode(&stored.outputs)) })
         };
-        self.0.answer("Update", call, work).await
+        self.0.answer("Update", call, work.boxed()).await
     }
 
     async fn delete(&self, request: Request<DeleteRequest>) -> Answer<()> {
@@ -152,7 +152,7 @@ impl ResourceProvider for Server {
         let call = &self.0.call(&request.urn).with_timeout(timeout(request.timeout));
         let plugin = self.0.plugin()?;
         let stored = messages::stored(call, request.id, request.properties, request.old_inputs)?;
-        self.0.answer("Delete", call, plugin.delete(call, stored)).await
+        self.0.answer("Delete", call, plugin.delete(call, stored).boxed()).await
     }
 
     type ListStream = stream::Iter<std::vec::IntoIter<std::result::Result<ListResponse, Status>>>;
@@ -176,7 +176,7 @@ impl ResourceProvider for Server {
             };
             Ok(stream::iter(messages::list_responses(page)))
         };
-        self.0.answer("List", call, work).await
+        self.0.answer("List", call, work.boxed()).await
     }
 
     async fn call(&self, request: Request<CallRequest>) -> Answer<CallResponse> {
@@ -200,7 +200,7 @@ impl ResourceProvider for Server {
             let result = encode_list("result", objects.await.map_err(failed)?);
             Ok(InvokeResponse { r#return: Some(result), failures: Vec::new() })
         };
-        self.0.answer("Invoke", call, work).await
+        self.0.answer("Invoke", call, work.boxed()).await
     }
 
     async fn construct(&self, request: Request<ConstructRequest>) -> Answer<ConstructResponse> {
@@ -239,7 +239,7 @@ impl ResourceProvider for Server {
             };
             Ok(parent.response(children))
         };
-        self.0.answer("Construct", call, work).await
+        self.0.answer("Construct", call, work.boxed()).await
     }
 
     async fn parameterize(
@@ -262,7 +262,7 @@ impl ResourceProvider for Server {
             };
             Ok(ParameterizeResponse { name, version })
         };
-        self.0.answer("Parameterize", call, work).await
+        self.0.answer("Parameterize", call, work.boxed()).await
     }
 
     async fn get_schema(&self, request: Request<GetSchemaRequest>) -> Answer<GetSchemaResponse> {
@@ -275,7 +275,7 @@ impl ResourceProvider for Server {
         let work = async {
             Ok(GetSchemaResponse { schema: self.0.schemas.get(format, extension).map_err(failed)? })
         };
-        self.0.answer("GetSchema", &self.0.call(""), work).await
+        self.0.answer("GetSchema", &self.0.call(""), work.boxed()).await
     }
 
     async fn get_mapping(&self, request: Request<GetMappingRequest>) -> Answer<GetMappingResponse> {

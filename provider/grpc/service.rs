@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use provider_core::pulumi::urn::Urn;
 use tokio_util::sync::CancellationToken;
 use tonic::{Response, Status};
@@ -88,11 +89,13 @@ impl Service {
     }
 
     /// Runs one call. A panic fails only this call, and its messages arrive before its reply.
+    ///
+    /// `work` has tens of kilobytes. It is boxed, or each layer around it would copy them.
     pub async fn answer<T>(
         &self,
         method: &'static str,
         call: &Call,
-        work: impl Future<Output = Result<T, Error>>,
+        work: BoxFuture<'_, Result<T, Error>>,
     ) -> Result<Response<T>, Status> {
         let span =
             tracing::info_span!("call", call = method, resource = Urn::parse(call.urn()).name);
@@ -122,9 +125,9 @@ mod tests {
     async fn a_panic_fails_its_own_call_and_no_other() {
         let service = Service::start();
         let call = service.call("urn");
-        let broken = service.answer::<()>("Create", &call, async { panic!("a bug") });
+        let broken = service.answer::<()>("Create", &call, async { panic!("a bug") }.boxed());
         let (broken, sound) =
-            tokio::join!(broken, service.answer("Create", &call, async { Ok(1) }));
+            tokio::join!(broken, service.answer("Create", &call, async { Ok(1) }.boxed()));
         assert!(broken.unwrap_err().message().contains("panicked in Create"));
         assert_eq!(sound.unwrap().into_inner(), 1);
     }

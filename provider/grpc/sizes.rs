@@ -2,8 +2,8 @@
 //! its decoding to the encoding of its reply.
 
 use std::convert::Infallible;
-use std::task::{Context, Poll};
 
+use futures_util::FutureExt;
 use http_body_util::{BodyExt, Full, Limited};
 use tonic::Status;
 use tonic::body::Body;
@@ -14,30 +14,20 @@ use tonic::server::NamedService;
 use super::MAX_MESSAGE;
 use crate::sys::large_calls;
 
-/// A service whose requests are each one message.
-#[derive(Clone)]
-pub struct Measured<S>(pub S);
-
-impl<S> Service<Request<Body>> for Measured<S>
+/// Has a service, whose requests are each one message, answer one.
+pub fn answer<S>(service: S, request: Request<Body>) -> BoxFuture<Response<Body>, Infallible>
 where
     S: Service<Request<Body>, Response = Response<Body>, Error = Infallible, Future: Send>,
-    S: NamedService + Clone + Send + 'static,
+    S: NamedService + Send + 'static,
 {
-    type Response = Response<Body>;
-    type Error = Infallible;
-    type Future = BoxFuture<Response<Body>, Infallible>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        self.0.poll_ready(context)
-    }
-
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let answer = answer(self.0.clone(), request);
-        Box::pin(large_calls::run(async { Ok(answer.await.unwrap_or_else(Status::into_http)) }))
-    }
+    let answer = measure_and_call(service, request);
+    Box::pin(large_calls::run(answer.map(|it| Ok(it.unwrap_or_else(Status::into_http)))))
 }
 
-async fn answer<S>(mut service: S, request: Request<Body>) -> Result<Response<Body>, Status>
+async fn measure_and_call<S>(
+    mut service: S,
+    request: Request<Body>,
+) -> Result<Response<Body>, Status>
 where
     S: Service<Request<Body>, Response = Response<Body>, Error = Infallible> + NamedService,
 {
@@ -79,7 +69,8 @@ mod tests {
         let frames =
             futures_util::stream::pending::<Result<hyper::body::Frame<bytes::Bytes>, Status>>();
         let request = Request::post("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo");
-        let answer = answer(provider, request.body(Body::new(StreamBody::new(frames))).unwrap());
+        let answer =
+            measure_and_call(provider, request.body(Body::new(StreamBody::new(frames))).unwrap());
         let answer = tokio::time::timeout(std::time::Duration::from_secs(1), answer).await;
         assert_eq!(answer.unwrap().unwrap_err().code(), tonic::Code::Unimplemented);
     }

@@ -26,7 +26,7 @@ use super::error::causes;
 use super::proxy::{Protocol, Proxy};
 use super::server::{Address, Server};
 use super::tls::TlsError;
-use super::{SendError, credentials};
+use super::{Batched, SendError, credentials};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
@@ -38,6 +38,7 @@ pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {
 }
 
 impl Socket for TcpStream {}
+impl Socket for Batched<Box<dyn Socket>> {}
 impl Socket for TokioIo<Upgraded> {}
 impl Socket for TlsStream<Box<dyn Socket>> {
     fn speaks_http2(&self) -> bool {
@@ -108,6 +109,7 @@ impl Dialer {
             Some(proxy) => self.tunnel(proxy).await?,
             None => tcp(&self.server.address, &self.server.url).await?,
         };
+        let socket = Box::new(Batched::new(socket));
         match &self.server_handshake {
             Some(handshake) => handshake.run(socket, &self.server.url).await,
             None => Ok(socket),

@@ -117,8 +117,8 @@ const REMOVED: &[(&str, &str, u32, &str)] = &[
 
 fn kinds_of(group: &str) -> impl Iterator<Item = (&'static str, Scope)> {
     GROUPS.iter().filter(move |row| row.0 == group).flat_map(|(_, namespaced, cluster)| {
-        let namespaced = namespaced.split_whitespace().map(|kind| (kind, Scope::Namespaced));
-        namespaced.chain(cluster.split_whitespace().map(|kind| (kind, Scope::Cluster)))
+        let namespaced = namespaced.split_ascii_whitespace().map(|kind| (kind, Scope::Namespaced));
+        namespaced.chain(cluster.split_ascii_whitespace().map(|kind| (kind, Scope::Cluster)))
     })
 }
 

@@ -147,7 +147,7 @@ pub fn spell_extensions(value: &mut Value, spelling: Spelling) {
         Value::Object(map) => {
             map.values_mut().for_each(|field| spell_extensions(field, spelling));
             let (from, to) = if spelling == Spelling::Dashes { ("_", "-") } else { ("-", "_") };
-            let misspelt = map.keys().filter(|key| key.contains(from) && is_extension(key));
+            let misspelt = map.keys().filter(|key| is_extension(key) && key.contains(from));
             for key in misspelt.cloned().collect::<Vec<_>>() {
                 let field = map.remove(&key).unwrap_or_default();
                 map.insert(key.replace(from, to), field);

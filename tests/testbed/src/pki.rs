@@ -27,7 +27,7 @@ impl Authority {
     pub fn generate() -> Authority {
         let mut params = params(&[], "testbed authority");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let key = KeyPair::generate().expect("a key");
+        let key = new_key();
         let pem = params.self_signed(&key).expect("a certificate").pem();
         Authority { issuer: Issuer::new(params, key), pem }
     }
@@ -65,7 +65,7 @@ impl Authority {
     }
 
     fn sign(&self, params: CertificateParams) -> Certificate {
-        let key = KeyPair::generate().expect("a key");
+        let key = new_key();
         Certificate {
             pem: params.signed_by(&key, &self.issuer).expect("a certificate").pem(),
             key_pem: key.serialize_pem(),
@@ -93,6 +93,11 @@ impl Certificate {
 #[allow(deprecated, reason = "loopback needs no post-quantum key exchange")]
 pub(crate) fn ring() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
+}
+
+/// P-256, as k3s has it. The library's default, P-384, is rare in clusters and far slower to verify.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("a key")
 }
 
 fn params(names: &[&str], common_name: &str) -> CertificateParams {

@@ -90,7 +90,8 @@ pub fn gvk_of(object: &Value) -> Option<Gvk> {
 }
 
 pub fn is_crd(object: &Value) -> bool {
-    gvk_of(object).is_some_and(|gvk| kinds::is_crd(&gvk))
+    object.get("kind").as_str() == Some("CustomResourceDefinition")
+        && gvk_of(object).is_some_and(|gvk| kinds::is_crd(&gvk))
 }
 
 impl State {

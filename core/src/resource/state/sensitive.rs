@@ -1,9 +1,8 @@
 //! What is secret whether or not the program says so.
 
-use k8s::kinds;
 use k8s::text::url;
 
-use super::gvk_of;
+use super::is_crd;
 use crate::pulumi::redact::Redactor;
 use crate::pulumi::value::Value;
 
@@ -35,7 +34,7 @@ pub fn edit_sensitive(value: &mut Value, edit: &mut impl FnMut(&mut Value)) {
 fn edit_object(object: &mut Value, edit: &mut impl FnMut(&mut Value)) {
     let is_secret = object.get("kind").as_str() == Some("Secret");
     // The descriptions in a schema have examples.
-    let is_crd = gvk_of(object).is_some_and(|gvk| kinds::is_crd(&gvk));
+    let is_crd = is_crd(object);
     for (key, field) in object.as_object_mut().filter(|_| !is_crd).into_iter().flatten() {
         match is_secret && DATA.contains(&key.as_str()) && !field.is_null() {
             true => edit(field),
@@ -84,7 +83,7 @@ fn has_password(text: &str) -> bool {
         brackets.iter().any(|(open, close)| password.starts_with(open) && password.ends_with(close))
             || password.strip_prefix('$').is_some_and(is_name)
     };
-    url::passwords(text).any(|span| !is_variable(&text[span]))
+    text.contains("://") && url::passwords(text).any(|span| !is_variable(&text[span]))
 }
 
 #[cfg(test)]
