@@ -41,6 +41,12 @@ file_name() {
     if [[ $2 == windows-* ]]; then echo "$1.exe"; else echo "$1"; fi
 }
 
+# Builds the plugin that an archive for a target has, and prints its path.
+build_plugin() {
+    "$root/scripts/packaging/cargo" "$1" zigbuild --release --target-dir "$root/target/cross" >&2
+    echo "$root/target/cross/$(rust_target "$1")/release/$(file_name "$name" "$1")"
+}
+
 # Runs a command that fills a folder, unless it has succeeded before. Others wait meanwhile.
 # Usage: once FOLDER COMMAND...
 once() (

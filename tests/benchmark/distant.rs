@@ -34,7 +34,8 @@ fn labelled(object: Value) -> Value {
 
 pub fn cluster(size: Size) -> String {
     let (bed, relays) = (Bed::private(), RefCell::new(Vec::new()));
-    let app = stacks::compare("The same, 50 ms from the cluster", size, &bed, |bed| {
+    let title = "A Deployment, a Service and an Ingress, 50 ms from the cluster";
+    let app = stacks::compare(title, size, &bed, |bed| {
         let (stack, relay) = (stacks::app_stack(bed), Relay::with_latency(bed, LATENCY));
         stack.env("KUBECONFIG", &relay.kubeconfig_path);
         relays.borrow_mut().push(relay);

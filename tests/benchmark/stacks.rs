@@ -31,9 +31,20 @@ pub fn app_stack(bed: &Bed) -> Stack {
 
 pub fn services(size: Size) -> String {
     let title = format!("{} each of Deployment, Service and ConfigMap", size.of(50));
-    compare(&title, size, &Bed::private(), |bed| {
-        stack_of(bed, (0..size.of(50)).flat_map(workloads::service))
-    })
+    let stack = |bed: &Bed| stack_of(bed, (0..size.of(50)).flat_map(workloads::service));
+    let bed = Bed::private();
+    let table = compare(&title, size, &bed, stack);
+    let floor = |_| engine_alone(&stack(&Bed::on(bed.cluster.clone())));
+    format!(
+        "{table}\nWith `retainOnDelete`, so that no plugin deletes anything, the `destroy` takes {:.2} s.\n",
+        table::median((0..size.runs()).map(floor))
+    )
+}
+
+/// The seconds of a destroy in which the engine only rewrites the state.
+fn engine_alone(stack: &Stack) -> f64 {
+    stack.edit(", object);", ", object, { retainOnDelete: true });").without_events().up().ok();
+    stack.destroy().ok().elapsed.as_secs_f64()
 }
 
 pub fn config_maps(size: Size) -> String {

@@ -31,10 +31,13 @@ pub enum Plugin {
 }
 
 impl Plugin {
-    /// The binary. Ours is the one that cargo built along with the running test or command.
+    /// The binary. Ours is `$TESTBED_PLUGIN`, or the one that cargo built along with the running test or command.
     pub fn path(&self) -> PathBuf {
         match self {
             Plugin::Ours => {
+                if let Some(path) = std::env::var_os("TESTBED_PLUGIN").filter(|it| !it.is_empty()) {
+                    return path.into();
+                }
                 let running = std::env::current_exe().expect("the running program's path");
                 let built = running
                     .ancestors()
