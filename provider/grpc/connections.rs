@@ -1,7 +1,8 @@
 //! Accepts the engine's connections, and serves HTTP/2 on each.
 
-use std::io::{self, ErrorKind};
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use client::connection::Batched;
 use hyper::body::Incoming;
@@ -18,12 +19,15 @@ use super::server::Server;
 use super::service::Service;
 use super::sizes;
 
-/// Ends only if the listener fails. `connections` can then, or at any time, end those that are open.
+/// How long to wait after a failure to accept, as for want of a file descriptor.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Runs until it is dropped. `connections` can then end those that are open.
 pub async fn accept(
     listener: TcpListener,
     service: Arc<Service>,
     connections: &GracefulShutdown,
-) -> io::Error {
+) -> Infallible {
     let provider =
         ResourceProviderServer::new(Server(service)).max_decoding_message_size(MAX_MESSAGE);
     let answer = service_fn(move |request: Request<Incoming>| {
@@ -31,20 +35,23 @@ pub async fn accept(
     });
     let mut http = Builder::new(TokioExecutor::new());
     // The engine's `--parallel` is the only limit, and it may cancel any number of calls at once.
-    http.max_concurrent_streams(None).max_local_error_reset_streams(None).auto_date_header(false);
+    http.max_concurrent_streams(None)
+        .max_pending_accept_reset_streams(usize::MAX)
+        .max_local_error_reset_streams(None)
+        .auto_date_header(false);
     loop {
         let socket = match listener.accept().await {
             Ok((socket, _)) => socket,
-            Err(error) if is_of_one_connection(&error) => continue,
-            Err(error) => return error,
+            // The calls on the open connections go on.
+            Err(error) => {
+                tracing::info!("cannot accept a connection: {error}");
+                tokio::time::sleep(PAUSE).await;
+                continue;
+            }
         };
         // Without it a reply is only late.
         let _ = socket.set_nodelay(true);
         let connection = http.serve_connection(TokioIo::new(Batched::new(socket)), answer.clone());
         tokio::spawn(connections.watch(connection));
     }
-}
-
-fn is_of_one_connection(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset)
 }

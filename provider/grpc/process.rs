@@ -23,7 +23,10 @@ const STACK_SIZE: usize = 64 << 20;
 /// A large call gets a thread for itself: see [`crate::sys::large_calls`].
 const THREADS: usize = 1;
 
-/// How long cancelled operations get to report what they have created.
+/// How long cancelled operations get to report what they have created. The engine kills a plugin 5 s
+/// after its signal, so this and the next limit together stay below that.
+const DRAIN_LIMIT: Duration = Duration::from_millis(3500);
+/// How long the threads that are left then get to end.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(1);
 
 /// What the engine passes: `[--logtostderr] [-v=<n>] [--tracing <endpoint>] [<engine host:port>]`.
@@ -85,11 +88,11 @@ async fn run(engine: Option<String>) -> io::Result<()> {
 
     let connections = GracefulShutdown::new();
     tokio::select! {
-        error = accept(listener, service.clone(), &connections) => return Err(error),
+        never = accept(listener, service.clone(), &connections) => match never {},
         () = ending => {}
     }
     service.cancel();
-    let _ = tokio::time::timeout(SHUTDOWN_LIMIT, connections.shutdown()).await;
+    let _ = tokio::time::timeout(DRAIN_LIMIT, connections.shutdown()).await;
     Ok(())
 }
 

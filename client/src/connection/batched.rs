@@ -27,6 +27,10 @@ impl<S: AsyncWrite> Batched<S> {
     pub fn new(socket: S) -> Self {
         Self { socket: BufWriter::new(socket), flush: Flush::NotAsked }
     }
+
+    pub(super) fn get_ref(&self) -> &S {
+        self.socket.get_ref()
+    }
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for Batched<S> {

@@ -38,7 +38,6 @@ pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {
 }
 
 impl Socket for TcpStream {}
-impl Socket for Batched<Box<dyn Socket>> {}
 impl Socket for TokioIo<Upgraded> {}
 impl Socket for TlsStream<Box<dyn Socket>> {
     fn speaks_http2(&self) -> bool {
@@ -46,9 +45,10 @@ impl Socket for TlsStream<Box<dyn Socket>> {
     }
 }
 
-impl Connection for Box<dyn Socket> {
+impl Connection for Batched<Box<dyn Socket>> {
     fn connected(&self) -> Connected {
-        if self.speaks_http2() { Connected::new().negotiated_h2() } else { Connected::new() }
+        let plain = Connected::new();
+        if self.get_ref().speaks_http2() { plain.negotiated_h2() } else { plain }
     }
 }
 
@@ -109,7 +109,6 @@ impl Dialer {
             Some(proxy) => self.tunnel(proxy).await?,
             None => tcp(&self.server.address, &self.server.url).await?,
         };
-        let socket = Box::new(Batched::new(socket));
         match &self.server_handshake {
             Some(handshake) => handshake.run(socket, &self.server.url).await,
             None => Ok(socket),
@@ -139,7 +138,7 @@ impl Dialer {
 }
 
 impl Service<Uri> for Dialer {
-    type Response = TokioIo<Box<dyn Socket>>;
+    type Response = TokioIo<Batched<Box<dyn Socket>>>;
     type Error = SendError;
     type Future = BoxFuture<'static, Result<Self::Response, SendError>>;
 
@@ -151,7 +150,7 @@ impl Service<Uri> for Dialer {
         let dialer = self.towards(&uri);
         Box::pin(async move {
             match tokio::time::timeout(CONNECT_TIMEOUT, dialer.dial()).await {
-                Ok(socket) => socket.map(TokioIo::new),
+                Ok(socket) => socket.map(Batched::new).map(TokioIo::new),
                 Err(_) => {
                     let timed_out =
                         io::Error::other(format!("no answer in {} s", CONNECT_TIMEOUT.as_secs()));
