@@ -86,6 +86,19 @@ fn a_server_that_is_not_trusted_is_sent_nothing() {
 }
 
 #[test]
+fn a_server_that_is_not_trusted_is_told_why() {
+    let config = Authority::generate().server(&["127.0.0.1"]).server_config();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let server = format!("https://{}", listener.local_addr().unwrap());
+    let handshake = std::thread::spawn(move || {
+        let mut connection = rustls::ServerConnection::new(config).unwrap();
+        connection.complete_io(&mut listener.accept().unwrap().0).unwrap_err().to_string()
+    });
+    assert_untrusted(json!({"server": server}), "unknown authority");
+    assert_eq!(handshake.join().unwrap(), "received fatal alert: UnknownCA");
+}
+
+#[test]
 fn the_servers_own_certificate_may_stand_as_the_authority() {
     let pinning = |certificate: &Certificate| Mock::presenting(certificate, &certificate.pem, "h2");
     for certificate in [self_signed(|_| {}), Authority::generate().server(&["127.0.0.1"])] {

@@ -37,6 +37,7 @@ pub struct Provider(Arc<Started>);
 struct Started {
     process: Mutex<Process>,
     engine: Engine,
+    port: u16,
     channel: Channel,
     scratch: PathBuf,
 }
@@ -126,6 +127,7 @@ impl Launch {
         let provider = Provider(Arc::new(Started {
             process: Mutex::new(process),
             engine,
+            port,
             channel,
             scratch: self.scratch,
         }));
@@ -217,6 +219,10 @@ impl Provider {
     /// All that the plugin has logged to the engine.
     pub fn messages(&self) -> Vec<Message> {
         self.0.engine.messages()
+    }
+
+    pub fn port(&self) -> u16 {
+        self.0.port
     }
 
     pub fn stderr(&self) -> String {
