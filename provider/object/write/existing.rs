@@ -94,6 +94,7 @@ impl Writer<'_> {
         let is_settled = |object: &Json| manager.migrate(object, body).is_none();
         if !self.dry_run
             || self.is_client_side()
+            || self.is_beta_crd(resource)
             || !update.ignored.is_empty()
             || !is_settled(stored)
         {
@@ -220,6 +221,9 @@ impl Writer<'_> {
             }
         };
         let attempt = Attempt { live: migrated.as_ref().unwrap_or(live), ..attempt };
+        if self.is_beta_crd(resource) {
+            return self.merge(attempt, None).await;
+        }
         let result = match refused {
             Some(error) => Err(error),
             None => self.apply(attempt).await,
@@ -288,6 +292,11 @@ impl Writer<'_> {
                 && refusal.conflicts().iter().all(|it| attempt.may_take_from(&it.manager))
         };
         if error.is_refusal(may_go_on) { Ok(()) } else { Err(error) }
+    }
+
+    /// An apply removes nothing from the `validation` of a CRD in `v1beta1`.
+    fn is_beta_crd(&self, ApiResource { gvk, .. }: &ApiResource) -> bool {
+        kinds::is_crd(gvk) && gvk.version == "v1beta1" && self.desired.method != Method::Patch
     }
 
     pub(super) fn is_client_side(&self) -> bool {

@@ -211,3 +211,36 @@ fn nulls_and_zeros_that_an_earlier_plugin_left_out_wait_for_another_change() {
         assert_eq!(live(&bed, &widget)["spec"], json!({"mode": null, "size": 1002}));
     }
 }
+
+/// The server's own apply removes nothing from a `validation`.
+#[test]
+fn what_the_program_drops_from_a_crd_goes_in_each_api_version() {
+    for version in ["v1", "v1beta1"] {
+        let bed = Bed::old();
+        for app in Deployed::in_each_mode(&bed) {
+            let crd = |fields: Value| {
+                let schema = json!({"type": "object", "properties": fields});
+                let group = format!("{}.example.com", bed.namespace);
+                let mut crd = objects::crd_with_schema(&group, "Widget", schema);
+                if version == "v1beta1" {
+                    crd["spec"]["validation"] = crd["spec"]["versions"][0]["schema"].take();
+                    crd["spec"]["versions"] =
+                        json!([{"name": "v1", "served": true, "storage": true}]);
+                }
+                crd.with(json!({"apiVersion": format!("apiextensions.k8s.io/{version}")}))
+            };
+            let text = json!({"type": "string"});
+            let more = json!({"metadata": {"labels": {"gone": "a"}}, "spec": {"names": {"categories": ["gone"]}}});
+            app.up(&crd(json!({"kept": text, "gone": text})).with(more));
+            let last = crd(json!({"kept": text, "added": text}));
+            assert_eq!(app.up(&last), Change::Update);
+            let found = live(&bed, &last);
+            let found = json!([found["metadata"]["labels"], found["spec"]]).to_string();
+            assert!(found.contains("added") && !found.contains("gone"), "{version}: {found}");
+            assert_eq!(app.up(&crd(json!({"kept": text}))), Change::Update);
+            assert!(!live(&bed, &last)["spec"].to_string().contains("added"), "{version}");
+            assert_eq!(app.drift(), Change::Same);
+            app.destroy();
+        }
+    }
+}
