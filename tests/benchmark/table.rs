@@ -46,8 +46,11 @@ pub fn comparison(title: &str, legend: &str, rows: &[(String, Sample, Sample)]) 
     for (label, first, second) in rows {
         let cell = |digits: usize, measure: fn(&Sample) -> f64| {
             let (first, second) = (measure(first), measure(second));
-            let ratio =
-                if first > 0.0 { format!(" ({:.1}x)", second / first) } else { String::new() };
+            let ratio = if first.min(second) > 0.0 {
+                format!(" ({:.1}x)", second / first)
+            } else {
+                String::new()
+            };
             format!("{first:.digits$} / {second:.digits$}{ratio}")
         };
         let cells = [

@@ -71,6 +71,18 @@ pub fn apply(new: &Json, live: &Json, owners: &Owners, schema: Schema) -> Json {
     merge(new, new, &pruned, schema)
 }
 
+/// Removes from one field of `live`, at any depth of its objects, what `old` has and `new` lacks.
+pub fn remove_dropped(live: &mut Json, key: &str, old: &Json, new: &Json) {
+    let (Some(fields), Some(old)) = (live.as_object_mut(), old.get(key)) else { return };
+    match (fields.get_mut(key), new.get(key)) {
+        (Some(field), Some(new)) => {
+            let keys = old.as_object().into_iter().flat_map(Map::keys);
+            keys.for_each(|key| remove_dropped(field, key, old, new));
+        }
+        _ => drop(fields.remove(key)),
+    }
+}
+
 /// Gives a merged object the null fields of `new`, outside its lists.
 pub fn set_nulls(merged: &mut Json, new: &Json) {
     let (Json::Object(fields), Json::Object(new)) = (merged, new) else { return };

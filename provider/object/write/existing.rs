@@ -11,6 +11,7 @@ use provider_core::helm::ownership::is_helm;
 use provider_core::resource::ownership::{self, FieldManager, Inheritance};
 use provider_core::resource::replicas::keeps_count;
 
+use super::merge::is_beta_crd;
 use super::{Verb, WriteError, Writer};
 use crate::object::{Method, Update};
 
@@ -94,7 +95,7 @@ impl Writer<'_> {
         let is_settled = |object: &Json| manager.migrate(object, body).is_none();
         if !self.dry_run
             || self.is_client_side()
-            || self.is_beta_crd(resource)
+            || is_beta_crd(&resource.gvk)
             || !update.ignored.is_empty()
             || !is_settled(stored)
         {
@@ -221,9 +222,6 @@ impl Writer<'_> {
             }
         };
         let attempt = Attempt { live: migrated.as_ref().unwrap_or(live), ..attempt };
-        if self.is_beta_crd(resource) {
-            return self.merge(attempt, None).await;
-        }
         let result = match refused {
             Some(error) => Err(error),
             None => self.apply(attempt).await,
@@ -255,7 +253,7 @@ impl Writer<'_> {
                 self.check_conflicts(attempt).await?;
                 self.merge(attempt, None).await
             }
-            result => result,
+            result => self.remove_dropped(attempt, result?).await,
         }
     }
 
@@ -292,11 +290,6 @@ impl Writer<'_> {
                 && refusal.conflicts().iter().all(|it| attempt.may_take_from(&it.manager))
         };
         if error.is_refusal(may_go_on) { Ok(()) } else { Err(error) }
-    }
-
-    /// An apply removes nothing from the `validation` of a CRD in `v1beta1`.
-    fn is_beta_crd(&self, ApiResource { gvk, .. }: &ApiResource) -> bool {
-        kinds::is_crd(gvk) && gvk.version == "v1beta1" && self.desired.method != Method::Patch
     }
 
     pub(super) fn is_client_side(&self) -> bool {

@@ -1,8 +1,9 @@
 //! An update as a merge patch: in client-side apply, and where the server's own apply can't make it.
 
 use client::ApiResource;
+use k8s::kinds;
 use k8s::managed_fields::entries;
-use k8s::object::Json;
+use k8s::object::{Gvk, Json};
 use k8s::openapi::Schema;
 use k8s::refusal::Refusal;
 use provider_core::options;
@@ -16,6 +17,7 @@ use provider_core::resource::three_way::{self, Remedy};
 
 use super::existing::Attempt;
 use super::{Verb, WriteError, Writer};
+use crate::object::Method;
 
 impl Writer<'_> {
     /// Works out the updated object, and patches the live one into it. If the server finds that
@@ -97,6 +99,26 @@ impl Writer<'_> {
         })
     }
 
+    /// An apply removes nothing from what all versions of a `v1beta1` CRD share. So this takes out of
+    /// the `applied` CRD what the last inputs had there, and the new ones lack.
+    pub(super) async fn remove_dropped(
+        &self,
+        Attempt { resource, body, manager, update, .. }: Attempt<'_>,
+        applied: Json,
+    ) -> Result<Json, client::Error> {
+        let is_whole = is_beta_crd(&resource.gvk) && self.desired.method != Method::Patch;
+        let old = update.map(|it| &it.old.state).filter(|old| is_whole && old.imported.is_none());
+        let Some(old) = old.map(|old| last_applied(old, &applied)) else { return Ok(applied) };
+        let mut wanted = applied.clone();
+        for field in ["additionalPrinterColumns", "subresources", "validation"] {
+            three_way::remove_dropped(&mut wanted["spec"], field, &old["spec"], &body["spec"]);
+        }
+        if self.dry_run || wanted == applied {
+            return Ok(wanted);
+        }
+        self.send(Verb::Patch, resource, &patch_to(&wanted, &applied), manager.name).await
+    }
+
     /// A dry run that gives the object the body's fields and no others, whoever owns them.
     pub async fn dry_run_whole(
         &self,
@@ -116,6 +138,10 @@ impl Writer<'_> {
         };
         self.on_latest(resource, write).await
     }
+}
+
+pub(super) fn is_beta_crd(gvk: &Gvk) -> bool {
+    kinds::is_crd(gvk) && gvk.version == "v1beta1"
 }
 
 pub(super) fn patch_to(object: &Json, live: &Json) -> Json {

@@ -244,3 +244,30 @@ fn what_the_program_drops_from_a_crd_goes_in_each_api_version() {
         }
     }
 }
+
+#[test]
+fn an_update_of_a_beta_crd_removes_no_more_than_the_program_has_dropped() {
+    let bed = Bed::old();
+    let (app, text) = (Deployed::new(&bed), json!({"type": "string"}));
+    let validation = |fields| json!({"openAPIV3Schema": {"type": "object", "properties": fields}});
+    let crd = |spec: Value| {
+        let mut crd = objects::crd(&format!("{}.example.com", bed.namespace), "Widget");
+        crd["spec"]["versions"] = json!([{"name": "v1", "served": true, "storage": true}]);
+        crd.with(json!({"apiVersion": "apiextensions.k8s.io/v1beta1", "spec": spec}))
+    };
+    let first = crd(json!({
+        "validation": validation(json!({"kept": text, "labels": {"type": "object"}})),
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": [{"name": "Kept", "type": "string", "JSONPath": ".kept"}],
+    }));
+    app.up(&first);
+    let name = first["metadata"]["name"].as_str().unwrap();
+    let theirs = json!({"spec": {"validation": validation(json!({"theirs": text}))}});
+    bed.patch("apiextensions.k8s.io/v1beta1", "CustomResourceDefinition", name, theirs);
+
+    let last = crd(json!({"validation": validation(json!({"kept": text}))}));
+    assert_eq!(app.up(&last), Change::Update);
+    let spec = &live(&bed, &last)["spec"];
+    assert_eq!(spec["validation"], validation(json!({"kept": text, "theirs": text})));
+    assert!(spec["subresources"].is_null() && spec["additionalPrinterColumns"].is_null(), "{spec}");
+}
