@@ -172,6 +172,10 @@ pub fn is_crd(gvk: &Gvk) -> bool {
     gvk.group_kind() == ("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
+pub fn is_beta_crd(gvk: &Gvk) -> bool {
+    is_crd(gvk) && gvk.version == "v1beta1"
+}
+
 pub fn is_secret(gvk: &Gvk) -> bool {
     gvk.group_kind() == ("", "Secret")
 }

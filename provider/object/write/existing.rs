@@ -11,7 +11,6 @@ use provider_core::helm::ownership::is_helm;
 use provider_core::resource::ownership::{self, FieldManager, Inheritance};
 use provider_core::resource::replicas::keeps_count;
 
-use super::merge::is_beta_crd;
 use super::{Verb, WriteError, Writer};
 use crate::object::{Method, Update};
 
@@ -95,7 +94,7 @@ impl Writer<'_> {
         let is_settled = |object: &Json| manager.migrate(object, body).is_none();
         if !self.dry_run
             || self.is_client_side()
-            || is_beta_crd(&resource.gvk)
+            || kinds::is_beta_crd(&resource.gvk)
             || !update.ignored.is_empty()
             || !is_settled(stored)
         {

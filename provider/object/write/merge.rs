@@ -3,7 +3,7 @@
 use client::ApiResource;
 use k8s::kinds;
 use k8s::managed_fields::entries;
-use k8s::object::{Gvk, Json};
+use k8s::object::Json;
 use k8s::openapi::Schema;
 use k8s::refusal::Refusal;
 use provider_core::options;
@@ -106,7 +106,7 @@ impl Writer<'_> {
         Attempt { resource, body, manager, update, .. }: Attempt<'_>,
         applied: Json,
     ) -> Result<Json, client::Error> {
-        let is_whole = is_beta_crd(&resource.gvk) && self.desired.method != Method::Patch;
+        let is_whole = kinds::is_beta_crd(&resource.gvk) && self.desired.method != Method::Patch;
         let old = update.map(|it| &it.old.state).filter(|old| is_whole && old.imported.is_none());
         let Some(old) = old.map(|old| last_applied(old, &applied)) else { return Ok(applied) };
         let mut wanted = applied.clone();
@@ -138,10 +138,6 @@ impl Writer<'_> {
         };
         self.on_latest(resource, write).await
     }
-}
-
-pub(super) fn is_beta_crd(gvk: &Gvk) -> bool {
-    kinds::is_crd(gvk) && gvk.version == "v1beta1"
 }
 
 pub(super) fn patch_to(object: &Json, live: &Json) -> Json {
