@@ -1,11 +1,10 @@
 //! The engine's connection, and the calls on it, outlast what goes wrong beside them.
 
 use std::net::{Ipv4Addr, TcpStream};
-use std::process::Command;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use testbed::{Bed, Plugin};
+use testbed::Bed;
 
 use crate::harness::{Change, Launch, Provider, block_on, objects};
 
@@ -38,9 +37,8 @@ fn many_calls_are_cancelled_before_the_plugin_has_read_them() {
 
 #[test]
 fn a_new_connection_finds_no_file_descriptor() {
-    let (bed, mut shell) = (Bed::new(), Command::new("/bin/sh"));
-    shell.args(["-c", r#"ulimit -n 32 && exec "$0" -v=1 "$@""#]).arg(Plugin::Ours.path());
-    let provider = Launch::command(shell).env("KUBECONFIG", &bed.admin.kubeconfig_path).start();
+    let bed = Bed::new();
+    let provider = Launch::limited(&bed, "-n 32").args(&["-v=1"]).start();
     assert_a_create_outlasts(&bed, &provider, || {
         let connect = |_| TcpStream::connect((Ipv4Addr::LOCALHOST, provider.port()));
         let _open: Vec<_> = (0..32).map(connect).collect();

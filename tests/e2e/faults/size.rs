@@ -1,18 +1,14 @@
 //! Objects at the server's limits work, and input past ours is refused, by a plugin whose memory is capped.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
-use testbed::{Bed, Plugin, Stack};
+use testbed::{Bed, Stack};
 
 use crate::harness::objects::{self, With};
 use crate::harness::{Failed, Launch, Provider};
 
 /// A plugin that may have 1 GiB of data, and is ended by the system if it asks for more.
 fn capped(bed: &Bed) -> Provider {
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", r#"ulimit -d 1048576 && exec "$0" "$@""#]).arg(Plugin::Ours.path());
-    Launch::command(shell).env("KUBECONFIG", &bed.admin.kubeconfig_path).start()
+    Launch::limited(bed, "-d 1048576").start()
 }
 
 fn nested(levels: usize, innermost: Value, wrap: fn(Value) -> Value) -> Value {

@@ -48,6 +48,15 @@ impl Launch {
         Launch::on(Plugin::Ours, bed)
     }
 
+    /// The same under a limit as `ulimit` takes it, such as `-n 256`.
+    pub fn limited(bed: &Bed, limit: &str) -> Launch {
+        let mut shell = Command::new("/bin/sh");
+        shell
+            .args(["-c", &format!(r#"ulimit {limit} && exec "$0" "$@""#)])
+            .arg(Plugin::Ours.path());
+        Launch::command(shell).env("KUBECONFIG", &bed.admin.kubeconfig_path)
+    }
+
     /// Any plugin, with the same `KUBECONFIG`.
     pub fn on(plugin: Plugin, bed: &Bed) -> Launch {
         Launch::of(plugin).env("KUBECONFIG", &bed.admin.kubeconfig_path)
@@ -58,7 +67,7 @@ impl Launch {
         Launch::command(Command::new(plugin.path()))
     }
 
-    /// A command that becomes the plugin, such as a shell that sets limits first.
+    /// A command that becomes the plugin.
     pub fn command(mut command: Command) -> Launch {
         let scratch = scratch_dir("plugin");
         command.current_dir(&scratch).env_clear().env("HOME", &scratch).env("TMPDIR", &scratch);

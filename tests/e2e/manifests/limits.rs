@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use testbed::{Plugin, WebReply, WebServer};
+use testbed::{WebReply, WebServer};
 
 use super::construct::construct;
 use super::*;
@@ -11,11 +11,8 @@ use crate::harness::{Change, Failed, in_background};
 
 const RELEASE: &str = "kubernetes:helm.sh/v3:Release";
 
-/// A plugin under a limit as `ulimit` takes it.
 fn limited(bed: &Bed, limit: &str) -> Launch {
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", &format!(r#"ulimit {limit} && exec "$0" "$@""#)]).arg(Plugin::Ours.path());
-    Launch::command(shell).env("KUBECONFIG", &bed.admin.kubeconfig_path).tools(&[Tool::Helm3])
+    Launch::limited(bed, limit).tools(&[Tool::Helm3])
 }
 
 fn at_once(count: usize, work: impl Fn(usize) + Sync) {

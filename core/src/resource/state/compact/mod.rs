@@ -11,11 +11,12 @@ mod schemas;
 #[cfg(test)]
 mod tests;
 
+use k8s::kinds;
 use k8s::object::Json;
 
 pub use self::schemas::Schemas;
 use self::schemas::{SCHEMAS, as_digest, digest_of, json_of};
-use super::{INPUTS, is_crd};
+use super::{INPUTS, gvk_of, is_crd};
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
 use crate::resource::crd_schemas;
@@ -53,7 +54,7 @@ pub fn expand_inputs(inputs: &mut Value, known: &Schemas) {
 /// The places of the schemas that the engine has emptied. To ignore `openAPIV3Schema`, it looks for
 /// that in the old digest, and removes it from the new inputs. Only `v1beta1` lets a program do so.
 fn emptied(inputs: &Value) -> Vec<Path> {
-    let is_beta = inputs.get("apiVersion").text().is_some_and(|it| it.ends_with("/v1beta1"));
+    let is_beta = gvk_of(inputs).is_some_and(|gvk| kinds::is_beta_crd(&gvk));
     let mut places = crd_schemas::paths(inputs);
     places.retain(|place| !is_beta && place.find(inputs).is_some_and(Value::is_empty));
     places
