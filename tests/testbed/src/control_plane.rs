@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use crate::kubelet::Kubelet;
 use crate::{
-    Authority, Client, Controller, Process, Tool, audit, free_port, load_balancer, scratch_dir,
-    until,
+    Authority, Client, Controller, Process, Tool, audit, free_port, load_balancer, provisioner,
+    scratch_dir, until,
 };
 
 /// The API server reads its tokens once, so this many identities of each sort are made up front.
@@ -49,7 +49,7 @@ pub struct ControlPlane {
     extra_flags: &'static [&'static str],
     etcd_url: String,
     next_identity: AtomicUsize,
-    simulators: OnceLock<(Kubelet, [Controller; 2])>,
+    simulators: OnceLock<(Kubelet, [Controller; 2], Controller)>,
     api_server: Mutex<Option<Process>>,
     others: Mutex<Vec<Process>>,
 }
@@ -66,7 +66,8 @@ impl ControlPlane {
         let plane = ControlPlane::api_server_alone(version, &[]);
         plane.start_controllers();
         plane.simulators.get_or_init(|| {
-            (Kubelet::start(&plane.client, &plane.authority), load_balancer::start(&plane.client))
+            let kubelet = Kubelet::start(&plane.client, &plane.authority);
+            (kubelet, load_balancer::start(&plane.client), provisioner::start(&plane.client))
         });
         until("the controller manager", || {
             plane

@@ -9,7 +9,7 @@
 //! ```
 //!
 //! Everything blocks, so call it from a plain `#[test]`, and panics with the cause when the bed itself fails.
-//! No real container runs: [`kubelet`] and [`load_balancer`] play the node and the cloud.
+//! No real container runs: [`kubelet`], [`load_balancer`] and [`provisioner`] play the node and the cloud.
 
 mod audit;
 mod bed;
@@ -23,6 +23,7 @@ mod listener;
 pub mod load_balancer;
 mod pki;
 mod process;
+pub mod provisioner;
 mod release;
 mod stack;
 mod tools;

@@ -5,7 +5,10 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 /// Oldest first. To release a commit, add its full hash.
-pub const RELEASES: &[Release] = &[Release("0a8e4aee8e3c590f2e1a553af8bc5e142e91f1ad")];
+pub const RELEASES: &[Release] = &[
+    Release("0a8e4aee8e3c590f2e1a553af8bc5e142e91f1ad"),
+    Release("60fe59dcae8d30b4569273adba1bc44dfc00e722"),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Release(&'static str);
