@@ -2,6 +2,7 @@
 
 mod call;
 pub mod cli;
+mod cluster;
 mod components;
 pub mod grpc;
 pub mod helm;

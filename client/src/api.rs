@@ -12,7 +12,7 @@ pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Precondi
 
 use crate::{Budget, Error, FailedWrite};
 
-/// Each verb retries what its budget allows. `None` means that the server said that the object does not exist.
+/// The verbs that only read. Each verb retries what its budget allows. `None` means that the server said that the object does not exist.
 #[async_trait]
 pub trait Api: Send + Sync {
     async fn get(&self, budget: &Budget, object: Address<'_>) -> Result<Option<Json>, Error>;
@@ -29,30 +29,6 @@ pub trait Api: Send + Sync {
 
     /// The changes after `version`, without retries. The stream ends when the server ends the watch.
     async fn watch(&self, collection: &Collection, version: &str) -> Result<Events, Error>;
-
-    async fn create(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite>;
-
-    /// Server-side apply. With `force`, it takes over the fields that conflict.
-    async fn apply(
-        &self,
-        budget: &Budget,
-        write: Write<'_>,
-        force: bool,
-    ) -> Result<Written, FailedWrite>;
-
-    /// Replaces the whole object.
-    async fn update(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite>;
-
-    /// A JSON merge patch.
-    async fn patch(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite>;
-
-    /// Gives the server's reply, which is the object or a `Status`.
-    async fn delete(
-        &self,
-        budget: &Budget,
-        object: Address<'_>,
-        options: &DeleteOptions,
-    ) -> Result<Option<Json>, Error>;
 
     /// The last whole lines of a container's log.
     async fn logs(
@@ -160,6 +136,34 @@ pub trait Api: Send + Sync {
         };
         Ok(self.get(budget, resource.at(object)).await?.map(|live| (resource, live)))
     }
+}
+
+/// The verbs that change the cluster. They are a trait of their own, so that most code can be given only [`Api`].
+#[async_trait]
+pub trait Mutations: Send + Sync {
+    async fn create(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite>;
+
+    /// Server-side apply. With `force`, it takes over the fields that conflict.
+    async fn apply(
+        &self,
+        budget: &Budget,
+        write: Write<'_>,
+        force: bool,
+    ) -> Result<Written, FailedWrite>;
+
+    /// Replaces the whole object.
+    async fn update(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite>;
+
+    /// A JSON merge patch.
+    async fn patch(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite>;
+
+    /// Gives the server's reply, which is the object or a `Status`.
+    async fn delete(
+        &self,
+        budget: &Budget,
+        object: Address<'_>,
+        options: &DeleteOptions,
+    ) -> Result<Option<Json>, Error>;
 }
 
 /// As many as kubectl asks for at once.

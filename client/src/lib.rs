@@ -1,6 +1,6 @@
 //! A Kubernetes client: kubeconfigs, credentials, transport, retries, discovery, verbs and watches.
 //!
-//! [`Api`] has the verbs, and [`Client`] carries them out over HTTP. Each request takes a [`Budget`].
+//! [`Api`] and [`Mutations`] have the verbs, and [`Client`] carries them out over HTTP. Each request takes a [`Budget`].
 //! Objects stay JSON, so that no field of any API version is lost.
 
 mod api;

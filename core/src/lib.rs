@@ -13,6 +13,8 @@ pub mod pulumi;
 pub mod readiness;
 pub mod resource;
 pub mod rollout;
+pub mod run;
+pub mod safety;
 pub mod stored_text;
 pub mod suggest;
 #[cfg(test)]

@@ -15,12 +15,12 @@ use super::discovery::Served;
 use super::sources::to_drafts;
 use super::{Context, Error, report};
 use crate::call::Call;
+use crate::cluster::Target;
 use crate::helm::program::{
     Capabilities, ChartSource, Dependencies, Kubeconfig, Pem, PostRenderer, Render,
 };
 use crate::helm::secrets::render_others;
 use crate::helm::values;
-use crate::run::Target;
 use crate::sys::url::Login;
 use provider_core::pulumi::inputs::Inputs;
 

@@ -13,8 +13,8 @@ use provider_core::component::Scopes;
 
 use super::{Context, Error};
 use crate::call::Call;
+use crate::cluster::Cluster;
 use crate::helm::program::Chart;
-use crate::run::Cluster;
 
 /// How long an extension API that a chart never asks about is tried, before it is left out.
 const EXTENSION_LIMIT: Duration = Duration::from_secs(1);
@@ -27,7 +27,8 @@ pub(super) async fn add_scopes(
     kinds: Vec<Gvk>,
 ) -> Result<(), client::Error> {
     let look_up = async |gvk: Gvk| {
-        let scope = match (context.run.ledger.scope(&gvk), context.cluster()) {
+        let known = context.run.state().scope(&gvk);
+        let scope = match (known, context.cluster()) {
             (None, Some(cluster)) => {
                 cluster.api.resolve(&call.budget, &gvk).await?.map(|resource| resource.scope())
             }

@@ -41,7 +41,7 @@ pub async fn invoke<T>(
         drop(arguments);
         found.rounded.iter().chain(&found.left_out).for_each(|warning| call.warn(warning));
         let (objects, decoded) = found.objects.ordered();
-        context.run.manifests.record(decoded);
+        context.run.state().note_decoded(decoded);
         Ok(objects)
     };
     call.budget.within(work).await.map_err(Error::Stopped)?
@@ -90,6 +90,7 @@ async fn decode<T>(
     }
     report(read.findings, call)?;
     let text = text.unwrap_or_default();
+    manifest::check_is_not_blank(SOURCE, text.as_bytes())?;
     let Some(namespace) = namespace else {
         return Ok(manifest::read_each(SOURCE, text, |document| found.add(document))?);
     };

@@ -21,9 +21,10 @@ pub use self::invoke::invoke;
 pub use self::kustomize::Kustomize;
 pub use self::register::{Monitor, RegisterError, Registered, register};
 use crate::call::Call;
+use crate::cluster::{Cluster, NoCluster, Target};
 use crate::helm::program::Helm;
 use crate::helm::values;
-use crate::run::{Cluster, NoCluster, Run, Target};
+use crate::run::Run;
 use crate::sys::SysError;
 
 /// What invokes and components use of the configured provider.
@@ -72,7 +73,7 @@ pub enum Error {
     Discovery(#[from] client::Error),
     #[error(
         "the chart may ask which kinds {api_version} has, and without them it could lose objects. \
-         Mend that API, or remove it. The cluster does not list them: {cause}"
+         Mend that API first. The cluster does not list them: {cause}"
     )]
     Unlisted { api_version: String, cause: client::Error },
     #[error("{0}")]
@@ -122,10 +123,7 @@ impl Component {
                 return Err(unknown("objs"));
             }
             let children = self.arrange(context, call, name, inputs, drafts).await?;
-            if matches!(self, Self::Chart) && context.run.config.run_helm_hooks {
-                context.run.hooks.note_chart(call.urn(), &children.members);
-            }
-            context.run.restarts.note_children(&children);
+            context.run.state().note_children(&children);
             Ok(children)
         };
         match call.budget.within(work).await.map_err(Error::Stopped)? {

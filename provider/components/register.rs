@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use provider_core::component::{Child, Children};
-use provider_core::pulumi::value::Reference;
+use provider_core::pulumi::value::{Reference, Value};
 
 /// How long slow children give way to quick ones that make no progress, and may be waiting for them.
 const STALL_LIMIT: Duration = Duration::from_secs(5);
@@ -23,6 +23,8 @@ pub struct Registered {
     pub reference: Reference,
     /// False if it failed or was skipped, which the engine says only with `--continue-on-error`.
     pub has_succeeded: bool,
+    /// The outputs of a child that is a Helm hook.
+    pub hook_outputs: Option<Value>,
 }
 
 /// The engine, as a component sees it.
@@ -102,7 +104,6 @@ pub async fn register(
 mod tests {
     use std::sync::Mutex;
 
-    use provider_core::pulumi::value::Value;
     use tokio::time::Instant;
 
     use super::*;
@@ -125,7 +126,7 @@ mod tests {
             let seconds = child.token.parse();
             tokio::time::sleep(Duration::from_secs(seconds.clone().unwrap_or(0))).await;
             let reference = Reference { urn: child.name, id: None };
-            Ok(Registered { reference, has_succeeded: seconds.is_ok() })
+            Ok(Registered { reference, has_succeeded: seconds.is_ok(), hook_outputs: None })
         }
     }
 

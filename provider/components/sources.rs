@@ -83,6 +83,7 @@ async fn read_locations(
         try_join_all(urls.map(|location| downloads.read(location))).await?;
         for location in some {
             let bytes = downloads.read(location).await?;
+            manifest::check_is_not_blank(&url::shown(location), &bytes)?;
             drafts.extend(to_drafts(call, reader.read_bytes(&url::shown(location), &bytes)?)?);
         }
     }

@@ -1,6 +1,7 @@
 //! Construct's side of the conversation with the engine's resource monitor.
 
 use provider_core::component::Child;
+use provider_core::helm::annotations::HOOK;
 use provider_core::pulumi::value::{Map, Reference, Value};
 use tonic::transport::{Channel, Endpoint};
 
@@ -87,6 +88,7 @@ impl Monitor for Parent {
         let keys = child.inputs.as_object().into_iter().flat_map(Map::keys);
         let property_dependencies = keys.map(|key| (key.clone(), Default::default())).collect();
         let object = codec::encode(&child.inputs);
+        let is_hook = !child.inputs.at(&["metadata", "annotations", HOOK]).is_null();
         // The reply may take minutes.
         drop(child.inputs);
         let request = proto::RegisterResourceRequest {
@@ -106,6 +108,7 @@ impl Monitor for Parent {
         let reply = self.send(request).await?;
         Ok(Registered {
             has_succeeded: reply.result == proto::Result::Success as i32,
+            hook_outputs: is_hook.then(|| codec::decode(reply.object).unwrap_or_default()),
             reference: Reference { urn: reply.urn, id: Some(reply.id) },
         })
     }

@@ -66,6 +66,10 @@ impl ResourceProvider for Server {
         let request = request.into_inner();
         let call = &self.0.call(&request.urn);
         let (old, new) = (properties(call, request.olds)?, properties(call, request.news)?);
+        // Once a provider is configured, the engine only compares it with a resource's former provider.
+        if let Ok(plugin) = self.0.plugin() {
+            plugin.compare_with_former_provider(&old, &new);
+        }
         let work = async { config::diff_config(call, &old, &new).map(messages::diff_response) };
         self.0.answer("DiffConfig", call, work.boxed()).await
     }
@@ -216,7 +220,8 @@ impl ResourceProvider for Server {
             request.name.clone(),
             usize::try_from(request.parallel).ok().filter(|count| *count > 0),
         );
-        plugin.note_preview(request.dry_run);
+        let is_preview = request.dry_run;
+        plugin.note_preview(is_preview);
         let parent =
             Parent::register(request).await.map_err(|error| Status::unknown(error.to_string()))?;
         let call = &self.0.call(&parent.urn);
@@ -228,9 +233,12 @@ impl ResourceProvider for Server {
             {
                 Some(children) => {
                     let workers = workers.unwrap_or(usize::MAX);
-                    let registered = components::register(&parent, children, workers).await;
-                    plugin.finish_component(call).await;
-                    Some(registered.map_err(failed)?)
+                    let registered =
+                        components::register(&parent, children, workers).await.map_err(failed)?;
+                    if component == Component::Chart && !is_preview {
+                        plugin.finish_chart(call, &registered).await;
+                    }
+                    Some(registered)
                 }
                 None => {
                     plugin.note_incomplete();

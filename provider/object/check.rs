@@ -2,7 +2,7 @@
 
 use client::Retries;
 use k8s::kinds::{self, Scope};
-use k8s::object::Gvk;
+use k8s::object::{Gvk, ObjectRef};
 use provider_core::config::ApplyMode;
 use provider_core::helm::annotations::HOOK;
 use provider_core::options::{self, Options};
@@ -17,9 +17,11 @@ use provider_core::resource::state::{gvk_of, hide_secret_data};
 use provider_core::resource::unknown_fields::remove_unknown_fields;
 use provider_core::suggest::nearest;
 
+use super::desired::options_of;
 use crate::call::Call;
+use crate::cluster::Target;
 use crate::resource::Checked;
-use crate::run::{Run, Target};
+use crate::run::Run;
 
 const MANAGED_BY: [&str; 3] = ["metadata", "labels", "app.kubernetes.io/managed-by"];
 
@@ -64,13 +66,22 @@ impl Check<'_> {
         self.check_options(&gvk, &inputs, &mut findings);
         self.check_fields(&gvk, &mut inputs, &mut findings).await;
         if let Some(name) = self.old_inputs.at(&NAME).text() {
-            self.run.manifests.note_arrival(&gvk, name);
+            self.run.state().note_arrival(&gvk, name, self.run.elapsed());
         }
-        self.run.selectors.note_object(self.call, &inputs);
+        let guard = options_of(self.run, &inputs, &Self::object_of(&gvk, &inputs)).guard_data;
+        self.run.state().on_checked(self.call.urn(), !self.old_inputs.is_empty(), &inputs, guard);
+        self.run.state().note_pods_of(self.call.urn(), &inputs);
         if kinds::is_crd(&gvk) {
-            self.run.ledger.note_crd(&inputs);
+            self.run.state().note_crd(&inputs);
         }
         Checked::new(self.call, inputs, findings)
+    }
+
+    /// The object that checked inputs stand for, by which a rule of the provider matches them.
+    fn object_of(gvk: &Gvk, inputs: &Value) -> ObjectRef {
+        let name = inputs.at(&NAME).text().or(inputs.get(naming::AUTO_NAME).text());
+        let namespace = inputs.at(&NAMESPACE).text().map(String::from);
+        ObjectRef { gvk: gvk.clone(), namespace, name: name.unwrap_or_default().into() }
     }
 
     fn name(self, inputs: &mut Value, naming: &Naming, findings: &mut Findings) {
@@ -121,7 +132,7 @@ impl Check<'_> {
 
     /// A kind's scope, from the built-in table, the CRDs of this run or the server.
     async fn scope(self, gvk: &Gvk) -> Result<Option<Scope>, client::Error> {
-        let known = kinds::scope(gvk).or_else(|| self.run.ledger.scope(gvk));
+        let known = kinds::scope(gvk).or_else(|| self.run.state().scope(gvk));
         let (None, Target::Cluster(cluster)) = (known, self.target) else { return Ok(known) };
         // The engine checks one resource at a time, and the API's own server may be next in line.
         let budget = self.call.budget.with_retries(Retries::ExceptApiServices);
@@ -187,6 +198,20 @@ impl Check<'_> {
         own.into_iter()
             .filter_map(|(key, value)| Some((key, value?)))
             .for_each(|(key, value)| inputs.set(&[key], value));
+    }
+}
+
+/// For the inputs of a skipped step, which have had no Check: fills in what it takes to name the object.
+pub fn complete_unchecked(run: &Run, call: &Call, inputs: &mut Value) {
+    let Some(gvk) = identify(Urn::parse(call.urn()).token, inputs, &mut Findings::default()) else {
+        return;
+    };
+    let scope = kinds::scope(&gvk).or_else(|| run.state().scope(&gvk));
+    if scope != Some(Scope::Cluster)
+        && inputs.at(&NAMESPACE).is_null()
+        && !inputs.get("metadata").is_unknown()
+    {
+        inputs.set(&NAMESPACE, run.default_namespace.as_str().into());
     }
 }
 

@@ -11,12 +11,15 @@ use provider_core::resource::diff::Kind;
 use provider_core::resource::state::compact::{self, Form, Schemas};
 use provider_core::resource::state::{gvk_of, is_crd};
 
+use super::Update;
 use super::create::finish;
-use super::write::{WriteError, Writer};
-use super::{Context, Update};
+use super::write::ObjectWriter;
 use crate::call::Call;
+use crate::cluster::Context;
+use crate::cluster::Target;
+use crate::cluster::WriteError;
 use crate::resource::{Checked, Difference, Edit, Entry, Error, Stored};
-use crate::run::{Run, Target};
+use crate::run::Run;
 
 /// What one call has taken off the engine's values.
 pub struct Compaction<'a> {
@@ -46,14 +49,15 @@ impl<'a> Compaction<'a> {
     /// `ignoreChanges` may have copied digests from the old inputs into the new. Some engines leave
     /// those in for a replacement, which must then fail here, before the old CRD is deleted.
     pub fn expand_unchecked(&mut self, inputs: &mut Value, old_inputs: &Value) -> Vec<Failure> {
-        let (ledger, urn) = (&self.run.ledger, self.call.urn());
+        let urn = self.call.urn();
         if !is_crd(old_inputs) && !is_crd(inputs) {
             return Vec::new();
         }
         if compact::has_digests(old_inputs) {
-            ledger.note_compact_crd(urn, old_inputs);
+            self.run.state().note_compact_old_inputs(urn, old_inputs);
         }
-        if let Some(old_inputs) = ledger.compact_crd(urn) {
+        let compact_old_inputs = self.run.state().compact_old_inputs(urn);
+        if let Some(old_inputs) = compact_old_inputs {
             compact::keep_ignored_schemas(inputs, &old_inputs);
             self.known = Schemas::of(&old_inputs);
         }
@@ -228,7 +232,7 @@ pub async fn was_ready(
 /// That update, for an object that was not ready. It makes no write either.
 pub async fn wait_again(context: Context<'_>, update: &Update) -> Result<Stored, Error> {
     let (Update { old, desired, .. }, writer) =
-        (update, Writer::new(context, &update.desired, false));
+        (update, ObjectWriter::new(context, &update.desired, false));
     let read = async {
         let resource = context.resolve(&old.object.gvk).await?;
         Ok::<_, WriteError>((writer.read_own(&resource, update).await?, resource))

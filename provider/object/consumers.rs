@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use client::{ApiResource, Budget, Write};
+use client::{ApiResource, Budget};
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use k8s::object::{Json, ObjectRef};
@@ -12,9 +12,9 @@ use provider_core::options::Options;
 use provider_core::rollout::consumer::{Consumer, names, old_data_warning};
 use provider_core::rollout::{restart_patch, restarted_at};
 
-use super::Context;
 use super::desired::{labels_of, options_of};
-use super::write::WriteError;
+use crate::cluster::Context;
+use crate::cluster::{Verb, WriteError, Writer};
 
 /// How long a message may hold up its call.
 const NAMING_LIMIT: Duration = Duration::from_secs(10);
@@ -53,18 +53,16 @@ pub enum RestartError {
 }
 
 impl Consumers<'_> {
-    /// Says which workloads will be restarted, or which keep the old data, and gives the covered ones.
-    ///
-    /// It writes nothing and never fails. `known` has consumers that a list may not show.
-    pub async fn announce(&self, known: &[Consumer]) -> Vec<Consumer> {
-        let (Context { run, call, .. }, config) = (self.context, self.config);
+    /// The workloads that use the object. A run lists those of each namespace once, and a failure only draws a message.
+    pub async fn listed(&self) -> Vec<Consumer> {
+        let (Context { cluster, call, .. }, config) = (self.context, self.config);
         let look = async {
             let (found, failure) = self.list(&call.budget.at_most(NAMING_LIMIT)).await;
             let found = Arc::new(found.into_iter().map(|(consumer, _)| consumer).collect());
             failure.map_or_else(|| Ok(Arc::clone(&found)), |it| Err((Arc::clone(&found), it)))
         };
         let listed =
-            run.restarts.listed.get(config.namespace.clone().unwrap_or_default(), look).await;
+            cluster.lists.consumers.get(config.namespace.clone().unwrap_or_default(), look).await;
         let listed = listed.unwrap_or_else(|(found, (plural, cause))| {
             let problem = format!(
                 "Cannot tell which {plural} use {config}, and may keep its old data: {cause}"
@@ -76,6 +74,15 @@ impl Consumers<'_> {
             }
             found
         });
+        listed.iter().filter(|consumer| consumer.uses(config)).cloned().collect()
+    }
+
+    /// Says which workloads will be restarted, or which keep the old data, and gives the covered ones.
+    ///
+    /// It writes nothing and never fails. `known` has consumers that a list may not show.
+    pub async fn announce(&self, known: &[Consumer]) -> Vec<Consumer> {
+        let (call, config) = (self.context.call, self.config);
+        let listed = self.listed().await;
         let unlisted =
             known.iter().filter(|it| !listed.iter().any(|other| other.object == it.object));
         let (covered, others): (Vec<_>, Vec<_>) = (listed.iter().chain(unlisted))
@@ -95,7 +102,7 @@ impl Consumers<'_> {
     /// Restarts each consumer that has not been restarted `since`. A failure with one keeps no other from it.
     pub async fn restart(&self, since: Timestamp) -> Result<Restarted, RestartError> {
         let (context, config, call) = (self.context, self.config, self.context.call);
-        let _turn = context.run.restarts.turn.lock().await;
+        let _turn = context.run.restart_turn.lock().await;
         let (mut found, failure) = self.list(context.budget()).await;
         found.retain(|(consumer, _)| consumer.uses(config));
         let covered = found.extract_if(.., |(it, _)| (self.is_covered)(&it.object));
@@ -186,9 +193,9 @@ pub(super) async fn restart(
     resource: &ApiResource,
     object: &ObjectRef,
     live: &Json,
-) -> Result<Json, client::Error> {
+) -> Result<Json, WriteError> {
     let (manager, body) = restart_patch(live, Timestamp::now());
-    let write =
-        Write { object: resource.at(object), body: &body, manager: Some(manager), dry_run: false };
-    Ok(context.api().patch(context.budget(), write).await?.object)
+    Writer::new(context, object, false)
+        .send(Verb::MergePatch, resource, &body, manager, Some(live))
+        .await
 }

@@ -2,7 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 
-use client::{ApiResource, Write};
+use client::ApiResource;
 use futures_util::FutureExt;
 use k8s::kinds;
 use k8s::object::{Json, Object, ObjectRef};
@@ -15,13 +15,21 @@ use provider_core::resource::naming::{could_be_chosen, is_named};
 use provider_core::resource::ownership::unfinished_create;
 use provider_core::resource::state::State;
 use provider_core::rollout::consumer::is_config;
+use provider_core::run::{Holding, ResourceIdentity};
 use serde_json::json;
 
-use super::blocker::retry_while_blocked;
-use super::write::{self, WriteError, Writer};
-use super::{Context, Desired, Method, new_data};
+use super::write::{self, ObjectWriter};
+use super::{Desired, Method, guard, new_data};
+use crate::cluster::Context;
+use crate::cluster::WriteError;
+use crate::cluster::Writer;
+use crate::cluster::retry_while_blocked;
 use crate::resource::{Error, Stored};
-use crate::run::Owner;
+
+/// Comes before any real create, also that of a hook.
+pub async fn check_before_create(context: Context<'_>, desired: &Desired) -> Result<(), Error> {
+    guard::check_engines_replacement(context, desired, false, false).await
+}
 
 pub async fn create(context: Context<'_>, mut desired: Desired) -> Result<Stored, Error> {
     let orphan = find_orphan(context, &desired).await;
@@ -46,18 +54,16 @@ async fn find_orphan(
     let find = |resource: ApiResource| async move {
         let collection =
             resource.collection(Some(desired.object.namespace.as_deref().unwrap_or("default")));
-        let (api, budget) = (context.api(), context.budget());
         let (urn, name) = (context.call.urn(), &desired.object.name);
         let is_candidate =
             |other: &str| could_be_chosen(other, name, &desired.inputs, Urn::parse(urn).name);
-        let found = context.run.orphans.find(api, budget, collection, urn, is_candidate).await?;
+        let found = context.find_orphan(collection, is_candidate).await?;
         let Some(name) = found else { return Ok(None) };
         // An identity that may not patch leaves the mark on the objects that its state has too.
         let object = ObjectRef { name, ..desired.object.clone() };
-        let probe =
-            Write { object: resource.at(&object), body: &json!({}), manager: None, dry_run: true };
-        match api.patch(budget, probe).await {
-            Err(failed) if failed.error.is_refusal(Refusal::is_unauthorized_verb) => Ok(None),
+        let probed = Writer::new(context, &object, true).probe(&resource, &json!({})).await;
+        match probed {
+            Err(error) if error.is_refusal(Refusal::is_unauthorized_verb) => Ok(None),
             _ => Ok(Some(object.name)),
         }
     };
@@ -74,26 +80,24 @@ fn waits(desired: &Desired, body: &Json, options: &Options) -> bool {
 }
 
 pub(super) async fn create_named(context: Context<'_>, desired: &Desired) -> Result<Stored, Error> {
-    let (Context { run, call, .. }, object) = (context, &desired.object);
+    let (run, object) = (context.run, &desired.object);
     let body = desired.body().map_err(|cause| Error::cannot("create", object, cause))?;
-    let _work = run.ledger.begin(object);
-    let writer = Writer::new(context, desired, false);
+    let _work = run.begin_write(object);
+    let writer = ObjectWriter::new(context, desired, false);
     let writer =
         if waits(desired, &body, &desired.options) { writer.recoverable() } else { writer };
     let written = write(&writer, body).await;
     let mut new_data = new_data::of_create(context, desired);
-    match (written, writer.doubt()) {
+    match (written, writer.unconfirmed_write()) {
         (Ok((resource, live)), _) => {
             let delivered = new_data::deliver(context, desired, &mut new_data).await;
             let admitted = desired.admitted(&live, &[]);
             let state = State { admitted, new_data, ..desired.state(Value::Null) };
             finish(&writer, desired, &resource, live, state).await?.unless(delivered)
         }
-        (Err(cause @ WriteError::Exists(_)), _) => {
-            run.ledger.note_owner(object, Owner::Wants { urn: call.urn().into() });
+        (Err(cause @ WriteError::Exists(_)), _) | (Err(cause), None) => {
             Err(Error::cannot("create", object, cause))
         }
-        (Err(cause), None) => Err(Error::cannot("create", object, cause)),
         (Err(cause), Some(unconfirmed)) => {
             let state = State {
                 unconfirmed: Some(unconfirmed.clone()),
@@ -112,7 +116,7 @@ pub(super) async fn create_named(context: Context<'_>, desired: &Desired) -> Res
 }
 
 pub(super) async fn write(
-    writer: &Writer<'_>,
+    writer: &ObjectWriter<'_>,
     body: Json,
 ) -> Result<(ApiResource, Json), WriteError> {
     let create = |resource| {
@@ -120,14 +124,14 @@ pub(super) async fn write(
         async move { writer.create(&resource, body).await }
     };
     let written =
-        retry_while_blocked(writer.context, writer.object(), writer.dry_run, create).await;
-    write::warn(writer.context, writer.take_warnings());
+        retry_while_blocked(writer.context, writer.object(), writer.is_dry_run(), create).await;
+    writer.context.warn_of_write(writer.writer.take_warnings());
     written
 }
 
 /// Waits for an object that has been written. From here on, every outcome carries the object.
 pub(super) async fn finish(
-    writer: &Writer<'_>,
+    writer: &ObjectWriter<'_>,
     desired: &Desired,
     resource: &ApiResource,
     written: Json,
@@ -135,16 +139,23 @@ pub(super) async fn finish(
 ) -> Result<Stored, Error> {
     let Context { run, cluster, call } = writer.context;
     let object = written.object_ref().unwrap_or_else(|| desired.object.clone());
-    if let Method::Object(_) = desired.method {
-        let (manager, uid) = (desired.manager.clone(), written.uid().map(String::from));
-        run.ledger.note_owner(&object, Owner::Holds { urn: call.urn().into(), manager, uid });
-    }
+    let manager = desired.manager.clone();
+    let holding = match desired.method {
+        Method::Object(_) => {
+            let (uid, is_imported) = (written.uid().map(String::from), state.imported.is_some());
+            Holding::Object(ResourceIdentity { manager, uid, is_imported })
+        }
+        Method::Patch => Holding::Fields { manager },
+    };
+    // The create may have wanted the object under another name or namespace than it has got.
+    run.state().forget_holdings(call.urn());
+    run.state().note_holder(object.key(), call.urn(), holding);
     if kinds::is_crd(&object.gvk) {
         let group = written["spec"]["group"].as_str().unwrap_or_default();
         cluster.api.forget_schemas(group);
     }
     let stored = |live: Value| {
-        let live = run.ledger.with_secrets(&object, live);
+        let live = run.state().with_secrets(&object, live);
         Stored::new(object.id(), State { live, ..state }.into_outputs())
     };
     let deletion = write::check_not_deleted(writer.context, desired, &written);

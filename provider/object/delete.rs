@@ -1,200 +1,202 @@
-//! Delete: removes an object, unless it has become another resource's, and waits until it is gone.
+//! Delete: removes an object, unless it has become somebody else's, and waits until it is gone.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
-use client::{ApiResource, Backoff, DeleteOptions, Preconditions, Retries, Write};
+use client::{Backoff, Retries};
 use k8s::object::{Json, Object, ObjectRef, items};
 use k8s::refusal::Refusal;
+use provider_core::component::known_json;
 use provider_core::options::{Options, Propagation};
-use provider_core::pulumi::urn::Urn;
-use provider_core::resource::ownership::{is_taken_over, was_made_by};
+use provider_core::run::Replacement;
+use provider_core::safety::{Cause, Guard, can_hold_data};
 use serde_json::json;
 
-use super::blocker::retry_while_blocked;
-use super::patch::release_fields;
-use super::write::WriteError;
-use super::{Context, Existing, guard};
+use super::Existing;
+use crate::cluster::{
+    Context, Deleted, Deletion, Owner, Seen, Spared, WriteError, Writer, hand_over,
+    retry_while_blocked,
+};
 use crate::resource::Error;
-use crate::run::Owner;
 
 /// How long the garbage collector may take over a foreground delete before we ask whether it can finish.
 const COLLECTOR_DELAY: Duration = Duration::from_secs(2);
 
+/// `options` are the stored ones.
 pub async fn delete(context: Context<'_>, old: &Existing, options: &Options) -> Result<(), Error> {
-    let Some(object) = context.served(old).await? else { return Ok(()) };
-    Deletion { context, object: &object, old, options }.run().await?;
-    context.run.replacements.note_deleted(&object, &old.state.inputs);
+    let Context { run, cluster, call } = context;
+    let Some(object) = &served(context, old).await? else { return Ok(()) };
+    let guard = run.state().present_guard(call.urn(), object).unwrap_or(options.guard_data);
+    // If this delete is refused, the object's Namespace must not take it along.
+    run.state().note_guard(object.key(), guard);
+    let request = |resource| async move {
+        let deletion = Deletion { guard, ..Deletion::new(context, &resource, object) };
+        send(deletion, old, options).await
+    };
+    let sent = retry_while_blocked(context, object, false, request).await;
+    let (resource, deleted) = sent.map_err(|cause| Error::cannot("delete", object, cause))?;
+    match deleted {
+        Deleted::Absent => {}
+        // The create of this resource got no reply, and has turned out to have made nothing.
+        Deleted::Spared(Spared::Foreign) => return Ok(()),
+        Deleted::Spared(spared) => return leave(context, old, object, &spared).await,
+        Deleted::Accepted(_) if skips_wait(object, options) => {}
+        Deleted::Accepted(reply) => {
+            // The data has been judged, and goes whatever becomes of the first request.
+            let background =
+                Deletion { guard: Guard::Off, ..Deletion::new(context, &resource, object) };
+            tokio::select! {
+                gone = cluster.waiter.until_gone(call, &resource, object, reply) => {
+                    gone.map_err(|unready| Error::Failed(unready.message))?
+                }
+                never = bypass_dead_webhook(background, options.propagation) => match never {},
+            }
+        }
+    }
+    run.state().note_deleted(object, &old.state.inputs);
     Ok(())
 }
 
-struct Deletion<'a> {
-    context: Context<'a>,
-    object: &'a ObjectRef,
-    old: &'a Existing,
-    options: &'a Options,
+/// An object that is to be deleted, under a version that is served. `None` if there is nothing to do.
+pub(super) async fn served(
+    context: Context<'_>,
+    old: &Existing,
+) -> Result<Option<ObjectRef>, Error> {
+    let Context { run, cluster, call } = context;
+    match context.api().resolve_any_version(context.budget(), &old.object.gvk).await {
+        Ok(resource) => {
+            Ok(resource.map(|resource| ObjectRef { gvk: resource.gvk, ..old.object.clone() }))
+        }
+        Err(error) if cluster.drop_if_unreachable(&run.config, call, &old.object, &error) => {
+            Ok(None)
+        }
+        Err(error) => Err(Error::cannot("delete", &old.object, error)),
+    }
 }
 
-enum Outcome {
-    Accepted(Json),
-    /// There is no object, or none that this resource ever had.
-    Absent,
-    TakenOver,
+async fn send(
+    deletion: Deletion<'_>,
+    old: &Existing,
+    options: &Options,
+) -> Result<Deleted, WriteError> {
+    let Deletion { context, resource, object, .. } = deletion;
+    let replacement = context.run.state().replacement(context.call.urn());
+    if replacement == Some(Replacement::ObjectIsGone) {
+        return check_is_gone(context, deletion).await;
+    }
+    let (stored, declared) = if can_hold_data(&object.gvk) {
+        (known_json(&old.state.live), known_json(&old.state.inputs))
+    } else {
+        let mut stored = old.state.metadata();
+        stored["apiVersion"] = resource.gvk.api_version().into();
+        stored["kind"] = resource.gvk.kind.as_str().into();
+        (stored, Json::Null)
+    };
+    let deletion = Deletion {
+        owner: Owner::Resource {
+            identity: &old.identity(),
+            stored: &stored,
+            unconfirmed: old.state.unconfirmed.as_ref(),
+        },
+        propagation: options.propagation,
+        // Our Diff has found nothing to lose, but somebody may have added something since.
+        cause: if replacement == Some(Replacement::Planned) {
+            Cause::Replacement
+        } else {
+            Cause::Requested
+        },
+        declared: &[&declared],
+        ..deletion
+    };
+    deletion.run(Seen::InState(&stored)).await
 }
 
-impl Deletion<'_> {
-    async fn run(&self) -> Result<(), Error> {
-        let Self { context, object, old, .. } = *self;
-        let Context { run, cluster, call } = context;
-        let uid = old.state.uid().map(String::from);
-        let own = Owner::Holds { urn: call.urn().into(), manager: old.manager().into(), uid };
-        match run.ledger.owner_of(object) {
-            Some(Owner::Wants { urn }) if urn != call.urn() => {
-                let name = Urn::parse(&urn).name;
-                let cause = format!(
-                    "the resource {name:?} wants the same object. If that is its new name, give it an alias"
-                );
-                return Err(Error::cannot("delete", object, cause));
-            }
-            Some(owner @ Owner::Holds { .. }) if owner != own => {
-                self.hand_over().await;
-                return Ok(());
-            }
-            Some(Owner::Release) => {
-                call.warn(format!("{object} stays on the cluster: a Release has taken it over."));
-                return Ok(());
-            }
-            _ => {}
-        }
-        guard::check_delete(context, old, self.options).await?;
-        let request = |resource| async move { self.request(&resource).await };
-        match retry_while_blocked(context, object, false, request)
-            .await
-            .map_err(|cause| Error::cannot("delete", object, cause))?
-        {
-            (_, Outcome::Absent) => {}
-            (_, Outcome::TakenOver) => self.hand_over().await,
-            (_, Outcome::Accepted(_)) if self.skips_wait() => {}
-            (resource, Outcome::Accepted(reply)) => tokio::select! {
-                gone = cluster.waiter.until_gone(call, &resource, object, reply) => gone.map_err(|it| Error::Failed(it.message))?,
-                never = self.bypass_dead_webhook(&resource) => match never {},
-            },
-        }
-        Ok(())
+/// For a replacement whose only reason is that the object had gone. That is no reason to delete one.
+async fn check_is_gone(
+    context: Context<'_>,
+    deletion: Deletion<'_>,
+) -> Result<Deleted, WriteError> {
+    match context.api().get(context.budget(), deletion.resource.at(deletion.object)).await? {
+        None => Ok(Deleted::Absent),
+        Some(live) if live.is_being_deleted() => Ok(Deleted::Accepted(live)),
+        Some(_) => Err(WriteError::WouldLose(
+            "it was to be created again because it had gone, but it exists. Run `pulumi up` again"
+                .into(),
+        )),
     }
+}
 
-    fn skips_wait(&self) -> bool {
-        self.options.skip_await
-            && matches!(
-                self.old.object.gvk.group_kind(),
-                ("", "Namespace" | "Pod" | "ReplicationController")
-                    | ("batch", "Job")
-                    | ("apps", "Deployment" | "DaemonSet" | "StatefulSet")
-            )
+/// The resource leaves the state, and its object stays.
+async fn leave(
+    context: Context<'_>,
+    old: &Existing,
+    object: &ObjectRef,
+    spared: &Spared,
+) -> Result<(), Error> {
+    let Context { run, call, .. } = context;
+    let is_being_replaced = run.state().is_being_replaced(call.urn());
+    if let (Spared::HoldsStaying(staying), true) = (spared, is_being_replaced) {
+        let cause = format!(
+            "that would take along the {} {}, which the program keeps. To go ahead and lose its data, set \
+             the option `guardData: false` on this resource",
+            staying.kind.kind, staying.name
+        );
+        return Err(Error::cannot("replace", object, cause));
     }
-
-    /// An object that nobody has touched since the state was stored goes in one request. Any other is read first.
-    async fn request(&self, resource: &ApiResource) -> Result<Outcome, WriteError> {
-        let (state, propagation) = (&self.old.state, self.options.propagation);
-        let outcome = |reply: Option<Json>| reply.map_or(Outcome::Absent, Outcome::Accepted);
-        let version = state.live.at(&["metadata", "resourceVersion"]).text();
-        if version.is_some() && self.is_surely_ours() {
-            match self.send(resource, propagation, state.uid(), version).await {
-                Err(error) if error.is_refusal(Refusal::is_conflict) => {}
-                reply => return Ok(outcome(reply?)),
-            }
-        }
-        Ok(match self.context.api().get(self.context.budget(), resource.at(self.object)).await? {
-            None => Outcome::Absent,
-            Some(live) if state.unconfirmed.as_ref().is_some_and(|it| !was_made_by(&live, it)) => {
-                Outcome::Absent
-            }
-            Some(live) if is_taken_over(&live, self.old.manager(), &state.metadata()) => {
-                Outcome::TakenOver
-            }
-            Some(live) if live.is_being_deleted() => Outcome::Accepted(live),
-            Some(live) => outcome(self.send(resource, propagation, live.uid(), None).await?),
-        })
+    call.warn(spared.warning(object));
+    if let Spared::TakenOver { manager: Some(successor) } = spared
+        && successor != old.manager()
+        && let Err(error) = hand_over(context, object, old.manager(), successor).await
+    {
+        call.warn(format!("This resource's fields stay on {object}: {error}"));
     }
+    Ok(())
+}
 
-    /// A refresh stores the object as it is, even after another resource has taken it over.
-    fn is_surely_ours(&self) -> bool {
-        let stored = self.old.state.metadata();
-        self.old.state.unconfirmed.is_none() && !is_taken_over(&stored, self.old.manager(), &stored)
+fn skips_wait(object: &ObjectRef, options: &Options) -> bool {
+    options.skip_await
+        && matches!(
+            object.gvk.group_kind(),
+            ("", "Namespace" | "Pod" | "ReplicationController")
+                | ("batch", "Job")
+                | ("apps", "Deployment" | "DaemonSet" | "StatefulSet")
+        )
+}
+
+/// A foreground delete ends with a write by the garbage collector. If a dead webhook refuses
+/// that write, this deletes in the `background` instead. It runs until it is dropped, and
+/// whatever fails is tried again in the next round.
+async fn bypass_dead_webhook(background: Deletion<'_>, propagation: Propagation) -> Infallible {
+    if propagation != Propagation::Foreground {
+        return std::future::pending().await;
     }
-
-    async fn send(
-        &self,
-        resource: &ApiResource,
-        propagation: Propagation,
-        uid: Option<&str>,
-        version: Option<&str>,
-    ) -> Result<Option<Json>, client::Error> {
-        let options = DeleteOptions {
-            propagation_policy: Some(format!("{propagation:?}")),
-            preconditions: Some(Preconditions {
-                uid: uid.map(Into::into),
-                resource_version: version.map(Into::into),
-            }),
-            ..DeleteOptions::default()
+    let Deletion { context, resource, object, .. } = background;
+    let once = &context.call.with_budget(context.budget().with_retries(Retries::None));
+    let probe = Writer::new(Context { call: once, ..context }, object, true);
+    let mut backoff = Backoff::up_to(Duration::from_secs(30));
+    loop {
+        tokio::time::sleep(COLLECTOR_DELAY + backoff.delay() * 4).await;
+        let Ok(Some(live)) = context.api().get(context.budget(), resource.at(object)).await else {
+            continue;
         };
-        self.context.api().delete(self.context.budget(), resource.at(self.object), &options).await
-    }
-
-    /// A foreground delete ends with a write by the garbage collector. If a dead webhook refuses
-    /// that write, this deletes in the background instead. It runs until it is dropped, and
-    /// whatever fails is tried again in the next round.
-    async fn bypass_dead_webhook(&self, resource: &ApiResource) -> Infallible {
-        if self.options.propagation != Propagation::Foreground {
-            return std::future::pending().await;
+        let finalizers = items(&live["metadata"]["finalizers"]).iter();
+        let (own, others): (Vec<_>, Vec<_>) =
+            finalizers.partition(|name| *name == "foregroundDeletion");
+        if own.is_empty() {
+            break;
         }
-        let (api, budget, object) =
-            (self.context.api(), self.context.budget(), resource.at(self.object));
-        let mut backoff = Backoff::up_to(Duration::from_secs(30));
-        loop {
-            tokio::time::sleep(COLLECTOR_DELAY + backoff.delay() * 4).await;
-            let Ok(Some(live)) = api.get(budget, object).await else { continue };
-            let finalizers = items(&live["metadata"]["finalizers"]).iter();
-            let (own, others): (Vec<_>, Vec<_>) =
-                finalizers.partition(|name| *name == "foregroundDeletion");
-            if own.is_empty() {
-                break;
-            }
-            let body = &json!({"metadata": {"finalizers": others}});
-            let probe = Write { object, body, manager: None, dry_run: true };
-            let Err(refused) = api.patch(&budget.with_retries(Retries::None), probe).await else {
-                continue;
-            };
-            let Some((webhook, _)) = refused.error.refusal().and_then(Refusal::dead_webhook) else {
-                continue;
-            };
-            let stuck =
-                format!("The webhook {webhook} does not answer, which stops a foreground delete.");
-            self.context
-                .call
-                .warn(format!("{stuck} {} is deleted in the background instead.", self.object));
-            if let Err(error) = self.send(resource, Propagation::Background, live.uid(), None).await
-            {
-                self.context
-                    .call
-                    .warn(format!("The background delete of {} failed: {error}", self.object));
-            }
-        }
-        std::future::pending().await
-    }
-
-    /// Gives up this resource's fields, or the new owner could neither change nor remove those that both have set.
-    async fn hand_over(&self) {
-        let Self { context, object, old, .. } = *self;
+        let body = &json!({"metadata": {"finalizers": others}});
+        let Err(refused) = probe.probe(resource, body).await else { continue };
+        let Some((webhook, _)) = refused.refusal().and_then(Refusal::dead_webhook) else {
+            continue;
+        };
         context.call.warn(format!(
-            "{object} stays on the cluster: another Pulumi resource has taken it over."
+            "The webhook {webhook} does not answer, which stops a foreground delete. {object} is deleted \
+             in the background instead."
         ));
-        if matches!(context.run.ledger.owner_of(object), Some(Owner::Holds { manager, .. }) if manager == old.manager())
-        {
-            return;
-        }
-        if let Err(error) = release_fields(context, object, old.manager()).await {
-            context.call.warn(format!("This resource's fields stay on {object}: {error}"));
+        if let Err(error) = background.run(Seen::JustNow(&live)).await {
+            context.call.warn(format!("The background delete of {object} failed: {error}"));
         }
     }
+    std::future::pending().await
 }

@@ -1,10 +1,9 @@
 //! What a call starts from: the object that the program wants, and the one that the state has.
 
-use k8s::kinds;
+use k8s::kinds::{self, Scope};
 use k8s::object::{Gvk, Json, ObjectRef};
 use k8s::openapi::Schema;
-use provider_core::config::ApplyMode;
-use provider_core::helm;
+use provider_core::config::{ApplyMode, Config};
 use provider_core::options::{self, Options};
 use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::path::Path;
@@ -12,13 +11,14 @@ use provider_core::pulumi::token;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::{NotJson, Value};
 use provider_core::resource::crd_schemas;
-use provider_core::resource::diff::{Change, Comparison, Doubt};
+use provider_core::resource::diff::{Change, Comparison, Doubt, Mutable};
 use provider_core::resource::naming::{self, AUTO_NAME, GENERATE_NAME, NAME, NAMESPACE};
 use provider_core::resource::normalize::{drop_zeros, normalize};
 use provider_core::resource::ownership::{
-    FieldManager, Inheritance, MANAGER_PREFIX, SECRET_MANAGER_PREFIX, secret_manager,
+    FieldManager, Inheritance, MANAGER_PREFIX, SECRET_MANAGER_PREFIX, new_manager, secret_manager,
 };
 use provider_core::resource::state::{State, gvk_of};
+use provider_core::run::{Holding, ResourceIdentity};
 
 use crate::call::Call;
 use crate::resource::{Edit, Error, Stored};
@@ -41,20 +41,15 @@ impl Method {
     }
 
     /// The field manager, which is the `known` one if there is one: under another, removed fields would stay.
-    pub(super) fn manager(self, known: Option<&str>, inputs: &Value) -> String {
-        match (self, known) {
-            (Self::Object(ApplyMode::ClientSide), _) => MANAGER_PREFIX.into(),
-            (_, Some(name)) => name.into(),
-            (Self::Patch, None) if inputs.contains_secret() => {
-                unique_manager(SECRET_MANAGER_PREFIX)
-            }
-            (_, None) => unique_manager(MANAGER_PREFIX),
-        }
+    pub(super) fn manager(self, known: Option<&str>, inputs: &Value, urn: &str) -> String {
+        let prefix = match (self, known) {
+            (Self::Object(ApplyMode::ClientSide), _) => return MANAGER_PREFIX.into(),
+            (_, Some(name)) => return name.into(),
+            (Self::Patch, None) if inputs.contains_secret() => SECRET_MANAGER_PREFIX,
+            (_, None) => MANAGER_PREFIX,
+        };
+        new_manager(prefix, urn, fastrand::u32(..))
     }
-}
-
-pub(super) fn unique_manager(prefix: &str) -> String {
-    format!("{prefix}-{:08x}", fastrand::u32(..))
 }
 
 /// The object that the program wants.
@@ -83,18 +78,12 @@ impl Desired {
             (None, None) => naming::with_suffix(Urn::parse(call.urn()).name, &seed),
         };
         let namespace = inputs.at(&NAMESPACE).text().map(String::from);
-        Self::named(run, method, inputs, (namespace, name), None)
-    }
-
-    /// For an object of a Release, whose body is no resource's inputs.
-    pub(super) fn of_release(object: ObjectRef, options: Options) -> Self {
-        let (method, manager) =
-            (Method::Object(ApplyMode::ClientSide), helm::ownership::MANAGER.into());
-        Self { inputs: Value::Null, object, options, method, manager }
+        Self::named(run, call, method, inputs, (namespace, name), None)
     }
 
     fn named(
         run: &Run,
+        call: &Call,
         method: Method,
         mut inputs: Value,
         (namespace, name): (Option<String>, String),
@@ -105,13 +94,22 @@ impl Desired {
         normalize(&mut inputs, &gvk);
         method.prepare(&mut inputs, &gvk);
         let object = ObjectRef { gvk, namespace, name };
-        run.ledger.note_secrets(&object, &inputs);
+        run.state().note_secrets(&object, &inputs);
         let options = options_of(run, &inputs, &object);
         let is_secret_patch = method == Method::Patch && inputs.contains_secret();
         let renamed = stored_manager.filter(|_| is_secret_patch).map(secret_manager);
         let known = options.field_manager.as_deref().or(renamed.as_deref()).or(stored_manager);
-        let manager = method.manager(known, &inputs);
+        let manager = method.manager(known, &inputs, call.urn());
         Ok(Self { inputs, object, options, method, manager })
+    }
+
+    /// Until its create has succeeded, no other resource's delete may take the object: it may be this one under its old name.
+    pub fn note_as_wanted(&self, run: &Run, call: &Call) {
+        if self.method != Method::Patch {
+            let mut object = self.object.key();
+            object.namespace.take_if(|_| kinds::scope(&self.object.gvk) == Some(Scope::Cluster));
+            run.state().note_holder(object, call.urn(), Holding::Wanted);
+        }
     }
 
     /// The inputs with the object's name. They stand in for an object that no server has returned.
@@ -207,6 +205,14 @@ impl Existing {
     pub(super) fn manager(&self) -> &str {
         self.state.field_manager.as_deref().unwrap_or(MANAGER_PREFIX)
     }
+
+    pub(super) fn identity(&self) -> ResourceIdentity {
+        ResourceIdentity {
+            manager: self.manager().into(),
+            uid: self.state.uid().map(String::from),
+            is_imported: self.state.imported.is_some(),
+        }
+    }
 }
 
 /// New inputs for an existing object.
@@ -215,6 +221,8 @@ pub struct Update {
     /// It has the old object's name and namespace, whatever the inputs say.
     pub desired: Desired,
     pub(super) ignored: Vec<Path>,
+    /// Whether the inputs are earlier ones that a rollback puts back, and not the program's.
+    pub(super) is_rollback: bool,
 }
 
 impl Update {
@@ -226,8 +234,27 @@ impl Update {
             crd_schemas::ignore_changes(&mut inputs, &old.state.live, &edit.ignored);
         }
         let desired =
-            Desired::named(run, method, inputs, name, old.state.field_manager.as_deref())?;
-        Ok(Self { old, desired, ignored: edit.ignored })
+            Desired::named(run, call, method, inputs, name, old.state.field_manager.as_deref())?;
+        Ok(Self { old, desired, ignored: edit.ignored, is_rollback: false })
+    }
+
+    /// Whether a new object would have the old one's name, so that the old one would have to go first.
+    pub(super) fn keeps_its_name(&self) -> bool {
+        let Self { old, desired, .. } = self;
+        let namespace = desired.inputs.at(&NAMESPACE);
+        let stays = |old| !namespace.is_unknown() && namespace.text().unwrap_or("default") == old;
+        desired.inputs.at(&NAME).as_str() == Some(&old.object.name)
+            && !naming::is_named_by_go(&desired.inputs)
+            && old.object.namespace.as_deref().is_none_or(stays)
+    }
+
+    /// Whether the provider's config, or `restartConsumers`, lets the data of a ConfigMap or a Secret change in place.
+    pub(super) fn mutable(&self, config: &Config) -> Mutable {
+        let restarts = self.desired.options.restart_consumers;
+        Mutable {
+            config_maps: config.config_map_mutable || restarts,
+            secrets: config.secret_mutable || restarts,
+        }
     }
 
     pub(super) fn comparison<'a>(&'a self, schema: Schema<'a>) -> Comparison<'a> {
@@ -274,7 +301,8 @@ impl Update {
             Method::Object(_) if old.imported.is_some() => Inheritance::Imported,
             Method::Object(_) => Inheritance::Legacy,
         };
-        FieldManager { name, former: old.field_manager.as_deref().unwrap_or(name), inherits }
+        let former = old.field_manager.as_deref().unwrap_or(name);
+        FieldManager { name, former, inherits, leaves: &[] }
     }
 
     pub(super) fn state(&self, live: Value) -> State {

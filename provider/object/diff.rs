@@ -1,23 +1,25 @@
 //! Diff: what new inputs would change, and whether that takes a new object.
 
+use futures_util::FutureExt;
 use k8s::object::{Json, Object, items};
 use k8s::openapi::Schema;
 use provider_core::options::{Options, is_option_path};
 use provider_core::pulumi::path::{Path, Step};
-use provider_core::resource::diff::{Change, Kind, data_at_risk};
-use provider_core::resource::naming::{self, NAME, NAMESPACE};
+use provider_core::resource::diff::{Change, Kind, Mutable, data_at_risk};
 use provider_core::resource::normalize::is_extension;
 use provider_core::resource::ownership::unfinished_create;
 use provider_core::resource::state::has_secret_in_clear;
+use provider_core::run::{Holding, Removal, Replacement, StoredObject};
 
 use super::plan::Plan;
 use super::restart::{Restart, warn_of_old_data};
-use super::{Context, Method, Update, new_data};
+use super::{Method, Update, guard, new_data};
 use crate::call::Call;
+use crate::cluster::Context;
 use crate::resource::{Difference, Entry, Error};
-use crate::run::{Removal, Run};
+use crate::run::Run;
 
-/// `is_planned` is false in a refresh, which must not show a restart as drift.
+/// `is_planned` is false in a refresh, which must neither show a restart as drift nor refuse anything.
 pub async fn diff(
     context: Context<'_>,
     update: &Update,
@@ -25,12 +27,13 @@ pub async fn diff(
 ) -> Result<Difference, Error> {
     let (Context { run, call, .. }, old) = (context, &update.old);
     let fail = |cause| Error::cannot("plan the update of", &old.object, cause);
-    run.previews.take_dry_run(call.urn());
-    if update.desired.method != Method::Patch {
-        run.previews.note_stored(call.urn(), &old.object, old.state.imported.is_some());
+    run.state().note_no_orphan(&old.object, &old.state.metadata());
+    run.state().note_age(&old.object, &old.state.live);
+    let mut entries =
+        changed_entries(context, update, update.mutable(&run.config)).await.map_err(fail)?;
+    if is_planned && replaces(&entries) {
+        entries = unless_data_is_lost(context, update, entries).boxed().await?;
     }
-    run.orphans.note_stored(&old.state.metadata());
-    let mut entries = changed_entries(context, update).await.map_err(fail)?;
     if is_unready_job(context, update).await.map_err(fail)? {
         let path = Path::of(&["metadata", "annotations", &Options::REPLACE_UNREADY.annotation()]);
         entries.retain(|entry| entry.path != path);
@@ -41,13 +44,10 @@ pub async fn diff(
     if entries.is_empty() && has_secret_in_clear(&old.state.inputs, &update.desired.inputs) {
         call.warn(format!("The state of {} has in clear a value that is now secret. Run `pulumi up --refresh` to encrypt it.", old.object));
     }
-    run.replacements.note_stored(&old.object, &old.state.live);
-    if entries.iter().any(|entry| entry.replaces) {
-        run.replacements.note_replaced(call.urn(), &old.object, &old.state.inputs);
-    } else if update.desired.method != Method::Patch {
-        run.ledger.note_declared(&old.object, call.urn());
-    }
     let removal = removal(context, update).await.map_err(fail)?;
+    if is_planned {
+        note_plan(run, call, update, replaces(&entries), removal);
+    }
     if removal == Some(Removal::Deleted) {
         let path = Path::of(&["metadata", "uid"]);
         entries.push(Entry { path, kind: Kind::Update, replaces: true, old_is_input: false });
@@ -61,16 +61,73 @@ pub async fn diff(
         Some(restart) => entries.is_empty() && !restart.is_done().await,
         None => is_planned && new_data::note_diff(run, update, &entries),
     };
-    Ok(Difference {
-        forced: removal == Some(Removal::Recreated) || is_marked || restarts,
-        ..difference(update, entries)
-    })
+    let forced = removal == Some(Removal::Recreated)
+        || is_marked
+        || restarts
+        || is_planned && declares_kept_replicas(update);
+    Ok(Difference { forced, ..difference(update, entries) })
+}
+
+fn replaces(entries: &[Entry]) -> bool {
+    entries.iter().any(|entry| entry.replaces)
+}
+
+/// Tells the later calls of the run what the program has made of this resource.
+fn note_plan(run: &Run, call: &Call, update: &Update, replaces: bool, removal: Option<Removal>) {
+    let Update { old, desired, .. } = update;
+    let (mut state, urn) = (run.state(), call.urn());
+    if desired.method == Method::Patch {
+        let manager = desired.manager.clone();
+        return state.note_holder(old.object.key(), urn, Holding::Fields { manager });
+    }
+    let is_imported = old.state.imported.is_some();
+    state.note_stored(urn, StoredObject { object: old.object.clone(), is_imported });
+    state.note_guard(old.object.key(), desired.options.guard_data);
+    if replaces {
+        state.note_replacement(urn, Replacement::Planned);
+    } else if removal == Some(Removal::Deleted) {
+        state.note_replacement(urn, Replacement::ObjectIsGone);
+    } else {
+        state.note_holder(old.object.key(), urn, Holding::Object(old.identity()));
+    }
+}
+
+/// Takes the `entries` of a replacement, and fails if that would lose data. A Secret or a ConfigMap
+/// of fixed name that has added keys is updated in place instead, if it can be.
+async fn unless_data_is_lost(
+    context: Context<'_>,
+    update: &Update,
+    mut entries: Vec<Entry>,
+) -> Result<Vec<Entry>, Error> {
+    let fail = |cause| Error::cannot("plan the replacement of", &update.old.object, cause);
+    let Some(live) = guard::read_if_guarded(context, update).await.map_err(fail)? else {
+        return Ok(entries);
+    };
+    // The state may be older than the edit that made the object immutable.
+    if update.keeps_its_name() && live["immutable"] != true && guard::has_added_keys(update, &live)
+    {
+        let in_place = Mutable { config_maps: true, secrets: true };
+        entries = changed_entries(context, update, in_place).await.map_err(fail)?;
+    }
+    if replaces(&entries) {
+        guard::check_planned_replacement(context, update, &entries, &live).await?;
+    }
+    Ok(entries)
+}
+
+/// Whether the program now declares the replicas that an update has kept for their data. The object
+/// stays as it is, but the state must learn that lowering them again is a change.
+fn declares_kept_replicas(Update { old, desired, .. }: &Update) -> bool {
+    const REPLICAS: [&str; 2] = ["spec", "replicas"];
+    old.state.admitted.contains(&Path::of(&REPLICAS))
+        && old.state.inputs.at(&REPLICAS) != desired.inputs.at(&REPLICAS)
 }
 
 /// An object that has not changed costs no request, not even for its schema.
 async fn changed_entries(
     context: Context<'_>,
     update: &Update,
+    mutable: Mutable,
 ) -> Result<Vec<Entry>, client::Error> {
     if update.changes(Schema::default()).is_empty() {
         return Ok(Vec::new());
@@ -80,14 +137,15 @@ async fn changed_entries(
         Err(error @ client::Error::Stopped { .. }) => return Err(error),
         document => document.unwrap_or_default(),
     };
-    let mut plan = Plan::new(context.run, update, document.schema(&update.old.object.gvk));
+    let mut plan = Plan::new(update, document.schema(&update.old.object.gvk), mutable);
     plan.ask_server(context).await?;
     Ok(plan.decide().map(entry).collect())
 }
 
 /// With no cluster to ask, the fields that never change give the plan.
 pub fn diff_offline(run: &Run, call: &Call, update: &Update) -> Difference {
-    let entries: Vec<_> = Plan::new(run, update, Schema::default()).decide().map(entry).collect();
+    let plan = Plan::new(update, Schema::default(), update.mutable(&run.config));
+    let entries: Vec<_> = plan.decide().map(entry).collect();
     warn_of_data_loss(call, update, &entries);
     difference(update, entries)
 }
@@ -102,7 +160,7 @@ fn entry((change, replaces): (Change, bool)) -> Entry {
 
 /// The engine may decide on a replacement itself, as for `replaceOnChanges`, and then it goes by `delete_first` too.
 fn difference(update: &Update, entries: Vec<Entry>) -> Difference {
-    Difference { delete_first: keeps_its_name(update), ..Difference::of(entries) }
+    Difference { delete_first: update.keeps_its_name(), ..Difference::of(entries) }
 }
 
 fn warn_of_data_loss(call: &Call, Update { old, desired, .. }: &Update, entries: &[Entry]) {
@@ -114,27 +172,20 @@ fn warn_of_data_loss(call: &Call, Update { old, desired, .. }: &Update, entries:
     }
 }
 
-/// Whether the new object would have the old one's name, so that the old one must go first.
-fn keeps_its_name(Update { old, desired, .. }: &Update) -> bool {
-    let namespace = desired.inputs.at(&NAMESPACE);
-    let stays = |old| !namespace.is_unknown() && namespace.text().unwrap_or("default") == old;
-    desired.inputs.at(&NAME).as_str() == Some(&old.object.name)
-        && !naming::is_named_by_go(&desired.inputs)
-        && old.object.namespace.as_deref().is_none_or(stays)
-}
-
 /// Asks the server only about an object that a replacement may have taken with it.
 async fn removal(
     context: Context<'_>,
     Update { old, .. }: &Update,
 ) -> Result<Option<Removal>, client::Error> {
-    let replacements = &context.run.replacements;
-    // A Job with a time to live goes by itself, and must not run again for that.
-    let may_be_gone = replacements.has_deleted(&old.object)
-        || replacements.predates_its_parent(&old.object, &old.state.live)
-        || replacements.is_dependent(context.call.urn())
-            && old.state.live.at(&["spec", "ttlSecondsAfterFinished"]).is_null();
-    let planned = replacements.planned_removal(&old.object);
+    let (may_be_gone, planned) = {
+        let state = context.run.state();
+        // A Job with a time to live goes by itself, and must not run again for that.
+        let may_be_gone = state.has_deleted(&old.object)
+            || state.predates_its_parent(&old.object, &old.state.live)
+            || state.is_dependent(context.call.urn())
+                && old.state.live.at(&["spec", "ttlSecondsAfterFinished"]).is_null();
+        (may_be_gone, state.planned_removal(&old.object))
+    };
     if planned.is_some() || !may_be_gone {
         return Ok(planned);
     }

@@ -8,11 +8,12 @@ use k8s::kinds;
 use k8s::object::{Object, ObjectRef};
 use provider_core::manifest::{read_bytes, to_yaml};
 use provider_core::resource::naming::with_suffix;
+use provider_core::run::Rendered;
 
 use super::{Desired, Existing, Update, diff_offline};
 use crate::call::Call;
 use crate::resource::{Difference, Error, Stored};
-use crate::run::{Owner, Run};
+use crate::run::Run;
 use crate::sys::files::{create_private_folder, if_present, remove_if_present, write_whole};
 use crate::sys::os;
 
@@ -46,7 +47,8 @@ pub fn update(run: &Run, call: &Call, directory: &Path, update: &Update) -> Resu
 
 /// A resource that was renamed, or replaced under its name, has just written the file again.
 pub fn delete(run: &Run, call: &Call, directory: &Path, old: &Existing) -> Result<(), Error> {
-    if let Some(Owner::Rendered { urn, manager, file }) = run.ledger.owner_of(&old.object)
+    let rendered = run.state().rendered(&old.object);
+    if let Some(Rendered { urn, manager, file }) = rendered
         && file == file_of(directory, &old.object)
         && (urn != call.urn() || manager != old.manager())
     {
@@ -80,7 +82,7 @@ fn write(run: &Run, call: &Call, directory: &Path, desired: &Desired) -> Result<
         call.warn(format!("{} holds secret values in clear.", file.display()));
     }
     let (urn, manager) = (call.urn().into(), desired.manager.clone());
-    run.ledger.note_owner(object, Owner::Rendered { urn, manager, file: usual });
+    run.state().note_rendered(object, Rendered { urn, manager, file: usual });
     Ok(())
 }
 

@@ -7,8 +7,9 @@ use provider_core::resource::naming::{NAMESPACE, is_named};
 use provider_core::resource::ownership::is_written_by_pulumi;
 
 use super::hand_edits::warn_of_lost_edits;
-use super::write::WriteError;
-use super::{Context, Desired, Method};
+use super::{Desired, Method, already_exists};
+use crate::cluster::Context;
+use crate::cluster::WriteError;
 
 /// What the dry run of a create has shown.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,12 +30,12 @@ pub async fn warn_if_exists(context: Context<'_>, desired: &Desired, existence: 
         && !desired.inputs.at(&NAMESPACE).is_unknown();
     let may_exist =
         existence == Existence::Exists || existence == Existence::Unknown && has_known_name;
-    if !can_fail || !may_exist || run.deletes_first(call.urn(), object) {
+    if !can_fail || !may_exist || run.state().deletes_first(call.urn(), object) {
         return false;
     }
     let live = match read(context, object).await {
         Ok(Some(live))
-            if live.is_being_deleted() || run.orphans.is_orphan_of(call.urn(), &live) =>
+            if live.is_being_deleted() || run.state().is_orphan_of(call.urn(), &live) =>
         {
             return false;
         }
@@ -42,13 +43,19 @@ pub async fn warn_if_exists(context: Context<'_>, desired: &Desired, existence: 
         Err(_) if existence == Existence::Exists => None,
         Ok(None) | Err(_) => return false,
     };
-    let cause = WriteError::exists(call.urn(), live.as_ref());
-    run.say_it_exists(call, object, cause, live.as_ref().is_none_or(is_written_by_pulumi))
+    let cause = already_exists::error(context, live.as_ref());
+    already_exists::say_it_exists(
+        run,
+        call,
+        object,
+        cause,
+        live.as_ref().is_none_or(is_written_by_pulumi),
+    )
 }
 
 /// If the create is half of a replacement, names the edits by hand that go with the old object.
 pub async fn warn_of_replaced_edits(context: Context<'_>, desired: &Desired) {
-    let old = context.run.previews.stored(context.call.urn());
+    let old = context.run.state().stored(context.call.urn());
     let Some(old) = old.filter(|it| !it.is_imported) else { return };
     let (Ok(Some(live)), Ok(written)) =
         (read(context, &old.object).await, desired.known_body(&Default::default()))

@@ -1,157 +1,198 @@
-//! `guardData`: refuses to delete or replace an object that holds data.
-//!
-//! Delete has the last word. A replacement is refused sooner where the engine lets us know of it,
-//! so that a preview fails too, and nothing else is deleted first.
+//! Asks before a replacement what its delete would lose, so that a preview fails too, and nothing
+//! else is deleted first. The [`Deletion`] itself has the last word.
 
-use client::ApiResource;
-use k8s::object::{Json, ObjectRef};
+use k8s::object::{Json, Object, ObjectRef};
+use provider_core::component::known_json;
 use provider_core::config::ApplyMode;
-use provider_core::options::Options;
-use provider_core::pulumi::path::Path;
-use provider_core::resource::guard::{Data, is_claim, is_guarded_kind, loss_if_unserved};
-use provider_core::resource::ownership::{is_taken_over, is_written_by_pulumi, unfinished_create};
+use provider_core::pulumi::value::Value;
+use provider_core::resource::naming::{is_named, is_named_by_go};
+use provider_core::resource::ownership::{is_written_by_pulumi, unfinished_create};
+use provider_core::rollout::consumer::is_config;
+use provider_core::run::Replacement;
+use provider_core::safety::added_keys::added_keys;
+use provider_core::safety::{Cause, Fate, Guard, Loss, can_hold_data, declared_before};
 
-use super::{Context, Desired, Existing, Method, Update};
-use crate::resource::{Difference, Error};
+use super::{Desired, Method, Update};
+use crate::cluster::{Context, Decision, Deletion, Owner};
+use crate::resource::{Entry, Error};
 
-pub const WAY_OUT: &str = "To go ahead, set guardData to false for what holds the data, and run `pulumi up` \
-    while the program still has that as it was. Then try again.";
+const GO_AHEAD: &str = "set the option `guardData: false` on this resource, for example by the annotation \
+    pulumi.com/guardData: \"false\"";
 
-/// For a Diff that plans an update, and not for the one of a refresh.
-pub async fn check_plan(
+/// The object that a Diff is about to replace, if that may lose data. It costs one request.
+pub(super) async fn read_if_guarded(
+    context: Context<'_>,
+    Update { old, desired, .. }: &Update,
+) -> Result<Option<Json>, client::Error> {
+    let is_guarded = desired.method != Method::Patch && desired.options.guard_data != Guard::Off;
+    if !is_guarded || !can_hold_data(&old.object.gvk) {
+        return Ok(None);
+    }
+    match context.api().find(context.budget(), &old.object).await {
+        Ok(found) => Ok(found.map(|(_, live)| live)),
+        // A preview may be made without its cluster, or without the right to read Secrets.
+        Err(error) if context.api().is_unreachable(&error) || error.code() == Some(403) => {
+            Ok(Some(known_json(&old.state.live)))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Whether a Secret or a ConfigMap has keys that a new one would lack.
+pub(super) fn has_added_keys(update: &Update, live: &Json) -> bool {
+    is_config(&update.old.object.gvk)
+        && !added_keys(live, &Vec::from_iter(&manifests(update))).is_empty()
+}
+
+/// The object as the program has declared it so far, and as it does now.
+fn manifests(Update { old, desired, .. }: &Update) -> Vec<Json> {
+    let mut manifests = declared_before(&old.state, &old.engine_inputs);
+    manifests.push(known_json(&desired.inputs));
+    manifests
+}
+
+/// Fails if the replacement that our Diff plans for these `entries` would lose data of the `live` object.
+pub(super) async fn check_planned_replacement(
     context: Context<'_>,
     update: &Update,
-    difference: &Difference,
+    entries: &[Entry],
+    live: &Json,
 ) -> Result<(), Error> {
     let Update { old, desired, .. } = update;
-    if desired.method == Method::Patch || !is_guarded_kind(&old.object.gvk) {
-        return Ok(());
-    }
-    context.run.guards.note(context.call.urn(), &old.object, desired.options.guard_data);
-    if !desired.options.guard_data || difference.entries.is_empty() {
-        return Ok(());
-    }
-    if difference.entries.iter().any(|entry| entry.replaces) {
-        return check(context, "replace", &old.object, |live| own_data(old, live)).await;
-    }
-    let spec = desired.inputs.get("spec");
-    let when_scaled = spec.at(&["persistentVolumeClaimRetentionPolicy", "whenScaled"]);
-    let is_ignored = update.ignored.contains(&Path::of(&["spec", "replicas"]));
-    match spec
-        .get("replicas")
-        .as_f64()
-        .filter(|_| when_scaled.as_str() == Some("Delete") && !is_ignored)
-    {
-        Some(count) => {
-            check(context, "scale down", &old.object, |live| Data::of_scaling(live, count as u32))
-                .await
+    let (manifests, identity) = (manifests(update), old.identity());
+    let decide = async {
+        let resource = context.api().resolve_any_version(context.budget(), &old.object.gvk).await?;
+        let Some(resource) = &resource else { return Ok(Decision::Delete(None)) };
+        let deletion = Deletion {
+            owner: Owner::Resource {
+                identity: &identity,
+                stored: &old.state.metadata(),
+                unconfirmed: old.state.unconfirmed.as_ref(),
+            },
+            propagation: old.options(context.run).propagation,
+            cause: Cause::Replacement,
+            guard: desired.options.guard_data,
+            declared: &Vec::from_iter(&manifests),
+            is_replacement: true,
+            namesake: manifests.last().filter(|_| update.keeps_its_name()),
+            ..Deletion::new(context, resource, &old.object)
+        };
+        deletion.decide(live).await
+    };
+    let loss = match decide.await {
+        Ok(Decision::Refuse(loss)) => loss,
+        Ok(_) => return Ok(()),
+        // A preview may be made without its cluster. No delete can.
+        Err(error) if context.api().is_unreachable(&error) => return Ok(()),
+        Err(error) => return Err(Error::cannot("plan the replacement of", &old.object, error)),
+    };
+    let is_known =
+        |entry: &&Entry| !entry.path.find(&desired.inputs).is_some_and(Value::contains_unknown);
+    let mut causes = entries.iter().filter(|entry| entry.replaces);
+    match causes.clone().find(is_known) {
+        Some(cause) => Err(refusal(update, cause, &loss)),
+        None => {
+            let path = causes.next().map(|entry| entry.path.to_string()).unwrap_or_default();
+            context.call.warn(format!(
+                "If {path}, which is not known yet, turns out to have changed, the update will refuse to \
+                 replace {}, since that would {loss}.",
+                old.object
+            ));
+            Ok(())
         }
-        None => Ok(()),
     }
 }
 
-/// For a call that is not told of the program's options. It lets a Namespace's delete know of a guarded claim.
-pub fn note_stored(context: Context<'_>, old: &Existing) {
-    let Context { run, call, .. } = context;
-    if is_claim(&old.object.gvk) && run.guards.of(call.urn()).is_none() {
-        run.guards.note(call.urn(), &old.object, old.options(run).guard_data);
-    }
+fn refusal(Update { old, desired, .. }: &Update, cause: &Entry, loss: &Loss) -> Error {
+    let is_auto_named = !is_named(&desired.inputs) || is_named_by_go(&desired.inputs);
+    let keep = if loss.fate == Fate::LeftBehind && is_auto_named {
+        format!(
+            "To keep using that data, put the present name in the program, as `metadata.name: {}`.",
+            old.object.name
+        )
+    } else {
+        "To keep that data, take the change back.".into()
+    };
+    let message = format!(
+        "the change to {} takes a new object, and that would {loss}.\n{keep} To go ahead without the data, {GO_AHEAD}.",
+        cause.path
+    );
+    Error::cannot("replace", &old.object, message)
 }
 
-/// For a replacement that the engine has decided on. After `replaceOnChanges` the resource has had
-/// a Diff. After `--replace` it has not, but its name is taken.
-pub async fn check_create(
+/// For a Create that may be half of a replacement which the engine has decided on. The program has
+/// asked for that, so it only fails if `guardData` is true. A preview names what will go.
+///
+/// After `replaceOnChanges` the resource has had a Diff. After `--replace` it has not, but a preview
+/// finds that its name is taken.
+pub(super) async fn check_engines_replacement(
     context: Context<'_>,
     desired: &Desired,
-    preview: bool,
+    is_preview: bool,
+    may_exist: bool,
 ) -> Result<(), Error> {
-    if !desired.options.guard_data
-        || desired.method == Method::Patch
-        || !is_guarded_kind(&desired.object.gvk)
-    {
+    let (urn, guard) = (context.call.urn(), desired.options.guard_data);
+    let is_asked = guard == Guard::On || guard == Guard::Unset && is_preview;
+    if !is_asked || desired.method == Method::Patch || !can_hold_data(&desired.object.gvk) {
         return Ok(());
     }
-    if let Some((old, _)) = context.run.guards.of(context.call.urn()) {
-        return check(context, "replace", &old, Data::of).await;
-    }
-    if !preview
-        || desired.object.name.is_empty()
-        || desired.method == Method::Object(ApplyMode::Upsert)
-    {
-        return Ok(());
-    }
-    let is_a_resources =
-        |live: &Json| unfinished_create(live).is_none() && is_written_by_pulumi(live);
-    check(context, "replace", &desired.object, |live| {
-        Data::of(live).filter(|_| is_a_resources(live))
-    })
-    .await
-}
-
-/// `options` are the stored ones. Those that the program has now beat them.
-pub async fn check_delete(
-    context: Context<'_>,
-    old: &Existing,
-    options: &Options,
-) -> Result<(), Error> {
-    note_stored(context, old);
-    let guards = &context.run.guards;
-    let is_guarded = guards.of(context.call.urn()).map_or(options.guard_data, |(_, it)| it);
-    if !is_guarded_kind(&old.object.gvk) || !is_guarded && !guards.has_claim_in(&old.object) {
-        return Ok(());
-    }
-    check(context, "delete", &old.object, |live| own_data(old, live)).await
-}
-
-fn own_data(old: &Existing, live: &Json) -> Option<Data> {
-    Data::of(live).filter(|_| !is_taken_over(live, old.manager(), &old.state.metadata()))
-}
-
-async fn check(
-    context: Context<'_>,
-    verb: &str,
-    object: &ObjectRef,
-    at_risk: impl Fn(&Json) -> Option<Data>,
-) -> Result<(), Error> {
-    let found = match context.api().find(context.budget(), object).await {
-        Ok(Some((_, live))) => loss(context, &live, at_risk(&live)).await,
-        Ok(None) => Ok(None),
-        Err(error) => Err(error),
-    };
-    let cause = match found {
-        Ok(None) => return Ok(()),
-        // A preview may be made without its cluster. No delete can.
-        Err(error) if verb != "delete" && context.api().is_unreachable(&error) => return Ok(()),
-        Ok(Some(loss)) => format!("guardData is set, and that would delete {loss}."),
-        Err(error) => {
-            format!("guardData is set, and we can't tell what that would delete: {error}")
+    let replacement = context.run.state().replacement(urn);
+    let stored = context.run.state().stored(urn).map(|stored| stored.object);
+    let may_be_taken = may_exist
+        && !desired.object.name.is_empty()
+        && desired.method != Method::Object(ApplyMode::Upsert);
+    let old = match &stored {
+        _ if matches!(replacement, Some(Replacement::Planned | Replacement::ObjectIsGone)) => {
+            return Ok(());
         }
+        Some(old) => old,
+        None if may_be_taken => &desired.object,
+        None => return Ok(()),
     };
-    Err(Error::cannot(verb, object, format!("{cause}\n{WAY_OUT}")))
+    let is_a_resources = |live: &Json| {
+        stored.is_some() || unfinished_create(live).is_none() && is_written_by_pulumi(live)
+    };
+    match requested_loss(context, desired, old, is_a_resources).await {
+        Ok(Decision::Refuse(loss)) => Err(Error::cannot(
+            "replace",
+            old,
+            format!(
+                "guardData is true, and that would {loss}.\nTo go ahead without the data, {GO_AHEAD}."
+            ),
+        )),
+        Ok(Decision::Delete(Some(loss))) => {
+            context.call.warn(format!(
+                "If the update replaces {old}, as the program asks, it will {loss}."
+            ));
+            Ok(())
+        }
+        Err(error) if guard == Guard::On && !context.api().is_unreachable(&error) => {
+            Err(Error::cannot("tell, for guardData, what would go with", old, error))
+        }
+        Ok(_) | Err(_) => Ok(()),
+    }
 }
 
-/// What would be lost with this data of an object, in words.
-pub async fn loss(
+async fn requested_loss(
     context: Context<'_>,
-    live: &Json,
-    data: Option<Data>,
-) -> Result<Option<String>, client::Error> {
-    let (api, budget) = (context.api(), context.budget());
-    let Some(data) = data else { return Ok(None) };
-    let collection = match &data {
-        Data::Own(_) => return Ok(data.loss(&[])),
-        Data::Claims { namespace, .. } => {
-            let claims =
-                ApiResource::built_in("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-            claims.collection(Some(namespace))
-        }
-        Data::Objects(gvk) => match api.resolve_any_version(budget, gvk).await? {
-            Some(resource) => resource.collection(None),
-            None => return Ok(loss_if_unserved(live)),
-        },
+    desired: &Desired,
+    old: &ObjectRef,
+    is_a_resources: impl Fn(&Json) -> bool,
+) -> Result<Decision, client::Error> {
+    let found = context.api().find(context.budget(), old).await?;
+    let Some((resource, live)) = &found.filter(|(_, live)| is_a_resources(live)) else {
+        return Ok(Decision::Delete(None));
     };
-    let mut included = Vec::new();
-    let visit = &mut |object| included.extend(Some(object).filter(|it| data.includes(it)));
-    api.list_each(budget, &collection, matches!(data, Data::Objects(_)), visit).await?;
-    Ok(data.loss(&included))
+    let manifest = known_json(&desired.inputs);
+    let keeps_its_name = live.name() == Some(&desired.object.name);
+    let deletion = Deletion {
+        propagation: desired.options.propagation,
+        cause: Cause::Requested,
+        guard: desired.options.guard_data,
+        declared: &[&manifest],
+        namesake: keeps_its_name.then_some(&manifest),
+        is_replacement: true,
+        ..Deletion::new(context, resource, old)
+    };
+    deletion.decide(live).await
 }

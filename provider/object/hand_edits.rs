@@ -3,7 +3,7 @@
 use k8s::object::ObjectRef;
 use provider_core::resource::hand_edits::{Overwrite, describe};
 
-use super::Context;
+use crate::cluster::Context;
 
 /// `noun` is `update`, `upgrade` or `replacement`.
 pub async fn warn_of_lost_edits(

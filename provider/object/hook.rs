@@ -4,9 +4,11 @@
 
 use std::time::Duration;
 
-use client::{DeleteOptions, Preconditions};
+use client::ApiResource;
+use k8s::kinds;
 use k8s::object::{Json, Object, ObjectRef};
 use k8s::openapi::Schema;
+use provider_core::component::known_json;
 use provider_core::config::ApplyMode;
 use provider_core::helm::annotations::{
     DeletePolicy, HOOK_DELETE_POLICY, is_hook, is_run_to_its_end,
@@ -15,15 +17,19 @@ use provider_core::pulumi::token;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
 use provider_core::readiness::{has_finished, has_succeeded};
-use provider_core::resource::guard::is_guarded_kind;
 use provider_core::resource::ownership::writers;
-use provider_core::resource::state::gvk_of;
+use provider_core::resource::state::{State, gvk_of};
+use provider_core::rollout::consumer::is_config;
+use provider_core::run::PassiveHook;
+use provider_core::safety::can_hold_data;
 use serde_json::json;
 
-use super::write::{WriteError, Writer};
-use super::{Context, Desired, Existing, Method, Update, create, preview, read, update};
+use super::write::ObjectWriter;
+use super::{Desired, Existing, Method, Update, create, preview, read, update};
+use crate::cluster::Context;
+use crate::cluster::WriteError;
+use crate::cluster::{Deleted, Deletion, Seen};
 use crate::resource::{Difference, Error, Stored};
-use crate::run::PassiveHook;
 
 /// How long a delete may take that follows a hook, whose own time may be used up.
 const DELETE_LIMIT: Duration = Duration::from_secs(30);
@@ -39,16 +45,22 @@ pub struct Hook<'a> {
 impl<'a> Hook<'a> {
     /// `None` for any other resource, and for a hook that holds data, which no policy deletes.
     pub fn of(context: Context<'a>, inputs: &Value) -> Option<Self> {
-        if !context.run.config.run_helm_hooks
-            || Urn::parse(context.call.urn()).parent_token != token::CHART
-        {
+        let is_of_a_chart = Urn::parse(context.call.urn()).parent_token == token::CHART;
+        Self::of_child(context, inputs).filter(|_| is_of_a_chart)
+    }
+
+    /// The same for the inputs or the outputs of a Chart's child, in any call.
+    fn of_child(context: Context<'a>, inputs: &Value) -> Option<Self> {
+        if !context.run.config.run_helm_hooks {
             return None;
         }
         let (gvk, annotations) = (gvk_of(inputs)?, inputs.at(&["metadata", "annotations"]));
         let annotations = annotations.as_object()?.iter();
         let known: Json = annotations.filter_map(|(key, it)| Some((key, it.as_str()?))).collect();
         let annotated = json!({"metadata": {"annotations": known}});
-        (is_hook(&annotated) && !is_guarded_kind(&gvk)).then(|| Self {
+        let has_volumes_or_objects =
+            kinds::is_built_in(&gvk) && can_hold_data(&gvk) && !is_config(&gvk);
+        (is_hook(&annotated) && !has_volumes_or_objects).then(|| Self {
             context,
             annotated,
             runs: is_run_to_its_end(&gvk),
@@ -69,10 +81,12 @@ impl<'a> Hook<'a> {
 
     /// Takes the plan of an ordinary object. That a finished hook has gone is no reason to run it again.
     pub fn diff(&self, update: &Update, mut difference: Difference) -> Difference {
-        self.note_passive(&update.desired, None);
-        let replacements = &self.context.run.replacements;
-        let has_lost_parent = replacements.has_deleted(&update.old.object)
-            || replacements.planned_removal(&update.old.object).is_some();
+        self.note_passive(&update.desired, false);
+        let has_lost_parent = {
+            let state = self.context.run.state();
+            state.has_deleted(&update.old.object)
+                || state.planned_removal(&update.old.object).is_some()
+        };
         if self.is_done(&update.old) && !has_lost_parent {
             difference.entries.retain(|entry| entry.path.to_string() != "metadata.uid");
         }
@@ -96,7 +110,7 @@ impl<'a> Hook<'a> {
             (Some(leftover), false) => self.delete_and_wait(object, &leftover).await?,
             (None, false) => {}
         }
-        self.create_passive_hooks(desired.method).await?;
+        self.create_passive_hooks(desired).await?;
         self.finish(desired, create::create_named(context, desired).await).await
     }
 
@@ -117,7 +131,7 @@ impl<'a> Hook<'a> {
                 match preview {
                     true => preview::preview_update(context, update).await,
                     false => {
-                        self.create_passive_hooks(desired.method).await?;
+                        self.create_passive_hooks(desired).await?;
                         self.finish(desired, update::update(context, update).await).await
                     }
                 }
@@ -153,25 +167,21 @@ impl<'a> Hook<'a> {
         desired: &Desired,
         outcome: Result<Stored, Error>,
     ) -> Result<Stored, Error> {
-        let uid =
-            |stored: &Stored| stored.outputs.at(&["metadata", "uid"]).text().map(String::from);
-        if self.runs && !outcome.as_ref().is_ok_and(|stored| is_success(&stored.outputs)) {
-            self.context.run.hooks.keep(self.context.call.urn());
-        }
+        let written = |stored: &Stored| known_json(&stored.outputs);
         match outcome {
             Ok(stored) if !self.runs => {
-                self.note_passive(desired, uid(&stored));
+                self.note_passive(desired, true);
                 Ok(stored)
             }
             Ok(stored) if self.has(DeletePolicy::Succeeded) && is_success(&stored.outputs) => {
-                clean_up(self.context, &desired.object, uid(&stored)).await;
+                clean_up(self.context, &desired.object, &written(&stored)).await;
                 Ok(stored)
             }
             Err(Error::Partial { stored, reason })
                 if self.runs && self.has(DeletePolicy::Failed) =>
             {
                 // With no object and no state, the next update runs the hook again.
-                match clean_up(self.context, &desired.object, uid(&stored)).await {
+                match clean_up(self.context, &desired.object, &written(&stored)).await {
                     true => Err(Error::Failed(format!(
                         "{reason}\nThe hook is deleted, as its policy hook-failed asks."
                     ))),
@@ -182,68 +192,96 @@ impl<'a> Hook<'a> {
         }
     }
 
-    fn note_passive(&self, desired: &Desired, uid: Option<String>) {
-        if !self.runs && self.has(DeletePolicy::Succeeded) {
-            let (object, inputs, manager) =
-                (desired.object.clone(), desired.inputs.clone(), desired.manager.clone());
-            self.context
-                .run
-                .hooks
-                .note(self.context.call.urn(), PassiveHook { object, inputs, manager, uid });
+    fn is_passive(&self) -> bool {
+        !self.runs && self.has(DeletePolicy::Succeeded)
+    }
+
+    fn note_passive(&self, desired: &Desired, exists: bool) {
+        if self.is_passive() {
+            let Desired { object, inputs, manager, .. } = desired;
+            let hook = PassiveHook {
+                object: object.clone(),
+                inputs: inputs.clone(),
+                manager: manager.clone(),
+                exists,
+            };
+            self.context.run.state().note_passive_hook(self.context.call.urn(), object, hook);
         }
     }
 
     /// A Job may need the hooks before it, which have not changed, and which an earlier run has deleted.
-    async fn create_passive_hooks(&self, method: Method) -> Result<(), Error> {
+    async fn create_passive_hooks(&self, own: &Desired) -> Result<(), Error> {
         let Context { run, call, .. } = self.context;
-        let missing = if self.runs { run.hooks.missing_before(call.urn()) } else { Vec::new() };
+        if !self.runs {
+            return Ok(());
+        }
+        let missing = run.state().passive_hooks_missing_before(call.urn(), &own.object);
         for hook in missing {
             call.learn_secrets(&hook.inputs);
             let desired = Desired {
                 manager: hook.manager.clone(),
-                ..Desired::new(run, call, method, hook.inputs.clone())?
+                ..Desired::new(run, call, own.method, hook.inputs.clone())?
             };
             let body =
                 desired.body().map_err(|cause| Error::cannot("create", &hook.object, cause))?;
-            match create::write(&Writer::new(self.context, &desired, false), body).await {
-                Ok((_, live)) => run
-                    .hooks
-                    .note(call.urn(), PassiveHook { uid: live.uid().map(String::from), ..hook }),
-                // A run that did not finish has left it.
-                Err(WriteError::Exists(_)) => {
-                    let found = self.find(&hook.object, false).await;
-                    let found =
-                        found.map_err(|cause| Error::cannot("read", &hook.object, cause))?;
-                    let own = found.filter(|live| writers(live).contains(&hook.manager.as_str()));
-                    let uid = own.and_then(|live| live.uid().map(String::from));
-                    run.hooks.note(call.urn(), PassiveHook { uid, ..hook });
-                }
+            match create::write(&ObjectWriter::new(self.context, &desired, false), body).await {
+                // A run that did not finish may have left it.
+                Ok(_) | Err(WriteError::Exists(_)) => {}
                 Err(cause) => {
                     return Err(Error::cannot("create the earlier hook", &hook.object, cause));
                 }
             }
+            run.state().note_passive_hook(
+                call.urn(),
+                &own.object,
+                PassiveHook { exists: true, ..hook },
+            );
         }
         Ok(())
     }
 
     async fn delete_and_wait(&self, object: &ObjectRef, live: &Json) -> Result<(), Error> {
         let Context { cluster, call, .. } = self.context;
-        let deleted = delete(self.context, object, live.uid().map(String::from)).await;
+        let deleted = delete(self.context, object, live).await;
         match deleted.map_err(|cause| Error::cannot("delete the earlier run of", object, cause))? {
-            Some((resource, reply)) => cluster
-                .waiter
-                .until_gone(call, &resource, object, reply)
-                .await
-                .map_err(|it| Error::Failed(it.message)),
-            None => Ok(()),
+            Some((resource, Deleted::Accepted(reply))) => {
+                let gone = cluster.waiter.until_gone(call, &resource, object, reply).await;
+                gone.map_err(|unready| Error::Failed(unready.message))
+            }
+            _ => Ok(()),
         }
     }
 }
 
-/// Ends a Chart's Construct. A hook may need those before it, so none of these goes until the last has run.
-pub async fn delete_used_hooks(context: Context<'_>) {
-    for hook in context.run.hooks.take(context.call.urn()).into_iter().rev() {
-        clean_up(context, &hook.object, hook.uid).await;
+/// Ends a Chart's Construct, and gets the outputs of its hooks. A hook may need those before it, so
+/// none of those goes until the last Job has succeeded.
+///
+/// Another process may have served the children, so only their outputs and the cluster can tell.
+pub async fn delete_used_hooks(context: Context<'_>, outputs: &[Value]) {
+    let hooks: Vec<_> =
+        outputs.iter().filter_map(|it| Some((Hook::of_child(context, it)?, it))).collect();
+    if hooks.iter().any(|(hook, outputs)| hook.runs && !is_success(outputs)) {
+        return;
+    }
+    for (_, outputs) in hooks.iter().rev().filter(|(hook, _)| hook.is_passive()) {
+        let state = State::from_outputs((*outputs).clone(), &Value::Null);
+        let Some(object) = known_json(&state.live).object_ref() else { continue };
+        // It has another UID than the state's if it was created again for a later Job.
+        let is_the_childs = |live: &Json| {
+            let has_manager = |manager| writers(live).contains(&manager);
+            DeletePolicy::Succeeded.is_of(live)
+                && (live.uid() == state.uid()
+                    || state.field_manager.as_deref().is_some_and(has_manager))
+        };
+        match context.api().find(context.budget(), &object).await {
+            Ok(Some((_, live))) if is_the_childs(&live) => {
+                clean_up(context, &object, &live).await;
+            }
+            Ok(_) => {}
+            Err(cause) => {
+                context.call.warn(format!("The hook {object} may stay on the cluster: {cause}"))
+            }
+        }
     }
 }
 
@@ -252,35 +290,34 @@ fn is_success(live: &Value) -> bool {
     has_succeeded(&["apiVersion", "kind", "status"].map(part).into_iter().collect())
 }
 
-/// Deletes the object with this UID, and says whether it did. A hook that stays only draws a warning.
-async fn clean_up(context: Context<'_>, object: &ObjectRef, uid: Option<String>) -> bool {
-    if uid.is_none() {
+/// Deletes the object that was `seen`, and says whether it has gone. A hook that stays only draws a warning.
+async fn clean_up(context: Context<'_>, object: &ObjectRef, seen: &Json) -> bool {
+    if seen.uid().is_none() {
         return false;
     }
     let call = &context.call.with_budget(context.budget().renewed(DELETE_LIMIT));
-    let deleted = delete(Context { call, ..context }, object, uid).await;
-    deleted
-        .inspect_err(|cause| call.warn(format!("The hook {object} stays on the cluster: {cause}")))
-        .is_ok()
+    match delete(Context { call, ..context }, object, seen).await {
+        Ok(deleted) => !matches!(deleted, Some((_, Deleted::Spared(_)))),
+        Err(cause) => {
+            call.warn(format!("The hook {object} stays on the cluster: {cause}"));
+            false
+        }
+    }
 }
 
-/// In the background, as Helm does. `None` if the object with this UID has gone already.
+/// In the background, as Helm does. `None` if the kind is no longer served.
 async fn delete(
     context: Context<'_>,
     object: &ObjectRef,
-    uid: Option<String>,
-) -> Result<Option<(client::ApiResource, Json)>, client::Error> {
-    let (api, budget) = (context.api(), context.budget());
-    let Some(resource) = api.resolve_any_version(budget, &object.gvk).await? else {
+    seen: &Json,
+) -> Result<Option<(ApiResource, Deleted)>, WriteError> {
+    let Some(resource) = context.api().resolve_any_version(context.budget(), &object.gvk).await?
+    else {
         return Ok(None);
     };
-    let options = DeleteOptions {
-        propagation_policy: Some("Background".into()),
-        preconditions: Some(Preconditions { uid, resource_version: None }),
-        ..DeleteOptions::default()
-    };
-    match api.delete(budget, resource.at(object), &options).await {
-        Err(error) if error.is_refusal(k8s::refusal::Refusal::is_conflict) => Ok(None),
-        reply => Ok(reply?.map(|reply| (resource, reply))),
+    let deleted = Deletion::new(context, &resource, object).run(Seen::JustNow(seen)).await?;
+    if let Deleted::Spared(spared) = &deleted {
+        context.call.warn(spared.warning(object));
     }
+    Ok(Some((resource, deleted)))
 }

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::call::Call;
+use crate::cluster::Target;
 use crate::resource::Error;
-use crate::run::Target;
 
 const FILTERS: [&str; 4] = ["namespace", "name", "labelSelector", "fieldSelector"];
 

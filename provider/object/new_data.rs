@@ -4,17 +4,20 @@
 //! so that one which changes anyway rolls out once. [`Consumers`] sees to all others.
 
 use jiff::Timestamp;
+use k8s::kinds;
 use k8s::object::ObjectRef;
 use k8s::openapi::Schema;
 use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::state::{NewData, State};
 use provider_core::rollout::consumer::{has_other_data, is_config, is_data};
+use provider_core::run::ConfigDiff;
 
 use super::consumers::Consumers;
-use super::{Context, Desired, Existing, Method, Update};
+use super::{Desired, Existing, Method, Update};
+use crate::cluster::Context;
 use crate::resource::{Entry, Error};
-use crate::run::{ConfigDiff, Run};
+use crate::run::Run;
 
 /// Passes on what the state knows. Says whether an update must finish what an earlier one has begun.
 pub(super) fn note_diff(
@@ -26,10 +29,11 @@ pub(super) fn note_diff(
         return false;
     }
     let earlier = &old.state.new_data;
-    earlier.iter().for_each(|it| run.restarts.note_new_data(&old.object, it));
+    earlier.iter().for_each(|it| run.state().note_new_data(&old.object, it));
     if desired.method != Method::Patch {
         let changes_data = entries.iter().any(|entry| is_data(&entry.path));
-        run.restarts.note_diff(&old.object, ConfigDiff { changes_data, earlier: earlier.clone() });
+        run.state()
+            .note_config_diff(&old.object, ConfigDiff { changes_data, earlier: earlier.clone() });
     }
     earlier.as_ref().is_some_and(|it| it.is_unfinished)
 }
@@ -40,25 +44,28 @@ pub(super) fn of_create(
     desired: &Desired,
 ) -> Option<NewData> {
     let config = Some(&desired.object).filter(|it| is_config(&it.gvk))?;
-    let is_new = match (desired.method, run.restarts.diff_of(config)) {
+    let diff = run.state().config_diff(config);
+    let is_new = match (desired.method, diff) {
         (Method::Patch, _) => has_other_data(&Value::Null, &desired.inputs),
         (_, Some(ConfigDiff { changes_data: false, earlier })) => return earlier,
         (_, Some(_)) => true,
         // `pulumi up --replace` calls no Diff.
-        (_, None) => {
-            run.replacements.has_dependents(call.urn()) || run.replacements.has_deleted(config)
-        }
+        (_, None) => run.state().has_dependents(call.urn()) || run.state().has_deleted(config),
     };
-    let dependents = run.restarts.dependents(call.urn(), config).into_iter();
+    let dependents = run.state().dependent_consumers(call.urn(), config).into_iter();
     let dependents = dependents.filter(|it| it.consumer.can_restart()).map(|it| it.key).collect();
     is_new.then(|| NewData { since: Timestamp::now(), dependents, is_unfinished: true })
 }
 
 /// Call it after the write.
-pub(super) fn of_update(update: &Update) -> Option<NewData> {
+pub(super) fn of_update(run: &Run, update: &Update) -> Option<NewData> {
     let Update { old, desired, .. } = update;
     let is_new = is_config(&old.object.gvk)
         && update.changes(Schema::default()).iter().any(|it| it.is_edit() && is_data(&it.path));
+    if is_new && takes_the_place_of_a_replacement(run, update) {
+        run.state().note_updated_for_added_keys(&old.object);
+        return Some(unfinished());
+    }
     match old.state.new_data.clone() {
         earlier if !is_new => earlier,
         // The dependents of an earlier replacement are restarted for that, and not again for this.
@@ -67,6 +74,17 @@ pub(super) fn of_update(update: &Update) -> Option<NewData> {
         }
         _ => Some(unfinished()),
     }
+}
+
+/// New data replaces a ConfigMap or a Secret by default. If it updates one all the same, that is to keep its added keys.
+fn takes_the_place_of_a_replacement(run: &Run, update: &Update) -> bool {
+    let mutable = update.mutable(&run.config);
+    let is_mutable = if kinds::is_secret(&update.old.object.gvk) {
+        mutable.secrets
+    } else {
+        mutable.config_maps
+    };
+    update.desired.method != Method::Patch && !is_mutable
 }
 
 /// Data that a refresh finds changed may be a killed update's, which the next Diff would take for done.
@@ -128,14 +146,27 @@ async fn see_to_consumers(
 ) -> Result<(), String> {
     let Some(new_data) = new_data.as_mut().filter(|it| it.is_unfinished) else { return Ok(()) };
     let Context { run, cluster, call } = context;
-    let dependents = run.restarts.dependents(call.urn(), config).into_iter();
+    let dependents = run.state().dependent_consumers(call.urn(), config).into_iter();
     let dependents: Vec<_> = dependents.map(|it| it.consumer).collect();
-    let siblings = run.restarts.siblings(config);
+    let siblings = run.state().sibling_consumers(config);
     let is_covered = &|workload: &ObjectRef| {
         siblings.contains(workload)
             || dependents.iter().any(|it| it.can_restart() && it.object == *workload)
     };
     let consumers = Consumers { context, config, options, is_covered };
+    // The engine asks about no dependents for an update. So the workloads of Pulumi's that it has yet
+    // to come to stand in for those that a replacement would have restarted.
+    let mut later_workloads = Vec::new();
+    if run.state().is_updated_for_added_keys(config) {
+        let mut listed = consumers.listed().await;
+        listed.retain(|it| it.is_of_pulumi && it.can_restart() && !siblings.contains(&it.object));
+        listed.retain(|it| !run.state().is_anothers(&it.object, call.urn()));
+        new_data.dependents.extend(listed.iter().map(|consumer| consumer.uid.clone()));
+        later_workloads.extend(listed.into_iter().map(|consumer| consumer.object));
+    }
+    let is_covered =
+        &|workload: &ObjectRef| is_covered(workload) || later_workloads.contains(workload);
+    let consumers = Consumers { is_covered, ..consumers };
     let (covered, restarted) = match options.restart_consumers && !is_preview {
         true => {
             let restarted = consumers.restart(new_data.since).await;
@@ -150,12 +181,12 @@ async fn see_to_consumers(
             Some(it) if options.restart_consumers && it.can_restart() => {
                 new_data.dependents.push(it.uid.clone())
             }
-            _ => run.restarts.note_passed_over(sibling, config),
+            _ => run.state().note_passed_over(sibling, config),
         }
     }
     new_data.dependents.sort();
     new_data.dependents.dedup();
-    run.restarts.note_new_data(config, new_data);
+    run.state().note_new_data(config, new_data);
     cluster.waiter.until_all_ready(call, restarted).await.map_err(|unready| {
         format!(
             "its restart of a workload did not finish: {}\nThe next `pulumi up` waits again. If the \

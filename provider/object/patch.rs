@@ -1,16 +1,14 @@
 //! What only a Patch does. It owns some fields of an object, and never the object.
 
-use client::{ApiResource, Write};
-use k8s::object::{Object, ObjectRef};
 use provider_core::config::ApplyMode;
 use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::value::Value;
-use provider_core::resource::{naming, ownership};
-use serde_json::json;
+use provider_core::resource::naming;
 
-use super::blocker::retry_while_blocked;
-use super::write::WriteError;
-use super::{Check, Context, Existing, new_data};
+use super::delete::served;
+use super::{Check, Existing, new_data};
+use crate::cluster::Context;
+use crate::cluster::give_up_fields;
 use crate::resource::{Checked, Error};
 
 pub async fn check(check: Check<'_>, inputs: Value) -> Checked {
@@ -27,35 +25,14 @@ pub async fn check(check: Check<'_>, inputs: Value) -> Checked {
 }
 
 pub async fn delete(context: Context<'_>, old: &Existing) -> Result<(), Error> {
-    let Some(object) = context.served(old).await? else { return Ok(()) };
-    let released = release_fields(context, &object, old.manager()).await;
+    let Some(object) = served(context, old).await? else { return Ok(()) };
+    // The new half of a replacement, or the Patch under a new name, may have the same patchFieldManager.
+    let has_fixed_manager = old.options(context.run).field_manager.is_some();
+    if has_fixed_manager && context.run.state().has_patch_under(&object, old.manager()) {
+        return Ok(());
+    }
+    let released = give_up_fields(context, &object, old.manager()).await;
     released.map_err(|cause| Error::cannot("take back the patch of", &old.object, cause))?;
     new_data::after_delete_of_patch(context, old).await;
     Ok(())
-}
-
-/// Applies nothing under a field manager, which removes the fields that it alone owns.
-pub(super) async fn release_fields(
-    context: Context<'_>,
-    object: &ObjectRef,
-    manager: &str,
-) -> Result<(), WriteError> {
-    let release = |resource: ApiResource| async move {
-        let live = context.api().get(context.budget(), resource.at(object)).await?;
-        let Some(live) = live else { return Ok(()) };
-        // An update that failed may have renamed the manager.
-        let is_own = |name: &&str| *name == manager || *name == ownership::secret_manager(manager);
-        let Some(manager) = ownership::writers(&live).into_iter().find(is_own) else {
-            return Ok(());
-        };
-        // With the UID, an object that was deleted a moment ago is not created again.
-        let metadata = json!({"name": live.name(), "uid": live.uid()});
-        let body =
-            &json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata});
-        let write =
-            Write { object: resource.at(object), body, manager: Some(manager), dry_run: false };
-        context.api().apply(context.budget(), write, false).await.map_err(client::Error::from)?;
-        Ok(())
-    };
-    retry_while_blocked(context, object, false, release).await.map(drop)
 }

@@ -1,20 +1,21 @@
 //! Asks the server which changes are none, and which an update can't make.
 
-use client::Written;
 use k8s::object::Json;
 use k8s::openapi::Schema;
 use provider_core::options::put_back;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::{
-    Change, DryRun, DryRunResult, DryRuns, Mutable, Replace, changes_identity, holds_data,
-    is_void_in, replacement,
+    Change, DryRun, DryRunResult, DryRuns, EarlierWrites, Forecast, Mutable, Replace,
+    changes_identity, holds_data, is_void_in, replacement,
 };
 use provider_core::resource::equality::Shape;
 use provider_core::resource::state::without_bookkeeping;
+use provider_core::run::KeptDryRun;
 
-use super::write::{WriteError, Writer};
-use super::{Context, Method, Update};
-use crate::run::Run;
+use super::write::ObjectWriter;
+use super::{Method, Update};
+use crate::cluster::Context;
+use crate::cluster::WriteError;
 
 /// The changes, and what the server has said about them.
 pub struct Plan<'a> {
@@ -25,13 +26,8 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(Run { config, .. }: &Run, update: &'a Update, schema: Schema<'a>) -> Self {
+    pub fn new(update: &'a Update, schema: Schema<'a>, mutable: Mutable) -> Self {
         let (shape, live) = (update.comparison(schema).shape(), &update.old.state.live);
-        let restarts = update.desired.options.restart_consumers;
-        let mutable = Mutable {
-            config_maps: config.config_map_mutable || restarts,
-            secrets: config.secret_mutable || restarts,
-        };
         let with_rule = |change: Change| {
             let rule = match update.desired.method {
                 Method::Object(_) => {
@@ -101,12 +97,12 @@ impl<'a> Plan<'a> {
         context: Context<'_>,
         body: &Json,
     ) -> Result<(), client::Error> {
-        let (update, writer) = (self.update, Writer::new(context, &self.update.desired, true));
-        let send = async |writer: &Writer<'_>| {
+        let (update, writer) = (self.update, ObjectWriter::for_update(context, self.update, true));
+        let send = async |writer: &ObjectWriter<'_>| {
             let resource = context.resolve(&update.desired.object.gvk).await?;
             writer.update(&resource, body.clone(), update).await
         };
-        let (mut reply, warnings) = (send(&writer).await, writer.take_warnings());
+        let (mut reply, warnings) = (send(&writer).await, writer.writer.take_warnings());
         let reusable = reply.as_ref().ok().cloned();
         // A conflict hides whether the object could take the change.
         if reply.as_ref().is_err_and(|it| it.refusal().is_some_and(|it| !it.conflicts().is_empty()))
@@ -122,12 +118,9 @@ impl<'a> Plan<'a> {
             let mut is_void = is_void_in(self.shape, &seen, &result);
             self.changes.retain(|(it, _)| it.doubt.is_none() || !is_void(it));
         }
-        if let Some(object) = reusable.filter(|_| !self.changes.is_empty()) {
-            context.run.previews.keep_dry_run(
-                context.call.urn(),
-                body.clone(),
-                Written { object, warnings },
-            );
+        if let Some(reply) = reusable.filter(|_| !self.changes.is_empty()) {
+            let dry_run = KeptDryRun { body: body.clone(), reply, warnings };
+            context.run.state().keep_dry_run(context.call.urn(), dry_run);
         }
         Ok(())
     }
@@ -143,7 +136,7 @@ impl<'a> Plan<'a> {
         let Some(path) = self.replacing(&if_valid).next().map(|(it, _)| it.path.clone()) else {
             return Ok(());
         };
-        let (writer, live) = (Writer::new(context, &self.update.desired, true), self.live());
+        let (writer, live) = (ObjectWriter::for_update(context, self.update, true), self.live());
         let resolve = || context.resolve(&self.update.desired.object.gvk);
 
         // The update may be invalid only together with a field that another manager has set.
@@ -169,7 +162,7 @@ impl<'a> Plan<'a> {
             Ok(DryRun::Refused(_)) if self.dry_runs.is_invalid_either_way() => return Ok(()),
             Ok(DryRun::Refused(refusal)) if refusal.exceeds_quota() => format!(
                 "a quota has no room for the new object beside the old one: {refusal}. To delete the \
-                 old one first all the same, list the field in the resource's `replaceOnChanges` option"
+                 old one first all the same, with any data that it holds, list the field in the resource's `replaceOnChanges` option"
             ),
             Ok(DryRun::Refused(refusal)) => {
                 format!("the server would refuse the new object: {refusal}")
@@ -202,8 +195,9 @@ fn result_of(
     match reply {
         // The server's own admission may want what a preview has not really written, such as a PriorityClass.
         Ok(dry_run @ DryRun::Refused(refusal))
-            if context.run.ledger.is_previewing()
+            if context.run.state().is_preview()
                 && !refusal.is_denial()
+                && Forecast::of(refusal, EarlierWrites::Unrelated) == Forecast::MayFail
                 && DryRunResult::from(dry_run) == DryRunResult::Denied =>
         {
             Ok(DryRunResult::Inconclusive)

@@ -2,36 +2,45 @@
 
 use std::time::Duration;
 
-use client::{Retries, Written};
+use client::Retries;
+use futures_util::FutureExt;
 use k8s::object::Json;
 use provider_core::config::ApplyMode;
 use provider_core::pulumi::value::Value;
+use provider_core::resource::diff::{EarlierWrites, Forecast};
 use provider_core::resource::naming::{GENERATE_NAME, NAME, is_named};
+use provider_core::run::KeptDryRun;
+use provider_core::safety::Guard;
 
 use super::existence::{Existence, warn_if_exists, warn_of_replaced_edits};
 use super::restart::Restart;
-use super::write::{self, WriteError, Writer};
-use super::{Context, Desired, Method, Update, create, new_data, update};
+use super::write::{self, ObjectWriter};
+use super::{Desired, Method, Update, already_exists, create, guard, new_data, update};
 use crate::call::Call;
+use crate::cluster::Context;
+use crate::cluster::WriteError;
 use crate::resource::{Error, Stored};
 
 const WARNING_LIMIT: Duration = Duration::from_secs(10);
 
 pub async fn preview_create(context: Context<'_>, desired: &Desired) -> Result<Stored, Error> {
-    context.run.previews.note_write(context.call.urn(), &desired.object);
+    context.run.state().note_planned_write(context.call.urn(), &desired.object);
     let mut existence = Existence::Unknown;
     let written = match desired.body() {
         Ok(body) => Some(dry_run_create(context, desired, body, &mut existence).await),
         Err(_) => None,
     };
+    let may_exist = existence == Existence::Exists
+        || existence == Existence::Unknown && desired.options.guard_data == Guard::On;
+    guard::check_engines_replacement(context, desired, true, may_exist).boxed().await?;
     let looking = Context { call: &for_a_warning(context.call), ..context };
     warn_of_replaced_edits(looking, desired).await;
     if !warn_if_exists(looking, desired, existence).await && existence == Existence::Exists {
-        context.run.replacements.note_created_again(&desired.object, &desired.inputs);
+        context.run.state().note_created_again(&desired.object, &desired.inputs);
     }
     let mut live = match written {
         Some(Ok(written)) => {
-            let mut live = context.run.ledger.with_secrets(&desired.object, written.into());
+            let mut live = context.run.state().with_secrets(&desired.object, written.into());
             live.remove(&["status"]);
             live
         }
@@ -59,11 +68,11 @@ async fn dry_run_create(
     body: Json,
     existence: &mut Existence,
 ) -> Result<Json, WriteError> {
-    let (writer, replacements) = (Writer::new(context, desired, true), &context.run.replacements);
+    let writer = ObjectWriter::new(context, desired, true);
     // No refusal shows an upsert that the object exists, and only a replacement makes it matter.
     let is_upsert = desired.method == Method::Object(ApplyMode::Upsert);
     if is_upsert
-        && replacements.has_dependents(context.call.urn())
+        && context.run.state().has_dependents(context.call.urn())
         && context.api().find(context.budget(), &desired.object).await?.is_some()
     {
         *existence = Existence::Exists;
@@ -96,29 +105,29 @@ async fn dry_run_create(
         Ok(()) if exists => Err(error),
         Ok(()) => {
             *existence = Existence::Exists;
-            Err(WriteError::exists(context.call.urn(), None))
+            Err(already_exists::error(context, None))
         }
         Err(invalid) => Err(if exists { invalid } else { error }),
     }
 }
 
 pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<Stored, Error> {
-    let (Update { old, desired, .. }, previews) = (update, &context.run.previews);
-    previews.note_write(context.call.urn(), &desired.object);
-    let of_diff = previews.take_dry_run(context.call.urn());
-    new_data::preview(context, desired, new_data::of_update(update)).await;
+    let Update { old, desired, .. } = update;
+    context.run.state().note_planned_write(context.call.urn(), &desired.object);
+    let of_diff = context.run.state().take_dry_run(context.call.urn());
+    new_data::preview(context, desired, new_data::of_update(context.run, update)).await;
     if let Some(stored) = Restart::due(context, update).and_then(|restart| restart.preview()) {
         return Ok(stored);
     }
     let Ok(body) = desired.body() else {
-        report_ahead(context, update, None).await;
+        report_ahead(context, update, None).await?;
         return Ok(update.stored(desired.as_object()));
     };
-    let writer = Writer::new(context, desired, true);
+    let writer = ObjectWriter::for_update(context, update, true);
     let written = match of_diff {
-        Some((sent, Written { object, warnings })) if sent == body => {
-            write::warn(context, warnings);
-            Ok(object)
+        Some(KeptDryRun { body: sent, reply, warnings }) if sent == body => {
+            context.warn_of_write(warnings);
+            Ok(reply)
         }
         _ => update::write(&writer, update, body).await.map(|(_, live)| live),
     };
@@ -127,8 +136,8 @@ pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<Sto
     match written {
         Ok(live) => {
             write::check_not_deleted(context, desired, &live)?;
-            report_ahead(context, update, Some(&live)).await;
-            Ok(update.stored(context.run.ledger.with_secrets(&old.object, live.into())))
+            report_ahead(context, update, Some(&live)).await?;
+            Ok(update.stored(context.run.state().with_secrets(&old.object, live.into())))
         }
         Err(cause @ WriteError::Missing) if must_exist => {
             Err(Error::cannot("update", &old.object, cause))
@@ -137,35 +146,45 @@ pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<Sto
             Err(update::failure(&writer, update, cause).await)
         }
         Err(_) => {
-            report_ahead(context, update, None).await;
+            report_ahead(context, update, None).await?;
             Ok(update.stored(desired.as_object()))
         }
     }
 }
 
-async fn report_ahead(context: Context<'_>, update: &Update, dry_run: Option<&Json>) {
+/// Fails only if the update is sure to be refused for the data that it would lose.
+async fn report_ahead(
+    context: Context<'_>,
+    update: &Update,
+    dry_run: Option<&Json>,
+) -> Result<(), Error> {
     let looking = Context { call: &for_a_warning(context.call), ..context };
-    match Writer::new(looking, &update.desired, true).report_ahead(update, dry_run).await {
-        Err(cause) if !cause.is_inconclusive() => context.call.warn(format!(
-            "Cannot tell whether the update undoes an edit to {}: {cause}",
-            update.old.object
-        )),
+    let object = &update.old.object;
+    match ObjectWriter::for_update(looking, update, true).report_ahead(update, dry_run).await {
+        Err(cause @ WriteError::WouldLose(_)) => {
+            return Err(Error::cannot("update", object, cause));
+        }
+        Err(cause) if cause.is_conclusive() => {
+            context.call.warn(format!(
+                "Cannot tell whether the update undoes an edit to {object}: {cause}"
+            ));
+        }
         Ok(()) | Err(_) => {}
     }
+    Ok(())
 }
 
 /// Whether the real write will fail as its dry run has. If it only may, this warns.
 fn will_fail(context: Context<'_>, desired: &Desired, cause: &WriteError) -> bool {
     let Context { run, call, .. } = context;
-    let Some(refusal) = cause.refusal() else { return !cause.is_inconclusive() };
-    if !cause.is_inconclusive() && !run.previews.has_earlier_write(call.urn(), &desired.object) {
-        return true;
-    }
-    if !refusal.is_unauthorized_verb() && !refusal.is_dry_run_unsupported() && refusal.code != 404 {
+    let has_earlier_write = run.state().has_earlier_write(call.urn(), &desired.object);
+    let earlier = if has_earlier_write { EarlierWrites::Related } else { EarlierWrites::Unrelated };
+    let forecast = cause.forecast(earlier);
+    if forecast == Forecast::MayFail {
         call.warn(format!(
             "The update fails at {}, unless what it does before that changes this answer: {cause}",
             desired.object
         ));
     }
-    false
+    forecast == Forecast::WillFail
 }

@@ -15,7 +15,8 @@ use provider_core::resource::state::{
 };
 
 use super::desired::{identified, labels_of, options_of};
-use super::{Context, Existing, Method, new_data};
+use super::{Existing, Method, new_data};
+use crate::cluster::Context;
 use crate::resource::{Error, Stored};
 
 /// `None` means that the object does not exist.
@@ -77,7 +78,7 @@ pub async fn refresh(
     let shape = Shape { gvk: &object.gvk, schema: document.schema(&object.gvk) };
     copy_secrets(&mut live, &old.live);
     hide_secret_patches(&mut live, old.field_manager.as_deref());
-    let live = run.ledger.with_secrets(&object, live);
+    let live = run.state().with_secrets(&object, live);
     let mut inputs = refreshed_inputs(shape, old_inputs, &old.live, &live);
     if !engine_inputs.get(AUTO_NAME).is_null() {
         inputs.set(&[AUTO_NAME], engine_inputs.get(AUTO_NAME).clone());
@@ -100,10 +101,10 @@ pub async fn import(
     may_be_get: bool,
 ) -> Result<Option<Stored>, Error> {
     let Some(live) = fetch(context, object.clone(), may_be_get).await? else { return Ok(None) };
-    let mut live = context.run.ledger.with_secrets(&object, live);
+    let mut live = context.run.state().with_secrets(&object, live);
     hide_secret_patches(&mut live, None);
     let inputs = imported_inputs(&live, &object.gvk);
-    let state = State::new(live, inputs.clone(), method.manager(None, &inputs));
+    let state = State::new(live, inputs.clone(), method.manager(None, &inputs, context.call.urn()));
     let outputs = State { imported: Some(Imported::Found), ..state }.into_outputs();
     Ok(Some(Stored { id, outputs, inputs }))
 }
@@ -132,7 +133,7 @@ async fn fetch(
     if !may_wait || by_rule.wait_for.is_empty() || by_rule.skip_await {
         return Ok(live);
     }
-    if run.ledger.is_previewing() {
+    if run.state().is_preview() {
         // What will make the object has not run, so all but its name is unknown.
         return Ok(Some(live.unwrap_or_else(|| identified(Value::object(), &object))));
     }

@@ -10,17 +10,19 @@ use provider_core::pulumi::path::Path;
 use provider_core::resource::state::State;
 use provider_core::rollout::consumer::{Consumer, old_data_warning, rollout_command};
 use provider_core::rollout::{has_rolled_out, replaces_all_pods, restarted_at};
+use provider_core::run::Dependent;
 
 use super::consumers::restart;
-use super::{Context, Existing, Method, Update};
+use super::{Existing, Method, Update};
+use crate::cluster::Context;
 use crate::resource::{Entry, Error, Stored};
-use crate::run::{Dependent, Run};
+use crate::run::Run;
 
 /// For the engine's question about a dependent of the resource that it replaces.
 pub fn note_dependent(run: &Run, method: Method, old: &Existing) {
     let consumer = Consumer::of(&known_json(&old.state.live));
     if let Some((key, consumer)) = key(method, old).zip(consumer) {
-        run.restarts.note_dependent(run.replacements.last_checked(), Dependent { key, consumer });
+        run.state().note_dependent_workload(Dependent { key, consumer });
     }
 }
 
@@ -38,7 +40,8 @@ pub(super) fn warn_of_old_data(
 ) {
     let template = Path::of(&["spec", "template"]);
     let keeps_pods = !entries.iter().any(|it| it.replaces || it.path.overlaps(&template));
-    for config in run.restarts.take_passed_over(&old.object).iter().filter(|_| keeps_pods) {
+    let passed_over = run.state().take_passed_over(&old.object);
+    for config in passed_over.iter().filter(|_| keeps_pods) {
         let consumer = Consumer::of(&known_json(&old.state.live));
         old_data_warning(config, &Vec::from_iter(&consumer))
             .into_iter()
@@ -59,7 +62,7 @@ impl<'a> Restart<'a> {
     pub fn due(context: Context<'a>, update: &'a Update) -> Option<Self> {
         let Update { old, desired, .. } = update;
         let key = key(desired.method, old).filter(|_| has_rollouts(&old.object.gvk))?;
-        let mut changes = context.run.restarts.new_data_for(&key);
+        let mut changes = context.run.state().new_data_for(&key);
         changes.retain(|(_, since)| {
             let now = Timestamp::now();
             let by_state = old.state.restarted_for.filter(|it| it == since || *it <= now);

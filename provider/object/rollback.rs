@@ -13,8 +13,9 @@ use provider_core::resource::state::State;
 use provider_core::rollout::{has_rolled_out, is_overwritten};
 use provider_core::suggest::some_of;
 
+use super::Update;
 use super::stuck_pods::deleting_stuck_pods;
-use super::{Context, Update};
+use crate::cluster::Context;
 use crate::resource::{Edit, Error, Stored};
 
 /// What an update falls back on.
@@ -53,7 +54,7 @@ impl<'a> Rollback<'a> {
         written: &Json,
         apply: for<'b> fn(Context<'b>, &'b Update) -> BoxFuture<'b, Result<Stored, Error>>,
     ) -> Error {
-        let (Context { run, call, .. }, Update { old, desired, ignored }) =
+        let (Context { run, call, .. }, Update { old, desired, ignored, .. }) =
             (self.context, self.update);
         let partial = |stored: Stored, more: &str| {
             let state = State::from_outputs(stored.outputs, &stored.inputs);
@@ -86,6 +87,8 @@ impl<'a> Rollback<'a> {
         if desired.options.field_manager.is_some() {
             back.desired.manager = old.manager().into();
         }
+        back.is_rollback = true;
+        back.desired.options.guard_data = desired.options.guard_data;
         back.desired.options.skip_await = false;
         back.desired.options.patch_force |= desired.options.patch_force;
 

@@ -4,13 +4,12 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use client::{ApiResource, Backoff, Collection, DeleteOptions, ListOptions, Preconditions};
+use client::{ApiResource, Backoff, Collection, ListOptions};
 use k8s::object::{Json, Object, ObjectRef};
-use k8s::refusal::Refusal;
 use provider_core::helm::objects::pod_selector;
 use provider_core::rollout::is_stuck;
 
-use super::Context;
+use crate::cluster::{Context, Deleted, Deletion, Seen, WriteError};
 
 /// Runs the `rollback` of workloads, given as they have failed, and meanwhile deletes each pod that holds it up.
 pub async fn deleting_stuck_pods<T>(
@@ -32,7 +31,7 @@ async fn keep_deleting(context: Context<'_>, workloads: &[Json]) -> Infallible {
         for failed in workloads.iter().filter(|it| it["kind"] == "StatefulSet") {
             let Some(set) = failed.object_ref() else { continue };
             match delete_once(context, &set, failed).await {
-                Ok(()) | Err(client::Error::Stopped { .. }) => {}
+                Ok(()) | Err(WriteError::Api(client::Error::Stopped { .. })) => {}
                 Err(cause) => context.call.warn(format!(
                     "Cannot delete the pods of {set} that hold up its rollback: {cause}"
                 )),
@@ -45,7 +44,7 @@ async fn delete_once(
     context: Context<'_>,
     object: &ObjectRef,
     failed: &Json,
-) -> Result<(), client::Error> {
+) -> Result<(), WriteError> {
     let (api, budget) = (context.api(), context.budget());
     let found = api.find(budget, object).await?;
     // Until the rollback is written, the other revision is the good one.
@@ -59,19 +58,12 @@ async fn delete_once(
     for pod in listed.iter().filter(|pod| is_stuck(&set, pod)) {
         let Some(name) = pod.object_ref() else { continue };
         // A pod that has changed may have become ready, and is judged again.
-        let preconditions = Preconditions {
-            uid: pod.uid().map(Into::into),
-            resource_version: pod.resource_version().map(Into::into),
-        };
-        let options =
-            DeleteOptions { preconditions: Some(preconditions), ..DeleteOptions::default() };
-        match api.delete(budget, pods.at(&name), &options).await {
-            Ok(Some(_)) => context
+        if let Deleted::Accepted(_) =
+            Deletion::new(context, &pods, &name).run(Seen::Exactly(pod)).await?
+        {
+            context
                 .call
-                .info(format!("Deleted {name}, which was stuck on the revision that failed.")),
-            Ok(None) => {}
-            Err(error) if error.is_refusal(Refusal::is_conflict) => {}
-            Err(error) => return Err(error),
+                .info(format!("Deleted {name}, which was stuck on the revision that failed."));
         }
     }
     Ok(())

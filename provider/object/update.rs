@@ -7,27 +7,31 @@ use k8s::object::Json;
 use k8s::openapi::Schema;
 use k8s::refusal::Refusal;
 use provider_core::options::{put_back, take_off};
+use provider_core::pulumi::path::Path;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::{Comparison, data_at_risk, holds_data};
 use provider_core::resource::equality::same;
 use provider_core::resource::ownership::was_made_by;
 use provider_core::resource::state::State;
+use provider_core::safety::Guard;
 
-use super::blocker::retry_while_blocked;
 use super::create::{create_named, finish};
 use super::restart::Restart;
 use super::rollback::Rollback;
-use super::write::{self, WriteError, Writer};
-use super::{Context, Method, Update, new_data};
+use super::write::ObjectWriter;
+use super::{Method, Update, new_data};
+use crate::cluster::Context;
+use crate::cluster::WriteError;
+use crate::cluster::retry_while_blocked;
 use crate::resource::{Error, Stored};
 
 pub async fn update(context: Context<'_>, update: &Update) -> Result<Stored, Error> {
     let fail = |cause| Error::cannot("update", &update.old.object, cause);
-    context.run.previews.take_dry_run(context.call.urn());
+    context.run.state().take_dry_run(context.call.urn());
     if was_never_created(context, update).await.map_err(fail)? {
         return create_named(context, &update.desired).await;
     }
-    let _work = context.run.ledger.begin(&update.old.object);
+    let _work = context.run.begin_write(&update.old.object);
     let restart = Restart::due(context, update);
     let before = match &restart {
         Some(restart) => restart.read().await.map_err(fail)?,
@@ -39,7 +43,7 @@ pub async fn update(context: Context<'_>, update: &Update) -> Result<Stored, Err
     }
     let rollback = Rollback::prepare(context, update).boxed().await.map_err(fail)?;
 
-    let writer = Writer::new(context, &update.desired, false);
+    let writer = ObjectWriter::for_update(context, update, false);
     let (resource, mut live, mut state) = apply(&writer, update).await?;
     let mut restarted = new_data::deliver(context, &update.desired, &mut state.new_data).await;
     if let Some((restart, (_, before))) = &restart {
@@ -64,14 +68,17 @@ fn put_back_inputs<'a>(
     update: &'a Update,
 ) -> BoxFuture<'a, Result<Stored, Error>> {
     Box::pin(async move {
-        let writer = Writer::new(context, &update.desired, false);
+        let writer = ObjectWriter::for_update(context, update, false);
         let (resource, live, state) = apply(&writer, update).await?;
         finish(&writer, &update.desired, &resource, live, state).await
     })
 }
 
 /// Writes the object, and gives it with the rest of its state.
-async fn apply(writer: &Writer<'_>, update: &Update) -> Result<(ApiResource, Json, State), Error> {
+async fn apply(
+    writer: &ObjectWriter<'_>,
+    update: &Update,
+) -> Result<(ApiResource, Json, State), Error> {
     let Update { old, desired, ignored, .. } = update;
     let body = desired.body().map_err(|cause| Error::cannot("update", &old.object, cause))?;
     match write(writer, update, body).await {
@@ -80,7 +87,7 @@ async fn apply(writer: &Writer<'_>, update: &Update) -> Result<(ApiResource, Jso
                 true => (old.state.admitted.clone(), old.state.imported),
                 false => (desired.admitted(&live, ignored), None),
             };
-            let new_data = new_data::of_update(update);
+            let new_data = new_data::of_update(writer.context.run, update);
             Ok((
                 resource,
                 live,
@@ -88,7 +95,7 @@ async fn apply(writer: &Writer<'_>, update: &Update) -> Result<(ApiResource, Jso
             ))
         }
         // The old state stays, but marked, so that the next `up` applies even if the program is put back.
-        Err(cause) if writer.doubt().is_some() => {
+        Err(cause) if writer.unconfirmed_write().is_some() => {
             let state = State { has_unconfirmed_update: true, ..old.state.clone() };
             let stored = Stored::new(old.id.clone(), state.into_outputs());
             Err(Error::cannot("confirm the update of", &old.object, cause).keeping(stored))
@@ -98,7 +105,7 @@ async fn apply(writer: &Writer<'_>, update: &Update) -> Result<(ApiResource, Jso
 }
 
 pub(super) async fn write(
-    writer: &Writer<'_>,
+    writer: &ObjectWriter<'_>,
     update: &Update,
     body: Json,
 ) -> Result<(ApiResource, Json), WriteError> {
@@ -112,13 +119,18 @@ pub(super) async fn write(
             }
         }
     };
-    let written = retry_while_blocked(writer.context, writer.object(), writer.dry_run, write).await;
-    write::warn(writer.context, writer.take_warnings());
+    let written =
+        retry_while_blocked(writer.context, writer.object(), writer.is_dry_run(), write).await;
+    writer.context.warn_of_write(writer.writer.take_warnings());
     written
 }
 
 /// The error of an update, with the way out if only a replacement, which we don't plan unasked, can make the change.
-pub(super) async fn failure(writer: &Writer<'_>, update: &Update, cause: WriteError) -> Error {
+pub(super) async fn failure(
+    writer: &ObjectWriter<'_>,
+    update: &Update,
+    cause: WriteError,
+) -> Error {
     let Update { old, desired, .. } = update;
     let is_unreplaced = holds_data(&old.object.gvk) && desired.method != Method::Patch;
     let is_invalid = cause.refusal().is_some_and(Refusal::is_invalid);
@@ -167,6 +179,12 @@ fn changes_only_options(update: &Update) -> bool {
         options
     };
     let old = &old.state;
+    // The last write may have kept replicas for their data, which this option now lets go.
+    if desired.options.guard_data == Guard::Off
+        && old.admitted.contains(&Path::of(&["spec", "replicas"]))
+    {
+        return false;
+    }
     if old.field_manager.as_ref() != Some(&desired.manager)
         || same(&options(&old.inputs), &options(&desired.inputs))
     {

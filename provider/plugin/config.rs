@@ -104,6 +104,23 @@ pub fn diff_config(call: &Call, old: &Value, new: &Value) -> Result<Difference, 
     Ok(Difference::of(entries))
 }
 
+impl Plugin {
+    /// The resource that the engine has just checked comes from a provider with the `old` config. If the
+    /// program names another kubeconfig, context or cluster for it now, that is no mistake of the machine's.
+    pub fn compare_with_former_provider(&self, old: &Value, new: &Value) {
+        let [old, new] =
+            [old, new].map(|inputs| source_of(&parse(inputs, &mut Findings::default())));
+        // The SDKs copy $KUBECONFIG into an explicit provider by themselves.
+        let ambient = std::env::var("KUBECONFIG").ok();
+        let is_other_file = old.kubeconfig != new.kubeconfig
+            && new.kubeconfig.is_some()
+            && new.kubeconfig != ambient;
+        if is_other_file || old.context != new.context || old.cluster != new.cluster {
+            self.run.state().on_other_provider();
+        }
+    }
+}
+
 /// A new credential, CA or proxy for the same server does not count.
 fn names_another_server(call: &Call, old: &Value, new: &Value) -> Result<bool, Error> {
     if LOCATION.iter().any(|key| new.get(key).is_unknown()) {

@@ -1,5 +1,6 @@
 //! One configured provider, and the one place that classifies a call by its [`Resource`] and its [`Target`].
 
+mod cluster_record;
 pub mod config;
 #[cfg(test)]
 mod tests;
@@ -15,17 +16,20 @@ use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::Kind;
 use provider_core::resource::naming::Naming;
+use provider_core::resource::state::is_stored;
+use provider_core::run::{DiffKind, StepKind};
 
 use crate::call::Call;
-use crate::components::{self, Kustomize};
+use crate::cluster::{Cluster, Context, Target};
+use crate::components::{self, Kustomize, Registered};
 use crate::helm::program::Installation;
 use crate::helm::release;
 use crate::object::{
     self, Compaction, Desired, Existing, Hook, Method, Page, Purpose, Query, Update, directory,
-    guard, patch,
+    patch,
 };
 use crate::resource::{Checked, Difference, Edit, Entry, Error, Stored};
-use crate::run::{Cluster, Run, Target};
+use crate::run::Run;
 
 pub struct Plugin {
     run: Run,
@@ -42,7 +46,7 @@ impl Plugin {
         let default_namespace =
             config.namespace.as_deref().or(of_context).unwrap_or("default").into();
         let cluster = connection.map(|connection| Cluster::connect(connection, &config));
-        let plugin = Self::on(cluster, Run { config, default_namespace, ..Run::default() });
+        let plugin = Self::on(cluster, Run::new(config, default_namespace));
         // These two hold only for a cluster that has not answered yet when it is needed.
         let Config { delete_unreachable, skip_update_unreachable, .. } = plugin.run.config;
         if let (Target::Cluster(cluster), false) =
@@ -70,7 +74,7 @@ impl Plugin {
         mut inputs: Value,
         naming: Naming<'_>,
     ) -> Checked {
-        self.run.replacements.note_check(call.urn());
+        self.run.state().on_check(call.urn(), !old_inputs.is_empty());
         let target = self.target();
         if !old_inputs.is_empty() && self.skips_updates(call, target).await {
             return Checked { inputs: old_inputs, failures: Vec::new() };
@@ -96,12 +100,13 @@ impl Plugin {
         }
     }
 
-    pub async fn diff(&self, call: &Call, mut edit: Edit) -> Result<Difference, Error> {
-        let is_planned = self.run.replacements.is_checked(call.urn());
+    async fn diff_resource(&self, call: &Call, mut edit: Edit) -> Result<Difference, Error> {
+        let kind = self.run.state().on_diff(call.urn(), &edit.inputs);
+        let is_planned = kind == DiffKind::Plan;
         let mut compaction = Compaction::new(&self.run, call);
-        if self.run.replacements.note_diff(call.urn(), &edit.inputs) {
+        if kind == DiffKind::Dependent {
             compaction.expand_stored(&mut edit.old);
-            return self.diff_dependent(call, edit).await;
+            return self.diff_dependent(call, edit);
         }
         let Some(method) = self.method(call, &edit.inputs) else {
             return release::diff(&self.releases(call), call, &edit, is_planned).boxed().await;
@@ -112,7 +117,7 @@ impl Plugin {
         compaction.show_schemas(&update, &mut difference, is_planned);
         let is_unchanged = is_planned && difference.entries.is_empty() && !difference.forced;
         if is_unchanged && compaction.needs_update(&update) && self.can_update(call).await {
-            self.run.ledger.note_unchanged(call.urn());
+            self.run.state().note_only_state_form_changes(call.urn());
             difference.forced = true;
         }
         Ok(difference)
@@ -128,9 +133,6 @@ impl Plugin {
             Target::Cluster(cluster) => {
                 let context = self.objects(cluster, call);
                 let difference = object::diff(context, update, is_planned).await?;
-                if is_planned {
-                    guard::check_plan(context, update, &difference).boxed().await?;
-                }
                 Ok(match Hook::of(context, &update.desired.inputs) {
                     Some(hook) => hook.diff(update, difference),
                     None => difference,
@@ -143,61 +145,60 @@ impl Plugin {
         }
     }
 
-    /// For the engine's question about a dependent: see [`Replacements`](crate::run::Replacements).
+    /// For the engine's question about a dependent: see [`DiffKind::Dependent`].
     /// It gets no other change, since `replaceOnChanges` would make a replacement of that.
-    async fn diff_dependent(&self, call: &Call, edit: Edit) -> Result<Difference, Error> {
+    fn diff_dependent(&self, call: &Call, edit: Edit) -> Result<Difference, Error> {
         let key = match resource_of(call, &edit.inputs) {
             Resource::Object | Resource::Patch => "metadata",
             Resource::Release => "namespace",
         };
         let namespace = edit.old.id.split_once('/').map(|(namespace, _)| namespace);
         let moves = edit.inputs.get(key).is_unknown()
-            && namespace.is_some_and(|it| self.run.replacements.is_replacing_namespace(it));
-        if let (Some(method), Target::Cluster(cluster)) =
-            (self.method(call, &edit.inputs), self.target())
+            && namespace.is_some_and(|it| self.run.state().is_replacing_namespace(it));
+        if let (Some(method), Target::Cluster(_)) = (self.method(call, &edit.inputs), self.target())
         {
-            let old = Existing::open(call, method, edit.old)?;
-            object::note_dependent(&self.run, method, &old);
-            if method != Method::Patch {
-                let context = self.objects(cluster, call);
-                guard::note_stored(context, &old);
-                // The engine would delete the other dependents before it came to a guarded one.
-                if moves {
-                    guard::check_delete(context, &old, &old.options(&self.run)).boxed().await?;
-                }
-            }
+            object::note_dependent(&self.run, method, &Existing::open(call, method, edit.old)?);
         }
         let path = provider_core::pulumi::path::Path::of(&[key]);
         let entry = Entry { path, kind: Kind::Update, replaces: true, old_is_input: true };
         Ok(Difference::of(moves.then_some(entry).into_iter().collect()))
     }
 
-    pub async fn create(
+    async fn create_resource(
         &self,
         call: &Call,
         mut inputs: Value,
-        preview: bool,
+        step: StepKind,
     ) -> Result<Stored, Error> {
-        self.note_preview(preview);
         let Some(method) = self.method(call, &inputs) else {
-            return release::create(&self.releases(call), call, &inputs, preview).boxed().await;
+            return release::create(&self.releases(call), call, &inputs, step).boxed().await;
         };
         let mut compaction = Compaction::new(&self.run, call);
         compaction.expand_inputs(&mut inputs);
+        if step == StepKind::Skipped {
+            object::complete_unchecked(&self.run, call, &mut inputs);
+        }
         let desired = Desired::new(&self.run, call, method, inputs)?;
-        compaction.compact_result(self.create_object(call, desired, preview).await)
+        compaction.compact_result(self.create_object(call, desired, step).await)
     }
 
     async fn create_object(
         &self,
         call: &Call,
         desired: Desired,
-        preview: bool,
+        step: StepKind,
     ) -> Result<Stored, Error> {
-        self.run.selectors.note_write(call, &desired.object, &desired.inputs);
+        if step != StepKind::Preview {
+            desired.note_as_wanted(&self.run, call);
+        }
+        if step == StepKind::Skipped {
+            return Ok(desired.previewed(desired.as_object()));
+        }
+        let preview = step == StepKind::Preview;
+        self.run.note_service(call, &desired.object, &desired.inputs);
         let call = &call.with_timeout(desired.options.timeout);
-        if let Target::Cluster(cluster) = self.target() {
-            guard::check_create(self.objects(cluster, call), &desired, preview).boxed().await?;
+        if let (Target::Cluster(cluster), false) = (self.target(), preview) {
+            object::check_before_create(self.objects(cluster, call), &desired).boxed().await?;
         }
         if let Some(hook) = self.hook(call, &desired.inputs) {
             return hook.create(&desired, preview).boxed().await;
@@ -216,9 +217,12 @@ impl Plugin {
         }
     }
 
-    /// `None` means that the resource does not exist, and drops a refreshed one from the state.
-    pub async fn read(&self, call: &Call, mut stored: Stored) -> Result<Option<Stored>, Error> {
-        let is_refresh = !stored.outputs.is_empty();
+    async fn read_resource(
+        &self,
+        call: &Call,
+        mut stored: Stored,
+    ) -> Result<Option<Stored>, Error> {
+        let is_refresh = is_stored(&stored.outputs);
         if let Target::Unreachable(error) = self.target()
             && is_refresh
             && self.run.config.skip_update_unreachable
@@ -229,7 +233,7 @@ impl Plugin {
         let Some(method) = self.method(call, &stored.outputs) else {
             return release::read(&self.releases(call), call, stored).boxed().await;
         };
-        // `.get` sends its empty arguments. An import sends nothing at all, or under newer engines the same.
+        // `.get` sends its arguments, which are mostly empty. An import sends nothing at all, or under newer engines the same.
         let may_be_get = !is_refresh && !stored.outputs.is_null();
         if let (Target::Directory(_), true) = (self.target(), is_refresh) {
             return Ok(Some(stored));
@@ -251,19 +255,22 @@ impl Plugin {
         }
     }
 
-    pub async fn update(
+    async fn update_resource(
         &self,
         call: &Call,
         mut edit: Edit,
-        preview: bool,
+        step: StepKind,
     ) -> Result<Stored, Error> {
-        self.note_preview(preview);
         let Some(method) = self.method(call, &edit.inputs) else {
-            return release::update(&self.releases(call), call, edit, preview).boxed().await;
+            return release::update(&self.releases(call), call, edit, step).boxed().await;
         };
+        if step == StepKind::Skipped {
+            return Ok(Stored::new(edit.old.id, edit.old.outputs));
+        }
+        let preview = step == StepKind::Preview;
         let mut compaction = Compaction::new(&self.run, call);
         compaction.expand_edit(&mut edit, self.target(), Purpose::Update).await?;
-        let is_unchanged = self.run.ledger.take_unchanged(call.urn());
+        let is_unchanged = self.run.state().take_only_state_form_changes(call.urn());
         let unchanged =
             is_unchanged.then(|| Stored::new(edit.old.id.clone(), edit.old.outputs.clone()));
         let update = Update::new(&self.run, call, method, edit)?;
@@ -290,7 +297,7 @@ impl Plugin {
                 return object::wait_again(context, update).boxed().await;
             }
         }
-        self.run.selectors.note_write(call, &update.desired.object, &update.desired.inputs);
+        self.run.note_service(call, &update.desired.object, &update.desired.inputs);
         if let Some(hook) = hook {
             return hook.update(update, preview).boxed().await;
         }
@@ -309,7 +316,7 @@ impl Plugin {
         }
     }
 
-    pub async fn delete(&self, call: &Call, mut stored: Stored) -> Result<(), Error> {
+    async fn delete_resource(&self, call: &Call, mut stored: Stored) -> Result<(), Error> {
         let Some(method) = self.method(call, &stored.outputs) else {
             return release::delete(&self.releases(call), call, stored).boxed().await;
         };
@@ -341,28 +348,31 @@ impl Plugin {
         }
     }
 
-    /// Call it once the engine has dealt with a component's children, whether they came up or not.
-    pub async fn finish_component(&self, call: &Call) {
-        if let Target::Cluster(cluster) = self.target() {
-            object::delete_used_hooks(self.objects(cluster, call)).await;
+    /// Call it once a real update has dealt with a v4 Chart's children, whether they came up or not.
+    pub async fn finish_chart(&self, call: &Call, children: &[Registered]) {
+        let hooks = children.iter().filter(|child| child.hook_outputs.is_some());
+        if let (Target::Cluster(cluster), true) =
+            (self.target(), hooks.clone().all(|it| it.has_succeeded))
+        {
+            let outputs: Vec<_> = hooks.filter_map(|child| child.hook_outputs.clone()).collect();
+            object::delete_used_hooks(self.objects(cluster, call), &outputs).await;
         }
     }
 
     pub fn note_preview(&self, preview: bool) {
-        self.run.ledger.note_preview(preview);
+        self.run.state().note_preview(preview);
     }
 
     /// The program has objects that this run will not see.
     pub fn note_incomplete(&self) {
-        self.run.selectors.note_incomplete();
+        self.run.state().note_incomplete();
     }
 
     /// Gives the warnings that need the whole program, and says whether there were any.
     pub async fn finish(&self) -> bool {
-        let is_interrupted = self.run.ledger.is_writing(|_| true);
         match self.target() {
-            Target::Cluster(cluster) if !is_interrupted => {
-                self.run.selectors.warn(&*cluster.api).await
+            Target::Cluster(cluster) => {
+                object::warn_of_misspelt_selectors(&self.run, &*cluster.api).await
             }
             _ => false,
         }
@@ -393,8 +403,8 @@ impl Plugin {
         }
     }
 
-    fn objects<'a>(&'a self, cluster: &'a Cluster, call: &'a Call) -> object::Context<'a> {
-        object::Context { run: &self.run, cluster, call }
+    fn objects<'a>(&'a self, cluster: &'a Cluster, call: &'a Call) -> Context<'a> {
+        Context { run: &self.run, cluster, call }
     }
 
     fn hook<'a>(&'a self, call: &'a Call, inputs: &Value) -> Option<Hook<'a>> {
@@ -409,7 +419,7 @@ impl Plugin {
         call: &'a Call,
         verb: &str,
         what: impl std::fmt::Display,
-    ) -> Result<object::Context<'a>, Error> {
+    ) -> Result<Context<'a>, Error> {
         Ok(self.objects(target.cluster().map_err(|cause| Error::cannot(verb, what, cause))?, call))
     }
 

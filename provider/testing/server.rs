@@ -195,33 +195,6 @@ impl Api for Server {
         Ok(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed())
     }
 
-    async fn create(&self, _: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
-        self.write("create", write)
-    }
-
-    async fn apply(&self, _: &Budget, write: Write<'_>, _: bool) -> Result<Written, FailedWrite> {
-        self.write("apply", write)
-    }
-
-    async fn update(&self, _: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
-        self.write("update", write)
-    }
-
-    async fn patch(&self, _: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
-        self.write("patch", write)
-    }
-
-    async fn delete(
-        &self,
-        _: &Budget,
-        object: Address<'_>,
-        options: &DeleteOptions,
-    ) -> Result<Option<Json>, Error> {
-        let reply = self
-            .scripted(format!("delete {}", object.resource.gvk.kind), serde_json::json!(options))?;
-        Ok(Some(reply).filter(|reply| !reply.is_null()))
-    }
-
     async fn logs(
         &self,
         budget: &Budget,
@@ -274,5 +247,35 @@ impl Api for Server {
 
     fn has_answered(&self) -> bool {
         true
+    }
+}
+
+#[async_trait]
+impl Mutations for Server {
+    async fn create(&self, _: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
+        self.write("create", write)
+    }
+
+    async fn apply(&self, _: &Budget, write: Write<'_>, _: bool) -> Result<Written, FailedWrite> {
+        self.write("apply", write)
+    }
+
+    async fn update(&self, _: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
+        self.write("update", write)
+    }
+
+    async fn patch(&self, _: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
+        self.write("patch", write)
+    }
+
+    async fn delete(
+        &self,
+        _: &Budget,
+        object: Address<'_>,
+        options: &DeleteOptions,
+    ) -> Result<Option<Json>, Error> {
+        let reply = self
+            .scripted(format!("delete {}", object.resource.gvk.kind), serde_json::json!(options))?;
+        Ok(Some(reply).filter(|reply| !reply.is_null()))
     }
 }

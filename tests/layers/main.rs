@@ -15,12 +15,13 @@ const PROVIDER: &[(&str, &str)] = &[
     ("sys", ""),
     ("resource", "call"),
     ("wait", "call"),
-    ("run", "call sys wait"),
-    ("object", "call resource run sys"),
-    ("helm", "call object resource run sys"),
-    ("components", "call helm run sys"),
-    ("schema", "call helm run sys"),
-    ("plugin", "call components helm object resource run"),
+    ("run", "call sys"),
+    ("cluster", "call run sys wait"),
+    ("object", "call cluster resource run sys"),
+    ("helm", "call cluster object resource run sys"),
+    ("components", "call cluster helm run sys"),
+    ("schema", "call cluster helm run sys"),
+    ("plugin", "call cluster components helm object resource run"),
     ("grpc", "call components object plugin resource schema sys"),
     ("cli", "sys"),
 ];
@@ -33,7 +34,8 @@ const FORBIDDEN: &[(&str, &str, &str)] = &[
     ("provider", "tonic tonic_prost prost prost_types", "grpc"),
     ("provider", "hyper hyper_util", "grpc"),
     ("provider", "http reqwest tokio::process std::process::Command", "sys"),
-    ("provider", "client::Client", "run"),
+    ("provider", "client::Client", "cluster::target"),
+    ("provider", MUTATING_VERBS, "cluster"),
     ("provider", SYSTEM, "sys::os"),
     ("client/src", SYSTEM, "sys"),
     ("core/k8s/src", SYSTEM, ""),
@@ -44,6 +46,9 @@ const FORBIDDEN: &[(&str, &str, &str)] = &[
 
 const IO: &str = "client tokio http hyper reqwest std::fs std::env std::process std::net::TcpStream \
                   std::time::Instant std::time::SystemTime Timestamp::now jiff::Timestamp::now";
+
+/// The trait with the verbs that change a cluster, and what each of them takes.
+const MUTATING_VERBS: &str = "client::Mutations client::Write client::DeleteOptions";
 
 /// What differs by operating system.
 const SYSTEM: &str = "std::os tokio::signal libc windows_sys cfg::unix cfg::windows cfg::target_os \
@@ -125,6 +130,19 @@ fn each_subject_stays_in_its_own_layer() {
         );
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn only_the_writer_and_the_deleter_send_a_mutation() {
+    let plugin = read("provider");
+    let senders = |verbs: &str| -> BTreeSet<_> {
+        let found = plugin.imports.iter().filter(|import| import.path.join("::") == verbs);
+        found.map(|import| import.from.join("::")).collect()
+    };
+    assert_eq!(senders("client::Write"), ["crate::cluster::writer".into()].into());
+    assert_eq!(senders("client::DeleteOptions"), ["crate::cluster::deleter".into()].into());
+    // A glob would hide which of the client's names a module uses.
+    assert_eq!(senders("client"), BTreeSet::new());
 }
 
 #[test]

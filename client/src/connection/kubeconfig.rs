@@ -53,6 +53,8 @@ pub(super) enum LoadError {
 
 /// One context, resolved. Paths are absolute, and empty strings have become `None`.
 pub(super) struct ResolvedContext {
+    /// Empty inside a pod, and where only a cluster is chosen.
+    pub name: String,
     pub cluster: Cluster,
     pub user: AuthInfo,
     pub namespace: Option<String>,
@@ -101,7 +103,8 @@ impl ResolvedContext {
     ) -> Result<Self, LoadError> {
         let contexts =
             || kubeconfig.contexts.iter().map(|entry| (entry.name.as_str(), &entry.context));
-        let context = match non_empty(&source.context).or(non_empty(&kubeconfig.current_context)) {
+        let name = non_empty(&source.context).or(non_empty(&kubeconfig.current_context));
+        let context = match name {
             Some(name) => find("context", name, contexts())?,
             None if non_empty(&source.cluster).is_some() => Default::default(),
             None => {
@@ -118,7 +121,8 @@ impl ResolvedContext {
         let user = user.and_then(|entry| entry.auth_info.clone()).unwrap_or_default();
         let namespace = non_empty(&context.namespace).map(Into::into);
         let user_file = user_files.into_iter().find(|it| Some(&it.name) == context.user.as_ref());
-        Ok(Self { cluster, user, namespace, user_file }.normalized())
+        let name = name.unwrap_or_default().into();
+        Ok(Self { name, cluster, user, namespace, user_file }.normalized())
     }
 
     fn in_cluster(source: &Source, environment: &Environment) -> Result<Option<Self>, LoadError> {
@@ -154,6 +158,7 @@ impl ResolvedContext {
             (None, _) => None,
         };
         let pod = Self {
+            name: String::new(),
             cluster: Cluster {
                 server: Some(server),
                 certificate_authority: Some(file("ca.crt"))
@@ -227,7 +232,7 @@ fn non_empty(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|value| !value.is_empty())
 }
 
-fn is_content(value: &str) -> bool {
+pub(super) fn is_content(value: &str) -> bool {
     let value = value.trim();
     (value.is_empty() || value.contains('\n') || value.contains(": ") || value.starts_with('{'))
         && !Path::new(value).exists()

@@ -72,6 +72,11 @@ impl Source {
     }
 }
 
+/// Whether a `kubeconfig` is the text itself, so that nothing on this machine decides which cluster it names.
+pub fn is_given_as_text(kubeconfig: &str) -> bool {
+    !kubeconfig.is_empty() && kubeconfig::is_content(kubeconfig)
+}
+
 impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Source")
@@ -117,6 +122,21 @@ impl Connection {
     /// The server's URL, with no trailing slash.
     pub fn server(&self) -> &str {
         &self.config.server.url
+    }
+
+    /// Empty inside a pod.
+    pub fn context_name(&self) -> &str {
+        &self.config.context.name
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.config.server.address.is_loopback()
+    }
+
+    /// The cluster's certificate authority in PEM. It is empty if the kubeconfig names none.
+    pub fn authority(&self) -> Vec<u8> {
+        // The connection has read it once already, when it was opened.
+        credentials::authority(&self.config.context.cluster).ok().flatten().unwrap_or_default()
     }
 
     /// Sends a request whose URI is a path and query, and returns once the response's head has arrived.

@@ -74,9 +74,7 @@ impl Proxy {
 }
 
 fn is_exempt(server: &Address, no_proxy: &str) -> bool {
-    let is_loopback = server.host == "localhost"
-        || server.bare_host().parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    is_loopback
+    server.is_loopback()
         || no_proxy.split(',').any(|entry| covers(&entry.trim().to_ascii_lowercase(), server))
 }
 

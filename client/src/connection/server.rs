@@ -1,5 +1,7 @@
 //! The API server's address.
 
+use std::net::IpAddr;
+
 use http::Uri;
 use kube::config::Cluster;
 
@@ -36,6 +38,11 @@ impl Address {
             _ => uri.port_u16()?,
         };
         Some(Self { host: host.to_ascii_lowercase(), port })
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost"
+            || self.bare_host().parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
     pub fn bare_host(&self) -> &str {

@@ -90,52 +90,6 @@ impl Api for Client {
         Ok(events.boxed())
     }
 
-    async fn create(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
-        let request =
-            Request::write(Method::POST, parent_path(write.object), "application/json", write);
-        self.write(budget, request).await
-    }
-
-    async fn apply(
-        &self,
-        budget: &Budget,
-        write: Write<'_>,
-        force: bool,
-    ) -> Result<Written, FailedWrite> {
-        let request = Request::write(
-            Method::PATCH,
-            object_path(write.object),
-            "application/apply-patch+yaml",
-            write,
-        );
-        self.write(budget, request.query("force", force.then_some(true))).await
-    }
-
-    async fn update(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
-        let request =
-            Request::write(Method::PUT, object_path(write.object), "application/json", write);
-        self.write(budget, request).await
-    }
-
-    async fn patch(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
-        let request = Request::write(
-            Method::PATCH,
-            object_path(write.object),
-            "application/merge-patch+json",
-            write,
-        );
-        self.write(budget, request).await
-    }
-
-    async fn delete(
-        &self,
-        budget: &Budget,
-        object: Address<'_>,
-        options: &DeleteOptions,
-    ) -> Result<Option<Json>, Error> {
-        self.unless_absent(budget, object, &Request::delete(object, options)).await
-    }
-
     async fn logs(
         &self,
         budget: &Budget,
@@ -206,6 +160,55 @@ impl Api for Client {
 
     fn has_answered(&self) -> bool {
         self.reachability.has_answered()
+    }
+}
+
+#[async_trait]
+impl Mutations for Client {
+    async fn create(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
+        let request =
+            Request::write(Method::POST, parent_path(write.object), "application/json", write);
+        self.write(budget, request).await
+    }
+
+    async fn apply(
+        &self,
+        budget: &Budget,
+        write: Write<'_>,
+        force: bool,
+    ) -> Result<Written, FailedWrite> {
+        let request = Request::write(
+            Method::PATCH,
+            object_path(write.object),
+            "application/apply-patch+yaml",
+            write,
+        );
+        self.write(budget, request.query("force", force.then_some(true))).await
+    }
+
+    async fn update(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
+        let request =
+            Request::write(Method::PUT, object_path(write.object), "application/json", write);
+        self.write(budget, request).await
+    }
+
+    async fn patch(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
+        let request = Request::write(
+            Method::PATCH,
+            object_path(write.object),
+            "application/merge-patch+json",
+            write,
+        );
+        self.write(budget, request).await
+    }
+
+    async fn delete(
+        &self,
+        budget: &Budget,
+        object: Address<'_>,
+        options: &DeleteOptions,
+    ) -> Result<Option<Json>, Error> {
+        self.unless_absent(budget, object, &Request::delete(object, options)).await
     }
 }
 

@@ -176,6 +176,14 @@ pub fn is_beta_crd(gvk: &Gvk) -> bool {
     is_crd(gvk) && gvk.version == "v1beta1"
 }
 
+pub fn is_claim(gvk: &Gvk) -> bool {
+    gvk.group_kind() == ("", "PersistentVolumeClaim")
+}
+
+pub fn is_namespace(gvk: &Gvk) -> bool {
+    gvk.group_kind() == ("", "Namespace")
+}
+
 pub fn is_secret(gvk: &Gvk) -> bool {
     gvk.group_kind() == ("", "Secret")
 }

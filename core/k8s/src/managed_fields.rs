@@ -23,6 +23,11 @@ pub fn is_on_main_resource(entry: &Json) -> bool {
     text(&entry["subresource"]).is_none()
 }
 
+/// Whether the entry lists the field at these keys, or a field inside it.
+pub fn owns_field(entry: &Json, keys: &[&str]) -> bool {
+    keys.iter().try_fold(&entry["fieldsV1"], |fields, key| fields.get(format!("f:{key}"))).is_some()
+}
+
 /// Adds one set of fields, in the notation of `fieldsV1`, to another.
 pub fn unite(fields: &mut Json, more: &Json) {
     let (Some(fields), Some(more)) = (fields.as_object_mut(), more.as_object()) else { return };

@@ -131,7 +131,7 @@ fn identify_all(
             )),
             _ => {}
         }
-        match positions.entry((id.gvk.group.clone(), id.gvk.kind.clone(), id.id())) {
+        match positions.entry(id.key()) {
             Entry::Vacant(position) => {
                 position.insert(kept.len());
                 kept.push((id, draft));

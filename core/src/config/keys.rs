@@ -65,6 +65,8 @@ keys! {
         pub kustomize_helm: bool,
         /// `PULUMI_KUBERNETES_MANAGED_BY_LABEL`, or `pulumi`
         pub managed_by: String,
+        /// `PULUMI_K8S_ACCEPT_CLUSTER`
+        pub accepted_cluster: Option<String>,
     }
 
     KUBECONFIG(kubeconfig): Option<String> =
@@ -75,8 +77,7 @@ keys! {
         key("cluster", "The kubeconfig cluster to use instead of the context's.").names_target();
     NAMESPACE(namespace): Option<String> =
         key("namespace", "The namespace of objects that name none. By default the context's, else `default`.");
-    // Only DiffConfig needs this, and it compares the old and new inputs.
-    CLUSTER_IDENTIFIER: Option<String> = key(
+    CLUSTER_IDENTIFIER(cluster_identifier): Option<String> = key(
         "clusterIdentifier",
         "Names the cluster. While it stays the same no config change replaces resources, and a new value replaces all.",
     );

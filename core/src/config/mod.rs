@@ -14,6 +14,7 @@ use crate::options::{Layer, Options, Propagation};
 use crate::pulumi::findings::Findings;
 use crate::pulumi::value::Value;
 use crate::resource::state::gvk_of;
+use crate::safety::cluster::ACCEPT_VARIABLE;
 use crate::suggest::nearest;
 use k8s::kinds;
 use key::KeyType;
@@ -41,6 +42,7 @@ impl Config {
             await_all: environment("PULUMI_K8S_AWAIT_ALL").is_some_and(|value| value == "true"),
             kustomize_helm: environment("PULUMI_K8S_KUSTOMIZE_HELM")
                 .is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true")),
+            accepted_cluster: environment(ACCEPT_VARIABLE).map(|uid| uid.trim().into()),
             managed_by: environment("PULUMI_KUBERNETES_MANAGED_BY_LABEL")
                 .unwrap_or_else(|| "pulumi".into()),
             ..Self::from_resolved(&values, findings)

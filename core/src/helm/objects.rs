@@ -10,6 +10,7 @@ use crate::manifest::{self, ManifestError, Origin, Separator};
 use crate::options::{self, Layer, Options};
 use crate::pulumi::findings::Findings;
 use crate::pulumi::value::Value;
+use k8s::key::ObjectKey;
 use k8s::object::{Gvk, Json, Object, ObjectRef};
 
 /// The text of each document, with its separator. Together they are the stream.
@@ -50,6 +51,20 @@ pub fn identify(object: &Json) -> Option<ObjectRef> {
     Some(ObjectRef { gvk: object.gvk()?, namespace: object.namespace().map(Into::into), name })
 }
 
+/// Whether the manifest of a release in this namespace has the object, or has a document that we can't read.
+pub fn may_have(manifest: &str, namespace: &str, object: &ObjectKey) -> bool {
+    let is_the_object = |named: ObjectRef| {
+        let its_namespace = named.namespace.as_deref().unwrap_or(namespace);
+        named.name == object.name
+            && object.kind == (&named.gvk).into()
+            && object.namespace.as_deref().is_none_or(|wanted| wanted == its_namespace)
+    };
+    documents(manifest).map(read).any(|objects| match objects {
+        Ok(objects) => objects.iter().filter_map(identify).any(is_the_object),
+        Err(_) => true,
+    })
+}
+
 /// The kind that a CRD defines, in a version that it serves.
 pub fn defined_kind(crd: &Json) -> Option<Gvk> {
     let spec = &crd["spec"];
@@ -83,6 +98,11 @@ pub(super) fn names(objects: &[ObjectRef]) -> Json {
 /// Whether Helm leaves the object on the cluster when the release no longer has it.
 pub fn is_kept(object: &Json) -> bool {
     object.annotation(RESOURCE_POLICY).is_some_and(is_keep_policy)
+}
+
+/// Whether Helm's uninstall leaves the object of this manifest. It deletes only what has no policy at all.
+pub fn is_kept_by_uninstall(manifest: &Json) -> bool {
+    manifest["metadata"]["annotations"].get(RESOURCE_POLICY).is_some_and(|policy| !policy.is_null())
 }
 
 /// By default a Release waits only for the kinds that `helm --wait` does, so that a chart that Helm

@@ -5,7 +5,7 @@ use k8s::object::{Json, Object};
 use serde_json::json;
 
 use super::merge::apply_patch;
-use crate::resource::ownership::{MANAGER_PREFIX, is_adoption_mark, owns_only_helm_marks};
+use crate::resource::ownership::{MANAGER_PREFIX, adopter, owns_only_helm_marks};
 
 /// The field manager of the `helm` program, and ours for a Release.
 pub const MANAGER: &str = "helm";
@@ -37,7 +37,12 @@ pub enum Holder {
     Stranger,
 }
 
-impl ReleaseId<'_> {
+impl<'a> ReleaseId<'a> {
+    /// The release that an object's annotations name.
+    pub fn named_by(object: &'a Json) -> Option<Self> {
+        Some(Self { name: object.annotation(NAME)?, namespace: object.annotation(NAMESPACE)? })
+    }
+
     /// The object with the label and the annotations that Helm gives to each.
     pub fn mark(self, mut object: Json) -> Json {
         let annotations = json!({NAME: self.name, NAMESPACE: self.namespace});
@@ -64,7 +69,7 @@ impl ReleaseId<'_> {
         let is_inherited = entries(live).iter().any(|it| manager(it).starts_with(MANAGER_PREFIX))
             && of_helm.all(owns_only_helm_marks);
         match live.annotation(NAME) {
-            _ if is_inherited || entries(live).iter().any(is_adoption_mark) => Holder::Resource,
+            _ if adopter(live).map_or(is_inherited, |name| name != MANAGER) => Holder::Resource,
             Some(_) if self.is_named_by(live) => Holder::Release,
             Some(_) => Holder::OtherRelease,
             None => Holder::Stranger,
@@ -74,7 +79,7 @@ impl ReleaseId<'_> {
 
 /// The merge patch that leaves an adopted object to its resource, whose updates would conflict with Helm's fields.
 pub fn handover(live: &Json) -> Option<Json> {
-    entries(live).iter().find(|entry| is_adoption_mark(entry))?;
+    adopter(live).filter(|name| *name != MANAGER)?;
     let others: Vec<_> = entries(live).iter().filter(|entry| !is_helm(manager(entry))).collect();
     Some(json!({"metadata": {
         "resourceVersion": live.resource_version(),

@@ -56,18 +56,18 @@ pub fn plan(request: &Request) -> Vec<Step> {
     // Helm has sorted the manifest by kind, so that each object follows those that it may need.
     let is_change = matches!(operation, Operation::Upgrade | Operation::Rollback);
     for group in by_kind(new, (0..new.len()).collect()) {
-        let identities: HashSet<_> = group.iter().map(|it| identity(&new[*it])).collect();
+        let keys: HashSet<_> = group.iter().map(|it| new[*it].key()).collect();
         // The later of two manifests of one object wins, and one Service may take a port that another gives up.
         let is_serial =
-            identities.len() < group.len() || is_change && new[group[0]].gvk.kind == "Service";
+            keys.len() < group.len() || is_change && new[group[0]].gvk.kind == "Service";
         steps.extend(
             group.chunks(if is_serial { 1 } else { group.len() }).map(|it| Step::Write(it.into())),
         );
     }
     // An object that is in two revisions goes once. A custom resource goes while its operator still runs.
-    let mut seen: HashSet<_> = new.iter().map(identity).collect();
+    let mut seen: HashSet<_> = new.iter().map(ObjectRef::key).collect();
     let mut dropped: Vec<_> =
-        (0..old.len()).rev().filter(|it| seen.insert(identity(&old[*it]))).collect();
+        (0..old.len()).rev().filter(|it| seen.insert(old[*it].key())).collect();
     dropped.sort_by_key(|index| kinds::is_built_in(&old[*index].gvk));
     steps.extend((!dropped.is_empty()).then(|| Step::Delete(by_kind(old, dropped))));
 
@@ -75,11 +75,6 @@ pub fn plan(request: &Request) -> Vec<Step> {
     steps.extend((operation != Operation::Uninstall).then_some(Step::Wait));
     steps.extend(hooks(after));
     steps
-}
-
-/// What makes two objects the same, whatever their API versions.
-pub fn identity(object: &ObjectRef) -> (&str, &str, Option<&str>, &str) {
-    (&object.gvk.group, &object.gvk.kind, object.namespace.as_deref(), &object.name)
 }
 
 /// By weight and name. An uninstall that goes on does not repeat a hook, whose ServiceAccount may have gone.

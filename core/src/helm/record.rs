@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::annotations::DeletePolicy;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use k8s::object::{Json, ObjectRef, items, text};
 use serde_json::json;
@@ -78,6 +79,15 @@ impl Record {
             && release["version"].is_u64()
             && items(&release["hooks"]).iter().all(Json::is_object);
         has_shape.then_some(Self(release))
+    }
+
+    /// Reads the record in a Secret or a ConfigMap. Helm encodes it in base64, and a Secret its data once more.
+    pub fn from_stored(stored: &Json) -> Option<Self> {
+        let mut packed = stored["data"]["release"].as_str()?.as_bytes().to_vec();
+        if stored["kind"] == "Secret" {
+            packed = BASE64_STANDARD.decode(packed).ok()?;
+        }
+        Self::new(serde_json::from_slice(&crate::stored_text::decompress(packed)?).ok()?)
     }
 
     pub fn json(&self) -> &Json {

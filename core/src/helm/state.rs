@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use k8s::object::{Json, items};
+use k8s::key::{GroupKind, ObjectKey};
+use k8s::object::{Gvk, Json, ObjectRef, items};
 use serde_json::json;
 
 use super::record::Status;
@@ -21,6 +22,7 @@ const OWNER: &str = "__owner";
 const FIRST_DEPLOYED: &str = "__firstDeployed";
 const OPTIONS: &str = "__options";
 const DRIFT: &str = "__drift";
+const LEFT: &str = "__left";
 
 /// Older Go plugins stored these among the inputs.
 const OBSOLETE: [&str; 2] = ["checksum", "resourceNames"];
@@ -35,17 +37,35 @@ pub struct Extras {
     /// For each object and hook that has options, a stub with those. They are not in Helm's record.
     pub options: Vec<Json>,
     /// The objects that a refresh has found edited or deleted, and whether each has `repairDrift`.
-    pub drift: BTreeMap<String, bool>,
+    pub drift: BTreeMap<ObjectKey, bool>,
+    /// The objects that the chart no longer has, and that have stayed on the cluster for their data.
+    pub left: BTreeMap<ObjectKey, ObjectRef>,
 }
 
 impl Extras {
     pub fn of(outputs: &Value) -> Self {
-        let drift = outputs.get(DRIFT).as_object().into_iter().flatten();
+        let mut drift = BTreeMap::new();
+        for (object, wants_repair) in outputs.get(DRIFT).as_object().into_iter().flatten() {
+            for key in drifted_keys(object, outputs) {
+                drift.insert(key, wants_repair.as_bool() == Some(true));
+            }
+        }
+        let mut left = BTreeMap::new();
+        for (key, api_version) in outputs.get(LEFT).as_object().into_iter().flatten() {
+            let (Some(key), Some(api_version)) = (ObjectKey::parse(key), api_version.text()) else {
+                continue;
+            };
+            let gvk = Gvk::new(api_version, &key.kind.kind);
+            let object =
+                ObjectRef { gvk, namespace: key.namespace.clone(), name: key.name.clone() };
+            left.insert(key, object);
+        }
         Self {
             owner: outputs.get(OWNER).text().map(String::from),
             first_deployed: outputs.get(FIRST_DEPLOYED).text().and_then(|it| it.parse().ok()),
             options: items(&outputs.get(OPTIONS).to_json().unwrap_or_default()).into(),
-            drift: drift.map(|(object, it)| (object.clone(), it.as_bool() == Some(true))).collect(),
+            drift,
+            left,
         }
     }
 
@@ -55,15 +75,67 @@ impl Extras {
             (OWNER, json!(self.owner)),
             (FIRST_DEPLOYED, json!(self.first_deployed.map(|it| it.to_string()))),
             (OPTIONS, json!(self.options)),
-            (DRIFT, json!(self.drift)),
+            (
+                DRIFT,
+                self.drift
+                    .iter()
+                    .map(|(key, wants_repair)| (key.to_string(), *wants_repair))
+                    .collect(),
+            ),
+            (
+                LEFT,
+                self.left
+                    .iter()
+                    .map(|(key, object)| (key.to_string(), object.gvk.api_version()))
+                    .collect(),
+            ),
         ] {
             let value = Value::from(value);
             if !value.is_empty() {
-                outputs.set(&[key], value.secret_if(has_secrets && key == OPTIONS));
+                outputs.set(
+                    &[key],
+                    value.secret_if(has_secrets && [OPTIONS, DRIFT, LEFT].contains(&key)),
+                );
             }
         }
         outputs
     }
+}
+
+/// The objects that a key of `__drift` stands for. Released format 2 has keys such as
+/// `Deployment shop/web`, without a group, so those stand for each kind of that name in the release.
+fn drifted_keys(stored: &str, outputs: &Value) -> Vec<ObjectKey> {
+    if let Some(key) = ObjectKey::parse(stored) {
+        return vec![key];
+    }
+    let Some((kind, id)) = stored.split_once(' ') else { return Vec::new() };
+    let kinds = stored_kinds(outputs).map(|(gvk, _)| gvk).filter(|gvk| gvk.kind == kind);
+    kinds.map(|gvk| ObjectRef::from_id(gvk, id).key()).collect()
+}
+
+/// The entries of the output `resourceNames`, whose keys look like `Deployment.apps/apps/v1`.
+fn stored_kinds(outputs: &Value) -> impl Iterator<Item = (Gvk, &[Value])> {
+    outputs.get("resourceNames").as_object().into_iter().flatten().filter_map(|(key, ids)| {
+        let (kind_and_group, api_version) = key.split_once('/')?;
+        let kind = kind_and_group.split('.').next()?;
+        Some((Gvk::new(api_version, kind), ids.as_array()?))
+    })
+}
+
+/// The objects of the stored revision that may be or have volumes, or that a CRD would take along.
+/// One whose manifest names no namespace is taken to be in the release's.
+pub fn objects_with_data(outputs: &Value, namespace: Option<&str>) -> Vec<ObjectKey> {
+    let mut keys = Vec::new();
+    for (gvk, ids) in
+        stored_kinds(outputs).filter(|(gvk, _)| GroupKind::from(gvk).may_have_volumes())
+    {
+        for id in ids.iter().filter_map(Value::text) {
+            let mut key = ObjectRef::from_id(gvk.clone(), id).key();
+            key.namespace = key.namespace.or(namespace.map(String::from));
+            keys.push(key);
+        }
+    }
+    keys
 }
 
 /// The outputs for a revision, or for a preview, which has none.

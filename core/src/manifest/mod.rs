@@ -58,6 +58,16 @@ impl Reader {
     }
 }
 
+/// Fails for a file with nothing in it but white space and a byte order mark, as a failed download or
+/// export leaves it. As an empty set of objects, it would have the engine delete all that it had before.
+pub fn check_is_not_blank(source: &str, bytes: &[u8]) -> Result<(), ManifestError> {
+    const IN_A_BLANK_FILE: &[u8] = b" \t\r\n\0\xEF\xBB\xBF\xBD\xFE\xFF";
+    if bytes.iter().all(|byte| IN_A_BLANK_FILE.contains(byte)) {
+        return Err(Origin::new(source).error(problem::Problem::Blank));
+    }
+    Ok(())
+}
+
 /// [`Reader::read_bytes`], for one manifest.
 pub fn read_bytes(source: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
     Reader::default().read_bytes(source, bytes)

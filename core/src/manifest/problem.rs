@@ -11,6 +11,11 @@ pub(super) enum Problem {
     #[error("anchors and aliases copy more than the limit of {MAX_ALIASED_VALUES} values or {} MiB", MAX_ALIASED_BYTES >> 20)]
     TooManyAliases,
 
+    #[error(
+        "it is empty, as after a failed download or export. Restore it. If it is meant to have no objects, \
+         so that any that it had are deleted, put a comment such as `# No objects` in it"
+    )]
+    Blank,
     #[error("this is not UTF-8 text; save the file as UTF-8")]
     InvalidUtf8,
     #[error("this UTF-16 text is damaged or cut short; restore the file, and save it as UTF-8")]

@@ -179,12 +179,12 @@ options! {
                       last inputs that were, wait for them, and still fail.",
         known_to_go: false,
     }
-    GUARD_DATA(guard_data): bool {
+    GUARD_DATA(guard_data): Guard {
         name: "guardData",
-        default: false,
-        description: "Refuse to delete or replace a PersistentVolumeClaim, a PersistentVolume, a CRD that has \
-                      objects, a Namespace that has claims, or a StatefulSet whose retention policy would \
-                      delete its claims, or to scale such a StatefulSet down.",
+        default: Guard::Unset => "unset",
+        description: "Unset, only data that the program asks to lose is deleted: a replacement that would lose data \
+                      fails, and a side effect leaves the data. With true, what the program asks for fails too. \
+                      With false, nothing is guarded.",
         known_to_go: false,
     }
 }
@@ -208,5 +208,21 @@ impl OptionType for Propagation {
     fn from_setting(setting: &Setting) -> Option<Self> {
         let Setting::Choice(index) = setting else { return None };
         [Self::Foreground, Self::Background, Self::Orphan].get(*index).copied()
+    }
+}
+
+/// The value of `guardData`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guard {
+    Unset,
+    On,
+    Off,
+}
+
+impl OptionType for Guard {
+    const TYPE: Type = Type::Boolean;
+
+    fn from_setting(setting: &Setting) -> Option<Self> {
+        bool::from_setting(setting).map(|is_on| if is_on { Self::On } else { Self::Off })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::definition::{ANNOTATION_PREFIX, DEFINITIONS, Definition, INPUT, Options};
+use super::definition::{ANNOTATION_PREFIX, DEFINITIONS, Definition, Guard, INPUT, Options};
 use super::value::{InvalidValue, Setting};
 use crate::pulumi::findings::Findings;
 use crate::pulumi::inputs::Input;
@@ -89,6 +89,15 @@ impl Layer {
     pub fn without(mut self, option: Definition) -> Self {
         self.0.remove(option.name);
         self
+    }
+
+    /// The layer with another value for `guardData`.
+    pub fn with_guard(self, guard: Guard) -> Self {
+        let mut layer = self.without(Options::GUARD_DATA);
+        if guard != Guard::Unset {
+            layer.0.insert(Options::GUARD_DATA.name, Setting::Boolean(guard == Guard::On));
+        }
+        layer
     }
 
     pub fn sets(&self, option: Definition) -> bool {

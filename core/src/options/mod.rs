@@ -10,7 +10,9 @@ mod rules;
 mod tests;
 mod value;
 
-pub use definition::{ANNOTATION_PREFIX, DEFINITIONS, Definition, INPUT, Options, Propagation};
+pub use definition::{
+    ANNOTATION_PREFIX, DEFINITIONS, Definition, Guard, INPUT, Options, Propagation,
+};
 pub use layer::Layer;
 pub use rules::{Rules, wildcard};
 pub use value::Type;

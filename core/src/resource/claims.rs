@@ -1,10 +1,10 @@
 //! The size of a claim that somebody has expanded, which no update can take back.
 
+use k8s::kinds::is_claim;
 use k8s::object::{Json, Object, text};
 use k8s::quantity::Quantity;
 
 use crate::pulumi::value::Value;
-use crate::resource::guard::is_claim;
 
 const REQUEST: &str = "/spec/resources/requests/storage";
 

@@ -44,10 +44,31 @@ fn settle(
                     settle(path, field, &live[key], ignored, &owners.field(key), schema.field(key))
                 })
             });
+            let missing: Vec<_> = live
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| !fields.contains_key(*key))
+                .collect();
+            for (key, live) in missing {
+                let kept = path.within(Step::Key(key.clone()), |path| {
+                    kept_part(path, live, ignored, &owners.field(key), schema.field(key))
+                });
+                fields.extend(kept.map(|kept| (key.clone(), kept)));
+            }
         }
         Json::Array(elements) if !is_ignored => {
             // An atomic list is written whole, so a field that is left out of it is removed.
             let owners = if owners.theirs.is_whole() { &Owners::default() } else { owners };
+            let declared = counterparts(schema, items(live), elements);
+            let mut added = Vec::new();
+            for (index, element) in items(live).iter().enumerate() {
+                let is_ignored = path.within(Step::Index(index), |path| ignored.covers(path));
+                if is_ignored && declared[index].is_none() && owners.element(element).ours.is_any()
+                {
+                    added.push(element.clone());
+                }
+            }
             let mut live = counterparts(schema, elements, items(live)).into_iter().enumerate();
             elements.retain_mut(|element| {
                 // A new element has no live values to keep.
@@ -56,6 +77,7 @@ fn settle(
                     settle(path, element, live, ignored, &owners.element(live), schema.element())
                 })
             });
+            elements.extend(added);
         }
         _ if !is_ignored => {}
         _ if live.is_null() || (!owners.ours.is_any() && owners.theirs.is_any()) => {
@@ -64,6 +86,29 @@ fn settle(
         _ => *body = live.clone(),
     }
     true
+}
+
+/// What an apply must send of a live field that the body lacks, or it would remove something that is ignored.
+/// That is so for what kubectl has added, since the resource inherits kubectl's fields.
+fn kept_part(
+    path: &mut Path,
+    live: &Json,
+    ignored: &PathSet,
+    owners: &Owners,
+    schema: Schema,
+) -> Option<Json> {
+    if !ignored.overlaps(path) || !owners.ours.is_any() {
+        return None;
+    }
+    let mut part = match live {
+        Json::Object(_) => Json::Object(Default::default()),
+        _ if ignored.covers(path) => return (!owners.theirs.is_any()).then(|| live.clone()),
+        Json::Array(_) => Json::Array(Vec::new()),
+        _ => return None,
+    };
+    let empty = part.clone();
+    let stays = settle(path, &mut part, live, ignored, owners, schema);
+    (stays && (part != empty || ignored.covers(path) && *live == empty)).then_some(part)
 }
 
 #[cfg(test)]
@@ -93,6 +138,24 @@ mod tests {
         keep_live_values(&mut body, &live, &ignored, &owners, Schema::default());
         let containers = json!([{"name": "a", "image": "live-a"}, {"name": "b"}, container("c")]);
         assert_eq!(body, json!({"shared": 5, "other": 1, "containers": containers}));
+    }
+
+    #[test]
+    fn what_kubectl_has_added_under_an_ignored_path_is_not_removed() {
+        let added =
+            json!({"f:labels": {"f:added": {}}, "f:other": {}, "f:spec": {"f:a": {}, "f:b": {}}});
+        let mut live = owned(&[
+            ("kubectl-edit", "Update", added),
+            ("controller", "Update", json!({"f:labels": {"f:theirs": {}}})),
+        ]);
+        live["labels"] = json!({"added": "x", "theirs": "y"});
+        live["other"] = 1.into();
+        live["spec"] = json!({"a": [1], "b": 2});
+        let mut body = json!({});
+        let ignored = ["labels", "spec.a"].map(|path| Path::parse(path).unwrap());
+        let owners = field_manager().owners(&live);
+        keep_live_values(&mut body, &live, &ignored, &owners, Schema::default());
+        assert_eq!(body, json!({"labels": {"added": "x"}, "spec": {"a": [1]}}));
     }
 
     #[test]

@@ -5,7 +5,6 @@ pub mod crd_schemas;
 pub mod diff;
 pub mod equality;
 pub mod field_change;
-pub mod guard;
 pub mod hand_edits;
 pub mod ignore;
 pub mod naming;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use k8s::lists::Element;
 use k8s::managed_fields::{
-    Owned, entries, is_of_kubectl, is_on_main_resource, manager, transfer, unite,
+    Owned, entries, is_of_kubectl, is_on_main_resource, manager, owns_field, transfer, unite,
 };
 use k8s::object::{Json, Object, text};
 
@@ -48,6 +48,31 @@ pub struct UnconfirmedCreate {
 /// resource, in a run that was killed, and is in no state.
 pub fn creating_manager(urn: &str) -> String {
     format!("{CREATING}{}", crate::stored_text::digest(urn, 12))
+}
+
+/// A new field manager for a resource. The random part tells the two halves of a replacement
+/// apart, and the digest of the URN tells later runs which resource has created an object.
+pub fn new_manager(prefix: &str, urn: &str, random: u32) -> String {
+    format!("{prefix}-{random:08x}{}", crate::stored_text::digest(urn, 4))
+}
+
+/// Whether the resource with this URN has written the object, in this or in an earlier life.
+///
+/// `None` if no field manager says. Those of Go and of client-side apply have no digest of the URN.
+pub fn is_written_under_urn(object: &Json, urn: &str) -> Option<bool> {
+    let mut managers = writers(object);
+    managers.retain(|name| urn_digest_in(name).is_some());
+    (!managers.is_empty()).then(|| managers.iter().any(|name| is_manager_of(name, urn)))
+}
+
+/// Whether [`new_manager`] has made this name for this URN.
+pub fn is_manager_of(name: &str, urn: &str) -> bool {
+    urn_digest_in(name) == Some(&crate::stored_text::digest(urn, 4))
+}
+
+fn urn_digest_in(manager: &str) -> Option<&str> {
+    let suffix = manager.strip_prefix(MANAGER_PREFIX)?.strip_prefix('-')?;
+    suffix.get(8..).filter(|_| suffix.len() == 16)
 }
 
 /// The name that a Patch's field manager takes once the Patch has a secret. One that a user chose stays.
@@ -95,6 +120,8 @@ pub struct FieldManager<'a> {
     /// The name that the resource used until now.
     pub former: &'a str,
     pub inherits: Inheritance,
+    /// The keys of a Secret or a ConfigMap that stay with whoever added them, so that no apply removes them.
+    pub leaves: &'a [[&'a str; 2]],
 }
 
 /// Whose fields a resource takes, without which it could neither change nor remove them.
@@ -125,7 +152,12 @@ impl Owners<'_> {
     }
 }
 
-impl FieldManager<'_> {
+impl<'a> FieldManager<'a> {
+    /// One that takes no fields but those of its `former` name.
+    pub fn renamed(name: &'a str, former: &'a str) -> Self {
+        Self { name, former, inherits: Inheritance::Nothing, leaves: &[] }
+    }
+
     fn takes(&self, entry: &Json) -> bool {
         let (name, is_apply) = (manager(entry), entry["operation"] == "Apply");
         let is_legacy = is_of_kubectl(entry)
@@ -171,7 +203,7 @@ impl FieldManager<'_> {
         merged["fieldsV1"] = json!({});
         let mut has_changed = false;
         for mut entry in inherited {
-            let left = leave_behind(&mut entry, body);
+            let left = self.leave_behind(&mut entry, body);
             has_changed |=
                 !self.is_own(&entry) && (left.is_none() || entry["fieldsV1"] != json!({}));
             unite(&mut merged["fieldsV1"], &entry["fieldsV1"]);
@@ -199,24 +231,28 @@ impl FieldManager<'_> {
         let (ours, theirs): (Vec<_>, Vec<_>) = entries.iter().partition(|it| self.is_own(it));
         Owners { ours: Owned::by(ours), theirs: Owned::by(theirs) }
     }
-}
 
-/// Splits off an entry of kubectl or Helm the fields that are [`NOT_INHERITED`].
-fn leave_behind(entry: &mut Json, body: &Json) -> Option<Json> {
-    if !is_of_kubectl(entry) && manager(entry) != "helm" {
-        return None;
-    }
-    let mut fields = json!({});
-    for keys in NOT_INHERITED {
-        if keys.iter().fold(body, |value, key| &value[key]).is_null() {
-            transfer(&mut entry["fieldsV1"], &mut fields, keys);
+    /// Splits off an inherited entry the fields that stay with its manager.
+    fn leave_behind(&self, entry: &mut Json, body: &Json) -> Option<Json> {
+        let mut staying: Vec<&[&str]> = Vec::new();
+        if is_of_kubectl(entry) || manager(entry) == "helm" {
+            staying.extend(NOT_INHERITED);
         }
+        if !self.is_own(entry) {
+            staying.extend(self.leaves.iter().map(|keys| &keys[..]));
+        }
+        let mut fields = json!({});
+        for keys in staying {
+            if keys.iter().fold(body, |value, key| &value[key]).is_null() {
+                transfer(&mut entry["fieldsV1"], &mut fields, keys);
+            }
+        }
+        (fields != json!({})).then(|| {
+            let mut left = entry.clone();
+            left["fieldsV1"] = fields;
+            left
+        })
     }
-    (fields != json!({})).then(|| {
-        let mut left = entry.clone();
-        left["fieldsV1"] = fields;
-        left
-    })
 }
 
 /// Whether an entry has no field but those that say which Helm release has the object.
@@ -232,6 +268,11 @@ pub fn is_adoption_mark(entry: &Json) -> bool {
 
 fn mark_of(manager: &str) -> String {
     ADOPTED_BY.chars().chain(manager.chars().take(100)).collect()
+}
+
+/// The field manager of the resource that has marked the object as taken over. That of a Release is `helm`.
+pub fn adopter(object: &Json) -> Option<&str> {
+    entries(object).iter().find_map(|entry| manager(entry).strip_prefix(ADOPTED_BY))
 }
 
 /// The object's entries with a mark that the resource with this manager has taken it over.
@@ -254,6 +295,40 @@ pub fn is_taken_over(object: &Json, own_manager: &str, stored: &Json) -> bool {
         Some(mark) => mark != mark_of(own_manager),
         None => is_made_anew(object, own_manager, stored),
     }
+}
+
+/// The field manager of another Pulumi resource that has since applied the whole object, as one in
+/// another stack does after an import. It owns a field without which the object could not have been
+/// created, and that no Patch has a reason to set.
+pub fn later_owner<'o>(object: &'o Json, own_manager: &str) -> Option<&'o str> {
+    let required: &[&str] = match object.gvk()?.group_kind() {
+        ("", "PersistentVolumeClaim" | "PersistentVolume") => &["spec", "accessModes"],
+        ("apps", "StatefulSet") => &["spec", "selector"],
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => &["spec", "group"],
+        _ => return None,
+    };
+    let own = entries(object).iter().find(|entry| manager(entry) == own_manager)?;
+    let is_later_owner = |entry: &&Json| {
+        manager(entry) != own_manager
+            && manager(entry).starts_with(MANAGER_PREFIX)
+            && entry["operation"] == "Apply"
+            && owns_field(entry, required)
+            && text(&entry["time"]) >= text(&own["time"])
+    };
+    entries(object).iter().find(is_later_owner).map(manager).filter(|_| adopter(object).is_none())
+}
+
+/// The object's entries once a resource has passed its fields on to `successor`, who has not applied
+/// any of its own. `None` if the resource has no entry.
+pub fn passed_on(
+    object: &Json,
+    own_manager: &str,
+    successor: &str,
+    operation: &str,
+) -> Option<Vec<Json>> {
+    let mut passed = FieldManager::renamed(successor, own_manager).rename(object, operation)?;
+    passed.retain(|entry| manager(entry) != mark_of(own_manager));
+    Some(passed)
 }
 
 /// Whether another Pulumi resource has created the object since the `stored` one went.
@@ -295,7 +370,7 @@ pub(crate) mod tests {
     }
 
     pub(crate) fn field_manager() -> FieldManager<'static> {
-        FieldManager { name: "own", former: "own", inherits: Inheritance::Legacy }
+        FieldManager { name: "own", former: "own", inherits: Inheritance::Legacy, leaves: &[] }
     }
 
     #[test]
@@ -332,6 +407,29 @@ pub(crate) mod tests {
         let own = ("own", "Apply", json!({"f:a": {".": {}, "f:b": {}}}));
         assert_eq!(object, owned(&[("pulumi-kubernetes-patch", "Apply", json!({"f:p": {}})), own]));
         assert_eq!(field_manager.migrate(&object, body), None);
+    }
+
+    #[test]
+    fn an_added_key_stays_with_kubectl() {
+        let keys = |names: &[&str]| json!({"f:data": names.iter().map(|it| (format!("f:{it}"), json!({}))).collect::<Json>()});
+        let mut object = owned(&[("kubectl-edit", "Update", keys(&["edited", "added"]))]);
+        let field_manager = FieldManager { leaves: &[["data", "added"]], ..field_manager() };
+        object["metadata"]["managedFields"] = field_manager.migrate(&object, &json!({})).into();
+        let expected =
+            [("kubectl-edit", "Update", keys(&["added"])), ("own", "Apply", keys(&["edited"]))];
+        assert_eq!(object, owned(&expected));
+        assert_eq!(field_manager.migrate(&object, &json!({})), None);
+    }
+
+    #[test]
+    fn a_field_manager_tells_which_resource_has_written_an_object() {
+        let written_by = |manager: &str| owned(&[(manager, "Apply", json!({}))]);
+        let object = written_by(&new_manager(MANAGER_PREFIX, "urn:a", 7));
+        assert_eq!(
+            ["urn:a", "urn:b"].map(|urn| is_written_under_urn(&object, urn)),
+            [Some(true), Some(false)]
+        );
+        assert_eq!(is_written_under_urn(&written_by("pulumi-kubernetes-0000abcd"), "urn:a"), None);
     }
 
     #[test]

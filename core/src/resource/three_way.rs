@@ -83,6 +83,13 @@ pub fn remove_dropped(live: &mut Json, key: &str, old: &Json, new: &Json) {
     }
 }
 
+/// The merge patch that makes `object` of the `live` one, and that holds only if that has not changed since.
+pub fn patch_to(object: &Json, live: &Json) -> Json {
+    let mut patch = patch(live, object);
+    patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+    patch
+}
+
 /// Gives a merged object the null fields of `new`, outside its lists.
 pub fn set_nulls(merged: &mut Json, new: &Json) {
     let (Json::Object(fields), Json::Object(new)) = (merged, new) else { return };

@@ -8,6 +8,7 @@ use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
 use crate::readiness::fields::count;
 use crate::resource::equality::same;
+use crate::resource::ownership::is_written_by_pulumi;
 use crate::suggest::some_of;
 
 const DATA: [&str; 3] = ["data", "binaryData", "stringData"];
@@ -34,6 +35,8 @@ pub struct Consumer {
     pub uid: String,
     /// False for one that is scaled to zero.
     pub has_pods: bool,
+    /// Whether a resource of some stack has written it.
+    pub is_of_pulumi: bool,
     /// The kind and name of each ConfigMap and Secret.
     configs: Vec<(&'static str, String)>,
     obstacle: Option<Obstacle>,
@@ -69,6 +72,7 @@ impl Consumer {
             object,
             uid: workload.uid().unwrap_or_default().into(),
             has_pods: spec["replicas"] != 0,
+            is_of_pulumi: is_written_by_pulumi(workload),
             configs: config_references(pod).map(|it| (it.kind, it.name.into())).collect(),
             obstacle,
         })

@@ -9,7 +9,6 @@ use serde_json::json;
 use super::members::Role;
 use super::{Failure, Release};
 use crate::resource::{Error, Stored};
-use crate::run::Owner;
 
 pub(super) async fn latest(release: &Release<'_>) -> Result<Option<Record>, Failure> {
     // Our errors and retries are better than Helm's.
@@ -56,11 +55,7 @@ pub(super) async fn deploy(release: &Release<'_>) -> Result<Stored, Error> {
     match (result, read.await) {
         (Ok(()), Ok(Some((record, objects)))) => {
             if !is_upgrade {
-                release
-                    .context
-                    .run
-                    .ledger
-                    .note_owner(&release.identity, Owner::Installed { revision: record.number() });
+                release.context.run.state().note_installed(&release.identity, record.number());
             }
             Ok(release.stored(&record, objects, Extras::default()))
         }

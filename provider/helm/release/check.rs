@@ -15,13 +15,12 @@ use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::naming;
 
-use super::Context;
-use super::records::record_kind;
+use super::{Context, guard_of};
 use crate::call::Call;
+use crate::cluster::{Cluster, record_kind};
 use crate::helm::program::{Capabilities, Chart, ChartSource, Dependencies, Pem, Render};
 use crate::helm::values;
 use crate::resource::Checked;
-use crate::run::Cluster;
 use crate::sys::SysError;
 use crate::sys::url::Login;
 
@@ -42,7 +41,7 @@ pub async fn check(context: &Context<'_>, call: &Call, old: &Value, given: &Valu
         Value::object()
     });
     if given.get("name").text().is_some() {
-        context.run.ledger.note_named_by_program(call.urn());
+        context.run.state().note_named_by_program(call.urn());
     }
     let name = naming::with_suffix(Urn::parse(call.urn()).name, &fastrand::u128(..).to_be_bytes());
     let is_unnamed = old.get("name").text().is_none()
@@ -80,6 +79,7 @@ pub async fn check(context: &Context<'_>, call: &Call, old: &Value, given: &Valu
             Err(stop) => findings.fail("chart", stop.to_string()),
         }
     }
+    context.run.state().on_checked(call.urn(), !old.is_empty(), &inputs, guard_of(&inputs));
     Checked::new(call, inputs, findings)
 }
 
@@ -90,7 +90,7 @@ async fn killed_install(
     namespace: &str,
 ) -> Result<Option<String>, client::Error> {
     let (Ok(Cluster { api, .. }), Some(resource)) =
-        (context.target.cluster(), record_kind(context))
+        (context.target.cluster(), record_kind(&context.run.config))
     else {
         return Ok(None);
     };
@@ -141,7 +141,7 @@ async fn resolve(
     {
         let text = helm.crds(&chart, &values, None).await.unwrap_or_default();
         for crd in objects::documents(&text).flat_map(objects::read).flatten() {
-            context.run.ledger.note_crd(&crd.into());
+            context.run.state().note_crd(&crd.into());
         }
     }
     Ok(())

@@ -26,7 +26,7 @@ impl Execution<'_> {
             self.with_manifests().any(|(member, earlier)| {
                 let is_other =
                     |it: &&Json| it["spec"]["template"] != member.json["spec"]["template"];
-                member.object == *workload
+                member.object.key() == workload.key()
                     && (earlier.is_empty()
                         || earlier.iter().any(is_other)
                         || self.release.is_on("recreatePods"))
@@ -45,9 +45,9 @@ impl Execution<'_> {
             let has_new_pods = |before| replaces_all_pods(before, &it.after);
             it.before.as_ref().is_none_or(has_new_pods) || release.is_on("recreatePods")
         });
-        let rolling: HashSet<_> = rolling.map(|(member, _)| &member.object).collect();
+        let rolling: HashSet<_> = rolling.map(|(member, _)| member.object.key()).collect();
         let (call, mut awaited) = (&release.for_one_step(), Vec::<Awaited>::new());
-        let is_covered = &|workload: &ObjectRef| rolling.contains(workload);
+        let is_covered = &|workload: &ObjectRef| rolling.contains(&workload.key());
         for member in self.with_new_data() {
             if !member.options.restart_consumers {
                 self.announce(member).await;

@@ -7,29 +7,35 @@ use provider_core::helm::history::History;
 use provider_core::helm::plan::{Operation, Step, hooks_to_run};
 use provider_core::helm::record::{Record, Status};
 use provider_core::helm::state;
+use provider_core::pulumi::urn::Urn;
 
 use super::execution::{Earlier, Execution};
 use super::lock::Lock;
 use super::records::Records;
+use super::removal::Reason;
 use super::render::Rendering;
 use super::{Context, Failure, Release, by_helm};
 use crate::call::Call;
+use crate::cluster::WriteError;
 use crate::resource::{Error, Stored};
-use crate::run::Owner;
 
 pub async fn delete(context: &Context<'_>, call: &Call, stored: Stored) -> Result<(), Error> {
     let inputs = state::inputs_of(&stored.outputs);
-    let release = &Release::open(context, call, "uninstall", &stored.id, &inputs, &stored.outputs)?;
-    let ledger = &context.run.ledger;
+    let release = Release::open(context, call, "uninstall", &stored.id, &inputs, &stored.outputs)?;
+    let release = &release.with_present_guard();
     // The replacement of an install that failed takes over its name.
-    let is_replaced = matches!(ledger.owner_of(&release.identity), Some(Owner::Installed { revision }) if revision > release.stored_revision());
+    let installed = context.run.state().installed_revision(&release.identity);
+    let is_anothers = context.run.state().is_anothers(&release.identity, call.urn());
     let result = match Records::of(release) {
-        _ if is_replaced => Ok(Some("this run has just installed it")),
-        _ if ledger.is_anothers(&release.identity, call.urn()) => {
-            Ok(Some("another resource of the program has it"))
+        _ if installed > Some(release.stored_revision()) => {
+            Ok(Some("this run has just installed it"))
         }
+        _ if is_anothers => Ok(Some("another resource of the program has it")),
         Some(records) => uninstall_own(&records).await,
-        None => by_helm::uninstall(release).await.map(|()| None),
+        None => {
+            check_is_not_wanted(release).map_err(|cause| release.error("uninstall", cause))?;
+            by_helm::uninstall(release).await.map(|()| None)
+        }
     };
     match result {
         Ok(Some(why)) => call.warn(format!("{} stays on the cluster: {why}.", release.identity)),
@@ -38,6 +44,16 @@ pub async fn delete(context: &Context<'_>, call: &Call, stored: Stored) -> Resul
         Err(cause) => return Err(release.error("uninstall", cause)),
     }
     Ok(())
+}
+
+/// A Release that is renamed without an alias fails to install. With `--continue-on-error`, the engine deletes the old one all the same.
+fn check_is_not_wanted(release: &Release<'_>) -> Result<(), Failure> {
+    let wanting =
+        release.context.run.state().wanted_by_another(&release.identity, release.call.urn());
+    match wanting {
+        Some(urn) => Err(WriteError::wanted_by(Urn::parse(&urn).name).into()),
+        None => Ok(()),
+    }
 }
 
 /// Says why, if the release stays.
@@ -62,7 +78,11 @@ async fn uninstall_own(records: &Records<'_>) -> Result<Option<&'static str>, Fa
             "the release of this resource is gone, and somebody has installed one of that name",
         ));
     }
-    uninstall(records, &history, record, &release.extras.options, true).await.map(|()| None)
+    check_is_not_wanted(release)?;
+    let left = release.find_left().await?;
+    uninstall(records, &history, record, &release.extras.options, Reason::Uninstall, true).await?;
+    release.name_left(&left);
+    Ok(None)
 }
 
 /// `latest` is the record of the last revision in `history`.
@@ -71,6 +91,7 @@ pub(super) async fn uninstall(
     history: &History,
     latest: Record,
     stubs: &[Json],
+    reason: Reason,
     runs_hooks: bool,
 ) -> Result<(), Failure> {
     let release = records.release;
@@ -97,9 +118,8 @@ pub(super) async fn uninstall(
     let rendering = Rendering { record: latest.clone(), stubs: stubs.into(), members: Vec::new() };
     let mut execution = Execution::new(release, Operation::Uninstall, &rendering, &earlier);
     let groups = execution.dropped();
-    let survey = async || release.survey(&groups, &HashSet::new()).await;
-    let removal = survey().await?;
-    removal.check_guard()?;
+    let plan_deletions = async || release.plan_deletions(&groups, &HashSet::new(), reason).await;
+    let removal = plan_deletions().await?;
     let mut removal = Some(removal);
     // The hooks of a chart clean up after objects that are to go.
     execution.runs_hooks = runs_hooks && removal.as_ref().is_some_and(|it| !it.is_handover());
@@ -135,7 +155,7 @@ pub(super) async fn uninstall(
                     has_deleted = true;
                     match removal.take() {
                         Some(removal) => removal.uninstall().await?,
-                        None => survey().await?.uninstall().await?,
+                        None => plan_deletions().await?.uninstall().await?,
                     }
                 }
             }

@@ -25,7 +25,6 @@ use super::render::{Previous, Rendering};
 use super::secrets::NextRevision;
 use super::{Failure, Release};
 use crate::resource::{Error, Stored};
-use crate::run::Owner;
 
 /// One install or upgrade.
 pub(super) struct Deployment<'a> {
@@ -131,7 +130,7 @@ impl<'a> Deployment<'a> {
         rendering.record.set_status(status, Some(pending));
         let mut execution = Execution::new(release, operation, &rendering, &earlier);
         execution.inspect().await.map_err(fail)?;
-        release.check_guard(execution.dropped().concat()).await.map_err(fail)?;
+        execution.check_guard().await.map_err(fail)?;
         self.create_namespace().await.map_err(fail)?;
 
         let description = release.inputs.get("description").text().unwrap_or(complete);
@@ -293,7 +292,12 @@ impl<'a> Deployment<'a> {
     }
 
     pub fn extras(&self, execution: &Execution<'_>) -> Extras {
+        let mut left = self.release.extras.left.clone();
+        for member in &execution.rendering.members {
+            left.remove(&member.object.key());
+        }
         Extras {
+            left,
             owner: self.release.author.owner.clone(),
             first_deployed: execution.record.first_deployed(),
             options: execution.rendering.stubs.clone(),
@@ -304,10 +308,7 @@ impl<'a> Deployment<'a> {
     fn stored(&self, execution: &Execution<'_>) -> Stored {
         let Release { context, identity, .. } = self.release;
         if self.operation == Operation::Install {
-            context
-                .run
-                .ledger
-                .note_owner(identity, Owner::Installed { revision: execution.record.number() });
+            context.run.state().note_installed(identity, execution.record.number());
         }
         self.release.stored(&execution.record, execution.names(), self.extras(execution))
     }

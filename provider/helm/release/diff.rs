@@ -1,19 +1,18 @@
 //! Diff: compares the inputs with the state, and the state with Helm's records. It renders nothing.
 
-use k8s::object::{Gvk, ObjectRef};
+use std::collections::HashSet;
+
 use k8s::refusal::Refusal;
-use provider_core::helm::inputs;
 use provider_core::helm::record::Status;
 use provider_core::helm::state::{self, Extras};
-use provider_core::options::Options;
-use provider_core::pulumi::findings::Findings;
+use provider_core::run::{Removal, Replacement, StoredObject};
 
 use super::members::Role;
 use super::records::Records;
-use super::{Context, Failure, Release, by_helm, identity};
+use super::removal::Reason;
+use super::{Context, Failure, Release, by_helm, guard_of, identity, note_as_held};
 use crate::call::Call;
 use crate::resource::{Difference, Edit, Entry, Error};
-use crate::run::Removal;
 
 /// `is_planned` is false for the Diff of a refresh.
 pub async fn diff(
@@ -33,49 +32,77 @@ pub async fn diff(
     let entries: Vec<_> = entries.collect();
     let (identity, is_replaced) =
         (identity(context, &edit.old.id), entries.iter().any(|it| it.replaces));
-    run.previews.note_stored(call.urn(), &identity, false);
-    // Its objects are not at hand, so a release with a claim is taken to have that in its own namespace.
-    if !outputs.at(&["resourceNames", "PersistentVolumeClaim/v1"]).is_null() {
-        let options = Options::from(inputs::options(&edit.inputs, &mut Findings::default()));
-        let claim = ObjectRef { gvk: Gvk::new("v1", "PersistentVolumeClaim"), ..identity.clone() };
-        run.guards.note(call.urn(), &claim, options.guard_data);
-    }
-    if !is_replaced {
-        run.ledger.note_declared(&identity, call.urn());
-    } else if is_planned && context.target.cluster().is_ok() {
-        check_replacement(context, call, edit).await?;
+    if is_planned {
+        run.state()
+            .note_stored(call.urn(), StoredObject { object: identity.clone(), is_imported: false });
+        run.state().note_guard(identity.key(), guard_of(&edit.inputs));
+        if is_replaced {
+            check_replacement(context, call, edit, &entries).await?;
+            run.state().note_replacement(call.urn(), Replacement::Planned);
+        } else {
+            note_as_held(run, call, &identity, &edit.inputs, outputs);
+        }
     }
     // An update installs a release again that has gone with its Namespace.
     let forced = state::status(outputs) != Status::Deployed
         || Extras::of(outputs).drift.values().any(|wants_repair| *wants_repair)
-        || run.replacements.planned_removal(&identity) == Some(Removal::Deleted)
-        || run.replacements.has_deleted(&identity)
+        || run.state().planned_removal(&identity) == Some(Removal::Deleted)
+        || run.state().has_deleted(&identity)
         || entries.is_empty() && is_out_of_step(context, call, edit).await?;
     // For a replacement that the engine decides on. A generated name is another one next time.
-    let keeps_its_name = !is_replaced && run.ledger.is_named_by_program(call.urn());
+    let keeps_its_name = !is_replaced && run.state().is_named_by_program(call.urn());
     Ok(Difference { forced, delete_first: keeps_its_name, ..Difference::of(entries) })
 }
 
-/// Fails if `guardData` will refuse the uninstall that ends a replacement.
-async fn check_replacement(context: &Context<'_>, call: &Call, edit: &Edit) -> Result<(), Error> {
+/// Fails if the uninstall that ends a replacement would lose data.
+async fn check_replacement(
+    context: &Context<'_>,
+    call: &Call,
+    edit: &Edit,
+    entries: &[Entry],
+) -> Result<(), Error> {
+    if context.target.cluster().is_err() {
+        return Ok(());
+    }
     let inputs = state::inputs_of(&edit.old.outputs);
     let release =
-        &Release::open(context, call, "replace", &edit.old.id, &inputs, &edit.old.outputs)?;
+        Release::open(context, call, "replace", &edit.old.id, &inputs, &edit.old.outputs)?;
+    let release = &release.with_present_guard();
     let Some(records) = Records::of(release) else { return Ok(()) };
     let check = async {
         let history = records.history().await?;
-        let Some(latest) = history.latest() else { return Ok(()) };
-        let (record, stubs) = (records.load(latest).await?, &release.extras.options);
-        release
-            .check_guard(
-                release.members(record.manifest(), stubs, Role::Object).await?.iter().collect(),
-            )
-            .await
+        if history.is_anothers(&release.author) {
+            return Ok(());
+        }
+        let mut members = Vec::new();
+        for record in records.load_all(history.since_deployed()).await? {
+            members.extend(
+                release.members(record.manifest(), &release.extras.options, Role::Object).await?,
+            );
+        }
+        let groups = [members.iter().filter(|member| member.is_guarded()).collect()];
+        release.plan_deletions(&groups, &HashSet::new(), Reason::Replacement).await.map(drop)
     };
+    let is_known = |entry: &Entry| !entry.path.find(&edit.inputs).is_some_and(|it| it.is_unknown());
+    let is_sure = entries.iter().any(|entry| entry.replaces && is_known(entry));
     match check.await {
-        Err(refusal @ Failure::Guarded(_)) => Err(release.error("replace", refusal)),
-        // The uninstall asks again, and fails if it can't tell.
-        Ok(()) | Err(_) => Ok(()),
+        Ok(()) => Ok(()),
+        // A preview may be made without the cluster, or without the right to read Secrets.
+        Err(Failure::Api(error))
+            if release.api().is_unreachable(&error)
+                || error.is_refusal(Refusal::is_unauthorized_verb) =>
+        {
+            Ok(())
+        }
+        Err(cause) if is_sure => Err(release.error("replace", cause)),
+        Err(cause) => {
+            call.warn(format!(
+                "If the name or the namespace, which is not known yet, turns out to have changed, the update \
+                 will refuse to replace {}: {cause}",
+                release.identity
+            ));
+            Ok(())
+        }
     }
 }
 
@@ -88,8 +115,8 @@ async fn is_out_of_step(context: &Context<'_>, call: &Call, edit: &Edit) -> Resu
         &Release::open(context, call, "read", &edit.old.id, &edit.inputs, &edit.old.outputs)?;
     let look = async {
         let Some(records) = Records::of(release) else {
-            return Ok(context.run.replacements.is_dependent(call.urn())
-                && by_helm::latest(release).await?.is_none());
+            let is_dependent = context.run.state().is_dependent(call.urn());
+            return Ok(is_dependent && by_helm::latest(release).await?.is_none());
         };
         let history = records.history().await?;
         let is_anothers = history.author().is_some_and(|it| !it.is(&release.author));

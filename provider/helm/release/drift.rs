@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
+use k8s::key::ObjectKey;
 use k8s::object::Json;
 use k8s::openapi::Schema;
 use provider_core::helm::plan::Operation;
@@ -19,7 +20,7 @@ use super::execution::{Earlier, Execution};
 use super::members::{Member, Role};
 use super::render::Rendering;
 use super::{Failure, Release};
-use crate::object::WriteError;
+use crate::cluster::WriteError;
 
 impl Release<'_> {
     /// Warns of each object that has drifted, and gives it with its `repairDrift`.
@@ -27,7 +28,7 @@ impl Release<'_> {
         &self,
         record: &Record,
         objects: Vec<Json>,
-    ) -> Result<BTreeMap<String, bool>, Failure> {
+    ) -> Result<BTreeMap<ObjectKey, bool>, Failure> {
         let members = self.place(objects, &self.extras.options, Role::Object).await?;
         let found = match self.find_all(&members.iter().collect::<Vec<_>>()).await {
             Err(failure) if matches!(&failure, Failure::Object { cause, .. } if cause.refusal().is_some_and(|it| it.is_forbidden())) =>
@@ -54,7 +55,7 @@ impl Release<'_> {
             else {
                 continue;
             };
-            drift.insert(member.object.to_string(), member.options.repair_drift);
+            drift.insert(member.object.key(), member.options.repair_drift);
             lines.push(format!("\n  {} {what}", member.object));
         }
         let advice = match drift.values().all(|wants_repair| *wants_repair) {
@@ -101,8 +102,9 @@ impl Execution<'_> {
                 changed_fields(&before, &after).into_iter().map(|it| it.path).collect()
             }
             Err(error)
-                if error.is_inconclusive()
-                    || error.refusal().is_some_and(|it| !it.is_transient()) =>
+                if !error.is_conclusive()
+                    || error.is_refusal(|it| !it.is_transient())
+                    || matches!(error, WriteError::WouldLose(_)) =>
             {
                 let (object, mut inputs) = (&member.object, declarable(member, member.body()));
                 inputs.set(
@@ -150,7 +152,7 @@ impl Execution<'_> {
 
 impl Release<'_> {
     pub(super) fn wants_repair(&self, member: &Member) -> bool {
-        member.options.repair_drift && self.extras.drift.contains_key(&member.object.to_string())
+        member.options.repair_drift && self.extras.drift.contains_key(&member.object.key())
     }
 }
 

@@ -8,7 +8,7 @@ use k8s::kinds;
 use k8s::object::{Json, Object, ObjectRef};
 use k8s::openapi::Schema;
 use provider_core::helm::ownership::MANAGER;
-use provider_core::helm::plan::{Operation, Request, Step, identity, plan};
+use provider_core::helm::plan::{Operation, Request, Step, plan};
 use provider_core::helm::record::{Record, Status};
 use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
@@ -16,14 +16,18 @@ use provider_core::readiness::is_awaited;
 use provider_core::resource::hand_edits::Overwrite;
 use provider_core::resource::naming::NAMESPACE;
 use provider_core::resource::normalize::drop_nulls;
+use provider_core::run::Holding;
+use provider_core::safety::Guard;
 use provider_core::suggest::some_of;
 use tokio::time::Instant;
 
 use super::members::{Member, Role};
+use super::removal::Reason;
 use super::render::Rendering;
+use super::write::{HelmMethod, HelmWrite, HelmWritten};
 use super::{Failure, Release};
-use crate::object::{HelmMethod, HelmWrite, HelmWritten, WriteError, warn_of_lost_edits};
-use crate::run::Owner;
+use crate::cluster::WriteError;
+use crate::object::warn_of_lost_edits;
 
 pub(super) type Awaited = (ApiResource, Json, Options);
 
@@ -57,14 +61,11 @@ impl Earlier {
 
     /// For each of these, what the earlier manifests have of it.
     pub fn of_each<'e>(&'e self, members: &[Member]) -> Vec<Vec<&'e Json>> {
-        let mut by_identity = HashMap::<_, Vec<_>>::new();
+        let mut by_key = HashMap::<_, Vec<_>>::new();
         for member in self.base.iter().chain(&self.failed) {
-            by_identity.entry(identity(&member.object)).or_default().push(&member.json);
+            by_key.entry(member.object.key()).or_default().push(&member.json);
         }
-        members
-            .iter()
-            .map(|it| by_identity.get(&identity(&it.object)).cloned().unwrap_or_default())
-            .collect()
+        members.iter().map(|it| by_key.get(&it.object.key()).cloned().unwrap_or_default()).collect()
     }
 }
 
@@ -101,8 +102,8 @@ impl<'a> Execution<'a> {
             Operation::Uninstall => true,
         };
         let (record, manifests) = (rendering.record.clone(), earlier.of_each(&rendering.members));
-        let base: HashSet<_> = earlier.base.iter().map(|it| identity(&it.object)).collect();
-        let is_in_base = rendering.members.iter().map(|it| base.contains(&identity(&it.object)));
+        let base: HashSet<_> = earlier.base.iter().map(|it| it.object.key()).collect();
+        let is_in_base = rendering.members.iter().map(|it| base.contains(&it.object.key()));
         Self {
             release,
             operation,
@@ -143,7 +144,7 @@ impl<'a> Execution<'a> {
     /// Reads the objects before anything is written, and fails for one that the release can't have.
     pub async fn inspect(&mut self) -> Result<(), Failure> {
         let (release, members) = (self.release, &self.rendering.members);
-        let is_defined = |it: &Member| release.context.run.ledger.scope(&it.object.gvk).is_some();
+        let is_defined = |it: &Member| release.context.run.state().scope(&it.object.gvk).is_some();
         if let Some(Member { object, .. }) =
             members.iter().find(|it| !it.is_served && !is_defined(it))
         {
@@ -158,11 +159,10 @@ impl<'a> Execution<'a> {
         for Member { object, json, .. } in
             members.iter().filter(|it| !kinds::is_crd(&it.object.gvk))
         {
-            let (selectors, mut inputs) =
-                (&release.context.run.selectors, Value::from(json.clone()));
+            let (run, mut inputs) = (release.context.run, Value::from(json.clone()));
             inputs.set(&NAMESPACE, object.namespace.as_deref().map_or(Value::Null, Value::from));
-            selectors.note_object(&release.call, &inputs);
-            selectors.note_write(&release.call, object, &inputs);
+            run.state().note_pods_of(release.call.urn(), &inputs);
+            run.note_service(&release.call, object, &inputs);
         }
         let found = release.find_all(&members.iter().collect::<Vec<_>>()).await?;
         let found = members
@@ -170,11 +170,14 @@ impl<'a> Execution<'a> {
             .zip(found)
             .map(|(member, it)| it.map(|it| (it.0.gvk == member.object.gvk, it.1)));
         // A read is of no use to a write in another version, or after another write to the same object.
-        let identities: HashSet<_> = members.iter().map(|it| identity(&it.object)).collect();
-        let (mut taken, mut is_reusable) = (Vec::new(), identities.len() == members.len());
+        let keys: HashSet<_> = members.iter().map(|it| it.object.key()).collect();
+        let (mut taken, mut is_reusable) = (Vec::new(), keys.len() == members.len());
         for (index, found) in found.enumerate() {
             if found.as_ref().is_some_and(|(_, live)| !self.may_overwrite(index, live)) {
                 taken.push(members[index].object.to_string());
+            }
+            if found.as_ref().is_some_and(|(_, live)| !release.id().has_marked(live)) {
+                self.note_wanted(&members[index].object);
             }
             is_reusable &= found.as_ref().is_none_or(|(is_same_version, _)| *is_same_version);
             self.found.push(found.map(|(_, live)| live));
@@ -190,6 +193,32 @@ impl<'a> Execution<'a> {
              To take it over, set takeOwnership",
             some_of(&taken, 10)
         )))
+    }
+
+    /// If this operation fails, the resource that has the object must not delete it.
+    fn note_wanted(&self, object: &ObjectRef) {
+        let mut state = self.release.context.run.state();
+        if !state.is_preview() {
+            state.note_holder(object.key(), self.release.call.urn(), Holding::Wanted);
+        }
+    }
+
+    /// Fails, before anything is written, if `guardData` is true for an object that the upgrade would
+    /// delete or scale down. Without the option, the upgrade leaves such data when it comes to it.
+    pub async fn check_guard(&self) -> Result<(), Failure> {
+        let is_strict = |member: &Member| member.options.guard_data == Guard::On;
+        let mut dropped = self.dropped().concat();
+        dropped.retain(|member| is_strict(member) && member.is_guarded());
+        self.release.plan_deletions(&[dropped], &HashSet::new(), Reason::WillBeDropped).await?;
+        for (index, member) in self.rendering.members.iter().enumerate() {
+            if is_strict(member)
+                && member.object.gvk.group_kind() == ("apps", "StatefulSet")
+                && let Err(cause @ WriteError::WouldLose(_)) = self.send(index, true).await
+            {
+                return Err(Failure::of("update", &member.object, cause));
+            }
+        }
+        Ok(())
     }
 
     fn may_overwrite(&self, index: usize, live: &Json) -> bool {
@@ -249,6 +278,8 @@ impl<'a> Execution<'a> {
             body: &release.id().mark(body.clone()),
             options: &member.options,
             method,
+            manifests: earlier,
+            is_incidental: self.is_repair || self.operation == Operation::Rollback,
             may_overwrite: &|live| self.may_overwrite(index, live),
             awaits_deletion: self.operation == Operation::Install,
             found: self.found.get(index).map(Option::as_ref),
@@ -281,9 +312,6 @@ impl<'a> Execution<'a> {
                     if written.after.is_being_deleted() {
                         release.call.warn(format!("{object} is being deleted."));
                     }
-                    if written.before.is_some() && self.manifests[index].is_empty() {
-                        release.context.run.ledger.note_owner(object, Owner::Release);
-                    }
                     if kinds::is_crd(&object.gvk) {
                         let group = written.after["spec"]["group"].as_str();
                         release.api().forget_schemas(group.unwrap_or_default());
@@ -311,7 +339,7 @@ impl<'a> Execution<'a> {
         // One object may be served under two groups, or be named with a namespace that its kind has not.
         let written: HashSet<_> =
             self.written.iter().filter_map(|(_, it)| it.after.uid()).collect();
-        self.release.survey(&self.dropped(), &written).await?.prune().await
+        self.release.plan_deletions(&self.dropped(), &written, Reason::Dropped).await?.prune().await
     }
 
     /// Waits for what was written, and for the workloads that were `restarted` since.

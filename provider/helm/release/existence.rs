@@ -1,11 +1,14 @@
 //! Whether a release that exists is in the way of an install.
 
+use std::fmt::Write;
+
 use provider_core::helm::history::History;
 use provider_core::helm::record::Status;
 use provider_core::pulumi::token;
 use provider_core::pulumi::urn::Urn;
 
 use super::{Failure, Release};
+use crate::object::say_it_exists;
 
 pub(super) fn check_name_is_free(release: &Release<'_>, history: &History) -> Result<(), Failure> {
     let Release { call, author, identity, .. } = release;
@@ -16,23 +19,36 @@ pub(super) fn check_name_is_free(release: &Release<'_>, history: &History) -> Re
     if is_own && never_came_up || is_free && release.is_on("replace") {
         return Ok(());
     }
-    let maker = if is_own { ", from a run of this resource that could not record it" } else { "" };
-    let replace = if is_free { " set replace: true," } else { "" };
-    Err(Failure::Refused(format!(
-        "it already exists{maker} (revision {}, {}). Choose another name,{replace} or adopt it with\n  {}",
-        latest.number,
-        latest.status,
-        Urn::parse(call.urn()).import_command(token::RELEASE, &identity.id()),
-    )))
+    let mut message = String::from("it already exists");
+    if is_own {
+        message += ", from a run of this resource that could not record it";
+    }
+    let _ = write!(message, " (revision {}, {}).", latest.number, latest.status);
+    if history.author().is_some_and(|it| !it.has_urn_of(author)) {
+        message += " If this resource was renamed, give it its old name in the `aliases` option.";
+    }
+    let replace = if is_free { " set replace: true, or" } else { "" };
+    let _ = write!(
+        message,
+        " If this is to be a second release, choose another name. Otherwise{replace} adopt it with"
+    );
+    // A resource that `pulumi import` makes has no parent, and so would be another resource than a child.
+    let urn = Urn::parse(call.urn());
+    let _ = if urn.parent_token.is_empty() {
+        write!(message, "\n  {}", urn.import_command(token::RELEASE, &identity.id()))
+    } else {
+        write!(message, " the option `import: {:?}`", identity.id())
+    };
+    Err(Failure::Refused(message))
 }
 
 /// For a preview.
 pub(super) fn warn_if_exists(release: &Release<'_>, history: &History) {
     let Release { context, call, identity, author, .. } = release;
     if let Err(cause) = check_name_is_free(release, history)
-        && !context.run.deletes_first(call.urn(), identity)
+        && !context.run.state().deletes_first(call.urn(), identity)
     {
         let may_be_own = history.author().is_none_or(|it| it.has_urn_of(author));
-        context.run.say_it_exists(call, identity, cause, may_be_own);
+        say_it_exists(context.run, call, identity, cause, may_be_own);
     }
 }

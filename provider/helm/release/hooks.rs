@@ -6,11 +6,12 @@ use k8s::kinds;
 use k8s::object::Object;
 use k8s::refusal::Refusal;
 use provider_core::helm::annotations::{DeletePolicy, is_run_to_its_end};
+use provider_core::safety::Cause;
 
 use super::execution::{Awaited, Execution};
 use super::members::{Member, Role};
+use super::write::{HelmMethod, HelmWrite};
 use super::{Failure, Release};
-use crate::object::{HelmMethod, HelmWrite};
 
 impl Execution<'_> {
     pub(super) async fn run_hooks(
@@ -33,33 +34,40 @@ impl Execution<'_> {
             let runs = members.iter().all(|it| is_run_to_its_end(&it.object.gvk));
             let is_leftover = self.earlier.was_interrupted
                 && (runs || self.has_policy(hook, DeletePolicy::Succeeded));
+            let mut has_stayed = false;
             if is_leftover || self.has_policy(hook, DeletePolicy::BeforeCreation) {
-                self.delete_hook(&members).await?;
+                has_stayed =
+                    self.release.delete_at_once(&deletable(&members), Cause::SideEffect).await?;
             }
+            // The chart asks to lose what this run of the hook has stored, and not what was there before.
+            let cause = if has_stayed { Cause::UnforeseenSideEffect } else { Cause::Requested };
             let started = Timestamp::now();
-            let (is_created, result) = match self.create_hook(event, &mut members).await {
+            let (is_created, result) = match self.create_hook(event, &mut members, has_stayed).await
+            {
                 Ok(created) => (true, self.release.until_ready(created).await),
                 Err(failure) => (false, Err(failure)),
             };
             self.record.set_last_run(hook, [started, Timestamp::now()], result.is_ok());
             match result {
-                Ok(()) => done.push((hook, members, DeletePolicy::Succeeded)),
-                Err(cause) if !is_created => return Err(cause),
-                Err(cause) => {
-                    done.push((hook, members, DeletePolicy::Failed));
-                    failure = Some(cause);
+                Ok(()) => done.push((hook, members, DeletePolicy::Succeeded, cause)),
+                Err(error) if !is_created => return Err(error),
+                Err(error) => {
+                    done.push((hook, members, DeletePolicy::Failed, cause));
+                    failure = Some(error);
                     break;
                 }
             }
         }
         // A hook may need those before it, such as its ServiceAccount, so none goes until the last has run.
-        for (_, members, _) in
-            done.iter().rev().filter(|(hook, _, outcome)| self.has_policy(*hook, *outcome))
-        {
-            if let Err(cause) =
-                self.release.with_new_timeout().delete_at_once(&deletable(members)).await
+        for (hook, members, outcome, cause) in done.iter().rev() {
+            if self.has_policy(*hook, *outcome)
+                && let Err(error) = self
+                    .release
+                    .with_new_timeout()
+                    .delete_at_once(&deletable(members), *cause)
+                    .await
             {
-                return Err(failure.unwrap_or(cause));
+                return Err(failure.unwrap_or(error));
             }
         }
         failure.map_or(Ok(()), Err)
@@ -69,15 +77,12 @@ impl Execution<'_> {
         self.record.hooks()[hook].has_policy(policy)
     }
 
-    async fn delete_hook(&self, members: &[Member]) -> Result<(), Failure> {
-        self.release.delete_at_once(&deletable(members)).await
-    }
-
     /// Gives what there is to wait for, and names the members that the server has named.
     async fn create_hook(
         &self,
         event: &str,
         members: &mut [Member],
+        may_exist: bool,
     ) -> Result<Vec<Awaited>, Failure> {
         let created = try_join_all(
             members
@@ -85,7 +90,7 @@ impl Execution<'_> {
                 .map(|it| {
                     self.release.create_object(
                         it,
-                        self.earlier.was_interrupted || kinds::is_crd(&it.object.gvk),
+                        may_exist || self.earlier.was_interrupted || kinds::is_crd(&it.object.gvk),
                     )
                 })
                 .collect::<Vec<_>>(),
@@ -123,6 +128,8 @@ impl Release<'_> {
             body: &member.body(),
             options: &member.options,
             method: HelmMethod::Create,
+            manifests: &[],
+            is_incidental: false,
             may_overwrite: &|_| false,
             awaits_deletion: false,
             found: None,

@@ -45,7 +45,7 @@ impl<'a> Lock<'a> {
         apply_patch(&mut labels, &self.labels(record));
         let error = match self.records.create(record, &labels).await {
             Ok(stored) => return self.keep(&stored),
-            Err(failed) => failed.error,
+            Err(error) => error,
         };
         if let Some(name) = error.refusal().and_then(Refusal::missing_namespace) {
             return Err(Failure::Refused(format!(
@@ -221,8 +221,14 @@ impl Records<'_> {
                     if *status == Status::Uninstalling { "uninstall" } else { "rollback" },
                 );
                 let verb = if *status == Status::PendingInstall { "uninstall" } else { verb };
+                let deleted = if verb == "uninstall" {
+                    "the release's objects"
+                } else {
+                    "any object that only this revision has"
+                };
                 return Err(Failure::Refused(format!(
-                    "{stop} while revision {number} was {status}, and {why}. If nobody is at work on it, run\n  helm {verb} --namespace {} {}",
+                    "{stop} while revision {number} was {status}, and {why}. If nobody is at work on it, end it with the command \
+                     below. That deletes {deleted}, so first save any data there that you need.\n  helm {verb} --namespace {} {}",
                     id.namespace, id.name
                 )));
             }

@@ -10,6 +10,7 @@ use provider_core::helm::objects;
 use provider_core::manifest::Reader;
 use provider_core::options::{self, Options};
 use provider_core::pulumi::value::Value;
+use provider_core::safety::{Guard, can_hold_data};
 use serde_json::json;
 
 use super::{Failure, Release};
@@ -30,6 +31,11 @@ pub(super) struct Member {
 }
 
 impl Member {
+    /// Whether a delete of this object has to be judged.
+    pub fn is_guarded(&self) -> bool {
+        self.options.guard_data != Guard::Off && can_hold_data(&self.object.gvk)
+    }
+
     pub fn body(&self) -> Json {
         let mut body = self.json.clone();
         objects::take_off_options(&mut body);
@@ -87,7 +93,7 @@ impl Release<'_> {
         stubs: &[Json],
         role: Role,
     ) -> Result<Vec<Member>, Failure> {
-        let ledger = &self.context.run.ledger;
+        let run = self.context.run;
         let named: Vec<_> =
             objects.into_iter().filter_map(|it| Some((objects::identify(&it)?, it))).collect();
         let budget = &self.for_one_step().budget;
@@ -101,22 +107,22 @@ impl Release<'_> {
             .collect();
         named.iter().filter(|(it, _)| kinds::is_crd(&it.gvk)).for_each(|(_, crd)| {
             let spec = json!({"group": crd["spec"]["group"], "names": crd["spec"]["names"], "scope": crd["spec"]["scope"]});
-            ledger.note_crd(&json!({"spec": spec}).into());
+            run.state().note_crd(&json!({"spec": spec}).into());
         });
         let stubs: HashMap<_, _> =
-            stubs.iter().filter_map(|it| Some((objects::identify(it)?, it))).collect();
+            stubs.iter().filter_map(|it| Some((objects::identify(it)?.key(), it))).collect();
         let member = |(written, json): (ObjectRef, Json)| {
             let resource = served[&written.gvk].as_ref();
             let scope = resource
                 .map(ApiResource::scope)
                 .or(kinds::scope(&written.gvk))
-                .or(ledger.scope(&written.gvk));
+                .or_else(|| run.state().scope(&written.gvk));
             let namespace = written.namespace.clone().or(self.identity.namespace.clone());
             let object = ObjectRef {
                 namespace: namespace.filter(|_| scope != Some(Scope::Cluster)),
                 ..written.clone()
             };
-            let options = self.options_of(&object, &json, stubs.get(&written).copied(), role);
+            let options = self.options_of(&object, &json, stubs.get(&written.key()).copied(), role);
             let awaits_deletion = !options.skip_await;
             let options = match role {
                 Role::Hook => objects::options_of_hook(&object.gvk, options),

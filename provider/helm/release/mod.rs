@@ -11,8 +11,8 @@ mod diff;
 mod drift;
 mod execution;
 mod existence;
-mod guard;
 mod hooks;
+mod left;
 mod lock;
 mod members;
 mod preview;
@@ -24,6 +24,7 @@ mod rollback;
 mod secrets;
 mod unchanged;
 mod undo;
+mod write;
 
 use std::time::Duration;
 
@@ -36,9 +37,10 @@ use provider_core::helm::ownership::ReleaseId;
 use provider_core::helm::record::Record;
 use provider_core::helm::state::{self, Extras};
 use provider_core::manifest::ManifestError;
-use provider_core::options::{Layer, Options};
+use provider_core::options::{Guard, Layer, Options};
 use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::value::Value;
+use provider_core::run::Holding;
 
 pub use check::check;
 pub use delete::delete;
@@ -47,10 +49,11 @@ pub use diff::diff;
 pub use read::read;
 
 use crate::call::Call;
+use crate::cluster::{self, Cluster, Target, WriteError};
 use crate::helm::program::{Handle, Helm};
-use crate::object::{self, WriteError};
+use crate::object;
 use crate::resource::Error;
-use crate::run::{Cluster, Run, Target};
+use crate::run::Run;
 use crate::sys::SysError;
 
 /// What a Release uses of the configured provider.
@@ -85,9 +88,18 @@ enum Failure {
     /// The inputs, the chart or the cluster don't allow it. The message has the way out.
     #[error("{0}")]
     Refused(String),
-    /// `guardData` does not allow it.
+    /// It would lose data that must stay. The message has the way out.
     #[error("{0}")]
     Guarded(String),
+}
+
+impl From<WriteError> for Failure {
+    fn from(error: WriteError) -> Self {
+        match error {
+            WriteError::Api(error) => Self::Api(error),
+            other => Self::Refused(other.to_string()),
+        }
+    }
 }
 
 impl Failure {
@@ -103,7 +115,7 @@ struct Release<'a> {
     cluster: &'a Cluster,
     /// Has a timeout only if `customTimeouts` or `timeoutSeconds` sets one for the whole.
     call: Call,
-    /// Names it in messages and in the ledger.
+    /// Names it in messages and in the state of the run.
     identity: ObjectRef,
     inputs: &'a Value,
     /// What it gives to each of its objects.
@@ -155,6 +167,15 @@ impl<'a> Release<'a> {
         self
     }
 
+    /// For a release that is opened with its stored inputs. What the program now has for `guardData` counts at once.
+    fn with_present_guard(mut self) -> Self {
+        let guard = self.context.run.state().present_guard(self.call.urn(), &self.identity);
+        if let Some(guard) = guard {
+            self.options = self.options.with_guard(guard);
+        }
+        self
+    }
+
     /// Whether the release was uninstalled and installed again since the state was stored.
     fn is_other_install(&self, latest: &Record) -> bool {
         match self.extras.first_deployed {
@@ -176,8 +197,8 @@ impl<'a> Release<'a> {
         &*self.cluster.api
     }
 
-    fn objects<'c>(&'c self, call: &'c Call) -> object::Context<'c> {
-        object::Context { run: self.context.run, cluster: self.cluster, call }
+    fn objects<'c>(&'c self, call: &'c Call) -> cluster::Context<'c> {
+        cluster::Context { run: self.context.run, cluster: self.cluster, call }
     }
 
     async fn helm(&self) -> Result<Handle<'a>, Failure> {
@@ -246,4 +267,20 @@ fn identity(context: &Context<'_>, id: &str) -> ObjectRef {
     let mut identity = ObjectRef::from_id(Gvk::new("helm.sh/v3", "Release"), id);
     identity.namespace.get_or_insert_with(|| context.run.default_namespace.clone());
     identity
+}
+
+/// Tells the later calls of the run that the program has this release, with the objects in these outputs.
+fn note_as_held(run: &Run, call: &Call, release: &ObjectRef, inputs: &Value, outputs: &Value) {
+    let (mut state, urn) = (run.state(), call.urn());
+    state.forget_holdings(urn);
+    state.note_holder(release.key(), urn, Holding::Release);
+    for object in state::objects_with_data(outputs, release.namespace.as_deref()) {
+        state.note_guard(object.clone(), guard_of(inputs));
+        state.note_holder(object, urn, Holding::InManifest);
+    }
+}
+
+/// The value of `guardData` that a Release gives to its objects.
+fn guard_of(inputs: &Value) -> Guard {
+    Options::from(inputs::options(inputs, &mut Findings::default())).guard_data
 }

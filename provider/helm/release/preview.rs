@@ -10,6 +10,7 @@ use provider_core::helm::plan::{Operation, Step};
 use provider_core::helm::preview::{Effect, describe, outside_secrets, with_secrets};
 use provider_core::helm::state;
 use provider_core::pulumi::value::Value;
+use provider_core::resource::diff::{EarlierWrites, Forecast};
 use provider_core::suggest::some_of;
 
 use super::deployment::Deployment;
@@ -17,9 +18,10 @@ use super::execution::Execution;
 use super::existence::warn_if_exists;
 use super::members::Member;
 use super::records::Records;
+use super::removal::Reason;
 use super::{Failure, Release};
+use crate::cluster::WriteError;
 use crate::resource::{Error, Stored};
-use crate::run::in_any_version;
 
 /// `release` is `None` without a cluster.
 pub(super) async fn preview(
@@ -120,9 +122,9 @@ async fn changes(
 ) -> Result<Vec<(usize, Effect)>, Failure> {
     let Execution { rendering, earlier, .. } = execution;
     let old = earlier.base.iter().zip(old);
-    let old: HashMap<_, _> = old.map(|it| (in_any_version(&it.0.object), it)).collect();
+    let old: HashMap<_, _> = old.map(|it| (it.0.object.key(), it)).collect();
     let effect = async |index: usize, member: &Member| {
-        let effect = match (old.get(&in_any_version(&member.object)), execution.found.get(index)) {
+        let effect = match (old.get(&member.object.key()), execution.found.get(index)) {
             (None, _) | (_, Some(None)) => Some(Effect::Add),
             (Some((earlier, old)), _) if earlier.body() != member.json => {
                 Some(Effect::Change(Value::clone(old), new[index].clone()))
@@ -161,21 +163,21 @@ fn describe_steps(execution: &Execution<'_>, noun: &str) {
 async fn removals(execution: &Execution<'_>) -> Result<Vec<(ObjectRef, Effect)>, Failure> {
     let mut dropped = execution.dropped().concat();
     dropped.sort_by_key(|it| &it.written);
-    let removal = execution.release.survey(std::slice::from_ref(&dropped), &HashSet::new()).await?;
-    removal.check_guard()?;
-    removal
-        .deleted()
-        .for_each(|it| execution.release.context.run.replacements.note_dropped(&it.object));
-    let deleted: HashSet<_> = removal.deleted().map(|it| &it.object).collect();
-    let effect =
-        |it: &Member| if deleted.contains(&it.object) { Effect::Remove } else { Effect::Leave };
+    let (release, groups) = (execution.release, std::slice::from_ref(&dropped));
+    let removal = release.plan_deletions(groups, &HashSet::new(), Reason::WillBeDropped).await?;
+    removal.warn_of_data_that_stays();
+    removal.deleted().for_each(|it| release.context.run.state().note_dropped(&it.object));
+    let deleted: HashSet<_> = removal.deleted().map(|it| it.object.key()).collect();
+    let effect = |it: &Member| {
+        if deleted.contains(&it.object.key()) { Effect::Remove } else { Effect::Leave }
+    };
     Ok(dropped.iter().map(|it| (it.written.clone(), effect(it))).collect())
 }
 
 /// Sends these objects as dry runs. A refusal only warns if a hook, or an earlier write, may yet change it.
 async fn try_out(execution: &Execution<'_>, indexes: &[usize]) -> Option<Failure> {
     let Execution { release, rendering, .. } = execution;
-    let (previews, urn) = (&release.context.run.previews, release.call.urn());
+    let (run, urn) = (release.context.run, release.call.urn());
     let has_hooks = matches!(execution.steps().first(), Some(Step::RunHooks { .. }));
     let is_replacement = |index: usize| {
         release.old_outputs.is_null() && execution.found.get(index).is_none_or(Option::is_some)
@@ -189,7 +191,7 @@ async fn try_out(execution: &Execution<'_>, indexes: &[usize]) -> Option<Failure
     for member in
         indexes.iter().map(|it| &rendering.members[*it]).filter(|it| kinds::is_crd(&it.object.gvk))
     {
-        previews.note_write(urn, &member.object);
+        run.state().note_planned_write(urn, &member.object);
     }
     let results =
         join_all(indexes.iter().map(|index| execution.send(*index, true)).collect::<Vec<_>>())
@@ -199,23 +201,17 @@ async fn try_out(execution: &Execution<'_>, indexes: &[usize]) -> Option<Failure
         indexes.into_iter().zip(results).filter_map(|(index, it)| Some((index, it.err()?)))
     {
         let object = &rendering.members[index].object;
-        let Some(refusal) = cause.refusal() else { continue };
-        if refusal.is_unauthorized_verb() || refusal.is_dry_run_unsupported() || refusal.code == 404
-        {
-            continue;
-        }
-        let may_change = has_hooks
-            || cause.is_inconclusive()
-            || refusal.is_denial()
-            // Another Service may be about to give up its port or its address.
-            || refusal.says("already allocated")
-            || previews.has_earlier_write(urn, object);
+        let is_related = has_hooks || run.state().has_earlier_write(urn, object);
+        let earlier = if is_related { EarlierWrites::Related } else { EarlierWrites::SameRelease };
+        let is_refused = cause.refusal().is_some() || matches!(cause, WriteError::WouldLose(_));
+        let forecast = if is_refused { cause.forecast(earlier) } else { Forecast::Unknown };
         let failure = Failure::of("write", object, cause);
-        match may_change || sure.is_some() {
-            true => release.call.warn(format!(
+        match forecast {
+            Forecast::Unknown => {}
+            Forecast::WillFail if sure.is_none() => sure = Some(failure),
+            Forecast::WillFail | Forecast::MayFail => release.call.warn(format!(
                 "The update fails, unless what it does before that changes this answer: {failure}"
             )),
-            false => sure = Some(failure),
         }
     }
     sure

@@ -1,17 +1,19 @@
 //! The Secrets or ConfigMaps in which Helm keeps a release's revisions.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use client::{ApiResource, Budget, Collection, DeleteOptions, ListOptions, Preconditions};
+use client::{ApiResource, Budget};
 use futures_util::future::try_join_all;
 use k8s::object::{Json, Object, ObjectRef, text};
 use provider_core::helm::history::{Entry, History};
 use provider_core::helm::merge::apply_patch;
 use provider_core::helm::ownership::MANAGER;
 use provider_core::helm::record::Record;
-use provider_core::stored_text::{Compression, compress, decompress};
+use provider_core::safety::Guard;
+use provider_core::stored_text::{Compression, compress};
 use serde_json::json;
 
-use super::{Context, Failure, Release};
+use super::{Failure, Release};
+use crate::cluster::{Deletion, Seen, Verb, WriteError, Writer, record_kind};
 use crate::sys::large_calls;
 
 /// About how much larger a record is than what its Secret holds.
@@ -23,20 +25,9 @@ pub(super) struct Records<'a> {
     resource: ApiResource,
 }
 
-/// The kind of object that Helm's driver keeps its records in. `None` for `sql`, which only Helm can reach.
-pub(super) fn record_kind(context: &Context<'_>) -> Option<ApiResource> {
-    let driver =
-        context.run.config.helm.driver.clone().or_else(|| std::env::var("HELM_DRIVER").ok());
-    match driver.as_deref().unwrap_or_default() {
-        "" | "secret" | "secrets" => Some(ApiResource::built_in("v1", "Secret", "secrets")),
-        "configmap" | "configmaps" => Some(ApiResource::built_in("v1", "ConfigMap", "configmaps")),
-        _ => None,
-    }
-}
-
 impl<'a> Records<'a> {
     pub fn of(release: &'a Release<'a>) -> Option<Self> {
-        Some(Self { release, resource: record_kind(release.context)? })
+        Some(Self { release, resource: record_kind(&release.context.run.config)? })
     }
 
     /// The same records, for a release with another budget or owner.
@@ -46,15 +37,10 @@ impl<'a> Records<'a> {
 
     /// It is a call's first request, so it gives up soon on a cluster that can't be reached.
     pub async fn history(&self) -> Result<History, client::Error> {
-        let Release { call, .. } = self.release;
-        let (id, options) =
-            (self.release.id(), ListOptions { metadata_only: true, ..ListOptions::default() });
-        let label_selector = Some(format!("owner=helm,name={}", id.name));
-        let collection =
-            Collection { label_selector, ..self.resource.collection(Some(id.namespace)) };
-        let budget =
-            if self.release.api().has_answered() { self.budget() } else { call.budget.clone() };
-        Ok(History::of(&self.release.api().list(&budget, &collection, options).await?.items))
+        let release = self.release;
+        let call =
+            if release.api().has_answered() { &release.for_one_step() } else { &release.call };
+        release.objects(call).release_history(&self.resource, release.id()).await
     }
 
     pub async fn load(&self, entry: &Entry) -> Result<Record, Failure> {
@@ -65,9 +51,9 @@ impl<'a> Records<'a> {
         })?;
         let packed = text(&stored["data"]["release"]).map_or(0, str::len);
         large_calls::count(packed * USUAL_COMPRESSION).await;
-        self.decode(&stored).ok_or_else(|| {
+        Record::from_stored(&stored).ok_or_else(|| {
             Failure::Refused(format!(
-                "{object} holds no record of Helm's that can be read. Restore it, or delete it"
+                "{object} holds no record of Helm's that can be read. Restore it from a backup. Or delete it, and the release forgets that revision"
             ))
         })
     }
@@ -81,11 +67,7 @@ impl<'a> Records<'a> {
     }
 
     /// A record of that number that exists already is a conflict.
-    pub async fn create(
-        &self,
-        record: &Record,
-        labels: &Json,
-    ) -> Result<Json, client::FailedWrite> {
+    pub async fn create(&self, record: &Record, labels: &Json) -> Result<Json, WriteError> {
         let (object, mut body) = (self.name(record.number()), json!({"metadata": {"labels": {}}}));
         apply_patch(&mut body["metadata"]["labels"], labels);
         let labels = json!({"name": self.release.id().name, "owner": "helm", "version": record.number().to_string()});
@@ -100,13 +82,7 @@ impl<'a> Records<'a> {
             }),
         );
         apply_patch(&mut body, &self.contents(record, "createdAt"));
-        let write = client::Write {
-            object: self.resource.at(&object),
-            body: &body,
-            manager: Some(MANAGER),
-            dry_run: false,
-        };
-        Ok(self.release.api().create(&self.budget(), write).await?.object)
+        self.send(&self.budget(), Verb::Create, &object, &body).await
     }
 
     /// Changes the labels and, if there is one, the record. It is a conflict if the revision has changed since `entry`.
@@ -116,33 +92,34 @@ impl<'a> Records<'a> {
         entry: &Entry,
         record: Option<&Record>,
         labels: &Json,
-    ) -> Result<Json, client::Error> {
+    ) -> Result<Json, WriteError> {
         let mut body = record
             .map_or(json!({"metadata": {"labels": {}}}), |it| self.contents(it, "modifiedAt"));
         body["metadata"]["resourceVersion"] = entry.object.resource_version().into();
         for (key, value) in labels.as_object().into_iter().flatten() {
             body["metadata"]["labels"][key] = value.clone();
         }
-        let object = self.name(entry.number);
-        let write = client::Write {
-            object: self.resource.at(&object),
-            body: &body,
-            manager: Some(MANAGER),
-            dry_run: false,
-        };
-        Ok(self.release.api().patch(budget, write).await?.object)
+        self.send(budget, Verb::MergePatch, &self.name(entry.number), &body).await
     }
 
-    pub async fn delete(&self, entries: &[&Entry]) -> Result<(), client::Error> {
+    async fn send(
+        &self,
+        budget: &Budget,
+        verb: Verb,
+        object: &ObjectRef,
+        body: &Json,
+    ) -> Result<Json, WriteError> {
+        let call = &self.release.call.with_budget(budget.clone());
+        let writer = Writer::new(self.release.objects(call), object, false);
+        writer.send(verb, &self.resource, body, MANAGER, None).await
+    }
+
+    pub async fn delete(&self, entries: &[&Entry]) -> Result<(), WriteError> {
+        let call = &self.release.for_one_step();
         let delete = async |entry: &Entry| {
-            let preconditions =
-                Preconditions { uid: entry.object.uid().map(Into::into), resource_version: None };
-            let options =
-                DeleteOptions { preconditions: Some(preconditions), ..DeleteOptions::default() };
-            self.release
-                .api()
-                .delete(&self.budget(), self.resource.at(&self.name(entry.number)), &options)
-                .await
+            let object = &self.name(entry.number);
+            let deletion = Deletion::new(self.release.objects(call), &self.resource, object);
+            Deletion { guard: Guard::Off, ..deletion }.run(Seen::JustNow(&entry.object)).await
         };
         try_join_all(entries.iter().map(|entry| delete(entry)).collect::<Vec<_>>()).await.map(drop)
     }
@@ -166,12 +143,5 @@ impl<'a> Records<'a> {
         let encoded = (1..self.layers()).fold(first, |text, _| BASE64_STANDARD.encode(text));
         let labels = json!({"status": record.status().name(), time_label: jiff::Timestamp::now().as_second().to_string()});
         json!({"metadata": {"labels": labels}, "data": {"release": encoded}})
-    }
-
-    fn decode(&self, stored: &Json) -> Option<Record> {
-        let encoded = text(&stored["data"]["release"])?.as_bytes().to_vec();
-        let packed =
-            (1..self.layers()).try_fold(encoded, |bytes, _| BASE64_STANDARD.decode(bytes).ok())?;
-        Record::new(serde_json::from_slice(&decompress(packed)?).ok()?)
     }
 }

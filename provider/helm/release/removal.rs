@@ -1,24 +1,59 @@
-//! Deletes objects of a release, but none that the chart keeps or that somebody has taken over.
+//! Deletes objects of a release, but none that the chart keeps, that somebody has taken over, or
+//! that holds data which the program has not asked to lose.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
-use client::{ApiResource, Collection, DeleteOptions, ListOptions, Preconditions, Write};
+use client::{ApiResource, Collection, ListOptions};
 use futures_util::future::{join_all, try_join_all};
+use k8s::key::GroupKind;
 use k8s::kinds;
 use k8s::object::{Json, Object, ObjectRef};
-use k8s::refusal::Refusal;
 use provider_core::helm::objects;
-use provider_core::helm::ownership::{Holder, MANAGER, handover};
-use provider_core::options::Propagation;
+use provider_core::helm::ownership::{MANAGER, handover};
+use provider_core::safety::{Cause, Guard, Loss};
 use provider_core::suggest::some_of;
 
 use super::members::Member;
-use super::{Failure, Release, guard};
+use super::{Failure, Release};
 use crate::call::Call;
+use crate::cluster::{Decision, Deleted, Deletion, Owner, Seen, Spared, Verb, WriteError, Writer};
 
 /// How long an operator gets to finalize the release's custom resources, before it is deleted itself.
 const FINALIZER_LIMIT: Duration = Duration::from_secs(30);
+
+/// Why objects leave a release.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reason {
+    Uninstall,
+    /// Our Diff is about to replace the Release, for a new name or namespace.
+    Replacement,
+    /// `atomic` uninstalls the release.
+    FailedInstall,
+    /// An upgrade that has not begun will drop them.
+    WillBeDropped,
+    /// An upgrade, a rollback or `cleanupOnFail` is dropping them now.
+    Dropped,
+}
+
+impl Reason {
+    fn cause(self) -> Cause {
+        match self {
+            Self::Uninstall => Cause::Requested,
+            Self::Replacement => Cause::Replacement,
+            Self::WillBeDropped => Cause::SideEffect,
+            Self::FailedInstall | Self::Dropped => Cause::UnforeseenSideEffect,
+        }
+    }
+
+    /// Whether the object's `helm.sh/resource-policy` leaves it on the cluster.
+    fn keeps(self, manifest: &Json, live: &Json) -> bool {
+        let is_uninstall = !matches!(self, Self::WillBeDropped | Self::Dropped);
+        objects::is_kept(live)
+            || objects::is_kept(manifest)
+            || is_uninstall && objects::is_kept_by_uninstall(manifest)
+    }
+}
 
 /// An object that exists.
 struct Found<'a> {
@@ -27,100 +62,115 @@ struct Found<'a> {
     live: Json,
 }
 
+impl Found<'_> {
+    /// Whether this is a Namespace or a CRD whose deletion would take the `other` object along.
+    fn contains(&self, other: &ObjectRef) -> bool {
+        let (object, spec) = (&self.member.object, &self.live["spec"]);
+        if kinds::is_namespace(&object.gvk) {
+            return other.namespace.as_ref() == Some(&object.name);
+        }
+        kinds::is_crd(&object.gvk)
+            && spec["group"] == other.gvk.group
+            && spec["names"]["kind"] == other.gvk.kind
+    }
+}
+
 /// What becomes of some objects that leave a release.
 pub(super) struct Removal<'a> {
     release: &'a Release<'a>,
+    reason: Reason,
     /// To be deleted, one group after the other.
     groups: Vec<Vec<Found<'a>>>,
+    /// The UIDs of the custom resources among those. Their CRD need not stay for them.
+    deleted_uids: Vec<String>,
     /// What a resource or another release has taken over.
     taken_over: Vec<Found<'a>>,
-    /// What stays for another reason than the chart's `keep`.
-    spared: Vec<ObjectRef>,
-    /// What stays for `guardData`.
-    guarded: Vec<guard::Loss>,
+    /// What stays for its data, or for an object in it.
+    left: Vec<(&'a ObjectRef, Spared)>,
+    /// What the release has not made, and what holds an object that stays for another reason than its data.
+    foreign: Vec<&'a ObjectRef>,
+    /// What stays for its `helm.sh/resource-policy`.
+    kept: Vec<&'a ObjectRef>,
 }
 
 impl<'a> Release<'a> {
-    /// Reads the objects, and sorts out which may go. Those with a UID in `kept` don't.
-    pub(super) async fn survey(
+    /// Reads the objects, and sorts out which may go. Those with a UID in `written` don't.
+    ///
+    /// It fails if deleting any of them is refused, and so before the first is deleted.
+    pub(super) async fn plan_deletions(
         &'a self,
         groups: &[Vec<&'a Member>],
-        kept: &HashSet<&str>,
+        written: &HashSet<&str>,
+        reason: Reason,
     ) -> Result<Removal<'a>, Failure> {
-        let mut found = self.find_all(&groups.concat()).await?.into_iter();
-        let mut removal = Removal {
-            release: self,
-            groups: Vec::new(),
-            taken_over: Vec::new(),
-            spared: Vec::new(),
-            guarded: Vec::new(),
-        };
-        for group in groups {
-            let mut doomed = Vec::new();
+        let mut lives = self.find_all(&groups.concat()).await?.into_iter();
+        let mut candidates = Vec::new();
+        for (position, group) in groups.iter().enumerate() {
             for &member in group {
-                let Some((resource, live)) = found.next().flatten() else { continue };
-                let is_declared =
-                    self.context.run.ledger.is_anothers(&member.object, self.call.urn());
-                let is_kept = objects::is_kept(&live) || objects::is_kept(&member.json);
-                match self.id().holder(&live) {
-                    _ if live.uid().is_some_and(|uid| kept.contains(uid)) => {}
-                    Holder::Release if !is_declared && is_kept => {}
-                    Holder::Release if !is_declared => match self.guarded(member, &live).await? {
-                        Some(loss) => removal.guarded.push(loss),
-                        None => doomed.push(Found { member, resource, live }),
-                    },
-                    Holder::Stranger if !is_declared => removal.spared.push(member.object.clone()),
-                    _ => removal.taken_over.push(Found { member, resource, live }),
+                let Some((resource, live)) = lives.next().flatten() else { continue };
+                if !live.uid().is_some_and(|uid| written.contains(uid)) {
+                    candidates.push((position, Found { member, resource, live }));
                 }
             }
-            removal.groups.push(doomed);
         }
-        // A Namespace or a CRD would take them along.
-        let others = removal.taken_over.iter().map(|it| &it.member.object);
-        let others: Vec<_> = others.chain(removal.guarded.iter().map(|it| &it.0)).collect();
-        let holds_others = |Found { member, live, .. }: &Found| match member.object.gvk.group_kind()
-        {
-            ("", "Namespace") => {
-                others.iter().any(|it| it.namespace.as_ref() == Some(&member.object.name))
-            }
-            _ if kinds::is_crd(&member.object.gvk) => others.iter().any(|it| {
-                live["spec"]["group"] == it.gvk.group
-                    && live["spec"]["names"]["kind"] == it.gvk.kind
-            }),
-            _ => false,
+        // A CRD is judged once it is known which of its objects go anyway.
+        candidates.sort_by_key(|(_, found)| kinds::is_crd(&found.resource.gvk));
+        let mut removal = Removal {
+            release: self,
+            reason,
+            groups: groups.iter().map(|_| Vec::new()).collect(),
+            deleted_uids: Vec::new(),
+            taken_over: Vec::new(),
+            left: Vec::new(),
+            foreign: Vec::new(),
+            kept: Vec::new(),
         };
-        for group in &mut removal.groups {
-            removal.spared.extend(
-                group.extract_if(.., |it| holds_others(it)).map(|it| it.member.object.clone()),
-            );
+        let mut refused = Vec::new();
+        for (position, found) in candidates {
+            refused.extend(removal.sort(position, found).await?);
         }
+        if !refused.is_empty() {
+            return Err(refusal(reason, &refused));
+        }
+        removal.spare_containers();
         Ok(removal)
     }
 
-    /// Fails if `guardData` keeps one of these objects. It reads only those that have the option.
-    pub(super) async fn check_guard(&'a self, mut members: Vec<&'a Member>) -> Result<(), Failure> {
-        members.retain(|member| member.is_guarded());
-        self.survey(&[members], &HashSet::new()).await?.check_guard()
-    }
-
     /// Deletes whatever has these names, as Helm does with a hook, and waits until it has gone.
-    pub(super) async fn delete_at_once(&self, members: &[&Member]) -> Result<(), Failure> {
-        for member @ Member { object, options, .. } in members {
-            if member.is_guarded() {
-                self.check_guarded_hook(member).await?;
-            }
+    /// Says whether any of them has stayed for its data.
+    pub(super) async fn delete_at_once(
+        &self,
+        members: &[&Member],
+        cause: Cause,
+    ) -> Result<bool, Failure> {
+        let mut has_stayed = false;
+        for Member { object, options, json, .. } in members {
             let call = &self.for_object(options.timeout);
-            let Some(resource) = self.api().resolve_any_version(&call.budget, &object.gvk).await?
+            let Some(resource) = &self.api().resolve_any_version(&call.budget, &object.gvk).await?
             else {
                 continue;
             };
-            if let Some(reply) =
-                self.delete(call, &resource, object, None, options.propagation).await?
+            let deletion = Deletion {
+                propagation: options.propagation,
+                cause,
+                guard: options.guard_data,
+                declared: &[json],
+                ..Deletion::new(self.objects(call), resource, object)
+            };
+            match deletion
+                .run(Seen::Never)
+                .await
+                .map_err(|error| Failure::of("delete", object, error))?
             {
-                self.until_gone(call, &resource, object, reply).await?;
+                Deleted::Accepted(reply) => self.until_gone(call, resource, object, reply).await?,
+                Deleted::Absent => {}
+                Deleted::Spared(spared) => {
+                    call.warn(spared.warning(object));
+                    has_stayed = true;
+                }
             }
         }
-        Ok(())
+        Ok(has_stayed)
     }
 
     /// `recreatePods`.
@@ -136,9 +186,14 @@ impl<'a> Release<'a> {
             let options = ListOptions { metadata_only: true, ..ListOptions::default() };
             for pod in self.api().list(&call.budget, &collection, options).await?.items {
                 let Some(object) = pod.object_ref() else { continue };
-                let reply =
-                    self.delete(call, &pods, &object, pod.uid(), Propagation::Background).await?;
-                deleted.extend(reply.map(|reply| (object, reply)));
+                let result = Deletion::new(self.objects(call), &pods, &object)
+                    .run(Seen::JustNow(&pod))
+                    .await;
+                if let Deleted::Accepted(reply) =
+                    result.map_err(|error| Failure::of("delete", &object, error))?
+                {
+                    deleted.push((object, reply));
+                }
             }
         }
         // Until then, a workload's status may still count them as ready.
@@ -146,26 +201,6 @@ impl<'a> Release<'a> {
             self.until_gone(call, &pods, &object, reply).await?;
         }
         Ok(())
-    }
-
-    /// The server's reply, unless the object has gone already.
-    async fn delete(
-        &self,
-        call: &Call,
-        resource: &ApiResource,
-        object: &ObjectRef,
-        uid: Option<&str>,
-        policy: Propagation,
-    ) -> Result<Option<Json>, Failure> {
-        let options = DeleteOptions {
-            propagation_policy: Some(format!("{policy:?}")),
-            preconditions: Some(Preconditions { uid: uid.map(Into::into), resource_version: None }),
-            ..DeleteOptions::default()
-        };
-        match self.api().delete(&call.budget, resource.at(object), &options).await {
-            Err(error) if error.is_refusal(Refusal::is_conflict) => Ok(None),
-            reply => reply.map_err(|error| Failure::of("delete", object, error)),
-        }
     }
 
     async fn until_gone(
@@ -183,18 +218,109 @@ impl<'a> Release<'a> {
     }
 }
 
-impl Removal<'_> {
+fn refusal(reason: Reason, losses: &[Loss]) -> Failure {
+    let losses: Vec<_> = losses.iter().map(Loss::to_string).collect();
+    let losses = losses.join(", and ");
+    let option = "set the option `guardData: false`, in the Release's pulumiOptions or in a rule of awaitRules";
+    Failure::Guarded(match reason {
+        Reason::Replacement => format!(
+            "a new name or namespace takes a new release, and uninstalling the old one would {losses}.\n\
+             To keep that data, take the change back. To go ahead without the data, {option}."
+        ),
+        Reason::Uninstall => format!(
+            "guardData is true, and that would {losses}.\nTo go ahead and lose that data, {option}, and run \
+             `pulumi up` while the program still has the Release. Then try again."
+        ),
+        _ => format!(
+            "guardData is true, and that would {losses}.\nTo go ahead and lose that data, {option}."
+        ),
+    })
+}
+
+impl<'a> Removal<'a> {
+    /// Files an object under what becomes of it. Gives what it would lose, if its deletion is refused.
+    async fn sort(&mut self, position: usize, found: Found<'a>) -> Result<Option<Loss>, Failure> {
+        let (member, call) = (found.member, &self.release.for_one_step());
+        let object = &member.object;
+        let is_kept = self.reason.keeps(&member.json, &found.live);
+        let declared = [&member.json];
+        let mut deletion = self.deletion(call, &found, &declared);
+        if is_kept {
+            // Only whose it is matters.
+            deletion.guard = Guard::Off;
+        }
+        let decision = deletion.decide(&found.live).await;
+        match decision.map_err(|error| Failure::of("tell what would go with", object, error))? {
+            Decision::Delete(_) if is_kept => self.kept.push(object),
+            Decision::Delete(_) => {
+                if !kinds::is_built_in(&object.gvk) {
+                    self.deleted_uids.extend(found.live.uid().map(String::from));
+                }
+                self.groups[position].push(found);
+            }
+            Decision::Spare(Spared::TakenOver { .. }) => self.taken_over.push(found),
+            Decision::Spare(Spared::Foreign) => self.foreign.push(object),
+            Decision::Spare(spared) => self.left.push((object, spared)),
+            Decision::Refuse(loss) => return Ok(Some(loss)),
+            Decision::WantedBy(name) => {
+                return Err(Failure::of("delete", object, WriteError::wanted_by(&name)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn deletion<'d>(
+        &'d self,
+        call: &'d Call,
+        found: &'d Found<'_>,
+        declared: &'d [&'d Json],
+    ) -> Deletion<'d> {
+        let Member { object, options, .. } = found.member;
+        Deletion {
+            owner: Owner::Release(self.release.id()),
+            propagation: options.propagation,
+            cause: self.reason.cause(),
+            guard: options.guard_data,
+            declared,
+            is_replacement: self.reason == Reason::Replacement,
+            deleted_anyway: &self.deleted_uids,
+            ..Deletion::new(self.release.objects(call), &found.resource, object)
+        }
+    }
+
+    /// A Namespace or a CRD stays if it would take along an object that stays.
+    fn spare_containers(&mut self) {
+        let mut staying: Vec<_> =
+            self.taken_over.iter().map(|found| &found.member.object).collect();
+        staying.extend(self.left.iter().map(|(object, _)| *object));
+        let kept_data: Vec<_> = self
+            .kept
+            .iter()
+            .filter(|object| GroupKind::from(&object.gvk).may_have_volumes())
+            .collect();
+        let must_stay = |found: &mut Found| {
+            staying.iter().any(|object| found.contains(object))
+                || found.member.is_guarded()
+                    && kept_data.iter().any(|object| found.contains(object))
+        };
+        for group in &mut self.groups {
+            self.foreign.extend(group.extract_if(.., must_stay).map(|found| &found.member.object));
+        }
+    }
+
     pub fn is_handover(&self) -> bool {
         !self.taken_over.is_empty()
     }
 
-    /// Fails if `guardData` keeps one of the objects.
-    pub fn check_guard(&self) -> Result<(), Failure> {
-        guard::refuse(&self.guarded)
-    }
-
     pub fn deleted(&self) -> impl Iterator<Item = &Member> {
         self.groups.iter().flatten().map(|it| it.member)
+    }
+
+    /// A preview says the same as the upgrade.
+    pub fn warn_of_data_that_stays(&self) {
+        for (object, spared) in &self.left {
+            self.release.call.warn(spared.warning(object));
+        }
     }
 
     /// For an upgrade. As in Helm, it waits for nothing, and an object that the server won't delete does not fail it.
@@ -252,12 +378,18 @@ impl Removal<'_> {
             .map(drop)
     }
 
+    /// For each object the server's reply, unless it has gone already or has turned out to stay.
     async fn delete(&self, group: &[Found<'_>]) -> Vec<Result<Option<Json>, Failure>> {
-        let (release, call) = (self.release, &self.release.for_one_step());
-        let delete = async |Found { member, resource, live }: &Found<'_>| {
-            release
-                .delete(call, resource, &member.object, live.uid(), member.options.propagation)
-                .await
+        let call = &self.release.for_one_step();
+        let delete = async |found: &Found<'_>| {
+            let Member { object, json, .. } = found.member;
+            let deleted = self.deletion(call, found, &[json]).run(Seen::JustNow(&found.live)).await;
+            match deleted.map_err(|error| Failure::of("delete", object, error))? {
+                Deleted::Accepted(reply) => return Ok(Some(reply)),
+                Deleted::Spared(spared) => call.warn(spared.warning(object)),
+                Deleted::Absent => {}
+            }
+            Ok(None)
         };
         join_all(group.iter().map(delete).collect::<Vec<_>>()).await
     }
@@ -271,48 +403,39 @@ impl Removal<'_> {
         self.release.until_gone(call, &found.resource, &found.member.object, reply.clone()).await
     }
 
+    /// Names all that stays, and leaves what has been taken over to its new owner.
     async fn hand_over(&self) -> Result<(), Failure> {
-        let Release { call, .. } = self.release;
-        let names: Vec<_> = self.taken_over.iter().map(|it| it.member.object.to_string()).collect();
-        if !names.is_empty() {
-            call.warn(format!(
-                "What another resource or release has taken over stays on the cluster: {}.",
-                some_of(&names, 10)
-            ));
+        let Release { context, call, .. } = self.release;
+        let taken_over: Vec<_> = self.taken_over.iter().map(|found| &found.member.object).collect();
+        for (what, objects) in [
+            ("What another resource or release has taken over", &taken_over),
+            ("What the release has not made, or what holds an object that stays,", &self.foreign),
+            ("What has a helm.sh/resource-policy", &self.kept),
+        ] {
+            let names: Vec<_> = objects.iter().map(|object| object.to_string()).collect();
+            if !names.is_empty() {
+                call.warn(format!("{what} stays on the cluster: {}.", some_of(&names, 10)));
+            }
         }
-        let names: Vec<_> = self.spared.iter().map(ObjectRef::to_string).collect();
-        if !names.is_empty() {
-            call.warn(format!("What the release has not made, or what holds such an object, stays on the cluster: {}.", some_of(&names, 10)));
+        self.warn_of_data_that_stays();
+        for (object, _) in &self.left {
+            context.run.state().note_left(call.urn(), object);
         }
-        if !self.guarded.is_empty() {
-            call.warn(format!("guardData keeps on the cluster {}.", guard::losses(&self.guarded)));
-        }
-        try_join_all(self.taken_over.iter().map(|it| self.release_fields(it)).collect::<Vec<_>>())
-            .await
-            .map(drop)
+        let given_up = self.taken_over.iter().map(|found| self.give_up_fields(found));
+        try_join_all(given_up.collect::<Vec<_>>()).await.map(drop)
     }
 
-    async fn release_fields(
+    async fn give_up_fields(
         &self,
         Found { member, resource, live }: &Found<'_>,
     ) -> Result<(), Failure> {
-        let (api, budget, object) =
-            (self.release.api(), &self.release.for_one_step().budget, resource.at(&member.object));
-        let fail = |error| Failure::of("hand over", &member.object, error);
-        let mut live = Some(live.clone());
-        while let Some(body) = &live.as_ref().and_then(handover) {
-            match api
-                .patch(budget, Write { object, body, manager: Some(MANAGER), dry_run: false })
-                .await
-            {
-                Err(failed)
-                    if failed.error.is_refusal(|it| it.is_conflict() || it.is_object_missing()) =>
-                {
-                    live = api.get(budget, object).await.map_err(fail)?;
-                }
-                result => return result.map(drop).map_err(|failed| fail(failed.error)),
-            }
-        }
-        Ok(())
+        let call = &self.release.for_one_step();
+        let writer = &Writer::new(self.release.objects(call), &member.object, false);
+        let give_up = |live: Option<Json>| async move {
+            let Some(patch) = &live.as_ref().and_then(handover) else { return Ok(()) };
+            writer.send(Verb::MergePatch, resource, patch, MANAGER, live.as_ref()).await.map(drop)
+        };
+        let result = writer.on_latest(resource, Some(Some(live.clone())), give_up).await;
+        result.map_err(|error| Failure::of("hand over", &member.object, error))
     }
 }

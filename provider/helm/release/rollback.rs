@@ -3,7 +3,7 @@
 use k8s::object::Json;
 use k8s::workload::has_rollouts;
 use provider_core::helm::ownership::MANAGER;
-use provider_core::helm::plan::{Operation, identity};
+use provider_core::helm::plan::Operation;
 use provider_core::helm::record::{Record, Status};
 use provider_core::rollout::is_overwritten;
 use provider_core::suggest::some_of;
@@ -34,8 +34,7 @@ impl Deployment<'_> {
             if !options.rollback_on_failure || !has_rollouts(&object.gvk) {
                 continue;
             }
-            let old =
-                failed.earlier.base.iter().find(|it| identity(&it.object) == identity(object));
+            let old = failed.earlier.base.iter().find(|it| it.object.key() == object.key());
             let Some(old) = old.filter(|it| it.body()["spec"] != member.body()["spec"]) else {
                 continue;
             };

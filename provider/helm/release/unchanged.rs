@@ -65,8 +65,8 @@ impl Deployment<'_> {
         let result = execution.repair().await;
         let mut drift = release.extras.drift.clone();
         for member in &rendering.members {
-            match (drift.get_mut(&member.object.to_string()), member.options.repair_drift) {
-                (Some(_), true) if result.is_ok() => drop(drift.remove(&member.object.to_string())),
+            match (drift.get_mut(&member.object.key()), member.options.repair_drift) {
+                (Some(_), true) if result.is_ok() => drop(drift.remove(&member.object.key())),
                 (Some(wants_repair), is_on) => *wants_repair = is_on,
                 (None, _) => {}
             }

@@ -11,6 +11,7 @@ use super::deployment::{Deployment, Outcome};
 use super::execution::Execution;
 use super::members::Role;
 use super::records::Records;
+use super::removal::Reason;
 use super::render::Rendering;
 
 impl Deployment<'_> {
@@ -23,7 +24,11 @@ impl Deployment<'_> {
     ) -> Result<Option<String>, Failure> {
         let release = records.release;
         if self.operation == Operation::Upgrade && release.is_on("cleanupOnFail") {
-            release.survey(&[failed.created()], &HashSet::new()).await?.prune().await?;
+            release
+                .plan_deletions(&[failed.created()], &HashSet::new(), Reason::Dropped)
+                .await?
+                .prune()
+                .await?;
         }
         if !release.is_on("atomic") {
             return match cause {
@@ -41,6 +46,7 @@ impl Deployment<'_> {
                 &history,
                 failed.record.clone(),
                 &failed.rendering.stubs,
+                Reason::FailedInstall,
                 failed.runs_hooks,
             )
             .await?;

@@ -7,15 +7,15 @@ use k8s::managed_fields::is_kubectl;
 use k8s::object::{Json, Object};
 use k8s::refusal::Refusal;
 use provider_core::config::ApplyMode;
-use provider_core::helm::ownership::is_helm;
+use provider_core::helm::ownership::{ReleaseId, is_helm};
 use provider_core::resource::ownership::{self, FieldManager, Inheritance};
 use provider_core::resource::replicas::keeps_count;
+use provider_core::safety::added_keys::AddedKey;
+use provider_core::safety::deletes_claims_when_scaled;
 
-use super::{Verb, WriteError, Writer};
-use crate::object::{Method, Update};
-
-/// How often a write is worked out again because a controller changed the object in between.
-pub(super) const RACES: usize = 10;
+use super::ObjectWriter;
+use crate::cluster::{Verb, WriteError};
+use crate::object::{Method, Update, already_exists};
 
 /// One attempt at a write over the `live` object.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ impl Attempt<'_> {
     }
 }
 
-impl Writer<'_> {
+impl ObjectWriter<'_> {
     pub async fn update(
         &self,
         resource: &ApiResource,
@@ -48,28 +48,35 @@ impl Writer<'_> {
         let refused = match self.dry_run_unread(resource, &body, update, &stored).await {
             Some(Ok(result)) => return Ok(result),
             Some(Err(error)) if error.is_refusal(Refusal::is_invalid) => Some(error),
-            Some(Err(error)) if !error.is_refusal(may_depend_on_managers) => {
-                return Err(error.into());
-            }
+            Some(Err(error)) if !error.is_refusal(may_depend_on_managers) => return Err(error),
             Some(Err(_)) | None => None,
         };
         let write = |live: Json| {
             let (mut body, stored, refused) = (body.clone(), &stored, refused.clone());
             async move {
                 check_own(update, &live)?;
-                let warning = self.leave_to_others(&mut body, &live, update).await?;
+                let added_keys = self.added_keys(&body, &live, &update.ignored);
+                let leaves: Vec<_> = added_keys.iter().map(AddedKey::path).collect();
+                let manager = FieldManager { leaves: &leaves, ..manager };
+                let warning = self.leave_to_others(&mut body, &live, update, &added_keys).await?;
                 let attempt =
                     Attempt { resource, body: &body, live: &live, manager, update: Some(update) };
                 let refused = refused.filter(|_| live.uid() == stored.uid());
                 let written = self.write_over(attempt, refused).await?;
                 // A Diff makes dry runs too, and has nothing to say.
-                if !self.dry_run {
+                if !self.is_dry_run() {
                     self.report(update, &live, &written, warning).await;
                 }
                 Ok(written)
             }
         };
-        self.on_latest(resource, write).await
+        let written = self.on_latest(resource, write).await?;
+        let is_first_write =
+            update.old.state.imported.is_some() && self.desired.method != Method::Patch;
+        if is_first_write && !self.is_dry_run() && has_former_owner(&stored) {
+            return Ok(self.mark_as_taken_over(resource, written).await);
+        }
+        Ok(written)
     }
 
     /// For an update that has nothing to write.
@@ -78,7 +85,7 @@ impl Writer<'_> {
         resource: &ApiResource,
         update: &Update,
     ) -> Result<Json, WriteError> {
-        let live = self.read(resource).await?.ok_or(WriteError::Missing)?;
+        let live = self.writer.read(resource).await?.ok_or(WriteError::Missing)?;
         check_own(update, &live).map(|()| live)
     }
 
@@ -89,14 +96,22 @@ impl Writer<'_> {
         body: &Json,
         update: &Update,
         stored: &Json,
-    ) -> Option<Result<Json, client::Error>> {
+    ) -> Option<Result<Json, WriteError>> {
         let manager = update.field_manager();
         let is_settled = |object: &Json| manager.migrate(object, body).is_none();
-        if !self.dry_run
+        if !self.is_dry_run()
             || self.is_client_side()
             || kinds::is_beta_crd(&resource.gvk)
             || !update.ignored.is_empty()
             || !is_settled(stored)
+            || deletes_claims_when_scaled(body)
+            || update
+                .old
+                .state
+                .live
+                .at(&["spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"])
+                .text()
+                == Some("Delete")
         {
             return None;
         }
@@ -117,35 +132,41 @@ impl Writer<'_> {
         let is_with_helm = |refusal: &Refusal| refusal.conflicts_only_with(is_helm);
         let applied = match self.apply_anew(resource, body).await {
             // Helm is no controller, which would write its values back.
-            Err(error) if error.refusal().is_some_and(is_with_helm) => Ok(self
-                .send(Verb::Apply { force: true }, resource, body, &self.desired.manager)
-                .await?),
+            Err(error) if error.is_refusal(is_with_helm) => {
+                let verb = Verb::Apply { force: true };
+                self.writer.send(verb, resource, body, &self.desired.manager, None).await
+            }
             applied => applied,
         };
         let applied = match applied {
             // In the preview of a replacement, the object that is in the way will have gone.
             Err(WriteError::Api(error))
-                if self.dry_run && matches!(error.code(), Some(409 | 422)) =>
+                if self.is_dry_run() && matches!(error.code(), Some(409 | 422)) =>
             {
-                return Err(WriteError::exists(self.context.call.urn(), None));
+                return Err(already_exists::error(self.context, None));
             }
             applied => applied?,
         };
-        if self.dry_run {
+        if self.is_dry_run() {
             return Ok(applied);
         }
+        Ok(self.mark_as_taken_over(resource, applied).await)
+    }
+
+    /// Keeps the resource or the Release that had the `written` object before from deleting it, in any stack.
+    async fn mark_as_taken_over(&self, resource: &ApiResource, written: Json) -> Json {
+        let manager = &self.desired.manager;
         let mark = |live: Json| async move {
-            let entries = ownership::mark_adopted(&live, &self.desired.manager);
-            Ok(self.set_owners(self.context.budget(), resource, &live, entries).await?)
+            let entries = ownership::mark_adopted(&live, manager);
+            self.writer.set_field_managers(resource, &live, entries, manager).await
         };
-        let marked = self.on_latest(resource, mark).await;
-        Ok(marked.unwrap_or_else(|error| {
-            self.context.call.warn(format!(
-                "Could not mark {} as taken over by this resource: {error}",
-                self.object()
-            ));
-            applied
-        }))
+        self.on_latest(resource, mark).await.unwrap_or_else(|error| {
+            let object = self.object();
+            self.context
+                .call
+                .warn(format!("Could not mark {object} as taken over by this resource: {error}"));
+            written
+        })
     }
 
     /// The first apply of a Patch, or of an upsert, which takes no fields from other managers.
@@ -154,27 +175,25 @@ impl Writer<'_> {
         resource: &ApiResource,
         body: &Json,
     ) -> Result<Json, WriteError> {
-        let manager = self.own_manager(&self.desired.manager);
-        let error = match self
-            .send(Verb::Apply { force: self.force }, resource, body, manager.name)
-            .await
-        {
+        let manager = FieldManager::renamed(&self.desired.manager, &self.desired.manager);
+        let verb = Verb::Apply { force: self.force };
+        let error = match self.writer.send(verb, resource, body, manager.name, None).await {
             Err(error) if error.is_refusal(|it| it.is_invalid() || it.is_only_of_apply()) => error,
-            result => return Ok(result?),
+            result => return result,
         };
         let refused = &Some(error.clone()).filter(|error| error.is_refusal(Refusal::is_invalid));
         let write = |live: Json| async move {
             let attempt = Attempt { resource, body, live: &live, manager, update: None };
-            Ok(self.write_over(attempt, refused.clone()).await?)
+            self.write_over(attempt, refused.clone()).await
         };
         match self.on_latest(resource, write).await {
             // A preview has not made the object that a Patch is for.
-            Err(WriteError::Missing) if !self.dry_run => Err(error.into()),
+            Err(WriteError::Missing) if !self.is_dry_run() => Err(error),
             result => result,
         }
     }
 
-    /// Runs `write` on the live object, and again on a newer one if that has changed meanwhile.
+    /// [`Writer::on_latest`](crate::cluster::Writer::on_latest), for an object that must exist.
     pub(super) async fn on_latest<F>(
         &self,
         resource: &ApiResource,
@@ -183,38 +202,29 @@ impl Writer<'_> {
     where
         F: Future<Output = Result<Json, WriteError>>,
     {
-        let mut last: Option<(Option<String>, client::Error)> = None;
-        for _ in 0..RACES {
-            let live = self.read(resource).await?.ok_or(WriteError::Missing)?;
-            let version = live.resource_version().map(String::from);
-            if last.as_ref().is_some_and(|(seen, _)| *seen == version) {
-                break;
-            }
-            match write(live).await {
-                Err(WriteError::Api(error)) if error.is_refusal(Refusal::is_conflict) => {
-                    last = Some((version, error))
-                }
-                result => return result,
-            }
-        }
-        Err(last.map_or(WriteError::Missing, |(_, error)| error.into()))
+        let write = &write;
+        let on_existing =
+            |live: Option<Json>| async move { write(live.ok_or(WriteError::Missing)?).await };
+        self.writer.on_latest(resource, None, on_existing).await
     }
 
     /// `refused` is the answer to an apply of this body, if there has been one already.
     pub(super) async fn write_over(
         &self,
         attempt: Attempt<'_>,
-        refused: Option<client::Error>,
-    ) -> Result<Json, client::Error> {
+        refused: Option<WriteError>,
+    ) -> Result<Json, WriteError> {
         let Attempt { resource, body, live, manager, .. } = attempt;
         if self.is_client_side() {
             return self.merge(attempt, None).await;
         }
         let (migrated, mut is_migrating) = (manager.migrate(live, body), false);
         let migrated = match migrated {
-            Some(entries) if !self.dry_run => {
-                Some(self.set_owners(self.context.budget(), resource, live, entries).await?)
-            }
+            Some(entries) if !self.is_dry_run() => Some(
+                self.writer
+                    .set_field_managers(resource, live, entries, &self.desired.manager)
+                    .await?,
+            ),
             entries => {
                 is_migrating = entries.is_some();
                 None
@@ -229,7 +239,7 @@ impl Writer<'_> {
             |refusal: &Refusal| refusal.conflicts_only_with(|it| attempt.may_take_from(it));
         let result = match result {
             Err(error) if !is_migrating && error.is_refusal(may_take) => {
-                self.apply_over_hand_edits(resource, body, attempt.live, manager.name).await
+                self.writer.apply_over_hand_edits(resource, body, attempt.live, manager.name).await
             }
             result => result,
         };
@@ -256,12 +266,14 @@ impl Writer<'_> {
         }
     }
 
-    async fn apply(&self, attempt: Attempt<'_>) -> Result<Json, client::Error> {
+    async fn apply(&self, attempt: Attempt<'_>) -> Result<Json, WriteError> {
         let mut body = attempt.body.clone();
         // With the UID, an object that was deleted a moment ago is not created again.
         body["metadata"]["uid"] = attempt.live["metadata"]["uid"].clone();
         let verb = Verb::Apply { force: self.is_forced(attempt) };
-        self.send(verb, attempt.resource, &body, attempt.manager.name).await
+        self.writer
+            .send(verb, attempt.resource, &body, attempt.manager.name, Some(attempt.live))
+            .await
     }
 
     fn is_forced(&self, Attempt { resource, live, update, .. }: Attempt<'_>) -> bool {
@@ -272,14 +284,15 @@ impl Writer<'_> {
     }
 
     /// A merge patch meets no conflicts, so this asks about a body that an apply takes.
-    async fn check_conflicts(&self, attempt: Attempt<'_>) -> Result<(), client::Error> {
+    async fn check_conflicts(&self, attempt: Attempt<'_>) -> Result<(), WriteError> {
         let Attempt { resource, manager, .. } = attempt;
         if self.is_forced(attempt) {
             return Ok(());
         }
         let mut body = attempt.body.clone();
         remove_repeats(&mut body, self.context.openapi(&resource.gvk).await?.schema(&resource.gvk));
-        let Err(error) = self.send(Verb::CheckConflicts, resource, &body, manager.name).await
+        let Err(error) =
+            self.writer.send(Verb::CheckConflicts, resource, &body, manager.name, None).await
         else {
             return Ok(());
         };
@@ -303,6 +316,11 @@ fn check_own(Update { old, desired, .. }: &Update, live: &Json) -> Result<(), Wr
         true => Err(WriteError::MadeAnew),
         false => Ok(()),
     }
+}
+
+/// Whether an imported object came from a Pulumi resource or from a Helm release, either of which may still have it.
+fn has_former_owner(stored: &Json) -> bool {
+    ownership::is_written_by_pulumi(stored) || ReleaseId::named_by(stored).is_some()
 }
 
 /// Whether a look at the live object may lead to another answer.

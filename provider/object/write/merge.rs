@@ -13,20 +13,21 @@ use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::Change;
 use provider_core::resource::ownership::Owners;
 use provider_core::resource::state::{LAST_APPLIED, State};
-use provider_core::resource::three_way::{self, Remedy};
+use provider_core::resource::three_way::{self, Remedy, patch_to};
 
+use super::ObjectWriter;
 use super::existing::Attempt;
-use super::{Verb, WriteError, Writer};
+use crate::cluster::{Verb, WriteError};
 use crate::object::Method;
 
-impl Writer<'_> {
+impl ObjectWriter<'_> {
     /// Works out the updated object, and patches the live one into it. If the server finds that
     /// invalid, or has `refused` an apply for that, each field that it names gets its [`Remedy`].
     pub(super) async fn merge(
         &self,
         attempt: Attempt<'_>,
-        refused: Option<client::Error>,
-    ) -> Result<Json, client::Error> {
+        refused: Option<WriteError>,
+    ) -> Result<Json, WriteError> {
         let Attempt { resource, body, live, manager, update } = attempt;
         let document = self.context.openapi(&resource.gvk).await?;
         let schema = document.schema(&resource.gvk);
@@ -83,15 +84,17 @@ impl Writer<'_> {
         }
     }
 
-    async fn patch(&self, attempt: Attempt<'_>, merged: &Json) -> Result<Json, client::Error> {
+    async fn patch(&self, attempt: Attempt<'_>, merged: &Json) -> Result<Json, WriteError> {
         let Attempt { resource, body, live, manager, .. } = attempt;
         let mut with_nulls = merged.clone();
         three_way::set_nulls(&mut with_nulls, body);
         // A merge patch can't set a null, which an apply would have.
-        let patched = match self.is_client_side() || with_nulls == *merged {
-            true => self.send(Verb::Patch, resource, &patch_to(merged, live), manager.name).await?,
-            false => self.send(Verb::Update, resource, &with_nulls, manager.name).await?,
+        let (verb, sent) = if self.is_client_side() || with_nulls == *merged {
+            (Verb::MergePatch, patch_to(merged, live))
+        } else {
+            (Verb::Update, with_nulls)
         };
+        let patched = self.writer.send(verb, resource, &sent, manager.name, Some(live)).await?;
         // A later apply removes only the fields of an Apply entry.
         Ok(match self.is_client_side() || manager.name != self.desired.manager {
             true => patched,
@@ -105,7 +108,7 @@ impl Writer<'_> {
         &self,
         Attempt { resource, body, manager, update, .. }: Attempt<'_>,
         applied: Json,
-    ) -> Result<Json, client::Error> {
+    ) -> Result<Json, WriteError> {
         let is_whole = kinds::is_beta_crd(&resource.gvk) && self.desired.method != Method::Patch;
         let old = update.map(|it| &it.old.state).filter(|old| is_whole && old.imported.is_none());
         let Some(old) = old.map(|old| last_applied(old, &applied)) else { return Ok(applied) };
@@ -113,10 +116,11 @@ impl Writer<'_> {
         for field in ["additionalPrinterColumns", "subresources", "validation"] {
             three_way::remove_dropped(&mut wanted["spec"], field, &old["spec"], &body["spec"]);
         }
-        if self.dry_run || wanted == applied {
+        if self.is_dry_run() || wanted == applied {
             return Ok(wanted);
         }
-        self.send(Verb::Patch, resource, &patch_to(&wanted, &applied), manager.name).await
+        let patch = &patch_to(&wanted, &applied);
+        self.writer.send(Verb::MergePatch, resource, patch, manager.name, Some(&applied)).await
     }
 
     /// A dry run that gives the object the body's fields and no others, whoever owns them.
@@ -132,18 +136,13 @@ impl Writer<'_> {
             if let Some(status) = live.get("status") {
                 whole["status"] = status.clone();
             }
-            Ok(self
-                .send(Verb::Patch, resource, &patch_to(&whole, &live), &self.desired.manager)
-                .await?)
+            let patch = &patch_to(&whole, &live);
+            self.writer
+                .send(Verb::MergePatch, resource, patch, &self.desired.manager, Some(&live))
+                .await
         };
         self.on_latest(resource, write).await
     }
-}
-
-pub(super) fn patch_to(object: &Json, live: &Json) -> Json {
-    let mut patch = three_way::patch(live, object);
-    patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-    patch
 }
 
 /// The old side of the three-way merge.

@@ -1,68 +1,78 @@
-//! The requests that make up a create or an update, real or as a dry run.
+//! Works out the requests that make up a resource's create or update. The cluster's [`Writer`] sends them.
 
-mod error;
 mod existing;
-mod like_helm;
 mod merge;
 mod new;
 mod others;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
-
-use client::{ApiResource, Budget, FailedWrite, Write, Written};
+use client::ApiResource;
 use k8s::kinds;
 use k8s::object::{Json, Object, ObjectRef, items, text};
-use k8s::refusal::Refusal;
-use provider_core::resource::normalize::{add_default_protocols, drop_nulls};
-use provider_core::resource::ownership::{MANAGER_PREFIX, UnconfirmedCreate, creating_manager};
-use serde_json::json;
+use provider_core::resource::normalize::drop_nulls;
+use provider_core::resource::ownership::{
+    MANAGER_PREFIX, UnconfirmedCreate, creating_manager, new_manager,
+};
+use provider_core::safety::declared_before;
 
-pub use self::error::{Blocker, WriteError, advice_on_kind, can_never_appear};
-pub use self::like_helm::{HelmMethod, HelmWrite, HelmWritten};
-use super::Context;
-use super::desired::{Desired, Method, unique_manager};
+pub use self::others::keep_replicas;
+use super::desired::{Desired, Method, Update};
+use crate::cluster::{Context, Intent, Writer};
 use crate::resource::Error;
 
 /// Writes one resource's object.
-pub struct Writer<'a> {
+pub struct ObjectWriter<'a> {
     pub context: Context<'a>,
+    pub writer: Writer<'a>,
     desired: &'a Desired,
-    pub dry_run: bool,
     /// Whether an apply takes over the fields that conflict.
     force: bool,
     /// What tells the object of a create from a stranger's.
     create: UnconfirmedCreate,
-    in_doubt: AtomicBool,
-    /// The server's, until [`Writer::take_warnings`].
-    warnings: Mutex<Vec<String>>,
 }
 
-#[derive(Clone, Copy)]
-enum Verb {
-    Create,
-    Apply {
-        force: bool,
-    },
-    /// An apply that is always a dry run.
-    CheckConflicts,
-    Patch,
-    Update,
-}
-
-impl<'a> Writer<'a> {
+impl<'a> ObjectWriter<'a> {
+    /// For a resource that has no state yet.
     pub fn new(context: Context<'a>, desired: &'a Desired, dry_run: bool) -> Self {
-        // Client-side apply has one name for all resources, which would prove nothing.
-        let manager = match desired.manager.as_str() {
-            MANAGER_PREFIX => unique_manager(MANAGER_PREFIX),
-            own => own.into(),
+        let intent = match desired.method {
+            Method::Patch => Intent::NewPatch,
+            Method::Object(_) => Intent::Declared { before: Vec::new() },
         };
-        let create = UnconfirmedCreate { manager, since: jiff::Timestamp::now() };
-        let (force, warnings) = (desired.options.patch_force, Mutex::default());
-        Self { context, desired, dry_run, force, create, in_doubt: false.into(), warnings }
+        Self::with_intent(context, desired, dry_run, intent)
     }
 
-    /// For a create that will wait, and may be killed meanwhile. See [`Writer::take_own_manager`].
+    pub fn for_update(context: Context<'a>, update: &'a Update, dry_run: bool) -> Self {
+        let intent = if update.is_rollback {
+            Intent::Incidental
+        } else {
+            Intent::Declared {
+                before: declared_before(&update.old.state, &update.old.engine_inputs),
+            }
+        };
+        Self::with_intent(context, &update.desired, dry_run, intent)
+    }
+
+    fn with_intent(
+        context: Context<'a>,
+        desired: &'a Desired,
+        dry_run: bool,
+        intent: Intent,
+    ) -> Self {
+        // Client-side apply has one name for all resources, which would prove nothing.
+        let manager = match desired.manager.as_str() {
+            MANAGER_PREFIX => new_manager(MANAGER_PREFIX, context.call.urn(), fastrand::u32(..)),
+            own => own.into(),
+        };
+        let writer = Writer::new(context, &desired.object, dry_run);
+        Self {
+            context,
+            writer: writer.with_intent(intent, desired.options.guard_data),
+            desired,
+            force: desired.options.patch_force,
+            create: UnconfirmedCreate { manager, since: jiff::Timestamp::now() },
+        }
+    }
+
+    /// For a create that will wait, and may be killed meanwhile. See [`ObjectWriter::take_own_manager`].
     pub fn recoverable(mut self) -> Self {
         self.create.manager = creating_manager(self.context.call.urn());
         self
@@ -72,21 +82,17 @@ impl<'a> Writer<'a> {
         Self { force: true, ..self }
     }
 
-    pub fn take_warnings(&self) -> Vec<String> {
-        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
     /// What tells the object, if a write may have been stored although it did not succeed.
-    pub fn doubt(&self) -> Option<&UnconfirmedCreate> {
-        self.in_doubt.load(Ordering::Relaxed).then_some(&self.create)
+    pub fn unconfirmed_write(&self) -> Option<&UnconfirmedCreate> {
+        self.writer.is_in_doubt().then_some(&self.create)
     }
 
-    pub fn object(&self) -> &ObjectRef {
+    pub fn object(&self) -> &'a ObjectRef {
         &self.desired.object
     }
 
-    pub async fn read(&self, resource: &ApiResource) -> Result<Option<Json>, client::Error> {
-        self.context.api().get(self.context.budget(), resource.at(self.object())).await
+    pub fn is_dry_run(&self) -> bool {
+        self.writer.dry_run
     }
 
     /// Puts the object where the server has its kind, and leaves out the nulls that it would refuse in an apply.
@@ -105,88 +111,6 @@ impl<'a> Writer<'a> {
         }
         Ok(body)
     }
-
-    async fn send(
-        &self,
-        verb: Verb,
-        resource: &ApiResource,
-        body: &Json,
-        manager: &str,
-    ) -> Result<Json, client::Error> {
-        let Written { object, warnings } = match self.request(verb, resource, body, manager).await {
-            Err(error)
-                if error.is_refusal(Refusal::wants_protocol)
-                    && kinds::is_built_in(&resource.gvk) =>
-            {
-                let mut body = body.clone();
-                add_default_protocols(&mut body);
-                self.request(verb, resource, &body, manager).await
-            }
-            result => result,
-        }?;
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).extend(warnings);
-        Ok(object)
-    }
-
-    async fn request(
-        &self,
-        verb: Verb,
-        resource: &ApiResource,
-        body: &Json,
-        manager: &str,
-    ) -> Result<Written, client::Error> {
-        let (api, budget) = (self.context.api(), self.context.budget());
-        let write = Write {
-            object: resource.at(self.object()),
-            body,
-            manager: Some(manager),
-            dry_run: self.dry_run || matches!(verb, Verb::CheckConflicts),
-        };
-        let result = match verb {
-            Verb::Create => api.create(budget, write).await,
-            Verb::Apply { force } => api.apply(budget, write, force).await,
-            Verb::CheckConflicts => api.apply(budget, write, false).await,
-            Verb::Update => api.update(budget, write).await,
-            Verb::Patch => api.patch(budget, write).await,
-        };
-        result.map_err(|FailedWrite { error, in_doubt }| {
-            self.in_doubt.fetch_or(in_doubt, Ordering::Relaxed);
-            error
-        })
-    }
-
-    /// Repeats an apply that has conflicts only with kubectl, by force. If the object has changed since
-    /// `live`, a controller may own one of those fields by now, and the server answers 409.
-    async fn apply_over_hand_edits(
-        &self,
-        resource: &ApiResource,
-        body: &Json,
-        live: &Json,
-        manager: &str,
-    ) -> Result<Json, client::Error> {
-        let mut body = body.clone();
-        body["metadata"]["uid"] = live["metadata"]["uid"].clone();
-        body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-        self.send(Verb::Apply { force: true }, resource, &body, manager).await
-    }
-
-    /// Replaces the object's `managedFields`, unless it has changed since `live`.
-    async fn set_owners(
-        &self,
-        budget: &Budget,
-        resource: &ApiResource,
-        live: &Json,
-        entries: Vec<Json>,
-    ) -> Result<Json, client::Error> {
-        let body = &json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": entries}});
-        let write = Write {
-            object: resource.at(self.object()),
-            body,
-            manager: Some(&self.desired.manager),
-            dry_run: false,
-        };
-        Ok(self.context.api().patch(budget, write).await?.object)
-    }
 }
 
 fn has_null_field(value: &Json) -> bool {
@@ -194,16 +118,6 @@ fn has_null_field(value: &Json) -> bool {
         Json::Object(fields) => fields.values().any(|it| it.is_null() || has_null_field(it)),
         Json::Array(items) => items.iter().any(has_null_field),
         _ => false,
-    }
-}
-
-/// Passes on the server's warnings about a write.
-pub fn warn(Context { run, call, .. }: Context<'_>, warnings: Vec<String>) {
-    let is_hidden = |warning: &String| {
-        run.config.suppress_deprecation_warnings && warning.contains("deprecated")
-    };
-    for warning in warnings.into_iter().filter(|warning| !is_hidden(warning)) {
-        call.warn(format!("The API server warns: {warning}"));
     }
 }
 

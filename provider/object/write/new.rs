@@ -6,19 +6,26 @@ use client::ApiResource;
 use k8s::object::{Json, Object};
 use k8s::refusal::Refusal;
 use provider_core::config::ApplyMode;
+use provider_core::helm::objects::is_kept;
+use provider_core::pulumi::token;
+use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::omit_collisions;
-use provider_core::resource::ownership::{self, FieldManager, Inheritance, unfinished_create};
+use provider_core::resource::ownership::{
+    self, FieldManager, Inheritance, MANAGER_PREFIX, unfinished_create,
+};
+use provider_core::safety::added_keys::AddedKey;
 
-use super::existing::{Attempt, RACES};
-use super::{Blocker, Verb, WriteError, Writer};
-use crate::object::Method;
+use super::ObjectWriter;
+use super::existing::Attempt;
+use crate::cluster::{Blocker, Context, Verb, WriteError, Writer};
+use crate::object::{Method, already_exists};
 
 /// How long the renaming of a field manager may hold up a call, and how long after Ctrl-C.
 const RENAME_LIMIT: Duration = Duration::from_secs(15);
 const RENAME_GRACE_PERIOD: Duration = Duration::from_millis(200);
 
-impl Writer<'_> {
+impl ObjectWriter<'_> {
     pub async fn create(&self, resource: &ApiResource, body: Json) -> Result<Json, WriteError> {
         let body = self.prepare(resource, body).await?;
         let Method::Object(mode) = self.desired.method else {
@@ -28,21 +35,27 @@ impl Writer<'_> {
             Err(error) if error.is_refusal(Refusal::is_conflict) => {}
             created => return Ok(self.settle_manager(resource, created?).await),
         }
-        let (urn, orphans) = (self.context.call.urn(), &self.context.run.orphans);
-        match self.read(resource).await {
-            Ok(Some(live)) if !self.dry_run && orphans.is_orphan_of(urn, &live) => {
+        let is_orphan =
+            |live: &Json| self.context.run.state().is_orphan_of(self.context.call.urn(), live);
+        match self.writer.read(resource).await {
+            Ok(Some(live)) if !self.is_dry_run() && is_orphan(&live) => {
                 self.recover(resource, &body, &live).await
             }
-            Ok(Some(live)) if self.doubt().is_some_and(|it| ownership::was_made_by(&live, it)) => {
+            Ok(Some(live))
+                if self.unconfirmed_write().is_some_and(|it| ownership::was_made_by(&live, it)) =>
+            {
                 Ok(self.settle_manager(resource, live).await)
             }
             Ok(Some(live)) if live.is_being_deleted() => Err(Blocker::Predecessor.into()),
             Ok(None) => Err(Blocker::Predecessor.into()),
+            Ok(Some(live)) if self.is_kept_child(resource, &body, &live).await => {
+                self.take_back(resource, &body, &live).await
+            }
             Ok(Some(_)) if mode == ApplyMode::Upsert => self.adopt(resource, &body).await,
-            Ok(Some(live)) => Err(WriteError::exists(urn, Some(&live))),
-            Err(error) if self.doubt().is_some() => Err(error.into()),
+            Ok(Some(live)) => Err(already_exists::error(self.context, Some(&live))),
+            Err(error) if self.unconfirmed_write().is_some() => Err(error.into()),
             // The conflict has shown that it exists. The read could only have said who made it.
-            Err(_) => Err(WriteError::exists(urn, None)),
+            Err(_) => Err(already_exists::error(self.context, None)),
         }
     }
 
@@ -55,8 +68,8 @@ impl Writer<'_> {
     ) -> Result<Json, WriteError> {
         let mut body = self.prepare(resource, body).await?;
         omit_collisions(&mut body, live);
-        let writer = Writer::new(self.context, self.desired, true);
-        Ok(writer.send(Verb::Create, resource, &body, &writer.create.manager).await?)
+        let writer = Writer::new(self.context, self.object(), true);
+        writer.send(Verb::Create, resource, &body, &self.create.manager, None).await
     }
 
     /// Fails as a create would once the `live` object has gone.
@@ -74,7 +87,7 @@ impl Writer<'_> {
         &self,
         resource: &ApiResource,
         mut body: Json,
-    ) -> Result<Json, client::Error> {
+    ) -> Result<Json, WriteError> {
         let mut manager = &self.create.manager;
         if !self.is_client_side()
             && self.context.api().is_local(self.context.budget(), &resource.gvk).await?
@@ -83,7 +96,7 @@ impl Writer<'_> {
             let needs_post = |it: &Refusal| {
                 it.refuses_create_by_apply() || it.is_only_of_apply() || it.code == 405
             };
-            match self.send(Verb::Apply { force: false }, resource, &body, manager).await {
+            match self.writer.send(Verb::CreateByApply, resource, &body, manager, None).await {
                 Err(error) if error.is_refusal(needs_post) => {}
                 // An identity that may create a kind but not patch it could not rename the manager either.
                 Err(error)
@@ -95,7 +108,63 @@ impl Writer<'_> {
             }
             body["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
         }
-        self.send(Verb::Create, resource, &body, manager).await
+        self.writer.send(Verb::Create, resource, &body, manager, None).await
+    }
+
+    /// Whether this is the object that the same child of a v4 Chart has left on the cluster, for
+    /// `helm.sh/resource-policy: keep`. Helm takes such an object back too.
+    ///
+    /// An older field manager does not say which resource it was. Then the child must declare no other values than the object has.
+    async fn is_kept_child(&self, resource: &ApiResource, body: &Json, live: &Json) -> bool {
+        let urn = self.context.call.urn();
+        let is_anothers = self.context.run.state().is_anothers(self.object(), urn);
+        if Urn::parse(urn).parent_token != token::CHART
+            || !is_kept(body)
+            || !is_kept(live)
+            || is_anothers
+        {
+            return false;
+        }
+        match ownership::is_written_under_urn(live, urn) {
+            Some(is_own) => is_own,
+            None if pulumi_managers(live).len() != 1 => false,
+            None => self
+                .writer
+                .send(Verb::CheckConflicts, resource, body, &self.desired.manager, None)
+                .await
+                .is_ok(),
+        }
+    }
+
+    async fn take_back(
+        &self,
+        resource: &ApiResource,
+        body: &Json,
+        kept: &Json,
+    ) -> Result<Json, WriteError> {
+        let managers = pulumi_managers(kept);
+        let is_own = |name: &&&str| ownership::is_manager_of(name, self.context.call.urn());
+        let former = managers.iter().find(is_own).or(managers.first()).copied().unwrap_or_default();
+        self.write_as_successor(resource, body, &self.desired.manager, former).await
+    }
+
+    /// Updates an object that has no state, with the fields of the `former` manager as those of `name`.
+    async fn write_as_successor(
+        &self,
+        resource: &ApiResource,
+        body: &Json,
+        name: &str,
+        former: &str,
+    ) -> Result<Json, WriteError> {
+        let write = |live: Json| async move {
+            let added_keys = self.added_keys(body, &live, &[]);
+            let leaves: Vec<_> = added_keys.iter().map(AddedKey::path).collect();
+            let manager =
+                FieldManager { name, former, inherits: Inheritance::Legacy, leaves: &leaves };
+            self.write_over(Attempt { resource, body, live: &live, manager, update: None }, None)
+                .await
+        };
+        self.on_latest(resource, write).await
     }
 
     /// Brings the object that a killed run of this resource created up to today's inputs.
@@ -106,14 +175,9 @@ impl Writer<'_> {
         orphan: &Json,
     ) -> Result<Json, WriteError> {
         let name = unfinished_create(orphan).unwrap_or_default();
-        let manager = FieldManager { name, former: name, inherits: Inheritance::Legacy };
-        let write = |live: Json| async move {
-            let attempt = Attempt { resource, body, live: &live, manager, update: None };
-            Ok(self.write_over(attempt, None).await?)
-        };
-        let error = match self.on_latest(resource, write).await {
+        let error = match self.write_as_successor(resource, body, name, name).await {
             Err(WriteError::Api(error)) if error.is_refusal(Refusal::is_invalid) => error,
-            Ok(live) if self.doubt().is_none() => {
+            Ok(live) if self.unconfirmed_write().is_none() => {
                 self.context
                     .call
                     .info(format!("Adopted {}, which a killed update had created.", self.object()));
@@ -126,7 +190,7 @@ impl Writer<'_> {
         Err(WriteError::Orphan(error))
     }
 
-    /// A [recoverable](Writer::recoverable) create keeps its manager until its wait is over.
+    /// A [recoverable](ObjectWriter::recoverable) create keeps its manager until its wait is over.
     async fn settle_manager(&self, resource: &ApiResource, live: Json) -> Json {
         match unfinished_create(&live) {
             Some(_) => live,
@@ -137,42 +201,36 @@ impl Writer<'_> {
     /// Turns the entries of the `former` manager in `managedFields` into the one that the resource goes on with.
     ///
     /// The object is written by now, so a failure here must not fail the call. The next update makes up for it.
-    pub async fn take_own_manager(
-        &self,
-        resource: &ApiResource,
-        former: &str,
-        mut live: Json,
-    ) -> Json {
+    pub async fn take_own_manager(&self, resource: &ApiResource, former: &str, live: Json) -> Json {
+        if self.is_dry_run() {
+            return live;
+        }
         let operation = if self.is_client_side() { "Update" } else { "Apply" };
-        let budget = &self.context.budget().uncancelled(RENAME_LIMIT);
-        let rename = async {
-            for _ in 0..if self.dry_run { 0 } else { RACES } {
-                let Some(entries) = self.own_manager(former).rename(&live, operation) else {
-                    break;
-                };
-                match self.set_owners(budget, resource, &live, entries).await {
-                    Ok(renamed) => return live = renamed,
-                    Err(error) if error.is_refusal(Refusal::is_conflict) => {}
-                    Err(_) => break,
-                }
-                match self.context.api().get(budget, resource.at(self.object())).await {
-                    Ok(Some(newer)) if newer.uid() == live.uid() => live = newer,
-                    Ok(_) | Err(_) => break,
-                }
+        let call = &self.context.call.with_budget(self.context.budget().uncancelled(RENAME_LIMIT));
+        let writer = &Writer::new(Context { call, ..self.context }, self.object(), false);
+        let (name, uid) = (&self.desired.manager, live.uid());
+        let rename = |latest: Option<Json>| async move {
+            let latest = latest.filter(|latest| latest.uid() == uid).ok_or(WriteError::Missing)?;
+            match FieldManager::renamed(name, former).rename(&latest, operation) {
+                Some(entries) => writer.set_field_managers(resource, &latest, entries, name).await,
+                None => Ok(latest),
             }
         };
         let grace_period = async {
             self.context.budget().cancelled().await;
             tokio::time::sleep(RENAME_GRACE_PERIOD).await;
         };
-        tokio::select! {
-            () = rename => {}
-            () = grace_period => {}
-        }
-        live
+        let renamed = tokio::select! {
+            biased;
+            renamed = writer.on_latest(resource, Some(Some(live.clone())), rename) => renamed.ok(),
+            () = grace_period => None,
+        };
+        renamed.unwrap_or(live)
     }
+}
 
-    pub(super) fn own_manager<'s>(&'s self, former: &'s str) -> FieldManager<'s> {
-        FieldManager { name: &self.desired.manager, former, inherits: Inheritance::Nothing }
-    }
+fn pulumi_managers(object: &Json) -> Vec<&str> {
+    let mut managers = ownership::writers(object);
+    managers.retain(|name| name.starts_with(MANAGER_PREFIX));
+    managers
 }

@@ -2,23 +2,63 @@
 //! autoscaler's count as they are, and names the edits by hand that it undoes.
 
 use k8s::object::{Json, Object};
+use provider_core::pulumi::path::Path;
 use provider_core::resource::claims::keep_expanded_size;
 use provider_core::resource::hand_edits::Overwrite;
 use provider_core::resource::ignore::keep_live_values;
-use provider_core::resource::ownership::Owners;
+use provider_core::resource::ownership::{FieldManager, Owners};
 use provider_core::resource::replicas::{Replicas, Strategy, count_in};
+use provider_core::safety::added_keys::{AddedKey, added_keys};
+use provider_core::safety::{Guard, WriteForm};
 
+use super::ObjectWriter;
 use super::existing::Attempt;
-use super::{WriteError, Writer};
+use crate::cluster::{Context, WriteError};
 use crate::object::{Update, warn_of_lost_edits};
 
-impl Writer<'_> {
-    /// Gives the warning of [`Writer::keep_count`].
+/// Changes `body` to keep a number of replicas that is not the program's to set. Gives a warning if the program has one.
+///
+/// `seen` has the object's field managers as the state knows them.
+pub async fn keep_replicas(
+    context: Context<'_>,
+    body: &mut Json,
+    replicas: Replicas<'_>,
+    live: &Json,
+    seen: &Json,
+) -> Result<Option<String>, client::Error> {
+    if replicas.is_undeclared() {
+        replicas.keep(body);
+        return Ok(None);
+    }
+    let (Some(namespace), Some(object)) = (live.namespace(), live.object_ref()) else {
+        return Ok(None);
+    };
+    let autoscalers = context.autoscalers(namespace).await?;
+    let Some(autoscaler) = replicas.autoscaler(autoscalers.as_deref(), seen) else {
+        return Ok(None);
+    };
+    replicas.keep(body);
+    Ok(replicas.warning(&autoscaler).map(|warning| format!("{object}: {warning}")))
+}
+
+impl ObjectWriter<'_> {
+    /// The keys of a Secret or a ConfigMap that stay with whoever added them, so that an apply of `body` leaves them.
+    pub(super) fn added_keys(&self, body: &Json, live: &Json, ignored: &[Path]) -> Vec<AddedKey> {
+        let declared: Vec<_> = self.writer.declared_before().iter().chain([body]).collect();
+        let mut keys = added_keys(live, &declared);
+        if self.desired.options.guard_data == Guard::Off {
+            keys.retain(|key| ignored.iter().any(|path| path.covers(&Path::of(&key.path()))));
+        }
+        keys
+    }
+
+    /// Gives the warning of [`keep_replicas`].
     pub(super) async fn leave_to_others(
         &self,
         body: &mut Json,
         live: &Json,
         update: &Update,
+        added_keys: &[AddedKey],
     ) -> Result<Option<String>, client::Error> {
         let (state, gvk) = (&update.old.state, &self.object().gvk);
         let (owners, strategy) = match self.is_client_side() {
@@ -28,6 +68,12 @@ impl Writer<'_> {
         if !update.ignored.is_empty() {
             let document = self.context.openapi(gvk).await?;
             keep_live_values(body, live, &update.ignored, &owners, document.schema(gvk));
+            // Sent along, they would become ours, and would go once they are no longer ignored.
+            for key in added_keys {
+                body.get_mut(key.map)
+                    .and_then(Json::as_object_mut)
+                    .map(|keys| keys.remove(&key.name));
+            }
         }
         if let Some(size) = keep_expanded_size(body, live, &state.inputs) {
             let object = self.object();
@@ -38,34 +84,10 @@ impl Writer<'_> {
         let last = |keys: &[&str]| count_in(&state.inputs, keys);
         match Replicas::changed_by(body, live, last, &owners, strategy) {
             Some(it) if !(it.is_newly_declared() || self.force && it.is_declared()) => {
-                self.keep_count(body, it, live, &state.metadata()).await
+                keep_replicas(self.context, body, it, live, &state.metadata()).await
             }
             _ => Ok(None),
         }
-    }
-
-    /// Changes `body` to keep a count that is not the program's to set. Gives a warning if the program has one.
-    ///
-    /// `seen` has the object's field managers as the state knows them.
-    pub(super) async fn keep_count(
-        &self,
-        body: &mut Json,
-        replicas: Replicas<'_>,
-        live: &Json,
-        seen: &Json,
-    ) -> Result<Option<String>, client::Error> {
-        if replicas.is_undeclared() {
-            replicas.keep(body);
-            return Ok(None);
-        }
-        let Some(namespace) = live.namespace() else { return Ok(None) };
-        let (api, budget) = (self.context.api(), self.context.budget());
-        let autoscalers = self.context.run.autoscalers.in_namespace(api, budget, namespace).await?;
-        let Some(autoscaler) = replicas.autoscaler(autoscalers.as_deref(), seen) else {
-            return Ok(None);
-        };
-        replicas.keep(body);
-        Ok(replicas.warning(&autoscaler).map(|warning| format!("{}: {warning}", self.object())))
     }
 
     pub(super) async fn report(
@@ -105,14 +127,21 @@ impl Writer<'_> {
             false => self.read_own(resource, update).await?,
         };
         let body = &mut self.prepare(resource, body).await?;
-        let warning = self.leave_to_others(body, live, update).await?;
+        let added_keys = self.added_keys(body, live, &update.ignored);
+        let warning = self.leave_to_others(body, live, update, &added_keys).await?;
         let written = match dry_run {
             Some(written) => written,
             None => {
-                let (document, manager) =
-                    (self.context.openapi(&resource.gvk).await?, update.field_manager());
+                let document = self.context.openapi(&resource.gvk).await?;
+                let leaves: Vec<_> = added_keys.iter().map(AddedKey::path).collect();
+                let manager = FieldManager { leaves: &leaves, ..update.field_manager() };
                 let attempt = Attempt { resource, body, live, manager, update: Some(update) };
-                &self.merged(attempt, &manager.owners(live), document.schema(&resource.gvk))
+                let merged =
+                    self.merged(attempt, &manager.owners(live), document.schema(&resource.gvk));
+                let spared =
+                    self.writer.judge(WriteForm::Whole, resource, &merged, Some(live)).await?;
+                self.context.warn_of_write(self.writer.take_warnings());
+                &spared.unwrap_or(merged)
             }
         };
         self.report(update, live, written, warning).await;

@@ -35,7 +35,7 @@ impl Rig {
     /// `suffix` follows the kind in the token.
     fn with(config: Config, suffix: &str, inputs: Json) -> Self {
         let (server, log) = (Arc::new(Server::default()), Arc::new(Recorder::default()));
-        let run = Run { config, default_namespace: "shop".into(), ..Run::default() };
+        let run = Run::new(config, "shop".into());
         let plugin = Plugin::on(Ok(Cluster::of(server.clone())), run);
         let urn =
             format!("urn:pulumi:test::app::{}{suffix}::app", token::of(&inputs.gvk().unwrap()));

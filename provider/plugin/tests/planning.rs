@@ -130,7 +130,7 @@ async fn only_a_preview_overlooks_that_the_new_pod_lacks_its_priority_class() {
     let missing = json!({"message": "forbidden: no PriorityClass with name b was found"});
     for is_preview in [false, true] {
         let rig = Rig::new(object("v1", "Pod", json!({"spec": {"priorityClassName": "a"}})));
-        rig.plugin.run.ledger.note_preview(is_preview);
+        rig.plugin.run.state().note_preview(is_preview);
         rig.server.script("dry-run apply Pod", invalid("spec"));
         rig.server.script("dry-run create Pod", refused(403, missing.clone()));
         let difference = rig.plan(rig.edit(&["spec", "priorityClassName"], "b")).await.unwrap();

@@ -56,6 +56,43 @@ impl From<&DryRun> for DryRunResult {
     }
 }
 
+/// What the update writes before it comes to the object of a dry run. No dry run sees any of that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EarlierWrites {
+    /// Nothing that is known to bear on this object.
+    Unrelated,
+    /// Other objects of the same Release, such as a webhook's configuration, or a Service that gives up its port.
+    SameRelease,
+    /// The object itself or its CRD, or a hook, which may do anything.
+    Related,
+}
+
+/// What a refused dry run says about the real write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Forecast {
+    WillFail,
+    /// It fails unless an earlier write changes the answer. A quota or a policy may be about to change.
+    MayFail,
+    /// The refusal is about the dry run, or about something that the update has yet to create.
+    Unknown,
+}
+
+impl Forecast {
+    pub fn of(refusal: &Refusal, earlier: EarlierWrites) -> Self {
+        if refusal.is_unauthorized_verb() || refusal.is_dry_run_unsupported() || refusal.code == 404
+        {
+            return Self::Unknown;
+        }
+        let may_change = match earlier {
+            _ if refusal.code == 403 => true,
+            EarlierWrites::Unrelated => false,
+            EarlierWrites::SameRelease => refusal.is_denial() || refusal.says("already allocated"),
+            EarlierWrites::Related => true,
+        };
+        if may_change { Self::MayFail } else { Self::WillFail }
+    }
+}
+
 /// The answers to an update with the new inputs, and to a create of them.
 #[derive(Debug)]
 pub struct DryRuns {

@@ -10,7 +10,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use dry_run::{DryRun, DryRunResult, DryRuns, omit_collisions};
+pub use dry_run::{DryRun, DryRunResult, DryRuns, EarlierWrites, Forecast, omit_collisions};
 pub use replacement::{Mutable, Replace, changes_identity, data_at_risk, holds_data, replacement};
 
 use crate::pulumi::path::{Path, Step};

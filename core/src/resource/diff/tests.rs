@@ -48,6 +48,26 @@ fn describe(kind: &str, applied: &str, live: &str, new: &str, shows_rule: bool) 
 }
 
 #[test]
+fn a_refused_dry_run_fails_a_preview_only_if_no_earlier_write_can_change_the_answer() {
+    use EarlierWrites::{Related, SameRelease, Unrelated};
+    use Forecast::{MayFail, Unknown, WillFail};
+    for (code, message, expected) in [
+        (422, "spec.replicas: Invalid value", [WillFail, WillFail, MayFail]),
+        (422, "provided port is already allocated", [WillFail, MayFail, MayFail]),
+        (400, r#"admission webhook "a" denied the request: no"#, [WillFail, MayFail, MayFail]),
+        (403, "exceeded quota: a", [MayFail, MayFail, MayFail]),
+        (403, r#"User "a" cannot patch resource "pods""#, [Unknown, Unknown, Unknown]),
+        (404, r#"namespaces "shop" not found"#, [Unknown, Unknown, Unknown]),
+    ] {
+        let status = serde_json::json!({"status": "Failure", "message": message}).to_string();
+        let refusal = k8s::refusal::Refusal::new(code, status.as_bytes(), &Default::default());
+        let found =
+            [Unrelated, SameRelease, Related].map(|earlier| Forecast::of(&refusal, earlier));
+        assert_eq!(found, expected, "{message}");
+    }
+}
+
+#[test]
 fn an_edit_shows_at_its_deepest_path() {
     for (kind, old, new, expected) in [
         (

@@ -94,6 +94,12 @@ pub fn is_crd(object: &Value) -> bool {
         && gvk_of(object).is_some_and(|gvk| kinds::is_crd(&gvk))
 }
 
+/// Whether these are a resource's stored outputs, and not the arguments of a `.get`. Those of a
+/// custom resource have `apiVersion` and `kind` in some SDKs.
+pub fn is_stored(outputs: &Value) -> bool {
+    [&[INPUTS][..], &["metadata", "uid"], &["live"]].iter().any(|keys| !outputs.at(keys).is_null())
+}
+
 impl State {
     /// The state of a new resource.
     pub fn new(live: Value, inputs: Value, field_manager: String) -> Self {

@@ -9,7 +9,7 @@ use k8s::refusal::Refusal;
 use tokio::time::Instant;
 
 use super::Context;
-use super::write::{Blocker, WriteError, advice_on_kind, can_never_appear};
+use super::error::{Blocker, WriteError, advice_on_kind, can_never_appear};
 use crate::call::Call;
 use crate::run::Run;
 
@@ -34,7 +34,7 @@ impl Blocker {
                 fault: call.show(&fault),
             });
         }
-        if refusal.names_undeclared_field() && run.ledger.scope(gvk).is_some() {
+        if refusal.names_undeclared_field() && run.state().scope(gvk).is_some() {
             return Some(Self::Schema { gvk: gvk.clone(), fault: refusal.to_string() });
         }
         (refusal.missing_namespace().map(|name| Self::Namespace(name.into())))
@@ -73,10 +73,7 @@ impl Blocker {
 
     /// Advice for when the missing dependency is in the same manifest, and the engine has not sent it yet.
     fn advice_on_workers(&self, run: &Run, object: &ObjectRef) -> Option<String> {
-        let mut needs = run.manifests.needs_of(object).into_iter();
-        let absent =
-            needs.find(|need| self.may_be_cleared_by(need) && !run.manifests.has_arrived(need))?;
-        Some(run.manifests.advice(&absent))
+        run.state().advice_on_workers(object, |need| self.may_be_cleared_by(need))
     }
 
     fn time_limit(&self, call: &Call) -> Duration {
@@ -139,7 +136,7 @@ where
     F: Future<Output = Result<T, WriteError>>,
 {
     let (Context { run, call, .. }, gvk) = (context, &object.gvk);
-    run.manifests.note_arrival(gvk, &object.name);
+    run.state().note_arrival(gvk, &object.name, run.elapsed());
     let advice = |blocker: &Blocker| {
         blocker
             .advice_on_workers(run, object)
@@ -172,7 +169,7 @@ where
             context.api().forget(gvk);
         }
         let problem = diagnose(context, &blocker).await;
-        let is_at_work = run.ledger.is_writing(|object| blocker.may_be_cleared_by(object));
+        let is_at_work = run.state().is_writing(|object| blocker.may_be_cleared_by(object));
         if is_at_work {
             last_progress = Instant::now();
         }
@@ -191,7 +188,7 @@ where
         call.status(format!("Waiting: {problem}"));
         if let Some(advice) = blocker.advice_on_workers(run, object)
             && !is_at_work
-            && run.manifests.take_stall()
+            && run.state().take_stall(run.elapsed())
         {
             call.warn(format!("{object} waits, since {problem}. {advice}"));
         }

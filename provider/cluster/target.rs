@@ -5,11 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use client::connection::{ConnectError, Connection};
-use client::{Api, Budget, Client, Limits};
+use client::connection::{ConnectError, Connection, is_given_as_text};
+use client::{Api, Budget, Client, Limits, Mutations};
 use k8s::object::Gvk;
 use provider_core::config::Config;
 
+use super::WriteError;
+use super::identity::Identity;
+use super::lists::Lists;
 use crate::call::Call;
 use crate::wait::Waiter;
 
@@ -51,20 +54,40 @@ impl<'a> Target<'a> {
 pub struct Cluster {
     pub api: Arc<dyn Api>,
     pub waiter: Waiter,
+    pub lists: Lists,
+    pub identity: Identity,
+    mutations: Arc<dyn Mutations>,
     connection: Option<Connection>,
 }
 
 impl Cluster {
-    /// Sends no request.
+    /// Sends no request. A provider whose config says for certain which cluster it means is not checked against the stack's.
     pub fn connect(connection: Connection, config: &Config) -> Self {
         let settings = &config.client;
         let limits = Limits { qps: settings.qps, burst: settings.burst, timeout: settings.timeout };
-        let api = Arc::new(Client::new(connection.clone(), &limits));
-        Self { connection: Some(connection), ..Self::of(api) }
+        let client = Arc::new(Client::new(connection.clone(), &limits));
+        let is_checked = !config.kubeconfig.as_deref().is_some_and(is_given_as_text)
+            && config.cluster_identifier.is_none();
+        let identity =
+            if is_checked { Identity::of(&connection, config) } else { Identity::default() };
+        Self { connection: Some(connection), identity, ..Self::of(client) }
     }
 
-    pub fn of(api: Arc<dyn Api>) -> Self {
-        Self { waiter: Waiter::new(api.clone()), api, connection: None }
+    pub fn of(client: Arc<impl Api + Mutations + 'static>) -> Self {
+        Self {
+            api: client.clone(),
+            waiter: Waiter::new(client.clone()),
+            lists: Lists::default(),
+            identity: Identity::default(),
+            mutations: client,
+            connection: None,
+        }
+    }
+
+    /// The verbs that change the cluster, unless the stack has turned out to belong to another one.
+    pub(super) fn mutations(&self) -> Result<&dyn Mutations, WriteError> {
+        self.identity.check_no_mismatch().map_err(WriteError::OtherCluster)?;
+        Ok(&*self.mutations)
     }
 
     /// Starts to look a kind up, and so to sign in and to connect, for a call that is soon to come.

@@ -1,16 +1,14 @@
-//! Why a write failed, and the ways out.
+//! Why a write or a delete failed, and the ways out.
 
 use std::fmt::{self, Write};
 
 use k8s::kinds;
-use k8s::object::{Gvk, Json, Object, ObjectRef, text};
+use k8s::object::{Gvk, ObjectRef};
 use k8s::refusal::{Conflict, Refusal};
-use provider_core::pulumi::token;
-use provider_core::pulumi::urn::Urn;
-use provider_core::resource::ownership::{is_written_by_pulumi, writers};
+use provider_core::resource::diff::{EarlierWrites, Forecast};
 use provider_core::suggest::nearest;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum WriteError {
     #[error("{}", .0.refusal().map(Refusal::conflicts).filter(|all| !all.is_empty()).map_or_else(|| .0.to_string(), |all| conflicts(&all)))]
     Api(#[from] client::Error),
@@ -30,10 +28,16 @@ pub enum WriteError {
     )]
     MadeAnew,
     #[error(
-        "a killed update created it, and it can't be changed to today's inputs: {0}\nDelete it \
-         with kubectl and run `pulumi up` again, or put the inputs back"
+        "a killed update created it, and it can't be changed to today's inputs: {0}\nPut the inputs \
+         back. Or, if it holds no data that you need, delete it with kubectl and run `pulumi up` again"
     )]
     Orphan(client::Error),
+    /// The request would lose data that must stay, so it was not sent. The message has the way out.
+    #[error("{0}")]
+    WouldLose(String),
+    /// The stack belongs to another cluster, so nothing was sent.
+    #[error("{0}")]
+    OtherCluster(String),
 }
 
 /// Something that a write needs, and that is not there yet.
@@ -86,30 +90,12 @@ impl From<Blocker> for WriteError {
 }
 
 impl WriteError {
-    /// `live` is the object that is in the way, if it could be read.
-    pub fn exists(urn: &str, live: Option<&Json>) -> Self {
-        let mut message = String::from("it already exists.");
-        let Some((live, object)) = live.and_then(|live| Some((live, live.object_ref()?))) else {
-            return Self::Exists(message);
-        };
-        let writers = writers(live);
-        let created = text(&live["metadata"]["creationTimestamp"]).unwrap_or("an unknown time");
-        let _ = write!(message, " It was created at {created}");
-        if !writers.is_empty() {
-            let _ = write!(message, " and written by {}", writers.join(", "));
-        }
-        if is_written_by_pulumi(live) {
-            message += ". So Pulumi made it: in an update that was killed, in another stack, or under another resource name. \
-                        If the resource was renamed, give it its old name in the `aliases` option. If this \
-                        replaces the resource, as `--replace` does, give it the option `deleteBeforeReplace`";
-        }
-        let id = object.id();
-        let _ = write!(
-            message,
-            ".\nTo adopt it, give the resource the option `import: {id:?}`, set the provider's upsertExistingObjects, or run:\n  {}",
-            Urn::parse(urn).import_command(&token::of(&object.gvk), &id)
-        );
-        Self::Exists(message)
+    /// For the delete of what another resource of the program, which has this name, has failed to create.
+    pub fn wanted_by(name: &str) -> Self {
+        Self::WouldLose(format!(
+            "the resource {name:?} wants the same object. If that is this resource under a new name, give \
+             it an alias: put the old name in its `aliases` option"
+        ))
     }
 
     pub fn unserved(gvk: &Gvk) -> Self {
@@ -123,18 +109,30 @@ impl WriteError {
         }
     }
 
-    /// Whether a dry run that failed like this says nothing about the real write, which comes after others.
-    pub fn is_inconclusive(&self) -> bool {
+    pub fn is_refusal(&self, test: impl FnOnce(&Refusal) -> bool) -> bool {
+        self.refusal().is_some_and(test)
+    }
+
+    /// What a dry run that has failed like this says about the real write, which comes after others.
+    pub fn forecast(&self, earlier: EarlierWrites) -> Forecast {
         match self {
+            Self::Api(client::Error::Refused { refusal, .. }) => Forecast::of(refusal, earlier),
             Self::Api(client::Error::Unreachable(_))
             | Self::Blocked { .. }
             | Self::Exists(_)
-            | Self::Missing => true,
-            Self::Api(error) => error.is_refusal(|refusal| {
-                matches!(refusal.code, 403 | 404) || refusal.is_dry_run_unsupported()
-            }),
-            Self::Unserved(_) | Self::MadeAnew | Self::Orphan(_) => false,
+            | Self::Missing => Forecast::Unknown,
+            Self::Api(_)
+            | Self::Unserved(_)
+            | Self::MadeAnew
+            | Self::Orphan(_)
+            | Self::WouldLose(_)
+            | Self::OtherCluster(_) => Forecast::WillFail,
         }
+    }
+
+    /// Whether a dry run that has failed like this shows that the real write will, if nothing comes before it.
+    pub fn is_conclusive(&self) -> bool {
+        self.forecast(EarlierWrites::Unrelated) == Forecast::WillFail
     }
 }
 

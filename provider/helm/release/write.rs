@@ -9,18 +9,24 @@ use k8s::refusal::Refusal;
 use provider_core::helm::merge::updated;
 use provider_core::helm::ownership::MANAGER;
 use provider_core::options::Options;
-use provider_core::resource::ownership::is_adoption_mark;
+use provider_core::resource::ownership::{
+    FieldManager, adopter, is_written_by_pulumi, mark_adopted,
+};
 use provider_core::resource::replicas::{Replicas, Strategy, count_at};
+use provider_core::resource::three_way::patch_to;
 
-use super::existing::RACES;
-use super::merge::patch_to;
-use super::{Blocker, Verb, WriteError, Writer};
+use crate::cluster::{Blocker, Context, Intent, Verb, WriteError, Writer, retry_while_blocked};
+use crate::object::keep_replicas;
 
-pub struct HelmWrite<'a> {
+pub(super) struct HelmWrite<'a> {
     pub object: &'a ObjectRef,
     pub body: &'a Json,
     pub options: &'a Options,
     pub method: HelmMethod<'a>,
+    /// The object in the release's earlier manifests.
+    pub manifests: &'a [&'a Json],
+    /// Whether the write is part of a rollback or a repair, which no program spells out.
+    pub is_incidental: bool,
     /// Whether an object that is there already may be written over.
     pub may_overwrite: &'a (dyn Fn(&Json) -> bool + Sync),
     /// Whether to wait until an object that is being deleted has gone.
@@ -31,7 +37,7 @@ pub struct HelmWrite<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub enum HelmMethod<'a> {
+pub(super) enum HelmMethod<'a> {
     /// For a hook, and for what is in `crds/`.
     Create,
     /// See [`updated`].
@@ -42,7 +48,7 @@ pub enum HelmMethod<'a> {
     Apply { earlier: &'a [&'a Json], restore: bool },
 }
 
-pub struct HelmWritten {
+pub(super) struct HelmWritten {
     pub resource: ApiResource,
     /// `None` if the write has created the object.
     pub before: Option<Json>,
@@ -50,7 +56,34 @@ pub struct HelmWritten {
 }
 
 impl HelmWrite<'_> {
-    pub(in crate::object) async fn write(
+    /// Like any other write, it is retried while a kind, a namespace or a webhook is not there yet.
+    pub async fn send(&self, context: Context<'_>) -> Result<HelmWritten, WriteError> {
+        context.call.learn_name(self.object);
+        let intent = if self.is_incidental {
+            Intent::Incidental
+        } else {
+            Intent::Declared { before: self.manifests.iter().copied().cloned().collect() }
+        };
+        let writer = Writer::new(context, self.object, self.dry_run);
+        let writer = &writer.with_intent(intent, self.options.guard_data);
+        let write = |resource| async move { self.write(writer, &resource).await };
+        let written = retry_while_blocked(context, self.object, self.dry_run, write).await;
+        context.warn_of_write(writer.take_warnings());
+        let (resource, (before, after)) = written?;
+        if before.as_ref().is_some_and(|live| self.takes_from_a_resource(live)) {
+            mark_as_taken_over(writer, &resource, &after).await;
+        }
+        Ok(HelmWritten { resource, before, after })
+    }
+
+    fn takes_from_a_resource(&self, live: &Json) -> bool {
+        !self.dry_run
+            && self.manifests.is_empty()
+            && (is_written_by_pulumi(live) || adopter(live).is_some())
+    }
+
+    /// Gives the object as it was before the write, if it existed, and as it is after.
+    async fn write(
         &self,
         writer: &Writer<'_>,
         resource: &ApiResource,
@@ -59,30 +92,19 @@ impl HelmWrite<'_> {
         if let Some(metadata) = body["metadata"].as_object_mut().filter(|_| !resource.namespaced) {
             metadata.remove("namespace");
         }
+        let body = &body;
         if let HelmMethod::Create = self.method {
-            return match writer.send(Verb::Create, resource, &body, MANAGER).await {
+            return match writer.send(Verb::Create, resource, body, MANAGER, None).await {
                 // The first attempt's reply was lost.
                 Err(error)
-                    if error.is_refusal(Refusal::is_already_exists) && writer.doubt().is_some() =>
+                    if error.is_refusal(Refusal::is_already_exists) && writer.is_in_doubt() =>
                 {
                     Ok((None, writer.read(resource).await?.ok_or(error)?))
                 }
                 created => Ok((None, created?)),
             };
         }
-        let mut found = self
-            .found
-            .map(Option::<&Json>::cloned)
-            .filter(|it| !it.as_ref().is_some_and(Object::is_being_deleted));
-        let mut races = 0;
-        loop {
-            let live = match found.take() {
-                Some(found) => found,
-                None => writer.read(resource).await?,
-            };
-            let is_race = |it: &Refusal| {
-                it.is_conflict() && it.conflicts().is_empty() || it.is_object_missing()
-            };
+        let attempt = |live: Option<Json>| async move {
             let written = match &live {
                 Some(live) if live.is_being_deleted() && self.awaits_deletion => {
                     return Err(Blocker::Predecessor.into());
@@ -90,24 +112,17 @@ impl HelmWrite<'_> {
                 Some(live) if !(self.may_overwrite)(live) => {
                     return Err(WriteError::Exists("somebody else has just created it".into()));
                 }
-                Some(live) => self.write_over(writer, resource, &body, live).await,
+                Some(live) => self.write_over(writer, resource, body, live).await?,
                 None => {
                     let is_apply = matches!(self.method, HelmMethod::Apply { .. });
-                    writer
-                        .send(
-                            if is_apply { Verb::Apply { force: false } } else { Verb::Create },
-                            resource,
-                            &body,
-                            MANAGER,
-                        )
-                        .await
+                    let verb = if is_apply { Verb::Apply { force: false } } else { Verb::Create };
+                    writer.send(verb, resource, body, MANAGER, None).await?
                 }
             };
-            match written {
-                Err(error) if error.is_refusal(is_race) && races < RACES => races += 1,
-                written => return Ok((live, written?)),
-            }
-        }
+            Ok((live, written))
+        };
+        let found = self.found.filter(|found| !found.is_some_and(Object::is_being_deleted));
+        writer.on_latest(resource, found.map(Option::<&Json>::cloned), attempt).await
     }
 
     async fn write_over(
@@ -116,7 +131,7 @@ impl HelmWrite<'_> {
         resource: &ApiResource,
         body: &Json,
         live: &Json,
-    ) -> Result<Json, client::Error> {
+    ) -> Result<Json, WriteError> {
         let body = &mut body.clone();
         let (earlier, restore, strategy) = match self.method {
             HelmMethod::Merge { earlier, restore } => (earlier, restore, Strategy::Merge),
@@ -126,43 +141,50 @@ impl HelmWrite<'_> {
             }
             HelmMethod::Create | HelmMethod::Replace => {
                 body["metadata"]["resourceVersion"] = live.resource_version().into();
-                return writer.send(Verb::Update, resource, body, MANAGER).await;
+                return writer.send(Verb::Update, resource, body, MANAGER, Some(live)).await;
             }
         };
         let last = |keys: &[&str]| earlier.iter().rev().find_map(|it| count_at(it, keys));
-        let owners = writer.own_manager(MANAGER).owners(live);
+        let owners = FieldManager::renamed(MANAGER, MANAGER).owners(live);
         if let Some(replicas) = Replicas::changed_by(body, live, last, &owners, strategy)
             && !(replicas.is_edited() || self.options.patch_force && replicas.is_declared())
-            && let Some(warning) = writer.keep_count(body, replicas, live, &Json::Null).await?
+            && let Some(warning) =
+                keep_replicas(writer.context, body, replicas, live, &Json::Null).await?
         {
             writer.context.call.warn(warning);
         }
         if strategy != Strategy::Merge {
             let verb = Verb::Apply { force: strategy == Strategy::ForcedApply };
-            return match writer.send(verb, resource, body, MANAGER).await {
+            return match writer.send(verb, resource, body, MANAGER, Some(live)).await {
                 Err(error) if error.is_refusal(|it| it.conflicts_only_with(is_kubectl)) => {
                     writer.apply_over_hand_edits(resource, body, live, MANAGER).await
                 }
                 result => result,
             };
         }
-        let document = match kinds::is_built_in(&resource.gvk) {
-            true => Some(writer.context.openapi(&resource.gvk).await?),
-            false => None,
+        let document = if kinds::is_built_in(&resource.gvk) {
+            Some(writer.context.openapi(&resource.gvk).await?)
+        } else {
+            None
         };
         let schema = document.as_ref().map_or(Schema::default(), |it| it.schema(&resource.gvk));
-        let mut merged = updated(earlier, body, live, schema, restore);
-        // An object that the release takes back from a resource is no longer that one's.
-        if let Some(entries) = merged["metadata"]
-            .get_mut("managedFields")
-            .and_then(Json::as_array_mut)
-            .filter(|_| earlier.is_empty())
-        {
-            entries.retain(|entry| !is_adoption_mark(entry));
-        }
+        let merged = updated(earlier, body, live, schema, restore);
         if merged == *live {
             return Ok(merged);
         }
-        writer.send(Verb::Patch, resource, &patch_to(&merged, live), MANAGER).await
+        writer.send(Verb::MergePatch, resource, &patch_to(&merged, live), MANAGER, Some(live)).await
+    }
+}
+
+/// Keeps the resource that had the `written` object before from deleting it, in any stack.
+async fn mark_as_taken_over(writer: &Writer<'_>, resource: &ApiResource, written: &Json) {
+    let mark = |live: Option<Json>| async move {
+        let live = live.ok_or(WriteError::Missing)?;
+        writer.set_field_managers(resource, &live, mark_adopted(&live, MANAGER), MANAGER).await
+    };
+    if let Err(error) = writer.on_latest(resource, Some(Some(written.clone())), mark).await {
+        let warning =
+            format!("Could not mark {} as taken over by this release: {error}", writer.object);
+        writer.context.call.warn(warning);
     }
 }

@@ -1,0 +1,334 @@
+//! Sends every delete, unless the object has become somebody else's, or holds data that must stay.
+
+use client::{ApiResource, DeleteOptions, Preconditions};
+use k8s::key::{GroupKind, ObjectKey};
+use k8s::kinds;
+use k8s::object::{Json, Object, ObjectRef};
+use k8s::refusal::Refusal;
+use provider_core::helm::ownership::{self as helm, Holder, ReleaseId};
+use provider_core::options::Propagation;
+use provider_core::pulumi::urn::Urn;
+use provider_core::resource::ownership::{
+    UnconfirmedCreate, adopter, is_taken_over, later_owner, was_made_by,
+};
+use provider_core::run::ResourceIdentity;
+use provider_core::safety::{Cause, Guard, Loss, Mutation, Stake, Verdict, can_hold_data};
+
+use super::guard::Risk;
+use super::helm_records::is_in_release;
+use super::{Context, WriteError};
+
+/// The deletion of one object.
+#[derive(Clone, Copy)]
+pub struct Deletion<'a> {
+    pub context: Context<'a>,
+    pub resource: &'a ApiResource,
+    pub object: &'a ObjectRef,
+    pub owner: Owner<'a>,
+    pub propagation: Propagation,
+    pub cause: Cause,
+    pub guard: Guard,
+    /// The object as the program has declared it.
+    pub declared: &'a [&'a Json],
+    /// Whether a new object is to take over the work of this one.
+    pub is_replacement: bool,
+    /// For a replacement: the new object, if that has the same name and namespace.
+    pub namesake: Option<&'a Json>,
+    /// The UIDs of objects that the same operation deletes in their own right.
+    pub deleted_anyway: &'a [String],
+}
+
+/// On whose behalf an object is deleted.
+#[derive(Clone, Copy)]
+pub enum Owner<'a> {
+    Resource {
+        identity: &'a ResourceIdentity,
+        /// The object in the resource's state.
+        stored: &'a Json,
+        /// Set if the resource's create got no reply, so that the object may be a stranger's.
+        unconfirmed: Option<&'a UnconfirmedCreate>,
+    },
+    Release(ReleaseId<'a>),
+    /// For what belongs to no resource: a pod, a hook's object, or one of Helm's records.
+    Nobody,
+}
+
+/// What the caller knows of the object.
+#[derive(Clone, Copy)]
+pub enum Seen<'a> {
+    /// The state has it so. If it has changed since, it is read and judged again.
+    InState(&'a Json),
+    /// It has just been read or written. Another object that has its name by now is left alone.
+    JustNow(&'a Json),
+    /// The same, and it is also left alone if it has changed in any way.
+    Exactly(&'a Json),
+    /// Whatever has this name is to go.
+    Never,
+}
+
+pub enum Decision {
+    /// With the data that goes, if there is any to name.
+    Delete(Option<Loss>),
+    Spare(Spared),
+    Refuse(Loss),
+    /// The resource of this name was to create the same object, and has not.
+    WantedBy(String),
+}
+
+/// Why an object stays.
+#[derive(Clone, Debug)]
+pub enum Spared {
+    /// Another resource or a Helm release has it. The field manager is that one's, if it is known.
+    TakenOver {
+        manager: Option<String>,
+    },
+    /// Its owner has not made it.
+    Foreign,
+    HoldsData(Loss),
+    /// It is a Namespace or a CRD, and would take along this object, which is to stay.
+    HoldsStaying(ObjectKey),
+}
+
+pub enum Deleted {
+    /// With the server's reply. The object may take a while to go.
+    Accepted(Json),
+    /// There is no such object, or no longer the one that was seen.
+    Absent,
+    Spared(Spared),
+}
+
+impl<'a> Deletion<'a> {
+    /// A delete of something that belongs to no resource, and that no program asks to lose data with.
+    pub fn new(context: Context<'a>, resource: &'a ApiResource, object: &'a ObjectRef) -> Self {
+        Self {
+            context,
+            resource,
+            object,
+            owner: Owner::Nobody,
+            propagation: Propagation::Background,
+            cause: Cause::UnforeseenSideEffect,
+            guard: Guard::Unset,
+            declared: &[],
+            is_replacement: false,
+            namesake: None,
+            deleted_anyway: &[],
+        }
+    }
+
+    /// An object that nobody has touched since it was seen, and that can hold no data, goes in one request.
+    pub async fn run(&self, seen: Seen<'_>) -> Result<Deleted, WriteError> {
+        let read;
+        let (live, version) = match seen {
+            Seen::Never if !can_hold_data(&self.object.gvk) => return self.send(None, None).await,
+            Seen::JustNow(live) => (live, None),
+            Seen::Exactly(live) => (live, live.resource_version()),
+            Seen::InState(_) | Seen::Never => {
+                if let Seen::InState(stored) = seen
+                    && let Some(deleted) = self.run_if_unchanged(stored).await?
+                {
+                    return Ok(deleted);
+                }
+                let address = self.resource.at(self.object);
+                read = self.context.api().get(self.context.budget(), address).await?;
+                let Some(live) = &read else { return Ok(Deleted::Absent) };
+                (live, None)
+            }
+        };
+        let loss = match self.decide(live).await? {
+            Decision::Delete(loss) => loss,
+            Decision::Spare(spared) => return Ok(Deleted::Spared(spared)),
+            Decision::Refuse(loss) => return Err(self.refusal(&loss)),
+            Decision::WantedBy(name) => return Err(WriteError::wanted_by(&name)),
+        };
+        if live.is_being_deleted() && matches!(seen, Seen::InState(_)) {
+            return Ok(Deleted::Accepted(live.clone()));
+        }
+        match self.send(live.uid(), version).await {
+            Err(error) if error.is_refusal(Refusal::is_conflict) => Ok(Deleted::Absent),
+            deleted => Ok(self.name_what_goes(deleted?, loss)),
+        }
+    }
+
+    /// `None` if the object must be read first.
+    async fn run_if_unchanged(&self, stored: &Json) -> Result<Option<Deleted>, WriteError> {
+        let is_unconfirmed = matches!(self.owner, Owner::Resource { unconfirmed: Some(_), .. });
+        let Some(version) = stored.resource_version().filter(|_| !is_unconfirmed) else {
+            return Ok(None);
+        };
+        let Decision::Delete(loss) = self.decide(stored).await? else { return Ok(None) };
+        match self.send(stored.uid(), Some(version)).await {
+            Err(error) if error.is_refusal(Refusal::is_conflict) => Ok(None),
+            deleted => Ok(Some(self.name_what_goes(deleted?, loss))),
+        }
+    }
+
+    /// What [`Deletion::run`] would do with this object. A Diff and a preview ask it too.
+    pub async fn decide(&self, live: &Json) -> Result<Decision, client::Error> {
+        if let Some(spared) = self.other_holder(live).await? {
+            return Ok(Decision::Spare(spared));
+        }
+        let stake = self.mutation().stake(live);
+        let verdict = match &stake {
+            Some(stake) => {
+                let (cause, guard) = (self.cause, self.guard_in_force());
+                let risk = Risk { live, stake, cause, guard, deleted_anyway: self.deleted_anyway };
+                risk.verdict(self.context).await?
+            }
+            None => Verdict::Proceed,
+        };
+        let loss = match verdict {
+            Verdict::Refuse(loss) => return Ok(Decision::Refuse(loss)),
+            Verdict::LeaveData(loss) => return Ok(Decision::Spare(Spared::HoldsData(loss))),
+            Verdict::ProceedAndName(loss) => Some(loss),
+            Verdict::Proceed => None,
+        };
+        // A Release may drop an ordinary object, so that the resource which wants it can create it next time.
+        if loss.is_some() || matches!(self.owner, Owner::Resource { .. }) {
+            let urn =
+                self.context.run.state().wanted_by_another(self.object, self.context.call.urn());
+            if let Some(urn) = urn {
+                return Ok(Decision::WantedBy(Urn::parse(&urn).name.into()));
+            }
+        }
+        Ok(match stake.filter(|_| loss.is_some()).and_then(|stake| self.staying_inside(&stake)) {
+            Some(staying) => Decision::Spare(Spared::HoldsStaying(staying)),
+            None => Decision::Delete(loss),
+        })
+    }
+
+    fn mutation(&self) -> Mutation<'a> {
+        let Self { propagation, declared, namesake, .. } = *self;
+        if self.is_replacement {
+            Mutation::Replace { propagation, declared, namesake }
+        } else {
+            Mutation::Delete { propagation, declared }
+        }
+    }
+
+    /// A claim for which `guardData` is true guards its Namespace too.
+    fn guard_in_force(&self) -> Guard {
+        let is_guarded_inside = kinds::is_namespace(&self.object.gvk)
+            && self.context.run.state().has_guarded_claim_in(&self.object.name);
+        if is_guarded_inside { Guard::On } else { self.guard }
+    }
+
+    fn staying_inside(&self, stake: &Stake) -> Option<ObjectKey> {
+        let (state, urn) = (self.context.run.state(), self.context.call.urn());
+        match stake {
+            Stake::ClaimsInNamespace => state.staying_in_namespace(&self.object.name, urn).cloned(),
+            Stake::CustomObjects(gvk) => state.staying_of_kind(&gvk.into(), urn).cloned(),
+            _ => None,
+        }
+    }
+
+    /// `None` if the object is the owner's to delete.
+    async fn other_holder(&self, live: &Json) -> Result<Option<Spared>, client::Error> {
+        let Context { run, call, .. } = self.context;
+        let taken_over =
+            |manager: Option<&str>| Some(Spared::TakenOver { manager: manager.map(Into::into) });
+        match self.owner {
+            Owner::Nobody => Ok(None),
+            Owner::Release(id) => {
+                let resource = run.state().other_resource(self.object, call.urn(), None);
+                Ok(match (resource, id.holder(live)) {
+                    (Some(resource), _) => taken_over(Some(&resource.manager)),
+                    (None, Holder::Release) => None,
+                    (None, Holder::Stranger) => Some(Spared::Foreign),
+                    (None, Holder::OtherRelease | Holder::Resource) => taken_over(None),
+                })
+            }
+            Owner::Resource { unconfirmed: Some(create), .. } if !was_made_by(live, create) => {
+                Ok(Some(Spared::Foreign))
+            }
+            Owner::Resource { identity, stored, .. } => {
+                let resource = run.state().other_resource(self.object, call.urn(), Some(identity));
+                Ok(if let Some(resource) = resource {
+                    taken_over(Some(&resource.manager))
+                } else if is_taken_over(live, &identity.manager, stored) {
+                    taken_over(adopter(live))
+                } else if let Some(manager) = later_owner(live, &identity.manager) {
+                    taken_over(Some(manager))
+                } else if self.is_helms(live).await? {
+                    taken_over(Some(helm::MANAGER))
+                } else {
+                    None
+                })
+            }
+        }
+    }
+
+    /// Whether the release that the object's annotations name still has it.
+    ///
+    /// Those annotations, and Helm's records, also outlast an import. So an object that the resource has
+    /// marked as taken over is its own, and so is one without volumes that it has written or is replacing.
+    async fn is_helms(&self, live: &Json) -> Result<bool, client::Error> {
+        let Context { run, call, .. } = self.context;
+        let Some(id) = ReleaseId::named_by(live) else { return Ok(false) };
+        if run.state().is_in_a_manifest(self.object) {
+            return Ok(true);
+        }
+        let gvk = &self.object.gvk;
+        let may_lose_much = GroupKind::from(gvk).may_have_volumes()
+            || kinds::is_crd(gvk)
+            || kinds::is_namespace(gvk);
+        let is_being_replaced = run.state().is_being_replaced(call.urn());
+        let is_own = adopter(live).is_some()
+            || !may_lose_much && (is_being_replaced || id.holder(live) == Holder::Resource);
+        Ok(!is_own && is_in_release(self.context, id, self.object).await?)
+    }
+
+    fn refusal(&self, loss: &Loss) -> WriteError {
+        let reason =
+            if self.guard_in_force() == Guard::On { "guardData is true, and " } else { "" };
+        WriteError::WouldLose(format!(
+            "{reason}that would {loss}.\nTo go ahead and lose that data, set the option `guardData: false` for \
+             what holds it, and run `pulumi up` while the program still has that as it was. Then try again."
+        ))
+    }
+
+    fn name_what_goes(&self, deleted: Deleted, loss: Option<Loss>) -> Deleted {
+        if let (Deleted::Accepted(_), Some(loss)) = (&deleted, loss) {
+            let warning = format!("Deleting {}, as the program asks, will {loss}.", self.object);
+            self.context.call.warn(warning);
+        }
+        deleted
+    }
+
+    async fn send(&self, uid: Option<&str>, version: Option<&str>) -> Result<Deleted, WriteError> {
+        let Context { run, cluster, call } = self.context;
+        let options = DeleteOptions {
+            propagation_policy: Some(format!("{:?}", self.propagation)),
+            preconditions: Some(Preconditions {
+                uid: uid.map(Into::into),
+                resource_version: version.map(Into::into),
+            }),
+            ..DeleteOptions::default()
+        };
+        let address = self.resource.at(self.object);
+        let reply = cluster.mutations()?.delete(&call.budget, address, &options).await?;
+        run.state().forget_holder(&self.object.key(), call.urn());
+        Ok(reply.map_or(Deleted::Absent, Deleted::Accepted))
+    }
+}
+
+impl Spared {
+    /// The warning for an object that stays for this reason.
+    pub fn warning(&self, object: &ObjectRef) -> String {
+        let reason = match self {
+            Self::TakenOver { manager } if manager.as_deref() == Some(helm::MANAGER) => {
+                "a Helm release has taken it over".into()
+            }
+            Self::TakenOver { .. } => "another Pulumi resource has taken it over".into(),
+            Self::Foreign => "somebody else has created it".into(),
+            Self::HoldsData(loss) => format!(
+                "deleting it would {loss}, and the program has not asked for that. Once you no longer need \
+                 that data, delete it with kubectl"
+            ),
+            Self::HoldsStaying(key) => format!(
+                "deleting it would take along the {} {}, which is to stay",
+                key.kind.kind, key.name
+            ),
+        };
+        format!("{object} stays on the cluster: {reason}.")
+    }
+}

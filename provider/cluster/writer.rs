@@ -1,0 +1,303 @@
+//! Sends every create, apply, patch and update, real or as a dry run.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use client::{ApiResource, FailedWrite, Written};
+use k8s::kinds;
+use k8s::object::{Json, Object, ObjectRef};
+use k8s::refusal::Refusal;
+use provider_core::resource::normalize::add_default_protocols;
+use provider_core::resource::ownership::MANAGER_PREFIX;
+use provider_core::safety::{Cause, Guard, Loss, Mutation, Stake, Verdict, Write, WriteForm};
+use serde_json::json;
+
+use super::guard::Risk;
+use super::{Context, WriteError};
+
+/// How often a write is worked out again because a controller changed the object in between.
+const MOST_ATTEMPTS: usize = 10;
+
+/// Writes one object.
+pub struct Writer<'a> {
+    pub context: Context<'a>,
+    pub object: &'a ObjectRef,
+    pub dry_run: bool,
+    intent: Intent,
+    guard: Guard,
+    in_doubt: AtomicBool,
+    /// Kept until [`Writer::take_warnings`], since a Diff makes dry runs too, and has nothing to say.
+    warnings: Mutex<Vec<String>>,
+}
+
+/// Why an object is written, which decides whether the program has asked for a loss.
+pub enum Intent {
+    /// The program declares the object, and until now has declared it as in these manifests.
+    Declared { before: Vec<Json> },
+    /// A new Patch, each of whose fields is a request to change that field.
+    NewPatch,
+    /// A write of our own that no program spells out: a rollback, a restart, or a change of field managers.
+    Incidental,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Create,
+    /// An apply whose body has a `resourceVersion` that no object has, so that it can only create.
+    CreateByApply,
+    Apply {
+        force: bool,
+    },
+    /// An apply that is always a dry run.
+    CheckConflicts,
+    MergePatch,
+    /// Replaces the whole object.
+    Update,
+}
+
+impl Verb {
+    /// `None` for a request that can't change an object which exists.
+    fn form(self, manager: &str) -> Option<WriteForm<'_>> {
+        match self {
+            Self::Create | Self::CreateByApply | Self::CheckConflicts => None,
+            Self::Apply { .. } => Some(WriteForm::Apply { manager }),
+            Self::MergePatch => Some(WriteForm::MergePatch),
+            Self::Update => Some(WriteForm::Whole),
+        }
+    }
+}
+
+impl<'a> Writer<'a> {
+    /// A writer for [incidental](Intent::Incidental) writes, which never lose data.
+    pub fn new(context: Context<'a>, object: &'a ObjectRef, dry_run: bool) -> Self {
+        Self {
+            context,
+            object,
+            dry_run,
+            intent: Intent::Incidental,
+            guard: Guard::Unset,
+            in_doubt: false.into(),
+            warnings: Mutex::default(),
+        }
+    }
+
+    pub fn with_intent(self, intent: Intent, guard: Guard) -> Self {
+        Self { intent, guard, ..self }
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Whether a write may have been stored although it did not succeed.
+    pub fn is_in_doubt(&self) -> bool {
+        self.in_doubt.load(Ordering::Relaxed)
+    }
+
+    /// What the program has declared before this write.
+    pub fn declared_before(&self) -> &[Json] {
+        match &self.intent {
+            Intent::Declared { before } => before,
+            Intent::NewPatch | Intent::Incidental => &[],
+        }
+    }
+
+    pub async fn read(&self, resource: &ApiResource) -> Result<Option<Json>, client::Error> {
+        self.context.api().get(self.context.budget(), resource.at(self.object)).await
+    }
+
+    /// Runs `write` on the live object, and again on a newer one if that has changed meanwhile.
+    ///
+    /// `first` is what a read has just found, if there was one. `write` gets `None` for an object that does not exist.
+    pub async fn on_latest<T, F>(
+        &self,
+        resource: &ApiResource,
+        mut first: Option<Option<Json>>,
+        write: impl Fn(Option<Json>) -> F,
+    ) -> Result<T, WriteError>
+    where
+        F: Future<Output = Result<T, WriteError>>,
+    {
+        let mut last_failure: Option<(Option<String>, WriteError)> = None;
+        for _ in 0..MOST_ATTEMPTS {
+            let live = match first.take() {
+                Some(found) => found,
+                None => self.read(resource).await?,
+            };
+            let version = live.as_ref().and_then(Object::resource_version).map(String::from);
+            if last_failure.as_ref().is_some_and(|(seen, _)| *seen == version) {
+                break;
+            }
+            match write(live).await {
+                Err(error) if error.is_refusal(|it| it.is_conflict() || it.is_object_missing()) => {
+                    last_failure = Some((version, error));
+                }
+                result => return result,
+            }
+        }
+        Err(last_failure.map_or(WriteError::Missing, |(_, error)| error))
+    }
+
+    /// Sends one request, unless it would lose data that must stay. Then it is refused, or changed to spare that data.
+    ///
+    /// `live` is the object that the body was made for. Without it, the object is read if this request could lose any.
+    pub async fn send(
+        &self,
+        verb: Verb,
+        resource: &ApiResource,
+        body: &Json,
+        manager: &str,
+        live: Option<&Json>,
+    ) -> Result<Json, WriteError> {
+        let spared = match verb.form(manager) {
+            Some(form) => self.judge(form, resource, body, live).await?,
+            None => None,
+        };
+        let body = spared.as_ref().unwrap_or(body);
+        match self.request(verb, resource, body, manager).await {
+            Err(error)
+                if error.is_refusal(Refusal::wants_protocol)
+                    && kinds::is_built_in(&resource.gvk) =>
+            {
+                let mut body = body.clone();
+                add_default_protocols(&mut body);
+                self.request(verb, resource, &body, manager).await
+            }
+            result => result,
+        }
+    }
+
+    /// Gives the body to send in the place of this one, if that would lose data that must stay.
+    /// A preview that can't make a dry run calls it with the result that it has worked out.
+    pub async fn judge(
+        &self,
+        form: WriteForm<'_>,
+        resource: &ApiResource,
+        body: &Json,
+        live: Option<&Json>,
+    ) -> Result<Option<Json>, WriteError> {
+        let declared_before: Vec<_> = self.declared_before().iter().collect();
+        let write = Write { form, body, declared_before: &declared_before };
+        if self.guard == Guard::Off || !write.may_lose_data(&resource.gvk) {
+            return Ok(None);
+        }
+        let read = if live.is_none() { self.read(resource).await? } else { None };
+        let Some(live) = live.or(read.as_ref()) else { return Ok(None) };
+        let Some(stake) = Mutation::Write(write).stake(live) else { return Ok(None) };
+        let cause = match (&stake, &self.intent) {
+            // An update always leaves an added key.
+            (Stake::Keys(_), _) | (_, Intent::Incidental) => Cause::UnforeseenSideEffect,
+            (_, Intent::NewPatch) if body["spec"]["replicas"].is_number() => Cause::Requested,
+            _ if write.is_requested(live) => Cause::Requested,
+            _ => Cause::SideEffect,
+        };
+        let risk = Risk { live, stake: &stake, cause, guard: self.guard, deleted_anyway: &[] };
+        match risk.verdict(self.context).await? {
+            Verdict::Proceed => Ok(None),
+            Verdict::ProceedAndName(loss) => {
+                self.warn(format!(
+                    "Scaling {} down, as the program asks, will {loss}.",
+                    self.object
+                ));
+                Ok(None)
+            }
+            Verdict::LeaveData(loss) => {
+                self.warn(self.says_what_stays(live, &stake, &loss));
+                Ok(Some(write.sparing(live, &stake)))
+            }
+            Verdict::Refuse(loss) => Err(WriteError::WouldLose(format!(
+                "guardData is true, and scaling it down would {loss}.\nTo keep that data, declare \
+                 `replicas: {}`. To go ahead and lose it, set the option `guardData: false` for the StatefulSet.",
+                live["spec"]["replicas"]
+            ))),
+        }
+    }
+
+    fn says_what_stays(&self, live: &Json, stake: &Stake, loss: &Loss) -> String {
+        if let Stake::Keys(_) = stake {
+            return format!("What no program declares stays on the cluster: {}.", loss.what);
+        }
+        let replicas = &live["spec"]["replicas"];
+        format!(
+            "{} keeps its {replicas} replicas, so that their data stays on the cluster. Scaling it down would {loss}.\n\
+             Declare `replicas: {replicas}`. Or, to scale down and lose that data, set the option \
+             `guardData: false` for the StatefulSet.",
+            self.object
+        )
+    }
+
+    /// Repeats an apply that has conflicts only with kubectl, by force. If the object has changed since
+    /// `live`, a controller may own one of those fields by now, and the server answers 409.
+    pub async fn apply_over_hand_edits(
+        &self,
+        resource: &ApiResource,
+        body: &Json,
+        live: &Json,
+        manager: &str,
+    ) -> Result<Json, WriteError> {
+        let mut body = body.clone();
+        body["metadata"]["uid"] = live["metadata"]["uid"].clone();
+        body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+        self.send(Verb::Apply { force: true }, resource, &body, manager, Some(live)).await
+    }
+
+    /// Asks by a dry run whether the server would take a merge patch of this object.
+    pub async fn probe(&self, resource: &ApiResource, body: &Json) -> Result<(), WriteError> {
+        let probe = Writer::new(self.context, self.object, true);
+        probe.send(Verb::MergePatch, resource, body, MANAGER_PREFIX, None).await.map(drop)
+    }
+
+    /// Replaces the object's `managedFields`, unless it has changed since `live`.
+    pub async fn set_field_managers(
+        &self,
+        resource: &ApiResource,
+        live: &Json,
+        entries: Vec<Json>,
+        manager: &str,
+    ) -> Result<Json, WriteError> {
+        let metadata =
+            json!({"resourceVersion": live.resource_version(), "managedFields": entries});
+        let body = &json!({"metadata": metadata});
+        self.send(Verb::MergePatch, resource, body, manager, Some(live)).await
+    }
+
+    async fn request(
+        &self,
+        verb: Verb,
+        resource: &ApiResource,
+        body: &Json,
+        manager: &str,
+    ) -> Result<Json, WriteError> {
+        let (mutations, budget) = (self.context.cluster.mutations()?, self.context.budget());
+        let write = client::Write {
+            object: resource.at(self.object),
+            body,
+            manager: Some(manager),
+            dry_run: self.dry_run || verb == Verb::CheckConflicts,
+        };
+        let result = match verb {
+            Verb::Create => mutations.create(budget, write).await,
+            Verb::Apply { force } => mutations.apply(budget, write, force).await,
+            Verb::CreateByApply | Verb::CheckConflicts => {
+                mutations.apply(budget, write, false).await
+            }
+            Verb::Update => mutations.update(budget, write).await,
+            Verb::MergePatch => mutations.patch(budget, write).await,
+        };
+        let Written { object, warnings } = result.map_err(|FailedWrite { error, in_doubt }| {
+            self.in_doubt.fetch_or(in_doubt, Ordering::Relaxed);
+            error
+        })?;
+        let hides_deprecations = self.context.run.config.suppress_deprecation_warnings;
+        for warning in warnings {
+            if !(hides_deprecations && warning.contains("deprecated")) {
+                self.warn(format!("The API server warns: {warning}"));
+            }
+        }
+        Ok(object)
+    }
+
+    fn warn(&self, warning: String) {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning);
+    }
+}

@@ -1,0 +1,104 @@
+//! The error of a create whose object exists, with the way out that fits whoever made the object.
+
+use std::fmt::{Display, Write};
+
+use k8s::object::{Json, Object, ObjectRef, text};
+use provider_core::pulumi::token;
+use provider_core::pulumi::urn::Urn;
+use provider_core::resource::ownership::{is_written_by_pulumi, is_written_under_urn, writers};
+use provider_core::safety::can_hold_data;
+
+use crate::call::Call;
+use crate::cluster::{Context, WriteError};
+use crate::run::Run;
+
+/// `live` is the object that is in the way, if it could be read.
+pub(super) fn error(Context { run, call, .. }: Context<'_>, live: Option<&Json>) -> WriteError {
+    let mut message = String::from("it already exists.");
+    let Some((live, object)) = live.and_then(|live| Some((live, live.object_ref()?))) else {
+        return WriteError::Exists(message);
+    };
+    let data = if can_hold_data(&object.gvk) { ", with any data that it holds" } else { "" };
+    let delete_first = format!(
+        "give the resource the option `deleteBeforeReplace`, which deletes the old object first{data}"
+    );
+    if is_own_replacement(run, call, &object, live) {
+        let _ = write!(
+            message,
+            " This is a replacement, and the new object has the name of the old one.\nTo replace it under that name, {delete_first}."
+        );
+        return WriteError::Exists(message);
+    }
+    let created = text(&live["metadata"]["creationTimestamp"]).unwrap_or("an unknown time");
+    let _ = write!(message, " It was created at {created}");
+    if !writers(live).is_empty() {
+        let _ = write!(message, " and written by {}", writers(live).join(", "));
+    }
+    let if_replaced = format!("If this is a replacement, as for `--replace`, {delete_first}.");
+    let _ = if is_written_under_urn(live, call.urn()) == Some(true) {
+        write!(
+            message,
+            ". So this very resource made it.\n{if_replaced}\nIf instead the stack has lost track of the \
+             object, after a killed update or with `retainOnDelete`, {}",
+            adoption(call, &object)
+        )
+    } else if is_written_by_pulumi(live) {
+        write!(
+            message,
+            ". So Pulumi made it: under another resource name, in another stack, or in an update that was killed.\n\
+             If the resource was renamed, give it its old name in the `aliases` option.\n{if_replaced}\nOtherwise, {}",
+            adoption(call, &object)
+        )
+    } else {
+        write!(message, ".\nIf the stack is to manage it, {}", adoption(call, &object))
+    };
+    WriteError::Exists(message)
+}
+
+/// Whether the engine's calls show that it is replacing the resource whose object this is.
+fn is_own_replacement(run: &Run, call: &Call, object: &ObjectRef, live: &Json) -> bool {
+    let state = run.state();
+    let was_own = match state.stored(call.urn()) {
+        Some(stored) => stored.object.key() == object.key(),
+        None => is_written_under_urn(live, call.urn()) != Some(false),
+    };
+    state.replacement(call.urn()).is_some() && was_own && !state.is_anothers(object, call.urn())
+}
+
+/// A resource that `pulumi import` makes has no parent. For a child it would be another resource,
+/// which the next update deletes with its object.
+fn adoption(call: &Call, object: &ObjectRef) -> String {
+    let (urn, id) = (Urn::parse(call.urn()), object.id());
+    let by_option = format!("adopt it: give the resource the option `import: {id:?}`");
+    if urn.parent_token.is_empty() {
+        let command = urn.import_command(&token::of(&object.gvk), &id);
+        format!("{by_option}, set the provider's upsertExistingObjects, or run:\n  {command}")
+    } else {
+        format!("{by_option}, or set the provider's upsertExistingObjects for one update.")
+    }
+}
+
+/// For the preview of a create whose object or Helm release exists. Says whether the create is sure to fail.
+///
+/// For `--replace`, the engine sends the calls of a new resource and nothing of the old one. So an
+/// object that `may_be_own`, by who made it, gets no warning.
+pub fn say_it_exists(
+    run: &Run,
+    call: &Call,
+    object: &ObjectRef,
+    cause: impl Display,
+    may_be_own: bool,
+) -> bool {
+    let is_sure = {
+        let state = run.state();
+        !may_be_own || state.is_anothers(object, call.urn()) || state.stored(call.urn()).is_some()
+    };
+    if is_sure {
+        call.warn(format!("The update will fail to create {object}: {cause}"));
+    } else {
+        call.info(format!(
+            "Unless the update deletes {object} first, it cannot create it: {cause}"
+        ));
+    }
+    is_sure
+}

@@ -1,0 +1,85 @@
+//! What the calls of one configured provider share during one run of the engine.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use k8s::object::ObjectRef;
+use provider_core::config::Config;
+use provider_core::pulumi::value::Value;
+use provider_core::run::RunState;
+use tokio::time::Instant;
+
+use crate::call::Call;
+use crate::sys::download::Downloads;
+
+pub struct Run {
+    pub config: Config,
+    /// The namespace of objects that name none.
+    pub default_namespace: String,
+    pub downloads: Downloads,
+    /// Held from a list of workloads to their restarts, so that the consumer of two changed objects is restarted once.
+    pub restart_turn: tokio::sync::Mutex<()>,
+    state: Mutex<RunState>,
+    /// By URN, the calls that have written a Service, for a warning at the end of the run.
+    service_calls: Mutex<HashMap<String, Call>>,
+    started: Instant,
+}
+
+/// Counts an object as being written, until it is dropped.
+pub struct Work<'a> {
+    run: &'a Run,
+    object: ObjectRef,
+}
+
+impl Run {
+    pub fn new(config: Config, default_namespace: String) -> Self {
+        Self {
+            config,
+            default_namespace,
+            downloads: Downloads::default(),
+            restart_turn: tokio::sync::Mutex::default(),
+            state: Mutex::default(),
+            service_calls: Mutex::default(),
+            started: Instant::now(),
+        }
+    }
+
+    /// Locks the state until the end of the statement. A second call in the same statement would wait for ever.
+    pub fn state(&self) -> MutexGuard<'_, RunState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The time since the provider was configured.
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn begin_write(&self, object: &ObjectRef) -> Work<'_> {
+        self.state().begin_write(object);
+        Work { run: self, object: object.clone() }
+    }
+
+    /// For each object that the run writes. If it is a Service, its selector is checked when the run ends.
+    pub fn note_service(&self, call: &Call, object: &ObjectRef, inputs: &Value) {
+        let is_service = self.state().note_service(call.urn(), object, inputs);
+        if is_service {
+            self.service_calls().insert(call.urn().into(), call.clone());
+        }
+    }
+
+    /// The call that has written a Service. It knows the secrets that a message must hide.
+    pub fn service_call(&self, urn: &str) -> Option<Call> {
+        self.service_calls().get(urn).cloned()
+    }
+
+    fn service_calls(&self) -> MutexGuard<'_, HashMap<String, Call>> {
+        self.service_calls.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Work<'_> {
+    fn drop(&mut self) {
+        self.run.state().end_write(&self.object);
+    }
+}
