@@ -3,6 +3,7 @@
 mod cli;
 mod compact_state;
 mod connecting;
+mod data_safety;
 mod day_two;
 mod engine;
 mod faults;

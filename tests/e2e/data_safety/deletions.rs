@@ -1,0 +1,102 @@
+//! What the program asks to delete goes and is named, unless `guardData` is true.
+
+use super::charts::{Chart, original_settings};
+use super::holders::Holder;
+use super::*;
+use crate::harness::Failed;
+
+#[test]
+fn each_holder_of_data_is_deleted_with_a_warning() {
+    for_each_case(Holder::ALL, |holder| {
+        let bed = Bed::new();
+        let manifest = holder.prepare(&bed);
+        let resource = new_run(&bed).resource("holder");
+        resource.up(manifest.clone()).unwrap();
+        let filled = holder.fill(&bed, &manifest);
+
+        let resource = in_new_run(&bed, &resource);
+        resource.destroy().unwrap();
+        filled.holder.assert_deleted();
+        assert_said(&resource.warnings(), &[&filled.loss]);
+    });
+}
+
+#[test]
+fn each_guarded_holder_of_data_is_deleted_only_after_the_guard_is_turned_off() {
+    for_each_case(Holder::ALL, |holder| {
+        let bed = Bed::new();
+        let manifest = holder.prepare(&bed);
+        let resource = new_run(&bed).resource("holder");
+        resource.up(Guard::On.set_on(&manifest)).unwrap();
+        let filled = holder.fill(&bed, &manifest);
+
+        in_new_run(&bed, &resource).destroy().failed(&[&filled.loss, WAY_OUT]);
+        filled.assert_kept();
+
+        in_new_run(&bed, &resource).up(Guard::Off.set_on(&manifest)).unwrap();
+        in_new_run(&bed, &resource).destroy().unwrap();
+        filled.holder.assert_deleted();
+    });
+}
+
+#[test]
+fn an_uninstall_deletes_a_claim_with_a_warning() {
+    let bed = Bed::new();
+    let release = Chart::with(&[&claim("orders")]).install(&bed);
+    let orders = Original::bound_claim(&bed, "orders");
+
+    let release = in_new_run(&bed, &release);
+    release.destroy().unwrap();
+    orders.assert_deleted();
+    assert_said(&release.warnings(), &[&claim_in_message(&bed, "orders")]);
+}
+
+#[test]
+fn a_guarded_release_is_uninstalled_only_after_the_guard_is_turned_off() {
+    let bed = Bed::new();
+    let chart = Chart::with(&[&claim("orders")]);
+    let release = chart.install(&bed);
+    let orders = Original::bound_claim(&bed, "orders");
+    let settings = original_settings(&bed);
+
+    in_new_run(&bed, &release).up(Guard::On.set_on(&chart.inputs("first"))).unwrap();
+    in_new_run(&bed, &release).destroy().failed(&[&claim_in_message(&bed, "orders"), WAY_OUT]);
+    orders.assert_kept();
+    settings.assert_kept();
+
+    in_new_run(&bed, &release).up(Guard::Off.set_on(&chart.inputs("first"))).unwrap();
+    in_new_run(&bed, &release).destroy().unwrap();
+    orders.assert_deleted();
+}
+
+#[test]
+fn the_flag_replace_deletes_a_claim_with_a_warning() {
+    let bed = Bed::new();
+    let resource = with_options(&declared(&claim("orders")), json!({"deleteBeforeReplace": true}));
+    let stack = Stack::yaml(&bed, &program(json!({"orders": resource})));
+    stack.up().ok();
+    let orders = Original::bound_claim(&bed, "orders");
+
+    let outcome = stack.run(&["up", "--replace", &urn_of(&stack, "orders")]);
+    assert_eq!(outcome.ok().changes(), ["replace orders"]);
+    orders.assert_deleted();
+    assert_said(&outcome.warnings(), &[&claim_in_message(&bed, "orders")]);
+}
+
+/// A failed download leaves a file of zero bytes. Taken for an empty set, it would delete every child.
+#[test]
+fn a_config_file_of_zero_bytes_is_an_error_and_one_of_only_comments_is_an_empty_set() {
+    let bed = Bed::new();
+    let config_file =
+        json!({"type": "kubernetes:yaml/v2:ConfigFile", "properties": {"file": "shop.yaml"}});
+    let stack = Stack::yaml(&bed, &program(json!({"shop": config_file})));
+    stack.write("shop.yaml", claim("orders").to_string()).up().ok();
+    let orders = Original::bound_claim(&bed, "orders");
+
+    let outcome = stack.write("shop.yaml", "").up();
+    orders.assert_kept();
+    outcome.failed(&["shop.yaml"]);
+
+    stack.write("shop.yaml", "# The shop has closed.\n").up().ok();
+    orders.assert_deleted();
+}
