@@ -27,7 +27,8 @@ fn create_and_add_password(bed: &Bed, inputs: Value) -> (Resource, Original<'_>)
 #[test]
 fn a_secret_without_data_keeps_a_password_when_the_program_changes_a_label() {
     let bed = Bed::new();
-    let secrets = ["plain", "ignoring"].map(|name| objects::object("v1", "Secret", name));
+    let secrets = ["plain", "ignoring"]
+        .map(|name| objects::object("v1", "Secret", name).annotated("team", "shop"));
     let program_with = |[plain, ignoring]: &[Value; 2]| {
         let ignoring = with_options(&declared(ignoring), json!({"ignoreChanges": ["data"]}));
         program(json!({"plain": declared(plain), "ignoring": ignoring}))
@@ -46,6 +47,21 @@ fn a_secret_without_data_keeps_a_password_when_the_program_changes_a_label() {
     assert_eq!(outcome.ok().changes(), ["update ignoring", "update plain"]);
     live_secrets.iter().for_each(assert_has_new_label);
     assert!(!outcome.output().contains(PASSWORD), "{}", outcome.output());
+}
+
+/// An object that was created without any field has no field managers, so the server does not record kubectl's either.
+/// At the next apply it gives the key to the manager `before-first-apply`.
+#[test]
+fn updates_leave_a_key_that_was_added_to_an_object_without_field_managers() {
+    for_each_case(KINDS, |kind| {
+        let bed = Bed::new();
+        let empty = objects::object("v1", kind, "login");
+        let (resource, original) = create_and_add_password(&bed, empty.clone());
+        for inputs in [with_new_label(&empty), empty] {
+            assert_eq!(in_new_run(&bed, &resource).up(inputs).unwrap(), Change::Update);
+            assert_eq!(original.assert_kept()["data"], json!({"password": PASSWORD}));
+        }
+    });
 }
 
 #[test]

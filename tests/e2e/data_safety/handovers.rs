@@ -4,6 +4,8 @@ use super::charts::{Chart, deployed_edition, original_settings};
 use super::*;
 use crate::harness::kubectl;
 
+const CLAIM_TOKEN: &str = "kubernetes:core/v1:PersistentVolumeClaim";
+
 /// A stack whose resource `old` has made the PVC `orders`.
 fn stack_with_claim(bed: &Bed) -> (Stack, Original<'_>) {
     let stack = Stack::yaml(bed, &program(json!({"old": declared(&claim("orders"))})));
@@ -53,7 +55,7 @@ fn a_claim_stays_when_its_renamed_resource_comes_from_pulumi_import() {
     let bed = Bed::new();
     let (stack, orders) = stack_with_claim(&bed);
 
-    stack.import("kubernetes:core/v1:PersistentVolumeClaim", "new", &id_of_claim(&bed)).ok();
+    stack.import(CLAIM_TOKEN, "new", &id_of_claim(&bed)).ok();
     stack.program(&program(json!({"new": declared(&claim("orders"))})));
     let outcome = stack.up();
     orders.assert_kept();
@@ -78,27 +80,33 @@ fn a_claim_that_a_release_has_adopted_stays_when_a_later_update_removes_its_old_
     assert_said(&outcome.warnings(), &["orders", STAYS]);
 }
 
-/// With the guard off, the PVC stays only because another resource has it.
 #[test]
 fn a_claim_that_was_imported_from_a_release_stays_when_it_leaves_the_chart() {
-    for_each_case([Guard::Unset, Guard::Off], |guard| {
+    #[derive(Debug)]
+    enum Order {
+        /// The upgrade runs before the provider has heard of the other resource.
+        ReleaseFirst,
+        /// The PVC stays only because another resource has it.
+        ClaimFirstAndGuardOff,
+    }
+    for_each_case([Order::ReleaseFirst, Order::ClaimFirstAndGuardOff], |order| {
         let bed = Bed::new();
         let chart = Chart::with(&[&claim("orders")]);
         let stack = Stack::yaml(&bed, &program(json!({"shop": chart.declared_release("first")})));
         stack.up().ok();
         let orders = Original::bound_claim(&bed, "orders");
-        let options = json!({"import": id_of_claim(&bed), "protect": true});
-        let imported = with_options(&declared(&claim("orders")), options);
-        stack.program(&program(
-            json!({"shop": chart.declared_release("first"), "orders": imported}),
-        ));
-        stack.up().ok();
+        let id = id_of_claim(&bed);
+        stack.run(&["import", CLAIM_TOKEN, "orders", &id, "--generate-code=false"]).ok();
 
         chart.set_templates(&[]);
         let mut release = chart.declared_release("second");
-        if guard == Guard::Off {
-            release["properties"] = guard.set_on(&release["properties"]);
-            release["options"] = json!({"dependsOn": ["${orders}"]});
+        let mut imported = with_options(&declared(&claim("orders")), json!({"protect": true}));
+        match order {
+            Order::ReleaseFirst => imported["options"]["dependsOn"] = json!(["${shop}"]),
+            Order::ClaimFirstAndGuardOff => {
+                release["properties"] = Guard::Off.set_on(&release["properties"]);
+                release["options"] = json!({"dependsOn": ["${orders}"]});
+            }
         }
         stack.program(&program(json!({"shop": release, "orders": imported})));
         let outcome = stack.up();

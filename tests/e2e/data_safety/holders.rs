@@ -74,8 +74,13 @@ impl Holder {
             Holder::StatefulSetThatDeletesClaims => stateful_set("postgres").with(json!({
                 "spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}},
             })),
-            Holder::SecretWithAddedKey => objects::object("v1", "Secret", "login"),
-            Holder::ConfigMapWithAddedKey => objects::object("v1", "ConfigMap", "login"),
+            // On an object without any field, the server would not record that kubectl added the key.
+            Holder::SecretWithAddedKey => {
+                objects::object("v1", "Secret", "login").annotated("team", "shop")
+            }
+            Holder::ConfigMapWithAddedKey => {
+                objects::object("v1", "ConfigMap", "login").annotated("team", "shop")
+            }
         }
     }
 

@@ -13,7 +13,8 @@ struct Store {
 impl Store {
     fn beside(bed: &Bed) -> Store {
         let name = format!("{}-store", bed.namespace);
-        let namespace = objects::object("v1", "Namespace", &name);
+        // Without a field, the Namespace would have no field manager to show that Pulumi made it.
+        let namespace = objects::object("v1", "Namespace", &name).annotated("team", "shop");
         let claim = in_namespace(claim("orders"), &name);
         Store { name, namespace, claim }
     }
@@ -83,7 +84,8 @@ fn a_skipped_import_of_a_namespace_does_not_replace_a_claim_in_it() {
     let bed = Bed::new();
     let store = Store::beside(&bed);
     let Store { name, namespace, claim } = &store;
-    bed.apply(namespace.clone());
+    // Another stack has made the Namespace, so its import looks like the second half of a replacement.
+    new_run(&bed).resource("of-another-stack").up(namespace.clone()).unwrap();
     let declare_claim = format!(r#"new k8s.core.v1.PersistentVolumeClaim("orders", {claim})"#);
     let stack = Stack::typescript(&bed, &declare_claim);
     stack.up().ok();

@@ -8,7 +8,7 @@ use testbed::Plugin;
 use super::charts::{Chart, deployed_edition, original_settings};
 use super::holders::group_of;
 use super::*;
-use crate::harness::{block_on, from_struct, in_background, to_struct};
+use crate::harness::{Failure, block_on, from_struct, in_background, to_struct};
 use crate::manifests::releases::job;
 
 /// Makes a `.get` of the object `late` wait until that has the label `ready`.
@@ -59,12 +59,12 @@ fn a_get_waits_although_it_sends_an_api_version_and_a_kind() {
         ..Default::default()
     };
     let mut client = run.client();
-    let reading = in_background(move || block_on(client.read(request)).unwrap().into_inner());
+    let reading = in_background(move || block_on(client.read(request)).map_err(Failure::from));
     testbed::until("the `.get` to wait or to return", || {
         reading.is_finished() || run.messages().iter().any(|message| message.ephemeral)
     });
     bed.patch(&api_version, "Widget", "late", ready_label());
-    let outputs = from_struct(reading.wait().properties);
+    let outputs = from_struct(reading.wait().unwrap().into_inner().properties);
     assert_eq!(outputs["metadata"]["labels"]["ready"], "yes", "the `.get` did not wait");
 }
 
