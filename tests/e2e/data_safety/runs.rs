@@ -70,8 +70,8 @@ fn a_get_waits_although_it_sends_an_api_version_and_a_kind() {
 
 /// A program with a v4 Chart whose hook Job runs under a hook ServiceAccount, served as the Automation API serves it.
 ///
-/// That host reports no plugin version. So the children get the default provider without a version, which is another
-/// process than the one that constructs the Chart.
+/// That host reports no plugin version. So in a stack's first update the children get the default provider without a
+/// version, which is another process than the one that constructs the Chart.
 fn automation_api_stack(bed: &Bed) -> Stack {
     let account = objects::object("v1", "ServiceAccount", "migrator")
         .annotated("helm.sh/hook", "pre-install,pre-upgrade")
@@ -121,6 +121,8 @@ fn under_the_automation_api_existing_children_keep_their_provider() {
         resources.map(|state| (text(&state["urn"]).to_owned(), state["provider"].clone())).collect()
     };
     stack.plugin(Plugin::Released(UNGUARDED_RELEASE)).up().ok();
+    // In a second update the engine itself moves the children, to the provider whose version it finds in the state.
+    stack.up().ok();
     let providers = provider_of_each_resource();
 
     stack.plugin(Plugin::Ours).edit(r#""first""#, r#""second""#).up().ok();
