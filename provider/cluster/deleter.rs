@@ -71,8 +71,8 @@ pub enum Decision {
     Delete(Option<Loss>),
     Spare(Spared),
     Refuse(Loss),
-    /// The resource of this name was to create the same object, and has not.
-    WantedBy(String),
+    /// Another step of this update has failed, and may have been meant to keep the object.
+    NotNow(WriteError),
 }
 
 /// Why an object stays.
@@ -138,7 +138,7 @@ impl<'a> Deletion<'a> {
             Decision::Delete(loss) => loss,
             Decision::Spare(spared) => return Ok(Deleted::Spared(spared)),
             Decision::Refuse(loss) => return Err(self.refusal(&loss)),
-            Decision::WantedBy(name) => return Err(WriteError::wanted_by(&name)),
+            Decision::NotNow(error) => return Err(error),
         };
         if live.is_being_deleted() && matches!(seen, Seen::InState(_)) {
             return Ok(Deleted::Accepted(live.clone()));
@@ -182,18 +182,33 @@ impl<'a> Deletion<'a> {
             Verdict::ProceedAndName(loss) => Some(loss),
             Verdict::Proceed => None,
         };
-        // A Release may drop an ordinary object, so that the resource which wants it can create it next time.
-        if loss.is_some() || matches!(self.owner, Owner::Resource { .. }) {
-            let urn =
-                self.context.run.state().wanted_by_another(self.object, self.context.call.urn());
-            if let Some(urn) = urn {
-                return Ok(Decision::WantedBy(Urn::parse(&urn).name.into()));
-            }
+        if let Some(error) = self.objection_of_the_run(loss.as_ref()) {
+            return Ok(Decision::NotNow(error));
         }
         Ok(match stake.filter(|_| loss.is_some()).and_then(|stake| self.staying_inside(&stake)) {
             Some(staying) => Decision::Spare(Spared::HoldsStaying(staying)),
             None => Decision::Delete(loss),
         })
+    }
+
+    /// With `--continue-on-error`, the engine deletes a resource although its successor has not come up.
+    fn objection_of_the_run(&self, loss: Option<&Loss>) -> Option<WriteError> {
+        let (state, urn) = (self.context.run.state(), self.context.call.urn());
+        // A Release may drop an ordinary object, so that the resource which wants it can create it next time.
+        if (loss.is_some() || matches!(self.owner, Owner::Resource { .. }))
+            && let Some(wanting) = state.wanted_by_another(self.object, urn)
+        {
+            return Some(WriteError::wanted_by(Urn::parse(&wanting).name));
+        }
+        let has_left_the_program =
+            !matches!(self.owner, Owner::Nobody) && !state.is_being_replaced(urn);
+        let loss = loss.filter(|_| has_left_the_program)?;
+        let failed = state.other_failed_step(urn)?;
+        Some(WriteError::WouldLose(format!(
+            "that would {loss}, and the resource {:?} has not come up. Something that depends on it may have \
+             been meant to take this object over.\nMend that resource, and run `pulumi up` again",
+            Urn::parse(&failed).name
+        )))
     }
 
     fn mutation(&self) -> Mutation<'a> {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use client::connection::Connection;
 use client::{Address, Api, ApiResource, Budget, Retries};
 use k8s::object::Object;
-use provider_core::config::Config;
-use provider_core::safety::cluster::{ACCEPT_VARIABLE, ClusterRecord, Comparison};
+use provider_core::config::{ACCEPT_VARIABLE, Config};
+use provider_core::safety::cluster::{ClusterRecord, Comparison};
 use provider_core::stored_text::digest;
 
 use crate::call::Call;

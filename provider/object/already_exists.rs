@@ -35,6 +35,12 @@ pub(super) fn error(Context { run, call, .. }: Context<'_>, live: Option<&Json>)
         let _ = write!(message, " and written by {}", writers(live).join(", "));
     }
     let if_replaced = format!("If this is a replacement, as for `--replace`, {delete_first}.");
+    // The engine derives a child's alias only while the state has no component of the new name.
+    let of_component = if Urn::parse(call.urn()).parent_token.is_empty() {
+        ""
+    } else {
+        " If its component was renamed, take that back and run `pulumi up`, and then rename it with an alias."
+    };
     let _ = if is_written_under_urn(live, call.urn()) == Some(true) {
         write!(
             message,
@@ -46,7 +52,7 @@ pub(super) fn error(Context { run, call, .. }: Context<'_>, live: Option<&Json>)
         write!(
             message,
             ". So Pulumi made it: under another resource name, in another stack, or in an update that was killed.\n\
-             If the resource was renamed, give it its old name in the `aliases` option.\n{if_replaced}\nOtherwise, {}",
+             If the resource was renamed, give it its old name in the `aliases` option.{of_component}\n{if_replaced}\nOtherwise, {}",
             adoption(call, &object)
         )
     } else {

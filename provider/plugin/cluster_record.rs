@@ -34,6 +34,7 @@ impl Plugin {
             return create.await;
         }
         let (record, result) = tokio::join!(located.next_record(call), create);
+        self.run.state().on_step_ended(call.urn(), result.is_ok());
         with_record(result, record)
     }
 
@@ -62,6 +63,7 @@ impl Plugin {
             return with_record(update.await, located.recorded);
         }
         let (record, result) = tokio::join!(located.next_record(call), update);
+        self.run.state().on_step_ended(call.urn(), result.is_ok());
         with_record(result, record)
     }
 

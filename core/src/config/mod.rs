@@ -14,10 +14,12 @@ use crate::options::{Layer, Options, Propagation};
 use crate::pulumi::findings::Findings;
 use crate::pulumi::value::Value;
 use crate::resource::state::gvk_of;
-use crate::safety::cluster::ACCEPT_VARIABLE;
 use crate::suggest::nearest;
 use k8s::kinds;
 use key::KeyType;
+
+/// The environment variable with which a user lets a stack go on under another cluster.
+pub const ACCEPT_VARIABLE: &str = "PULUMI_K8S_ACCEPT_CLUSTER";
 
 impl Config {
     /// Reads the provider's inputs. An unknown value counts as unset.

@@ -297,25 +297,37 @@ pub fn is_taken_over(object: &Json, own_manager: &str, stored: &Json) -> bool {
     }
 }
 
-/// The field manager of another Pulumi resource that has since applied the whole object, as one in
-/// another stack does after an import. It owns a field without which the object could not have been
-/// created, and that no Patch has a reason to set.
-pub fn later_owner<'o>(object: &'o Json, own_manager: &str) -> Option<&'o str> {
-    let required: &[&str] = match object.gvk()?.group_kind() {
-        ("", "PersistentVolumeClaim" | "PersistentVolume") => &["spec", "accessModes"],
-        ("apps", "StatefulSet") => &["spec", "selector"],
-        ("apiextensions.k8s.io", "CustomResourceDefinition") => &["spec", "group"],
-        _ => return None,
+/// The entries of Pulumi's resources that have applied the whole of an object which may hold data. Each
+/// owns a field without which the object could not have been created, and that no Patch has a reason to set.
+fn entries_of_owners(object: &Json) -> impl Iterator<Item = &Json> {
+    let gvk = object.gvk();
+    let required: Option<&[&str]> = match gvk.as_ref().map(|gvk| gvk.group_kind()) {
+        Some(("", "PersistentVolumeClaim" | "PersistentVolume")) => Some(&["spec", "accessModes"]),
+        Some(("apps", "StatefulSet")) => Some(&["spec", "selector"]),
+        Some(("apiextensions.k8s.io", "CustomResourceDefinition")) => Some(&["spec", "group"]),
+        _ => None,
     };
+    entries(object).iter().filter(move |entry| {
+        manager(entry).starts_with(MANAGER_PREFIX)
+            && required.is_some_and(|keys| owns_field(entry, keys))
+    })
+}
+
+/// The field manager of the resource that had such an object before the one with `own_manager` took it over.
+pub fn former_owner<'o>(object: &'o Json, own_manager: &str) -> Option<&'o str> {
+    entries_of_owners(object).map(manager).find(|name| *name != own_manager)
+}
+
+/// The field manager of another resource that has applied such an object since, and has left no mark.
+/// Go leaves none when a second stack imports an object and updates it.
+pub fn later_owner<'o>(object: &'o Json, own_manager: &str) -> Option<&'o str> {
     let own = entries(object).iter().find(|entry| manager(entry) == own_manager)?;
-    let is_later_owner = |entry: &&Json| {
+    let is_later = |entry: &&Json| {
         manager(entry) != own_manager
-            && manager(entry).starts_with(MANAGER_PREFIX)
             && entry["operation"] == "Apply"
-            && owns_field(entry, required)
             && text(&entry["time"]) >= text(&own["time"])
     };
-    entries(object).iter().find(is_later_owner).map(manager).filter(|_| adopter(object).is_none())
+    entries_of_owners(object).find(is_later).map(manager).filter(|_| adopter(object).is_none())
 }
 
 /// The object's entries once a resource has passed its fields on to `successor`, who has not applied

@@ -79,11 +79,25 @@ impl RunState {
         let resource = self.resource_mut(urn);
         resource.new_namespace = None;
         if is_flagged_as_preview && resource.progress == Progress::NotChecked {
+            resource.has_failed = true;
             self.is_incomplete = true;
             return StepKind::Skipped;
         }
         self.is_preview = is_flagged_as_preview;
         if is_flagged_as_preview { StepKind::Preview } else { StepKind::Real }
+    }
+
+    /// A real Create or Update has ended.
+    pub fn on_step_ended(&mut self, urn: &str, has_succeeded: bool) {
+        self.resource_mut(urn).has_failed = !has_succeeded;
+    }
+
+    /// The URN of another resource whose step has failed or been skipped. With `--continue-on-error` the
+    /// engine deletes all the same, also what a component that it has skipped was to take over.
+    pub fn other_failed_step(&self, own_urn: &str) -> Option<String> {
+        let failed =
+            self.resources.iter().filter(|(urn, resource)| resource.has_failed && *urn != own_urn);
+        failed.map(|(urn, _)| urn).min().cloned()
     }
 
     /// A Delete has begun. So the engine has asked about all the dependents that it will.

@@ -57,6 +57,8 @@ pub struct RunState {
 #[derive(Default)]
 struct ResourceRecord {
     progress: Progress,
+    /// Whether its Create or Update has failed, or has been skipped.
+    has_failed: bool,
     /// What the last Check has seen of `guardData`, which a Delete is not told.
     guard: Option<Guard>,
     /// Set if the resource has had a Diff. A create that follows is then half of a replacement.

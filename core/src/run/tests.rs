@@ -70,6 +70,9 @@ fn play(run: &mut RunState, calls: &str) -> String {
                     (_, StepKind::Preview) => run.note_created_again(&object, &inputs),
                     _ => {}
                 }
+                if kind == StepKind::Real {
+                    run.on_step_ended(urn, words[0] == "create");
+                }
                 last = format!("{kind:?}");
             }
             "delete" => {
@@ -177,6 +180,19 @@ fn a_delete_learns_who_else_has_or_wants_its_object() {
         let other = run.other_resource(&claim(), &urn("old"), Some(&identity("old")));
         let wanting = run.wanted_by_another(&claim(), &urn("old"));
         assert_eq!((other.is_some(), wanting.is_some()), (has, wants), "{calls}");
+    }
+}
+
+#[test]
+fn a_delete_learns_that_the_update_has_failed_elsewhere() {
+    for (calls, has_failed) in [
+        ("check-new a; create a", false),
+        ("check-new a; create-fails a", true),
+        ("create-flagged a", true),
+        ("check-new a; create-flagged a", false),
+        ("check-new old; create-fails old", false),
+    ] {
+        assert_eq!(after(calls).other_failed_step(&urn("old")).is_some(), has_failed, "{calls}");
     }
 }
 

@@ -9,9 +9,6 @@ use crate::pulumi::value::Value;
 
 const OUTPUT: &str = "__cluster";
 
-/// The environment variable with which a user lets a stack go on under another cluster.
-pub const ACCEPT_VARIABLE: &str = "PULUMI_K8S_ACCEPT_CLUSTER";
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClusterRecord {
     /// The UID of the Namespace `kube-system`. `None` if the identity may not read it.
@@ -57,7 +54,7 @@ impl ClusterRecord {
         outputs.set(&[OUTPUT], stored.into());
     }
 
-    /// `accepted` is the value of [`ACCEPT_VARIABLE`].
+    /// `accepted` is the value of [`ACCEPT_VARIABLE`](crate::config::ACCEPT_VARIABLE).
     pub fn compare_with(&self, current: &Self, accepted: Option<&str>) -> Comparison {
         let Some(current_uid) = current.uid.as_deref() else { return Comparison::Unverified };
         let is_rebuilt = self.is_loopback && current.is_loopback && self.context == current.context;

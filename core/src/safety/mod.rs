@@ -10,13 +10,15 @@
 pub mod added_keys;
 pub mod cluster;
 mod declared;
+mod mutation;
 mod stake;
 #[cfg(test)]
 mod tests;
 mod write;
 
 pub use self::declared::declared_before;
-pub use self::stake::{Fate, Lookup, Loss, Mutation, Stake, can_hold_data};
+pub use self::mutation::{Mutation, can_hold_data};
+pub use self::stake::{Fate, Lookup, Loss, Stake};
 pub use self::write::{Write, WriteForm, deletes_claims_when_scaled};
 pub use crate::options::Guard;
 

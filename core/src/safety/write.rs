@@ -6,7 +6,7 @@ use k8s::managed_fields::{entries, manager, owns_field};
 use k8s::object::{Gvk, Json, Object};
 
 use super::added_keys::{added_keys, declares};
-use super::stake::{Stake, claim_templates};
+use super::stake::{Stake, claim_templates, ordinals};
 use crate::rollout::consumer::is_config;
 
 const REPLICAS: [&str; 2] = ["spec", "replicas"];
@@ -37,12 +37,6 @@ pub enum WriteForm<'a> {
 /// Whether an object, or a manifest, has the retention policy `whenScaled: Delete`.
 pub fn deletes_claims_when_scaled(set: &Json) -> bool {
     *field_at(set, &WHEN_SCALED) == "Delete"
-}
-
-/// The ordinals of a StatefulSet's pods. A null stands for the field's default.
-pub(super) fn ordinals(first: &Json, replicas: &Json) -> Range<u64> {
-    let first = first.as_u64().unwrap_or(0);
-    first..first.saturating_add(replicas.as_u64().unwrap_or(1))
 }
 
 fn field_at<'a>(object: &'a Json, keys: &[&str]) -> &'a Json {

@@ -39,7 +39,7 @@ pub async fn delete(context: &Context<'_>, call: &Call, stored: Stored) -> Resul
     };
     match result {
         Ok(Some(why)) => call.warn(format!("{} stays on the cluster: {why}.", release.identity)),
-        Ok(None) => {}
+        Ok(None) => context.run.state().forget_holder(&release.identity.key(), call.urn()),
         Err(Failure::Api(error)) if release.is_dropped_for(&error) => {}
         Err(cause) => return Err(release.error("uninstall", cause)),
     }

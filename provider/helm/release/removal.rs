@@ -17,7 +17,7 @@ use provider_core::suggest::some_of;
 use super::members::Member;
 use super::{Failure, Release};
 use crate::call::Call;
-use crate::cluster::{Decision, Deleted, Deletion, Owner, Seen, Spared, Verb, WriteError, Writer};
+use crate::cluster::{Decision, Deleted, Deletion, Owner, Seen, Spared, Verb, Writer};
 
 /// How long an operator gets to finalize the release's custom resources, before it is deleted itself.
 const FINALIZER_LIMIT: Duration = Duration::from_secs(30);
@@ -262,9 +262,7 @@ impl<'a> Removal<'a> {
             Decision::Spare(Spared::Foreign) => self.foreign.push(object),
             Decision::Spare(spared) => self.left.push((object, spared)),
             Decision::Refuse(loss) => return Ok(Some(loss)),
-            Decision::WantedBy(name) => {
-                return Err(Failure::of("delete", object, WriteError::wanted_by(&name)));
-            }
+            Decision::NotNow(error) => return Err(Failure::of("delete", object, error)),
         }
         Ok(None)
     }

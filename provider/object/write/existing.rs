@@ -57,7 +57,11 @@ impl ObjectWriter<'_> {
                 check_own(update, &live)?;
                 let added_keys = self.added_keys(&body, &live, &update.ignored);
                 let leaves: Vec<_> = added_keys.iter().map(AddedKey::path).collect();
-                let manager = FieldManager { leaves: &leaves, ..manager };
+                // Without its fields, an unchanged list that is owned whole, such as claim templates, would conflict.
+                let former_owner = ownership::former_owner(&live, manager.name)
+                    .filter(|_| manager.inherits == Inheritance::Imported);
+                let former = former_owner.unwrap_or(manager.former);
+                let manager = FieldManager { former, leaves: &leaves, ..manager };
                 let warning = self.leave_to_others(&mut body, &live, update, &added_keys).await?;
                 let attempt =
                     Attempt { resource, body: &body, live: &live, manager, update: Some(update) };
@@ -104,6 +108,7 @@ impl ObjectWriter<'_> {
             || kinds::is_beta_crd(&resource.gvk)
             || !update.ignored.is_empty()
             || !is_settled(stored)
+            || update.old.state.imported.is_some() && ownership::is_written_by_pulumi(stored)
             || deletes_claims_when_scaled(body)
             || update
                 .old
@@ -128,11 +133,13 @@ impl ObjectWriter<'_> {
         &self,
         resource: &ApiResource,
         body: &Json,
+        live: &Json,
     ) -> Result<Json, WriteError> {
-        let is_with_helm = |refusal: &Refusal| refusal.conflicts_only_with(is_helm);
+        let former_owner = ownership::former_owner(live, &self.desired.manager);
+        let had_the_object = |manager: &str| is_helm(manager) || Some(manager) == former_owner;
         let applied = match self.apply_anew(resource, body).await {
-            // Helm is no controller, which would write its values back.
-            Err(error) if error.is_refusal(is_with_helm) => {
+            // Neither is a controller, which would write its values back.
+            Err(error) if error.is_refusal(|it| it.conflicts_only_with(had_the_object)) => {
                 let verb = Verb::Apply { force: true };
                 self.writer.send(verb, resource, body, &self.desired.manager, None).await
             }

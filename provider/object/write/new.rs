@@ -51,7 +51,7 @@ impl ObjectWriter<'_> {
             Ok(Some(live)) if self.is_kept_child(resource, &body, &live).await => {
                 self.take_back(resource, &body, &live).await
             }
-            Ok(Some(_)) if mode == ApplyMode::Upsert => self.adopt(resource, &body).await,
+            Ok(Some(live)) if mode == ApplyMode::Upsert => self.adopt(resource, &body, &live).await,
             Ok(Some(live)) => Err(already_exists::error(self.context, Some(&live))),
             Err(error) if self.unconfirmed_write().is_some() => Err(error.into()),
             // The conflict has shown that it exists. The read could only have said who made it.

@@ -93,8 +93,11 @@ async fn plan_namespace(rig: &Rig, name: &str, day: u8) {
     let inputs = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}});
     let own = Rig::new(inputs).created_on(day);
     let edit = own.edit(&["metadata", "name"], name);
-    rig.plugin.check(&own.call, Value::object(), edit.inputs.clone(), Naming::Disabled).await;
-    rig.plugin.diff(&own.call, edit).await.unwrap();
+    let inputs = edit.inputs.clone();
+    rig.plugin.check(&own.call, edit.old.inputs.clone(), inputs.clone(), Naming::Disabled).await;
+    if replaces(&rig.plugin.diff(&own.call, edit).await.unwrap()) {
+        rig.plugin.check(&own.call, Value::object(), inputs, Naming::Disabled).await;
+    }
 }
 
 #[tokio::test(start_paused = true)]

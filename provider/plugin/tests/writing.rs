@@ -66,8 +66,17 @@ async fn a_preview_fails_only_for_a_refusal_that_the_update_would_meet_too() {
     for (code, passes) in [(403, true), (422, false)] {
         let rig = Rig::new(account());
         rig.server.script("dry-run apply ServiceAccount", refused(code, json!({"message": "no"})));
+        rig.check(account().into()).await;
         assert_eq!(rig.plugin.create(&rig.call, account().into(), true).await.is_ok(), passes);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_a_real_update_skips_asks_nothing() {
+    let rig = Rig::new(account());
+    rig.plugin.create(&rig.call, account().into(), true).await.unwrap();
+    rig.plugin.update(&rig.call, rig.edit(&LABEL, "b"), true).await.unwrap();
+    assert_eq!(rig.server.count(""), 0);
 }
 
 #[tokio::test(start_paused = true)]

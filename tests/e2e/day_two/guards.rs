@@ -29,8 +29,8 @@ fn one_rule_guards_a_stack_against_each_way_to_lose_a_claim() {
     let stack =
         Stack::yaml(&bed, &objects::program([("data".into(), claim("data", "ReadWriteOnce"))]));
     stack.config("kubernetes:awaitRules", r#"[{"match": {}, "guardData": true}]"#).up().ok();
-    let (claims, refusal) =
-        (live_claims(&bed), ["would delete the claim data (1Gi, not bound)", "To go ahead"]);
+    let loss = format!("would delete PersistentVolumeClaim {}/data (1Gi)", bed.namespace);
+    let (claims, refusal) = (live_claims(&bed), [loss.as_str(), "To go ahead"]);
 
     stack.edit("ReadWriteOnce", "ReadWriteMany");
     stack.preview().failed(&refusal);
@@ -67,12 +67,8 @@ fn a_namespace_and_a_crd_are_guarded_only_while_they_hold_something() {
     let inside = claim("data", "ReadWriteOnce").with(json!({"metadata": {"namespace": name}}));
     let widget = objects::object(&format!("{group}/v1"), "Widget", "blue");
     for (holder, content, loss) in [
-        (namespace, inside, "the claim data".into()),
-        (
-            objects::crd(&group, "Widget"),
-            widget,
-            format!("the Widget object {}/blue", bed.namespace),
-        ),
+        (namespace, inside, format!("PersistentVolumeClaim {name}/data")),
+        (objects::crd(&group, "Widget"), widget, format!("Widget {}/blue", bed.namespace)),
     ] {
         let (outer, inner) = (provider.resource(&loss), provider.resource("content"));
         outer.up(holder.annotated(GUARD, "true")).unwrap();
@@ -95,7 +91,7 @@ fn a_namespace_does_not_take_a_guarded_claim_with_it() {
         .with(json!({"metadata": {"namespace": own}}));
     data.up(inputs.clone()).unwrap();
     assert_eq!(data.up(inputs).unwrap(), Change::Same);
-    namespace.destroy().failed(&["would delete the claim data"]);
+    namespace.destroy().failed(&[&format!("would delete PersistentVolumeClaim {own}/data")]);
 }
 
 #[test]
@@ -103,12 +99,13 @@ fn a_guard_that_may_not_look_refuses() {
     let bed = Bed::new();
     let set = objects::deployment("db", "db").with(json!({"kind": "StatefulSet", "spec": {
         "replicas": 0, "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"},
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim("data", "ReadWriteOnce")["spec"]}],
     }}));
     let identity =
         bed.limited(json!([{"apiGroups": ["apps"], "resources": ["*"], "verbs": ["*"]}]));
     let db = Launch::new(&bed).env("KUBECONFIG", &identity.kubeconfig_path).start().resource("db");
     db.up(set.annotated(GUARD, "true")).unwrap();
-    db.destroy().failed(&["can't tell what that would delete", "forbidden"]);
+    db.destroy().failed(&["any data that it holds, which can't be listed", "forbidden"]);
     db.on(&Provider::start(&bed)).destroy().unwrap();
 }
 
@@ -131,11 +128,13 @@ fn a_release_and_a_chart_keep_their_guarded_claims() {
     assert_eq!(claims.len(), 2);
     assert!(!json!(bed.list("v1", "PersistentVolumeClaim")).to_string().contains("guardData"));
 
+    let [first, new] = ["first", "new"]
+        .map(|name| format!("would delete PersistentVolumeClaim {}/{name}", bed.namespace));
     stack.edit("{keep: true}", "{keep: false}");
-    stack.preview().failed(&["would delete the claim first"]);
-    stack.up().failed(&["would delete the claim first"]);
+    stack.preview().failed(&[&first]);
+    stack.up().failed(&[&first]);
     stack.edit("{keep: false}", "{keep: true}").edit(r#""first""#, r#""second""#);
-    stack.preview().failed(&["Cannot replace", "would delete the claim first"]);
-    stack.run(&["destroy", "--continue-on-error"]).failed(&["the claim first", "the claim new"]);
+    stack.preview().failed(&["Cannot replace", &first]);
+    stack.run(&["destroy", "--continue-on-error"]).failed(&[&first, &new]);
     assert_eq!(live_claims(&bed), claims);
 }

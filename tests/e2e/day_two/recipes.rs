@@ -86,7 +86,7 @@ fn a_job_runs_again_and_data_is_guarded() {
     let completed = shop.uids("batch/v1", "Job");
     shop.follow("Rerun a failed Job", 1);
     assert!(matches!(&shop.uids("batch/v1", "Job")[..], [uid] if !completed.contains(uid)));
-    shop.stack.destroy().failed(&["would delete the claim uploads"]);
+    shop.stack.destroy().failed(&["would delete PersistentVolumeClaim", "/uploads"]);
 }
 
 #[test]
