@@ -57,9 +57,9 @@ class KubernetesOptions:
     """When an update of a Deployment, StatefulSet or DaemonSet does not become ready, put back the last
     inputs that were, wait for them, and still fail. Default: false."""
     guard_data: bool | None = None
-    """Refuse to delete or replace a PersistentVolumeClaim, a PersistentVolume, a CRD that has objects, a
-    Namespace that has claims, or a StatefulSet whose retention policy would delete its claims, or to
-    scale such a StatefulSet down. Default: false."""
+    """Unset, only data that the program asks to lose is deleted: a replacement that would lose data fails,
+    and a side effect leaves the data. With true, what the program asks for fails too. With false,
+    nothing is guarded. Default: unset."""
     # END GENERATED
 
     def transform(self, kinds: Collection[str] | None = None) -> pulumi.ResourceTransform:

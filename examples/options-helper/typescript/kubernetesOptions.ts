@@ -73,9 +73,9 @@ export interface KubernetesOptions {
      */
     rollbackOnFailure?: boolean;
     /**
-     * Refuse to delete or replace a PersistentVolumeClaim, a PersistentVolume, a CRD that has objects, a
-     * Namespace that has claims, or a StatefulSet whose retention policy would delete its claims, or to
-     * scale such a StatefulSet down. Default: false.
+     * Unset, only data that the program asks to lose is deleted: a replacement that would lose data fails,
+     * and a side effect leaves the data. With true, what the program asks for fails too. With false,
+     * nothing is guarded. Default: unset.
      */
     guardData?: boolean;
     // END GENERATED
