@@ -61,6 +61,20 @@ impl Process {
         send(-(self.id() as i32), signal);
     }
 
+    /// Kills the process and its children, even those that lead a process group of their own.
+    pub(crate) fn kill_with_children(&mut self) {
+        if self.exit_status().is_some() {
+            return;
+        }
+        // A stopped process starts no more children, and can't react to their end.
+        self.signal(libc::SIGSTOP);
+        for child in children_of(self.id()) {
+            send(-child, libc::SIGKILL);
+            send(child, libc::SIGKILL);
+        }
+        self.signal(libc::SIGKILL);
+    }
+
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().expect("the child is ours to wait for")
     }
@@ -84,6 +98,16 @@ impl Drop for Process {
         }
         let _ = self.guard.wait();
     }
+}
+
+fn children_of(parent: u32) -> Vec<i32> {
+    let parent_line = format!("\nPPid:\t{parent}\n");
+    let is_child = |id: &i32| {
+        std::fs::read_to_string(format!("/proc/{id}/status"))
+            .is_ok_and(|status| status.contains(&parent_line))
+    };
+    let entries = std::fs::read_dir("/proc").expect("the list of processes").flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(is_child).collect()
 }
 
 #[allow(unsafe_code)]

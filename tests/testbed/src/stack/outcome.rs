@@ -111,6 +111,12 @@ impl Running {
         self
     }
 
+    /// Kills the engine and its plugins at once, as the loss of a CI runner does. The stack stays locked.
+    pub fn kill_with_plugins(&mut self) -> &mut Running {
+        self.pulumi.kill_with_children();
+        self
+    }
+
     #[track_caller]
     pub fn wait(&mut self) -> Outcome {
         let ended = self.pulumi.wait_for(PATIENCE * 3).is_some();

@@ -1,0 +1,55 @@
+//! The inputs that the plugin is known to get wrong, and that the test leaves out until they are fixed.
+
+/// After a fix, take the input off this list.
+const LEFT_OUT: &[Input] = &[
+    Input::InstallKilledAfterDeployed,
+    Input::ImportedReleaseWithSecretValues,
+    Input::NewSecretVariableInTroubledUpdate,
+    Input::ConfigMissingAfterInterruption,
+    Input::ReleaseDriftMendedByRefresh,
+    Input::AddedVariableMendedByRefresh,
+    Input::ClaimTemplateGrows,
+    Input::SecondCtrlC,
+    Input::KillBeforeRollback,
+    Input::RecoveryWithSavedPlan,
+    Input::HelmCommandDuringUpgrade,
+    Input::ReleaseLosesAllValues,
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    // The test makes each of these as soon as it is off the list.
+    /// An install is killed after it has recorded `deployed`, and before the engine has stored the Release.
+    InstallKilledAfterDeployed,
+    /// A Release is imported that has a password among its values.
+    ImportedReleaseWithSecretValues,
+    /// A Deployment gets a secret variable in an update that is killed or rolled back, and a refresh follows.
+    NewSecretVariableInTroubledUpdate,
+    /// A run stops between the delete and the create of a replaced ConfigMap or Secret, whose consumers
+    /// must still be restarted.
+    ConfigMissingAfterInterruption,
+    /// kubectl edits or deletes an object of a Release, and `up --refresh` must put it back.
+    ReleaseDriftMendedByRefresh,
+    /// kubectl adds a variable to a Deployment, and `up --refresh` must remove it.
+    AddedVariableMendedByRefresh,
+
+    // Each of these also needs a new kind of step.
+    /// The size in a StatefulSet's claim template goes up.
+    ClaimTemplateGrows,
+    /// Ctrl-C is pressed twice while an auto-named Deployment waits.
+    SecondCtrlC,
+    /// A run is killed while the pods of a workload with `rollbackOnFailure` crash.
+    KillBeforeRollback,
+    /// The `up` after a killed create follows a saved plan.
+    RecoveryWithSavedPlan,
+    /// Somebody runs `helm rollback`, or a second update, while an upgrade waits.
+    HelmCommandDuringUpgrade,
+    /// All values of a Release are removed in an upgrade that fails once.
+    ReleaseLosesAllValues,
+}
+
+impl Input {
+    pub fn is_left_out(self) -> bool {
+        LEFT_OUT.contains(&self)
+    }
+}

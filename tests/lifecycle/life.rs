@@ -1,0 +1,439 @@
+//! Plays the steps of a history as a user would: previews, updates, recoveries and destroys.
+
+use serde_json::Value;
+
+use crate::checks::{self, Checked, Violation};
+use crate::cluster;
+use crate::engine::{Operation, Report};
+use crate::history::{Change, Command, Flags, HandEdit, Step, Trouble};
+use crate::left_out::Input;
+use crate::oracle::{self, Expectation};
+use crate::other_cluster;
+use crate::pods;
+use crate::program::{Handover, Home, Item, Mistake, NamespaceSource, Presence, Program, Resource};
+use crate::project;
+use crate::stages::{Planner, Stage};
+use crate::world::World;
+
+/// Why a life ends early.
+#[derive(Clone, Debug)]
+pub enum Stop {
+    Violation(Violation),
+    /// The timing of an interruption has made an input that is left out.
+    LeftOut(Input),
+}
+
+impl From<Violation> for Stop {
+    fn from(violation: Violation) -> Stop {
+        Stop::Violation(violation)
+    }
+}
+
+pub struct Life {
+    pub world: World,
+    /// The program as the user wants it: without mistakes, and without the options of a finished handover.
+    pub program: Program,
+    /// The program that the cluster was last seen to match, unless a run has written since.
+    deployed: Option<Program>,
+    /// Whether a killed run has left an object that the state lacks, and that carries no mark to be adopted by.
+    has_unmarked_orphan: bool,
+    /// The warnings of the present stage or destroy.
+    warnings: Vec<String>,
+}
+
+impl Life {
+    pub fn new(program: &Program) -> Life {
+        Life {
+            world: World::new(program),
+            program: program.clone(),
+            deployed: None,
+            has_unmarked_orphan: false,
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.deployed.as_ref() == Some(&self.program)
+    }
+
+    pub fn play(&mut self, step: &Step) -> Result<(), Stop> {
+        if !step.change.is_only_edits() && !self.is_settled() {
+            self.deploy(&Stage::harmless(self.program.clone()), Flags::default())?;
+        }
+        self.add_data(&step.add_data);
+        match step.change {
+            Change::Refresh => {
+                let refresh = Operation::new(Command::Refresh, step.flags);
+                let report = self.run(&refresh, &Expectation::keeps_objects(Item::ALL.to_vec()))?;
+                checks::succeeds(&report.outcome)?;
+                Ok(checks::writes_nothing(&report, "a refresh writes nothing")?)
+            }
+            Change::WrongCluster(command) => self.run_on_wrong_cluster(command, step.flags),
+            Change::Destroy => self.destroy(step),
+            _ => self.update(step),
+        }
+    }
+
+    fn add_data(&mut self, items: &[Item]) {
+        for &item in items {
+            // The key of an auto-named ConfigMap would block each later edit of its data.
+            let can_take_data =
+                self.program.declares(item) && !self.program.item(item).is_auto_named;
+            if self.is_settled() && can_take_data {
+                self.world.person.add_data(item);
+                self.world.look();
+            }
+        }
+    }
+
+    fn update(&mut self, step: &Step) -> Result<(), Stop> {
+        let mut edited = self.program.clone();
+        for edit in &step.edits {
+            if step.change.is_only_edits()
+                || !(step.change.is_handover() || edit.is_of_a_safeguard())
+            {
+                edit.apply(&mut edited);
+            }
+        }
+        let planner =
+            Planner { site: &self.world.site, program: &edited, cluster: &self.world.cluster };
+        let Some(stages) = planner.stages(step.change) else { return Ok(()) };
+
+        // The trouble goes to the last stage that does more than take a refused change back.
+        let is_revert = |index: usize| index > 0 && stages[index].program == edited;
+        let troubled_index =
+            (0..stages.len()).rfind(|index| !stages[*index].must_fail() && !is_revert(*index));
+        for (index, mut stage) in stages.iter().cloned().enumerate() {
+            if is_revert(index) && self.deployed.as_ref() == Some(&edited) {
+                self.world.write_program(&edited);
+                continue;
+            }
+            self.warnings.clear();
+            self.prepare(&stage)?;
+            let trouble = step.trouble.filter(|_| Some(index) == troubled_index);
+            if let Some(trouble) =
+                trouble.filter(|trouble| self.fits(*trouble, step.change, &stage))
+            {
+                self.attempt_with_trouble(&mut stage, step.flags, trouble)?;
+                if step.change == Change::EditsLeftUnfinished {
+                    self.program = edited;
+                    return Ok(());
+                }
+            }
+            self.deploy(&stage, step.flags)?;
+        }
+        Ok(())
+    }
+
+    /// Does what comes before the stage's `up`.
+    fn prepare(&mut self, stage: &Stage) -> Checked {
+        if let Some(hand_edit) = stage.hand_edit {
+            let claims_before = self.world.cluster.database_replicas().unwrap_or_default();
+            self.world.person.edit(hand_edit, &self.world.cluster);
+            self.world.look_until(|cluster| match hand_edit {
+                HandEdit::ScaleDatabase(_) => {
+                    cluster.data_of(Item::Database).len() > claims_before as usize
+                }
+                _ => !pods::are_rolling(cluster),
+            });
+            self.world.pods.observe(&self.program, &self.world.cluster, None)?;
+        }
+        if let Some(resource) = stage.import_command {
+            let mut import = Operation::new(Command::Import, Flags::default());
+            import.arguments = vec![
+                project::token(resource),
+                stage.program.resource_name(resource),
+                project::import_id(&self.world.site, &stage.program, resource),
+                "--protect=false".to_owned(),
+                "--generate-code=false".to_owned(),
+            ];
+            checks::succeeds(&self.run(&import, &stage.expectation)?.outcome)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the test can say what must come of this trouble in this stage.
+    fn fits(&self, trouble: Trouble, change: Change, stage: &Stage) -> bool {
+        let program = &stage.program;
+        let gets_secret_variable = program.token.is_some() && self.program.token.is_none();
+        if gets_secret_variable && Input::NewSecretVariableInTroubledUpdate.is_left_out() {
+            return false;
+        }
+        match trouble {
+            // To target only the old resource of a handover is to ask for its delete.
+            Trouble::Target(item) => {
+                self.is_settled()
+                    && self.program.declares(item)
+                    && !change.is_handover()
+                    && stage.replace.is_none()
+            }
+            Trouble::Mistake(Mistake::InvalidImage | Mistake::CrashingImage) => {
+                program.declares(Item::Web) && !stage.expectation.same_objects.contains(&Item::Web)
+            }
+            Trouble::Mistake(_) | Trouble::CtrlC(_) | Trouble::Kill(_) => true,
+        }
+    }
+
+    /// An `up` that does only a part of the stage. What is left of the stage is for the next `up`.
+    fn attempt_with_trouble(
+        &mut self,
+        stage: &mut Stage,
+        flags: Flags,
+        trouble: Trouble,
+    ) -> Result<(), Stop> {
+        let mut attempt = stage.clone();
+        match trouble {
+            Trouble::Target(item) => {
+                attempt.target = Some(project::urn_of_item(&self.world.site, &self.program, item));
+            }
+            Trouble::Mistake(mistake) => {
+                attempt.program.mistake = Some(mistake);
+                // The engine may skip the new resource of a handover, and still delete the old one.
+                // That must cost no data, but an object that has none can be made again.
+                if flags.continue_on_error {
+                    stage.expectation.same_objects.clear();
+                }
+            }
+            Trouble::CtrlC(_) | Trouble::Kill(_) => {}
+        }
+        self.world.write_program(&attempt.program);
+        let up = Operation { trouble: Some(trouble), ..operation(Command::Up, &attempt, flags) };
+        let report = self.run(&up, &stage.expectation)?;
+        let was_replacing = stage.replace.take().is_some();
+
+        if report.was_interrupted {
+            // The run may have ended between leaving an object and saying so.
+            stage.expectation.warns_of = None;
+            // The state still has a resource whose delete was cancelled, and no edit makes the engine look at it.
+            stage.needs_refresh |= was_replacing;
+            return self.recover_from(trouble, &stage.expectation);
+        }
+        if let Trouble::Mistake(mistake) = trouble {
+            let detail = || format!("up succeeded with {mistake:?}");
+            return Ok(checks::ensure(!report.outcome.success, "no success is false", detail)?);
+        }
+        // The engine refuses a target that needs, or is needed by, a resource that is not targeted.
+        let is_refused_by_engine = report.outcome.output().contains("--target");
+        if !is_refused_by_engine && !self.is_blocked_by_orphan(&report) {
+            checks::succeeds(&report.outcome)?;
+        }
+        Ok(())
+    }
+
+    /// After a kill, the first two commands of "Recover from a killed run" in `docs/operating.md`.
+    fn recover_from(&mut self, trouble: Trouble, expectation: &Expectation) -> Result<(), Stop> {
+        if !matches!(trouble, Trouble::Kill(_)) {
+            return Ok(());
+        }
+        let pending_creates = self.world.pending_creates();
+        let was_creating = |resource: Resource| {
+            pending_creates.iter().any(|pending| pending["type"] == project::token(resource))
+        };
+        let is_deployed_record =
+            |object: &Value| object["metadata"]["labels"]["status"] == "deployed";
+        if was_creating(Resource::Group(Home::Release))
+            && self.world.cluster.lasting().any(is_deployed_record)
+            && Input::InstallKilledAfterDeployed.is_left_out()
+        {
+            return Err(Stop::LeftOut(Input::InstallKilledAfterDeployed));
+        }
+        // "Faults" in `docs/resources.md`: only a create that waits leaves a mark. Even that is taken off just
+        // before the create returns.
+        self.has_unmarked_orphan |= !pending_creates.is_empty();
+
+        self.world.engine.stack.run(&["cancel", "--yes"]).ok();
+        let mut refresh = Operation::new(Command::Refresh, Flags::default());
+        refresh.arguments.push("--clear-pending-creates".to_owned());
+        checks::succeeds(&self.run(&refresh, expectation)?.outcome)?;
+        self.delete_unmarked_twins();
+        Ok(())
+    }
+
+    /// Deletes each auto-named object that the state lacks, and that the next create would not adopt.
+    fn delete_unmarked_twins(&mut self) {
+        let resources = self.world.engine.stack.resources();
+        let is_in_state = |object: &Value| {
+            resources
+                .iter()
+                .any(|resource| resource["outputs"]["metadata"]["uid"] == cluster::uid(object))
+        };
+        let is_marked =
+            |object: &Value| object["metadata"]["managedFields"].to_string().contains("creating");
+        for item in Item::ALL.into_iter().filter(|item| self.program.item(*item).is_auto_named) {
+            for object in self.world.cluster.objects_of(item) {
+                if !is_in_state(object) && !is_marked(object) {
+                    self.world.person.delete(object);
+                }
+            }
+        }
+        self.world.look();
+    }
+
+    fn is_blocked_by_orphan(&self, report: &Report) -> bool {
+        self.has_unmarked_orphan
+            && !report.outcome.success
+            && report.outcome.output().contains("already exists")
+    }
+
+    /// Previews and runs the stage's `up`, with all the checks of its outcome.
+    fn deploy(&mut self, stage: &Stage, flags: Flags) -> Result<(), Stop> {
+        self.world.write_program(&stage.program);
+        let expectation = &stage.expectation;
+        let mut preview = None;
+        if !flags.skip_preview {
+            let outcome =
+                self.run(&operation(Command::Preview, stage, flags), expectation)?.outcome;
+            match &expectation.failure {
+                Some(failure) if failure.in_preview || !outcome.success => {
+                    return Ok(checks::fails(&outcome, failure)?);
+                }
+                Some(_) => {}
+                None => checks::succeeds(&outcome)?,
+            }
+            preview = Some(outcome);
+        }
+
+        let before = self.world.cluster.clone();
+        let mut up = self.run(&operation(Command::Up, stage, flags), expectation)?;
+        if let Some(failure) = &expectation.failure {
+            return Ok(checks::fails(&up.outcome, failure)?);
+        }
+        if self.is_blocked_by_orphan(&up) {
+            let mut adopting = stage.program.clone();
+            adopting.handover.upsert_existing_objects = true;
+            self.world.write_program(&adopting);
+            up = self.run(&operation(Command::Up, stage, flags), expectation)?;
+            preview = None;
+        }
+        checks::succeeds(&up.outcome)?;
+        if let Some(preview) = preview {
+            checks::preview_named_what_up_did(&preview, &up.outcome, &before, &self.world.cluster)?;
+        }
+        Ok(self.check_that_it_has_settled(stage)?)
+    }
+
+    fn check_that_it_has_settled(&mut self, stage: &Stage) -> Checked {
+        let (program, expectation) = (&stage.program, &stage.expectation);
+        let world = &self.world;
+        checks::cluster_matches_program(
+            &world.site,
+            program,
+            expectation.replicas,
+            &world.cluster,
+        )?;
+        world.pods.have_current_config(program, &world.cluster)?;
+        if let Some(item) = expectation.warns_of {
+            checks::warns_that_it_stays(&self.warnings, item)?;
+        }
+        let second_up = Operation::new(Command::Up, Flags::default());
+        checks::does_nothing(&self.run(&second_up, &Expectation::default())?)?;
+
+        self.program = Program { handover: Handover::default(), ..program.clone() };
+        self.deployed = Some(self.program.clone());
+        self.has_unmarked_orphan = false;
+        self.world.protected =
+            Item::ALL.into_iter().filter(|item| program.protects(*item)).collect();
+        Ok(())
+    }
+
+    fn run_on_wrong_cluster(&mut self, command: Command, flags: Flags) -> Result<(), Stop> {
+        // The engine's own refusal might be the only one.
+        if command == Command::Destroy && self.program.protects_anything() {
+            return Ok(());
+        }
+        if command == Command::Destroy {
+            // The engine forgets each resource that has `retainOnDelete`, without a word to the provider.
+            self.deployed = None;
+        }
+        self.world.write_program(&self.program);
+        Ok(other_cluster::run(&mut self.world, &Operation::new(command, flags))?)
+    }
+
+    fn destroy(&mut self, step: &Step) -> Result<(), Stop> {
+        self.warnings.clear();
+        let destroy = Operation::new(Command::Destroy, step.flags);
+        let mut expectation = oracle::destroy(&self.program, &self.world.cluster);
+        let is_a_race = oracle::destroy_is_a_race(&self.program);
+        if let Some(failure) = expectation.failure.as_ref().filter(|_| !is_a_race) {
+            checks::fails(&self.run(&destroy, &expectation)?.outcome, failure)?;
+        }
+        if expectation.failure.is_some() || is_a_race {
+            let flags = Flags { skip_preview: true, ..Flags::default() };
+            self.deploy(&Stage::harmless(without_safeguards(&self.program)), flags)?;
+            expectation = oracle::destroy(&self.program, &self.world.cluster);
+        }
+
+        let mut report =
+            self.run(&Operation { trouble: step.trouble, ..destroy.clone() }, &expectation)?;
+        let was_interrupted = report.was_interrupted;
+        if let Some(trouble) = step.trouble.filter(|_| was_interrupted) {
+            self.recover_from(trouble, &expectation)?;
+            report = self.run(&destroy, &expectation)?;
+        }
+        checks::succeeds(&report.outcome)?;
+        let cluster = &self.world.cluster;
+        checks::destroy_left_only_what_it_warned_of(
+            &self.program,
+            cluster,
+            &self.warnings,
+            was_interrupted,
+        )?;
+        self.clear_up_after_destroy();
+        Ok(())
+    }
+
+    /// Deletes the leftovers that the next `up` has no resource for, or can't take back.
+    fn clear_up_after_destroy(&mut self) {
+        for (item, declaration) in &mut self.program.items {
+            if declaration.presence == Presence::LeftBehind {
+                declaration.presence = Presence::Absent;
+                for object in self.world.cluster.objects_of(*item) {
+                    self.world.person.delete(object);
+                }
+            }
+        }
+        if self.program.namespace == NamespaceSource::Created
+            && let Some(namespace) =
+                self.world.cluster.find("Namespace", &self.world.site.namespace)
+        {
+            self.world.person.delete(namespace);
+        }
+        self.world.look();
+    }
+
+    fn run(
+        &mut self,
+        operation: &Operation,
+        expectation: &Expectation,
+    ) -> Result<Report, Violation> {
+        let is_update =
+            matches!(operation.command, Command::Up | Command::Destroy | Command::Import);
+        if is_update {
+            self.deployed = None;
+        }
+        let report = self.world.run(operation, expectation)?;
+        if is_update {
+            self.warnings.extend(report.outcome.warnings());
+        }
+        Ok(report)
+    }
+}
+
+fn operation(command: Command, stage: &Stage, flags: Flags) -> Operation {
+    let flags = Flags { refresh: flags.refresh || stage.needs_refresh, ..flags };
+    Operation::new(command, flags)
+        .with_flag("--replace", stage.replace.as_deref())
+        .with_flag("--target", stage.target.as_deref())
+}
+
+/// The program without `protect` and `guardData: true`.
+fn without_safeguards(program: &Program) -> Program {
+    let mut unguarded = program.clone();
+    for item in Item::ALL {
+        unguarded.item_mut(item).protect = false;
+        if program.guard(item) == Some(true) {
+            unguarded.set_guard(item, None);
+        }
+    }
+    unguarded
+}
