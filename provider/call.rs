@@ -4,12 +4,13 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use client::{Budget, Observer};
 use k8s::object::ObjectRef;
 use k8s::text::{Foreign, Secrets};
+use parking_lot::{Mutex, MutexGuard};
 use provider_core::pulumi::redact::Redactor;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
@@ -122,7 +123,7 @@ impl Call {
 
 impl Messages {
     fn sent(&self) -> MutexGuard<'_, Sent> {
-        self.sent.lock().unwrap_or_else(PoisonError::into_inner)
+        self.sent.lock()
     }
 
     fn learn(&self, learn: impl FnOnce(&mut Redactor)) {
@@ -184,6 +185,6 @@ mod tests {
         }
         let expected =
             [(Level::Status, "pulling [secret]".into()), (Level::Warning, "bad [secret]".into())];
-        assert_eq!(*log.0.lock().unwrap(), expected);
+        assert_eq!(*log.0.lock(), expected);
     }
 }

@@ -1,10 +1,10 @@
 //! What the calls of one configured provider share during one run of the engine.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use k8s::object::ObjectRef;
+use parking_lot::{Mutex, MutexGuard};
 use provider_core::config::Config;
 use provider_core::pulumi::value::Value;
 use provider_core::run::RunState;
@@ -47,7 +47,7 @@ impl Run {
 
     /// Locks the state until the end of the statement. A second call in the same statement would wait for ever.
     pub fn state(&self) -> MutexGuard<'_, RunState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// The time since the provider was configured.
@@ -64,17 +64,13 @@ impl Run {
     pub fn note_service(&self, call: &Call, object: &ObjectRef, inputs: &Value) {
         let is_service = self.state().note_service(call.urn(), object, inputs);
         if is_service {
-            self.service_calls().insert(call.urn().into(), call.clone());
+            self.service_calls.lock().insert(call.urn().into(), call.clone());
         }
     }
 
     /// The call that has written a Service. It knows the secrets that a message must hide.
     pub fn service_call(&self, urn: &str) -> Option<Call> {
-        self.service_calls().get(urn).cloned()
-    }
-
-    fn service_calls(&self) -> MutexGuard<'_, HashMap<String, Call>> {
-        self.service_calls.lock().unwrap_or_else(PoisonError::into_inner)
+        self.service_calls.lock().get(urn).cloned()
     }
 }
 

@@ -1,12 +1,12 @@
 //! Sends every create, apply, patch and update, real or as a dry run.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use client::{ApiResource, FailedWrite, Written};
 use k8s::kinds;
 use k8s::object::{Json, Object, ObjectRef};
 use k8s::refusal::Refusal;
+use parking_lot::Mutex;
 use provider_core::resource::normalize::add_default_protocols;
 use provider_core::resource::ownership::MANAGER_PREFIX;
 use provider_core::safety::{Cause, Guard, Loss, Mutation, Stake, Verdict, Write, WriteForm};
@@ -86,7 +86,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn take_warnings(&self) -> Vec<String> {
-        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut self.warnings.lock())
     }
 
     /// Whether a write may have been stored although it did not succeed.
@@ -298,6 +298,6 @@ impl<'a> Writer<'a> {
     }
 
     fn warn(&self, warning: String) {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning);
+        self.warnings.lock().push(warning);
     }
 }

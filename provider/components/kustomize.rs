@@ -9,7 +9,7 @@ use crate::call::Call;
 use crate::sys::memo::Memo;
 use crate::sys::program::Program;
 use crate::sys::url::{self, Login, Url};
-use crate::sys::{SysError, bundled, large_calls};
+use crate::sys::{SysError, bundled};
 
 const ADVICE: &str = "Install kustomize (https://kubectl.docs.kubernetes.io/installation/kustomize/) \
     and put it on PATH, or give its path in the provider's kustomizePath or in PULUMI_K8S_KUSTOMIZE_PATH.";
@@ -59,9 +59,7 @@ impl Kustomize {
                 .option("--helm-command", &self.helm);
             program.operands([target]).run().await.map(Bytes::from)
         };
-        let output = self.builds.get((target.into(), permissions), build).await?;
-        large_calls::count(output.len()).await;
-        Ok(output)
+        self.builds.get((target.into(), permissions), build).await
     }
 }
 

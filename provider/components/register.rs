@@ -102,8 +102,8 @@ pub async fn register(
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Mutex;
 
+    use parking_lot::Mutex;
     use tokio::time::Instant;
 
     use super::*;
@@ -122,7 +122,7 @@ mod tests {
         ) -> Result<Registered, RegisterError> {
             let call =
                 format!("{}s {} {dependencies:?}", self.started.elapsed().as_secs(), child.name);
-            self.calls.lock().unwrap().push(call);
+            self.calls.lock().push(call);
             let seconds = child.token.parse();
             tokio::time::sleep(Duration::from_secs(seconds.clone().unwrap_or(0))).await;
             let reference = Reference { urn: child.name, id: None };
@@ -152,7 +152,7 @@ mod tests {
         let result = register(&engine, children, workers).await;
         let urns =
             result.map(|children| children.into_iter().map(|child| child.reference.urn).collect());
-        (engine.calls.into_inner().unwrap(), urns)
+        (engine.calls.into_inner(), urns)
     }
 
     #[tokio::test(start_paused = true)]

@@ -3,7 +3,6 @@
 //! Protobuf types stay in this module, and no other sees them.
 
 pub mod codec;
-mod connections;
 mod engine;
 mod messages;
 mod monitor;
@@ -11,7 +10,6 @@ mod process;
 pub mod proto;
 mod server;
 mod service;
-mod sizes;
 mod status;
 mod wire;
 

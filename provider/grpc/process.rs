@@ -5,13 +5,17 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper_util::server::graceful::GracefulShutdown;
-use tokio::net::TcpListener;
+use futures_util::StreamExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
+use tonic::transport::server::TcpIncoming;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::connections::accept;
+use super::MAX_MESSAGE;
+use super::proto::resource_provider_server::ResourceProviderServer;
+use super::server::Server;
 use super::service::Service;
 use crate::sys::os::ending;
 
@@ -19,9 +23,11 @@ use crate::sys::os::ending;
 /// Only the part of a stack that is used takes memory.
 const STACK_SIZE: usize = 64 << 20;
 
-/// The work is mostly waiting, and a call is so short that waking a second thread costs more than it.
-/// A large call gets a thread for itself: see [`crate::sys::large_calls`].
-const THREADS: usize = 1;
+/// A call with a large input keeps its worker busy for a while, and the other workers serve the rest.
+const THREADS: usize = 4;
+
+/// How long to wait after a connection could not be accepted, as when no file descriptor is free.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// How long cancelled operations get to report what they have created. The engine kills a plugin 5 s
 /// after its signal, so this and the next limit together stay below that.
@@ -39,25 +45,22 @@ pub struct Arguments {
 impl Arguments {
     /// Flags that a newer engine may add are skipped.
     pub fn parse(arguments: impl IntoIterator<Item = String>) -> Self {
-        let (mut parsed, mut arguments) = (Self::default(), arguments.into_iter());
+        let mut parsed = Self::default();
+        let mut arguments = arguments.into_iter();
         while let Some(argument) = arguments.next() {
-            let Some(flag) = argument.strip_prefix('-').map(|flag| flag.trim_start_matches('-'))
-            else {
+            if !argument.starts_with('-') {
                 parsed.engine = Some(argument);
                 continue;
-            };
-            match flag
-                .split_once('=')
-                .map_or((flag, None), |(name, value)| (name, Some(value.to_string())))
-            {
-                ("v", value) => {
-                    parsed.verbosity = value
-                        .or_else(|| arguments.next())
-                        .and_then(|level| level.parse().ok())
-                        .unwrap_or(0)
-                }
-                ("tracing", None) => drop(arguments.next()),
-                _ => {}
+            }
+            let flag = argument.trim_start_matches('-');
+            if let Some(level) = flag.strip_prefix("v=") {
+                parsed.verbosity = level.parse().unwrap_or(0);
+            } else if flag == "v" {
+                let level = arguments.next().unwrap_or_default();
+                parsed.verbosity = level.parse().unwrap_or(0);
+            } else if flag == "tracing" {
+                // The next argument is the endpoint, which must not be taken for the engine's address.
+                arguments.next();
             }
         }
         parsed
@@ -80,20 +83,38 @@ pub fn serve(arguments: Arguments) -> io::Result<()> {
 
 async fn run(engine: Option<String>) -> io::Result<()> {
     let service = Arc::new(Service::start());
-    engine.iter().for_each(|address| service.engine.connect(address));
+    if let Some(address) = &engine {
+        service.engine.connect(address);
+    }
     let ending = ending(engine.is_some())?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     writeln!(io::stdout(), "{}", listener.local_addr()?.port())?;
     tracing::info!("pulumi-resource-kubernetes {}", crate::PLUGIN_VERSION);
 
-    let connections = GracefulShutdown::new();
-    tokio::select! {
-        never = accept(listener, service.clone(), &connections) => match never {},
-        () = ending => {}
-    }
+    let provider =
+        ResourceProviderServer::new(Server(service.clone())).max_decoding_message_size(MAX_MESSAGE);
+    let connections = TcpIncoming::from(listener).with_nodelay(Some(true)).then(pause_on_error);
+    let shutdown = CancellationToken::new();
+    // The engine's `--parallel` is the only limit on calls, and it may cancel any number of them at once.
+    let server = tonic::transport::Server::builder()
+        .http2_max_pending_accept_reset_streams(Some(usize::MAX))
+        .serve_with_incoming_shutdown(provider, connections, shutdown.clone().cancelled_owned());
+    let server = tokio::spawn(server);
+
+    ending.await;
     service.cancel();
-    let _ = tokio::time::timeout(DRAIN_LIMIT, connections.shutdown()).await;
+    shutdown.cancel();
+    let _ = tokio::time::timeout(DRAIN_LIMIT, server).await;
     Ok(())
+}
+
+/// tonic accepts again at once after an error, which would keep a core busy while the error lasts.
+async fn pause_on_error(accepted: io::Result<TcpStream>) -> io::Result<TcpStream> {
+    if let Err(error) = &accepted {
+        tracing::info!("cannot accept a connection: {error}");
+        tokio::time::sleep(ACCEPT_PAUSE).await;
+    }
+    accepted
 }
 
 /// Only our own events are logged, to standard error: libraries log headers and bodies.

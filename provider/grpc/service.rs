@@ -1,11 +1,12 @@
 //! What outlives one call: the engine, the configured plugin and the cancellation.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use provider_core::pulumi::urn::Urn;
 use tokio_util::sync::CancellationToken;
 use tonic::{Response, Status};
@@ -45,16 +46,13 @@ impl Service {
         }
     }
 
-    fn run(&self) -> MutexGuard<'_, Configured> {
-        self.run.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn call(&self, urn: &str) -> Call {
-        Call::new(urn, self.engine.clone(), self.run().cancellation.clone())
+        Call::new(urn, self.engine.clone(), self.run.lock().cancellation.clone())
     }
 
     pub fn plugin(&self) -> Result<Arc<Plugin>, Status> {
-        self.run()
+        self.run
+            .lock()
             .plugin
             .clone()
             .ok_or_else(|| Status::failed_precondition("the provider has not been configured"))
@@ -66,17 +64,17 @@ impl Service {
             Level::Debug,
             format!("Kubernetes provider (Rust) {}", crate::PLUGIN_VERSION),
         );
-        self.run().plugin = Some(Arc::new(plugin));
+        self.run.lock().plugin = Some(Arc::new(plugin));
     }
 
     pub fn attach(&self, engine_address: &str) {
         self.engine.connect(engine_address);
-        *self.run() = Configured::default();
+        *self.run.lock() = Configured::default();
     }
 
     /// Ends the calls that are running, and any that the run still starts.
     pub fn cancel(&self) {
-        self.run().cancellation.cancel();
+        self.run.lock().cancellation.cancel();
     }
 
     /// The engine calls Cancel at the end of each run too, and shows what is logged until that returns.

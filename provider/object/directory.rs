@@ -2,10 +2,10 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use k8s::kinds;
 use k8s::object::{Object, ObjectRef};
+use parking_lot::Mutex;
 use provider_core::manifest::{read_bytes, to_yaml};
 use provider_core::resource::naming::with_suffix;
 use provider_core::run::Rendered;
@@ -58,7 +58,7 @@ pub fn delete(run: &Run, call: &Call, directory: &Path, old: &Existing) -> Resul
 }
 
 fn remove(directory: &Path, object: &ObjectRef) -> Result<(), Error> {
-    let _choosing = CHOOSING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _choosing = CHOOSING.lock();
     let removed = choose_file(directory, object).and_then(|file| remove_if_present(&file));
     let file = file_of(directory, object);
     removed
@@ -71,7 +71,7 @@ fn write(run: &Run, call: &Call, directory: &Path, desired: &Desired) -> Result<
     let body = desired.body().map_err(|cause| Error::cannot("render", object, cause))?;
     let write = || {
         FOLDERS.iter().try_for_each(|folder| create_private_folder(&directory.join(folder)))?;
-        let _choosing = CHOOSING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _choosing = CHOOSING.lock();
         let file = choose_file(directory, object)?;
         write_whole(&file, to_yaml(&body).as_bytes()).map(|()| file)
     };

@@ -6,8 +6,9 @@ mod arguments;
 mod sources;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use provider_core::manifest::ManifestError;
 pub use sdk_gen::extension::Identity;
 use sdk_gen::schema::{self, Sdks};
@@ -57,7 +58,7 @@ impl Schemas {
         let Some(identity) = identity else {
             return Ok(schema::base(&facts::built_in(), Sdks::Official).to_string());
         };
-        let found = self.extensions().get(&identity).cloned();
+        let found = self.extensions.lock().get(&identity).cloned();
         let schema = match found.as_deref() {
             Some(Extension::New(api)) => extension::from_api(&identity, api),
             Some(Extension::Parameter(parameter)) => {
@@ -81,17 +82,13 @@ impl Schemas {
                 "none of the CRDs has a version with `served: true`".into(),
             ));
         }
-        self.extensions().insert(arguments.identity.clone(), Arc::new(Extension::New(api)));
+        self.extensions.lock().insert(arguments.identity.clone(), Arc::new(Extension::New(api)));
         Ok(arguments.identity)
     }
 
     /// Takes back an extension that this plugin or the Go one made earlier.
     pub fn restore(&self, identity: Identity, parameter: Vec<u8>) {
-        self.extensions().insert(identity, Arc::new(Extension::Parameter(parameter)));
-    }
-
-    fn extensions(&self) -> MutexGuard<'_, BTreeMap<Identity, Arc<Extension>>> {
-        self.extensions.lock().unwrap_or_else(PoisonError::into_inner)
+        self.extensions.lock().insert(identity, Arc::new(Extension::Parameter(parameter)));
     }
 }
 

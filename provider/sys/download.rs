@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 
 use super::memo::Memo;
 use super::url::{self, Url};
-use super::{SysError, files, large_calls};
+use super::{SysError, files};
 
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 const TIME_LIMIT: Duration = Duration::from_secs(300);
@@ -35,11 +35,9 @@ impl Downloads {
             ("http" | "https", _) => self.bodies.get(url.clone(), get_with_retries(&url)).await,
             _ => Err(Failure::Scheme),
         };
-        let body = body.map_err(|cause| {
+        body.map_err(|cause| {
             SysError::Invalid(format!("cannot download {}: {cause}", url::shown(location)))
-        })?;
-        large_calls::count(body.len()).await;
-        Ok(body)
+        })
     }
 }
 
@@ -48,7 +46,6 @@ pub async fn read_file(path: &Path) -> Result<Bytes, SysError> {
     let path = path.to_owned();
     let bytes = files::blocking(move || client::files::read(&path, MAX_BYTES)).await;
     let bytes = bytes.map_err(failed)?;
-    large_calls::count(bytes.len()).await;
     Ok(bytes.into())
 }
 

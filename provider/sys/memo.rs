@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 pub struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceCell<V>>>>);
@@ -11,14 +12,13 @@ pub struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceCell<V>>>>);
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     /// Callers with the same key wait for the first. If it fails or is dropped, the next one tries.
     pub async fn get<E>(&self, key: K, work: impl Future<Output = Result<V, E>>) -> Result<V, E> {
-        let cell =
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        let cell = self.0.lock().entry(key).or_default().clone();
         cell.get_or_try_init(|| work).await.cloned()
     }
 
     /// Has the next caller do the work again if its result is of no more use.
     pub fn forget_if(&self, key: &K, is_stale: impl FnOnce(&V) -> bool) {
-        let mut cells = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cells = self.0.lock();
         if cells.get(key).and_then(|cell| cell.get()).is_some_and(is_stale) {
             cells.remove(key);
         }

@@ -6,7 +6,6 @@
 pub mod bundled;
 pub mod download;
 pub mod files;
-pub mod large_calls;
 pub mod memo;
 pub mod os;
 pub mod program;

@@ -12,9 +12,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio::sync::Semaphore;
 
+use super::SysError;
 use super::os::{self, Group};
 use super::temporary::{self, TemporaryFolder};
-use super::{SysError, large_calls};
 
 /// How much of a program's error output is shown. The cause is at the end.
 const MAX_MESSAGE_LINES: usize = 40;
@@ -176,7 +176,6 @@ impl Program {
         }
         drop(turn);
 
-        large_calls::count(output.stdout.len() + output.stderr.len()).await;
         if output.status.success() {
             return Ok(output.stdout);
         }

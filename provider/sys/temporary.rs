@@ -4,7 +4,8 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::Child;
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 use super::{SysError, os};
 
@@ -67,7 +68,7 @@ struct Root {
 static ROOT: Mutex<Option<Root>> = Mutex::new(None);
 
 fn root() -> io::Result<PathBuf> {
-    let mut root = ROOT.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut root = ROOT.lock();
     let parent = std::env::temp_dir();
     if let Some(Root { path, owner, .. }) = &*root {
         // Once the folder has been cleaned away, another user could make one of its name.

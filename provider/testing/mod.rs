@@ -2,7 +2,9 @@
 
 mod server;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 pub use self::server::Server;
 use crate::call::{Call, Level, Log};
@@ -18,13 +20,13 @@ pub struct Recorder(pub Mutex<Vec<(Level, String)>>);
 
 impl Recorder {
     pub fn said(&self, level: Level) -> Vec<String> {
-        let messages = self.0.lock().unwrap();
+        let messages = self.0.lock();
         messages.iter().filter(|it| it.0 == level).map(|it| it.1.clone()).collect()
     }
 }
 
 impl Log for Recorder {
     fn send(&self, _urn: &str, level: Level, message: String) {
-        self.0.lock().unwrap().push((level, message));
+        self.0.lock().push((level, message));
     }
 }

@@ -2,7 +2,7 @@
 //! answers each write from a script, since only a real server knows what a write does.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use client::*;
@@ -12,6 +12,7 @@ use k8s::object::{Gvk, Json, Object, ObjectRef};
 use k8s::openapi::Document;
 use k8s::refusal::Refusal;
 use k8s::text::Foreign;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 #[derive(Default)]
@@ -60,7 +61,7 @@ fn selects(collection: &Collection, object: &Json) -> bool {
 
 impl Server {
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap()
+        self.0.lock()
     }
 
     pub fn put(&self, object: &Json) -> Json {

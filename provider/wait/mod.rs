@@ -17,13 +17,14 @@ mod tests;
 mod watches;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use client::{Api, ApiResource, Retries, Stop};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use k8s::object::{Json, Object, ObjectRef};
+use parking_lot::Mutex;
 use provider_core::options::Options;
 use provider_core::readiness::related::Purpose;
 use provider_core::readiness::{Ending, Logs, Report, Verdict, is_awaited};
@@ -90,7 +91,7 @@ impl Waiter {
         // The objects that are not ready yet, each with its line once it has one.
         let unready = Mutex::new((0..total).map(|index| (index, None)).collect::<BTreeMap<_, _>>());
         let update = |index, line: Option<String>| {
-            let mut unready = unready.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut unready = unready.lock();
             match line {
                 Some(line) => unready.insert(index, Some(line)),
                 None => unready.remove(&index),

@@ -26,7 +26,7 @@ use super::error::causes;
 use super::proxy::{Protocol, Proxy};
 use super::server::{Address, Server};
 use super::tls::TlsError;
-use super::{Batched, SendError, credentials};
+use super::{SendError, credentials};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
@@ -45,10 +45,10 @@ impl Socket for TlsStream<Box<dyn Socket>> {
     }
 }
 
-impl Connection for Batched<Box<dyn Socket>> {
+impl Connection for Box<dyn Socket> {
     fn connected(&self) -> Connected {
         let plain = Connected::new();
-        if self.get_ref().speaks_http2() { plain.negotiated_h2() } else { plain }
+        if self.speaks_http2() { plain.negotiated_h2() } else { plain }
     }
 }
 
@@ -138,7 +138,7 @@ impl Dialer {
 }
 
 impl Service<Uri> for Dialer {
-    type Response = TokioIo<Batched<Box<dyn Socket>>>;
+    type Response = TokioIo<Box<dyn Socket>>;
     type Error = SendError;
     type Future = BoxFuture<'static, Result<Self::Response, SendError>>;
 
@@ -150,7 +150,7 @@ impl Service<Uri> for Dialer {
         let dialer = self.towards(&uri);
         Box::pin(async move {
             match tokio::time::timeout(CONNECT_TIMEOUT, dialer.dial()).await {
-                Ok(socket) => socket.map(Batched::new).map(TokioIo::new),
+                Ok(socket) => socket.map(TokioIo::new),
                 Err(_) => {
                     let timed_out =
                         io::Error::other(format!("no answer in {} s", CONNECT_TIMEOUT.as_secs()));

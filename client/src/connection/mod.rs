@@ -4,7 +4,6 @@
 //! `transport` carries requests. Retries, rate limits and the Kubernetes API itself belong to the
 //! layer above. No error and no `Debug` output of this module holds a credential.
 
-mod batched;
 mod config;
 mod credential_cache;
 mod credentials;
@@ -29,7 +28,6 @@ use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::Incoming;
 
-pub use batched::Batched;
 pub use environment::Environment;
 pub use error::{ConnectError, SendError};
 

@@ -1,6 +1,5 @@
 //! Pools of sockets that were all opened with the same trust and client certificate.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,6 +8,7 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use parking_lot::Mutex;
 
 use super::SendError;
 use super::dial::{Dialer, Handshake};
@@ -89,7 +89,7 @@ impl Transport {
 
     /// A full pool is replaced. Its socket stays open for as long as any of its watches lasts.
     fn pool_for_a_watch(&self) -> Pool {
-        let (current, room) = &mut *self.watches.lock().unwrap_or_else(PoisonError::into_inner);
+        let (current, room) = &mut *self.watches.lock();
         if *room == 0 {
             (*current, *room) = (pool(&self.dialer), WATCHES_PER_POOL);
         }

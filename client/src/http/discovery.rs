@@ -1,12 +1,13 @@
 //! What a server serves, fetched one API version at a time when first needed, and again on a miss.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use k8s::kinds;
 use k8s::object::Gvk;
 use k8s::openapi::Document;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Mutex as AsyncMutex, OnceCell};
 use tokio::time::Instant;
 
@@ -40,7 +41,7 @@ pub(super) struct Slots<T>(Mutex<HashMap<String, Arc<T>>>);
 
 impl<T: Default> Slots<T> {
     fn all(&self) -> MutexGuard<'_, HashMap<String, Arc<T>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub fn get(&self, key: String) -> Arc<T> {

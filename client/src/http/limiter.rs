@@ -1,8 +1,8 @@
 //! Decides when a request may go: bounded concurrency that yields to a busy server, and the user's rate limit.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
@@ -52,7 +52,7 @@ impl Limiter {
 impl Rate {
     /// Takes a token, and says how long it is until that token exists.
     fn take(&self) -> Duration {
-        let mut full_at = self.full_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut full_at = self.full_at.lock();
         let debt = full_at.saturating_duration_since(Instant::now());
         *full_at = Instant::now() + debt + self.interval;
         debt.saturating_sub(self.burst)
@@ -61,7 +61,7 @@ impl Rate {
 
 impl Permit<'_> {
     pub fn leave(self, throttled: bool) {
-        let mut width = self.limiter.width.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut width = self.limiter.width.lock();
         if throttled && *width > FEWEST_IN_FLIGHT {
             self.permit.into_iter().for_each(SemaphorePermit::forget);
             *width -= 1;

@@ -1,8 +1,8 @@
 //! The one retry policy for transient faults: 429, 5xx, lost replies and refused connections.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::Budget;
@@ -47,12 +47,8 @@ struct History {
 }
 
 impl Reachability {
-    fn history(&self) -> MutexGuard<'_, History> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn has_answered(&self) -> bool {
-        self.history().ever_reached
+        self.0.lock().ever_reached
     }
 
     /// Runs `attempt` until it gives something other than a transient fault, or until it is time to give up.
@@ -65,7 +61,7 @@ impl Reachability {
         F: Future<Output = Result<T, Error>>,
     {
         if let Some((_, error)) =
-            self.history().given_up.clone().filter(|(at, _)| at.elapsed() < STAYS_UNREACHABLE)
+            self.0.lock().given_up.clone().filter(|(at, _)| at.elapsed() < STAYS_UNREACHABLE)
         {
             return Err(error);
         }
@@ -102,7 +98,7 @@ impl Reachability {
 
     /// Notes an attempt's outcome, and says whether the server now counts as one that was never there.
     pub fn record(&self, error: Option<&Error>) -> bool {
-        let mut history = self.history();
+        let mut history = self.0.lock();
         let Some(error @ Error::Unreachable(_)) = error else {
             history.ever_reached |= error.is_none_or(|error| error.refusal().is_some());
             (history.failing_since, history.given_up) = (None, None);

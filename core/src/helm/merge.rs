@@ -17,27 +17,11 @@ pub fn updated(earlier: &[&Json], new: &Json, live: &Json, schema: Schema, resto
     for old in earlier {
         match is_built_in {
             true => object = three_way::merge(old, new, &object, schema),
-            false => apply_patch(&mut object, &three_way::patch(old, new)),
+            false => json_patch::merge(&mut object, &three_way::patch(old, new)),
         }
     }
     if restore && !is_built_in {
-        apply_patch(&mut object, new);
+        json_patch::merge(&mut object, new);
     }
     object
-}
-
-/// Applies a JSON merge patch.
-pub fn apply_patch(object: &mut Json, patch: &Json) {
-    let Json::Object(changes) = patch else { return *object = patch.clone() };
-    let mut fields = match object.take() {
-        Json::Object(fields) => fields,
-        _ => Default::default(),
-    };
-    for (key, change) in changes {
-        match change {
-            Json::Null => drop(fields.remove(key)),
-            _ => apply_patch(fields.entry(key).or_insert(Json::Null), change),
-        }
-    }
-    *object = fields.into();
 }

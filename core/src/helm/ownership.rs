@@ -4,7 +4,6 @@ use k8s::managed_fields::{entries, manager};
 use k8s::object::{Json, Object};
 use serde_json::json;
 
-use super::merge::apply_patch;
 use crate::resource::ownership::{MANAGER_PREFIX, adopter, owns_only_helm_marks};
 
 /// The field manager of the `helm` program, and ours for a Release.
@@ -46,7 +45,7 @@ impl<'a> ReleaseId<'a> {
     /// The object with the label and the annotations that Helm gives to each.
     pub fn mark(self, mut object: Json) -> Json {
         let annotations = json!({NAME: self.name, NAMESPACE: self.namespace});
-        apply_patch(
+        json_patch::merge(
             &mut object,
             &json!({"metadata": {"labels": {MANAGED_BY: "Helm"}, "annotations": annotations}}),
         );

@@ -1,6 +1,5 @@
 //! Manifests: files of Kubernetes objects, read as kubectl reads them, and written back as YAML.
 
-mod block;
 mod document;
 mod encoding;
 mod limits;

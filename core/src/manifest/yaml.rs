@@ -6,7 +6,6 @@ use std::collections::HashMap;
 use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, Tag};
 use serde_json::Map;
 
-use super::block;
 use super::limits::MAX_DEPTH;
 use super::problem::{LineError, Problem, line_after};
 use super::scalar::{self, Hint};
@@ -50,11 +49,6 @@ impl<'a> Reader<'a> {
 
     /// The value of each document that is not empty.
     pub fn read(&mut self, text: &str) -> Result<Values, LineError> {
-        block::read(text, parse_entry).map_or_else(|| self.parse(text), |value| Ok(vec![value]))
-    }
-
-    /// The same, by the parser alone.
-    pub fn parse(&mut self, text: &str) -> Result<Values, LineError> {
         let text = with_plain_line_breaks(text)?;
         let mut options = Options::default();
         options.set_emit_comments(false);
@@ -152,14 +146,6 @@ impl<'a> Reader<'a> {
         }
         Ok(None)
     }
-}
-
-/// `None` for an error, and for an entry with an anchor, since the rest of its document may refer to that.
-pub(super) fn parse_entry(text: &str) -> Option<Json> {
-    let mut usage = Usage::default();
-    let mut reader = Reader::new(&mut usage);
-    let [(_, value)] = reader.parse(text).ok()?.try_into().ok()?;
-    reader.anchors.is_empty().then_some(value)
 }
 
 fn scalar_node(text: Cow<'_, str>, hint: Hint) -> Result<Node, Problem> {

@@ -11,9 +11,12 @@ pub struct Urn<'a> {
 impl<'a> Urn<'a> {
     /// A part that is missing is empty.
     pub fn parse(urn: &'a str) -> Self {
-        let (types, name) = split(split(split(urn).1).1);
-        let mut types = types.rsplit('$');
-        let [token, parent_token] = [(); 2].map(|()| types.next().unwrap_or_default());
+        // The first two parts are the stack and the project. The name may itself contain `::`.
+        let mut parts = urn.splitn(4, "::").skip(2);
+        let mut types = parts.next().unwrap_or_default().rsplit('$');
+        let name = parts.next().unwrap_or_default();
+        let token = types.next().unwrap_or_default();
+        let parent_token = types.next().unwrap_or_default();
         Self { parent_token, token, name }
     }
 
@@ -23,12 +26,6 @@ impl<'a> Urn<'a> {
         let command = ["pulumi", "import"].into_iter().chain(end_of_flags);
         k8s::text::command(command.chain([token, self.name, id]))
     }
-}
-
-/// Splits at the first `::`. Each call parses several URNs, and `split_once` first builds a searcher.
-fn split(text: &str) -> (&str, &str) {
-    let at = text.as_bytes().windows(2).position(|pair| pair == b"::");
-    at.map_or((text, ""), |at| (&text[..at], &text[at + 2..]))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::{Chart, Helm, Kubeconfig, Version, parse_json, with_records, with_values};
 use crate::sys::program::Program;
 use crate::sys::temporary::TemporaryFolder;
-use crate::sys::{SysError, large_calls, os};
+use crate::sys::{SysError, os};
 
 /// The first Helm whose `template` can reach a cluster for `lookup` without validating against it.
 const HAS_LOOKUP: Version = Version::new(3, 13, 0);
@@ -81,9 +81,7 @@ impl Helm<'_> {
             String::from_utf8(output).map(Arc::from).map_err(|_| SysError::Invalid(problem()))
         };
         let key = Sha256::digest(format!("{key:?}")).into();
-        let text = self.installation.renderings.get(key, render).await?;
-        large_calls::count(text.len()).await;
-        Ok(text)
+        self.installation.renderings.get(key, render).await
     }
 
     /// Never falls back to an empty `lookup`, with which charts invent new passwords.

@@ -1,6 +1,5 @@
 //! An unfinished revision is the lock on its release. A heartbeat in its labels tells a live run from a dead one.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use client::Budget;
@@ -8,8 +7,8 @@ use futures_util::FutureExt;
 use jiff::Timestamp;
 use k8s::object::{Json, Object, text};
 use k8s::refusal::Refusal;
+use parking_lot::Mutex;
 use provider_core::helm::history::{Entry, HEARTBEAT, History, Liveness, STOPPED};
-use provider_core::helm::merge::apply_patch;
 use provider_core::helm::record::{INTERRUPTED, Record, Status};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -42,7 +41,7 @@ impl<'a> Lock<'a> {
     /// Creates the pending record of a new revision.
     pub async fn create(&self, record: &Record, history: &History) -> Result<(), Failure> {
         let mut labels = history.latest().map_or(json!({}), Entry::custom_labels);
-        apply_patch(&mut labels, &self.labels(record));
+        json_patch::merge(&mut labels, &self.labels(record));
         let error = match self.records.create(record, &labels).await {
             Ok(stored) => return self.keep(&stored),
             Err(error) => error,
@@ -64,7 +63,7 @@ impl<'a> Lock<'a> {
 
     /// Turns the latest revision into one that we are uninstalling.
     pub async fn take(&self, entry: &Entry, record: &Record) -> Result<(), Failure> {
-        *self.entry() = Some(entry.clone());
+        *self.entry.lock() = Some(entry.clone());
         self.write(&self.records.budget(), Some(record), &self.labels(record)).await.map_err(
             |failure| match failure {
                 Failure::LockLost(_) => self.taken(),
@@ -87,7 +86,7 @@ impl<'a> Lock<'a> {
                     .await;
                 // An uninstall may delete its records along with their Namespace. After any other fault, the next beat tries again.
                 let is_uninstall =
-                    self.entry().as_ref().is_some_and(|it| it.status == Status::Uninstalling);
+                    self.entry.lock().as_ref().is_some_and(|it| it.status == Status::Uninstalling);
                 if matches!(written, Err(Failure::LockLost(_))) && !is_uninstall {
                     break;
                 }
@@ -101,7 +100,7 @@ impl<'a> Lock<'a> {
     }
 
     pub fn was_held(&self) -> bool {
-        self.entry().is_some()
+        self.entry.lock().is_some()
     }
 
     pub async fn save(&self, record: &Record) -> Result<(), Failure> {
@@ -127,7 +126,7 @@ impl<'a> Lock<'a> {
         labels: &Json,
     ) -> Result<(), Failure> {
         loop {
-            let known = self.entry().clone();
+            let known = self.entry.lock().clone();
             if let Some(entry) = &known {
                 match self.records.change(budget, entry, record, labels).await {
                     Err(error)
@@ -164,12 +163,8 @@ impl<'a> Lock<'a> {
     }
 
     fn keep(&self, stored: &Json) -> Result<(), Failure> {
-        *self.entry() = Some(Entry::of(stored).ok_or(Failure::LockLost(self.number))?);
+        *self.entry.lock() = Some(Entry::of(stored).ok_or(Failure::LockLost(self.number))?);
         Ok(())
-    }
-
-    fn entry(&self) -> std::sync::MutexGuard<'_, Option<Entry>> {
-        self.entry.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn taken(&self) -> Failure {

@@ -5,7 +5,6 @@ use client::{ApiResource, Budget};
 use futures_util::future::try_join_all;
 use k8s::object::{Json, Object, ObjectRef, text};
 use provider_core::helm::history::{Entry, History};
-use provider_core::helm::merge::apply_patch;
 use provider_core::helm::ownership::MANAGER;
 use provider_core::helm::record::Record;
 use provider_core::safety::Guard;
@@ -14,10 +13,6 @@ use serde_json::json;
 
 use super::{Failure, Release};
 use crate::cluster::{Deletion, Seen, Verb, WriteError, Writer, record_kind};
-use crate::sys::large_calls;
-
-/// About how much larger a record is than what its Secret holds.
-const USUAL_COMPRESSION: usize = 5;
 
 /// The records of one release.
 pub(super) struct Records<'a> {
@@ -49,8 +44,6 @@ impl<'a> Records<'a> {
         let stored = stored.ok_or_else(|| {
             Failure::Refused(format!("somebody has just deleted {object}. Try again"))
         })?;
-        let packed = text(&stored["data"]["release"]).map_or(0, str::len);
-        large_calls::count(packed * USUAL_COMPRESSION).await;
         Record::from_stored(&stored).ok_or_else(|| {
             Failure::Refused(format!(
                 "{object} holds no record of Helm's that can be read. Restore it from a backup. Or delete it, and the release forgets that revision"
@@ -69,10 +62,10 @@ impl<'a> Records<'a> {
     /// A record of that number that exists already is a conflict.
     pub async fn create(&self, record: &Record, labels: &Json) -> Result<Json, WriteError> {
         let (object, mut body) = (self.name(record.number()), json!({"metadata": {"labels": {}}}));
-        apply_patch(&mut body["metadata"]["labels"], labels);
+        json_patch::merge(&mut body["metadata"]["labels"], labels);
         let labels = json!({"name": self.release.id().name, "owner": "helm", "version": record.number().to_string()});
         let kind = &self.resource.gvk.kind;
-        apply_patch(
+        json_patch::merge(
             &mut body,
             &json!({
                 "apiVersion": "v1",
@@ -81,7 +74,7 @@ impl<'a> Records<'a> {
                 "type": (kind == "Secret").then_some("helm.sh/release.v1"),
             }),
         );
-        apply_patch(&mut body, &self.contents(record, "createdAt"));
+        json_patch::merge(&mut body, &self.contents(record, "createdAt"));
         self.send(&self.budget(), Verb::Create, &object, &body).await
     }
 

@@ -4,9 +4,9 @@
 //! few objects that nobody asked for, and a shared watch runs while those last. What the plugin reads
 //! of other people's objects thus grows with its own waits, and not with the cluster.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use super::lock;
+use parking_lot::Mutex;
 
 /// The requests of a wait's own watch are taken to cost as much as reading this many objects.
 pub const EARNED_PER_WAIT: usize = 16;
@@ -30,28 +30,28 @@ struct State {
 
 impl Account {
     pub fn add_wait(&self) {
-        lock(&self.state).balance += EARNED_PER_WAIT;
+        self.state.lock().balance += EARNED_PER_WAIT;
     }
 
     /// Counts an object that a shared watch has read.
     pub fn count(&self, is_wanted: bool) {
-        let balance = &mut lock(&self.state).balance;
+        let balance = &mut self.state.lock().balance;
         *balance = balance.saturating_add_signed(if is_wanted { 1 } else { -1 });
     }
 
     pub fn balance(&self) -> usize {
-        lock(&self.state).balance
+        self.state.lock().balance
     }
 
     pub fn can_start_sharing(&self) -> bool {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         let threshold = FIRST_THRESHOLD.saturating_mul(2_usize.saturating_pow(state.given_up));
         state.balance >= threshold && self.own_watches.count() + 1 >= FEWEST_SHARING
     }
 
     /// Pays for a first try at sharing, unless the collection is known to be crowded. Says whether it did.
     pub fn advance_first_try(&self) -> bool {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if state.given_up == 0 {
             state.balance = state.balance.max(FIRST_THRESHOLD);
         }
@@ -59,7 +59,7 @@ impl Account {
     }
 
     pub fn give_up(&self) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         *state = State { balance: 0, given_up: state.given_up + 1 };
     }
 }

@@ -5,18 +5,19 @@
 //! change since a wait's copy, it tells that wait to read the object itself.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use client::Collection;
 use k8s::object::{Json, Object};
+use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::Instant;
 
 use super::account::EARNED_PER_WAIT;
 use super::source::{Listed, POLL_SPACING, Sink, Source};
-use super::{Handle, Interest, Watches, lock};
+use super::{Handle, Interest, Watches};
 
 /// How many names a watch remembers the last change of, for waits that are about to join.
 const REMEMBERED: usize = 4096;
@@ -89,7 +90,7 @@ impl Subscription {
         let (sender, receiver) = unbounded_channel();
         let mailbox = Arc::new(Mailbox { sender, must_read: false.into(), listed: false.into() });
         {
-            let mut state = lock(&watch.state);
+            let mut state = watch.state.lock();
             let last_change = state.last_changes.get(name).copied();
             if state.has_ended {
                 let _ = mailbox.sender.send(Notice::Ended);
@@ -120,7 +121,7 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let mut state = lock(&self.watch.state);
+        let mut state = self.watch.state.lock();
         if let Some(mailboxes) = state.mailboxes.get_mut(&self.name) {
             mailboxes.retain(|mailbox| !Arc::ptr_eq(mailbox, &self.mailbox));
             if mailboxes.is_empty() {
@@ -154,7 +155,7 @@ impl Sink for Awaited {
 
     async fn relist(&self, source: &Source) -> Result<Listed, client::Error> {
         {
-            let mut state = lock(&self.state);
+            let mut state = self.state.lock();
             state.complete_since = None;
             state.last_changes.clear();
             state.all_mailboxes().for_each(|it| it.listed.store(false, Ordering::Relaxed));
@@ -162,10 +163,10 @@ impl Sink for Awaited {
         // A shared list has other objects too, which may be large.
         let metadata_only = source.account().is_some();
         let notice = if metadata_only { Notice::Listed } else { Notice::Seen };
-        let deliver = |object| lock(&self.state).deliver(object, notice);
+        let deliver = |object| self.state.lock().deliver(object, notice);
         let listed = source.list(metadata_only, EARNED_PER_WAIT * self.waits(), deliver).await?;
         // An object that the list lacks is gone, newer than the list, or beyond where it stopped.
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let unlisted = state.all_mailboxes().filter(|it| !it.listed.load(Ordering::Relaxed));
         state.polling = unlisted.inspect(|it| it.ask_to_read()).count();
         state.complete_since = listed.version.parse().ok();
@@ -173,7 +174,7 @@ impl Sink for Awaited {
     }
 
     fn observe(&self, object: Json, deleted: bool) -> bool {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let version = object.resource_version().and_then(|version| version.parse().ok());
         if let Some((name, version)) = object.name().zip(version) {
             if state.last_changes.len() >= REMEMBERED {
@@ -186,26 +187,26 @@ impl Sink for Awaited {
     }
 
     fn on_list_error(&self, _: &client::Error, _: Instant) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.all_mailboxes().for_each(|mailbox| mailbox.ask_to_read());
         state.polling = state.mailboxes.len();
     }
 
     fn least_pause(&self) -> Duration {
-        POLL_SPACING * lock(&self.state).polling as u32
+        POLL_SPACING * self.state.lock().polling as u32
     }
 
     fn waits(&self) -> usize {
-        lock(&self.state).mailboxes.len()
+        self.state.lock().mailboxes.len()
     }
 
     fn end(&self) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.has_ended = true;
         state.all_mailboxes().for_each(|mailbox| drop(mailbox.sender.send(Notice::Ended)));
     }
 
     fn has_ended(&self) -> bool {
-        lock(&self.state).has_ended
+        self.state.lock().has_ended
     }
 }

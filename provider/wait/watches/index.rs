@@ -1,17 +1,18 @@
 //! Keeps summaries of one collection of related objects, by the keys that rules ask for.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use client::{ApiResource, Collection};
 use k8s::object::{Json, Object};
+use parking_lot::Mutex;
 use provider_core::readiness::related::{Answer, Query, Relation, Summary};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::source::{Listed, Sink, Source};
-use super::{Handle, Interest, Watches, lock};
+use super::{Handle, Interest, Watches};
 
 /// After lists have failed for this long, the rules are told that the related objects are unavailable.
 const OUTAGE: Duration = Duration::from_secs(15);
@@ -35,7 +36,7 @@ struct Contents {
 
 impl Index {
     fn replace(&self, contents: Answer<Contents>) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.contents = contents;
         state.listeners.values().flatten().for_each(|notifier| notifier.notify_one());
     }
@@ -78,7 +79,7 @@ impl Listener {
             State { contents: Answer::Pending, listeners: HashMap::new(), has_ended: false };
         let interest = Interest { whole, own, version: None, is_returning };
         let index = watches.indexes.join(interest, || Index { relation, state: state.into() });
-        lock(&index.state).listeners.entry(key.clone()).or_default().push(notifier.clone());
+        index.state.lock().listeners.entry(key.clone()).or_default().push(notifier.clone());
         if index.has_ended() {
             notifier.notify_one();
         }
@@ -91,7 +92,7 @@ impl Listener {
     }
 
     pub fn answer(&self) -> Answer<Vec<Arc<Summary>>> {
-        match &lock(&self.index.state).contents {
+        match &self.index.state.lock().contents {
             Answer::Found(contents) => {
                 let found = contents.by_key.get(&self.key).into_iter().flat_map(BTreeMap::values);
                 Answer::Found(found.cloned().collect())
@@ -104,7 +105,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let mut state = lock(&self.index.state);
+        let mut state = self.index.state.lock();
         if let Some(notifiers) = state.listeners.get_mut(&self.key) {
             notifiers.retain(|notifier| !Arc::ptr_eq(notifier, &self.notifier));
             if notifiers.is_empty() {
@@ -149,7 +150,7 @@ impl Sink for Index {
         let mut contents = Contents::default();
         let insert = |object| {
             let keys = contents.insert(self.relation, &object);
-            keys.iter().any(|key| lock(&self.state).listeners.contains_key(key))
+            keys.iter().any(|key| self.state.lock().listeners.contains_key(key))
         };
         let listed = source.list(false, usize::MAX, insert).await?;
         if listed.is_whole {
@@ -159,7 +160,7 @@ impl Sink for Index {
     }
 
     fn observe(&self, object: Json, deleted: bool) -> bool {
-        let State { contents, listeners, .. } = &mut *lock(&self.state);
+        let State { contents, listeners, .. } = &mut *self.state.lock();
         let Answer::Found(contents) = contents else { return false };
         let mut keys = contents.remove(object.name().unwrap_or_default());
         if !deleted {
@@ -170,7 +171,7 @@ impl Sink for Index {
     }
 
     fn on_list_error(&self, error: &client::Error, since: Instant) {
-        let is_known = matches!(lock(&self.state).contents, Answer::Unavailable(_));
+        let is_known = matches!(self.state.lock().contents, Answer::Unavailable(_));
         if !is_known && (error.is_forbidden_or_unserved() || since.elapsed() >= OUTAGE) {
             self.replace(Answer::Unavailable(error.to_string()));
         }
@@ -181,15 +182,15 @@ impl Sink for Index {
     }
 
     fn waits(&self) -> usize {
-        lock(&self.state).listeners.len()
+        self.state.lock().listeners.len()
     }
 
     fn end(&self) {
-        lock(&self.state).has_ended = true;
+        self.state.lock().has_ended = true;
         self.replace(Answer::Pending);
     }
 
     fn has_ended(&self) -> bool {
-        lock(&self.state).has_ended
+        self.state.lock().has_ended
     }
 }

@@ -13,10 +13,11 @@ mod source;
 
 use std::collections::HashMap;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use client::{Api, Collection};
+use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 use tokio::time::sleep;
 
@@ -71,8 +72,8 @@ impl<S: Sink> Registry<S> {
     /// Joins a watch that covers the interest, or starts one.
     fn join(&self, interest: Interest, sink: impl FnOnce() -> S) -> Handle<S> {
         let Interest { whole, own, version, is_returning } = interest;
-        let account = lock(&self.accounts).entry(whole.clone()).or_default().clone();
-        let mut running = lock(&self.running);
+        let account = self.accounts.lock().entry(whole.clone()).or_default().clone();
+        let mut running = self.running.lock();
         let find = |collection| {
             running.get(collection).and_then(Weak::upgrade).filter(|it| !it.sink.has_ended())
         };
@@ -136,8 +137,4 @@ impl<S: Send + Sync> Drop for Handle<S> {
             });
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,10 +4,10 @@ mod file;
 mod issuer;
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
 
 use super::Environment;
 use super::credentials::{self, Credentials, CredentialsError};
@@ -71,23 +71,19 @@ impl Oidc {
         })
     }
 
-    fn settings(&self) -> MutexGuard<'_, Settings> {
-        self.settings.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn take_warning(&self) -> Option<String> {
-        self.warning.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.warning.lock().take()
     }
 
     pub fn id_token(&self) -> Option<String> {
-        setting(&self.settings(), ID_TOKEN).ok().map(Into::into)
+        setting(&self.settings.lock(), ID_TOKEN).ok().map(Into::into)
     }
 
     /// Adds an ID token that is valid, refreshing it if need be.
     pub async fn authorize(&self, credentials: Credentials) -> Result<Credentials, OidcError> {
         let _refreshing = self.refreshing.lock().await;
         let result = self.make_last(MARGIN).await;
-        let settings = self.settings();
+        let settings = self.settings.lock();
         if !lasts(&settings, SignedDuration::ZERO) {
             result?;
         }
@@ -107,14 +103,14 @@ impl Oidc {
         };
         let Err(error) = self.make_last(margin).await else { return Ok(()) };
         *failed = token;
-        if lasts(&self.settings(), SignedDuration::ZERO) { Ok(()) } else { Err(error) }
+        if lasts(&self.settings.lock(), SignedDuration::ZERO) { Ok(()) } else { Err(error) }
     }
 
     async fn make_last(&self, margin: SignedDuration) -> Result<(), OidcError> {
-        let known = self.settings().clone();
+        let known = self.settings.lock().clone();
         if !lasts(&known, margin) {
             let refreshed = self.refresh(&known, margin).await?;
-            *self.settings() = refreshed;
+            *self.settings.lock() = refreshed;
         }
         Ok(())
     }
@@ -149,7 +145,7 @@ impl Oidc {
         let refreshed = redeemed?;
         if let Err(cause) = file::save(user_file, &saved, &refreshed) {
             let path = user_file.path.display();
-            *self.warning.lock().unwrap_or_else(PoisonError::into_inner) = Some(format!(
+            *self.warning.lock() = Some(format!(
                 "The new OIDC tokens are not saved in {path}, so you may have to sign in again: {cause}"
             ));
         }

@@ -1,4 +1,3 @@
-mod block;
 mod crowds;
 mod ordering;
 mod reading;
