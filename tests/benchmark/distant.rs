@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use testbed::faults::Relay;
-use testbed::{Bed, Plugin, RELEASES, Tool, scratch_dir};
+use testbed::{Bed, Tool, scratch_dir};
 
 use crate::harness::objects::{self, With};
 use crate::harness::{Launch, Resource};
@@ -43,16 +43,12 @@ pub fn cluster(size: Size) -> String {
     });
 
     let mut table = String::from(
-        "### Serial round trips\n\n| Ours / our first release | A ConfigMap | A Deployment |\n|---|---|---|\n",
+        "### Serial round trips\n\n| Operation | A ConfigMap | A Deployment |\n|---|---|---|\n",
     );
-    let columns = [workloads::config_map(0), objects::deployment("web", "nginx")].map(|object| {
-        [Plugin::Ours, Plugin::Released(RELEASES[0])].map(|plugin| {
-            round_trips(size, &bed, |bed, relay| by_plugin(bed, relay, &plugin, &object))
-        })
-    });
+    let columns = [workloads::config_map(0), objects::deployment("web", "nginx")]
+        .map(|object| round_trips(size, &bed, |bed, relay| by_plugin(bed, relay, &object)));
     for (row, (name, _)) in OPERATIONS.iter().enumerate() {
-        let cells =
-            columns.map(|[ours, released]| format!("{:.0} / {:.0}", ours[row], released[row]));
+        let cells = columns.map(|counts| format!("{:.0}", counts[row]));
         table += &format!("| {name} | {} |\n", cells.join(" | "));
     }
     let [cold, warm] = round_trips(size, &bed, |_, relay| by_kubectl(relay));
@@ -82,11 +78,11 @@ fn round_trips<const N: usize>(
 }
 
 /// Each operation is the first of a new process.
-fn by_plugin(bed: &Bed, relay: &Relay, plugin: &Plugin, object: &Value) -> [Duration; 7] {
+fn by_plugin(bed: &Bed, relay: &Relay, object: &Value) -> [Duration; 7] {
     let mut state = None;
     OPERATIONS.map(|(_, operation)| {
         let started = Instant::now();
-        let provider = Launch::on(plugin.clone(), bed).env("KUBECONFIG", &relay.kubeconfig_path);
+        let provider = Launch::new(bed).env("KUBECONFIG", &relay.kubeconfig_path);
         let resource = provider.start().resource("app");
         resource.set_state(state.take());
         operation(&resource, object.clone());

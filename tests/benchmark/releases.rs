@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use testbed::faults::{Fault, Proxy};
-use testbed::{Bed, Plugin, RELEASES, Stack, Tool, scratch_dir};
+use testbed::{Bed, Plugin, Stack, Tool, scratch_dir};
 
 use crate::harness::Launch;
 use crate::{Size, workloads};
@@ -32,11 +32,8 @@ pub fn release(size: Size) -> String {
         );
     }
     let latency = Duration::from_millis(size.of(500) as u64);
-    let [ours, released] =
-        [Plugin::Ours, Plugin::Released(RELEASES[0])].map(|it| round_trips(&bed(), it, latency));
-    format!(
-        "{table}\nSerial round trips of an upgrade of one of each: {ours:.1}, and {released:.1} with the first release.\n"
-    )
+    let count = round_trips(&bed(), latency);
+    format!("{table}\nSerial round trips of an upgrade of one of each: {count:.1}.\n")
 }
 
 fn chart(count: usize) -> PathBuf {
@@ -82,10 +79,10 @@ fn by_helm(bed: &Bed, chart: &Path) -> [f64; 4] {
 }
 
 /// How much longer Check, Diff and Update take when each reply is held back, in units of that delay.
-fn round_trips(bed: &Bed, plugin: Plugin, latency: Duration) -> f64 {
+fn round_trips(bed: &Bed, latency: Duration) -> f64 {
     let (proxy, chart, mut state) = (Proxy::start(bed), chart(1), None);
     let mut up = |image: &str| {
-        let launch = Launch::on(plugin.clone(), bed).tools(&[Tool::Helm3]);
+        let launch = Launch::new(bed).tools(&[Tool::Helm3]);
         let provider = launch.env("KUBECONFIG", &proxy.kubeconfig_path).start();
         let release = provider.resource("web").with_token("kubernetes:helm.sh/v3:Release");
         release.set_state(state.take());

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use testbed::{Bed, Plugin, RELEASES, Tool};
+use testbed::{Bed, Plugin, Tool};
 
 use crate::construct::construct;
 use crate::harness::objects::{self, With};
@@ -50,13 +50,9 @@ pub fn objects(size: Size) -> String {
     )
 }
 
-/// Beside Go, and beside our first release.
+/// Our plugin and Go's each decode manifests of several sizes.
 pub fn decoding(size: Size) -> String {
-    let (bed, release) = (Bed::private(), RELEASES[0]);
-    let released = match size {
-        Size::Full => Plugin::At(Tool::ReleasedOptimised(release).program(meter::NAME)),
-        Size::Tiny => Plugin::Released(release),
-    };
+    let bed = Bed::private();
     let small = |count| (0..).flat_map(workloads::service).take(size.of(count)).collect();
     let crds = (0..size.of(21)).map(|number| workloads::large_crd("example.com", number, 500));
     let manifests: [Vec<_>; 4] = [small(1000), small(10_000), small(55_000), crds.collect()];
@@ -66,23 +62,14 @@ pub fn decoding(size: Size) -> String {
             let decoded = provider.invoke("kubernetes:yaml:decode", json!({"text": text})).unwrap();
             assert_eq!(decoded["result"].as_array().map(Vec::len), Some(count));
         };
-        let plugins = [&Plugin::Ours, &Plugin::Go, &released];
+        let plugins = [&Plugin::Ours, &Plugin::Go];
         let run = |_| plugins.map(|plugin| measure_plugin(plugin, &bed, json!({}), decode));
         let runs: Vec<_> = (0..size.runs()).map(run).collect();
         let median =
             |plugin: usize| Sample::median(&Vec::from_iter(runs.iter().map(|it| it[plugin])));
-        let samples = [0, 1, 2].map(median);
-        (format!("{count} objects, {:.1} MB", text.len() as f64 / 1e6), samples)
+        (format!("{count} objects, {:.1} MB", text.len() as f64 / 1e6), median(0), median(1))
     });
-    let beside = |other: usize, name: &str| {
-        let rows = rows.clone().map(|(label, samples)| (label, samples[0], samples[other]));
-        table::comparison(
-            &format!("Decoding a manifest, beside {name}"),
-            &format!("Ours / {name}"),
-            &rows,
-        )
-    };
-    format!("{}\n{}", beside(1, "Go"), beside(2, &release.commit()[..7]))
+    table::comparison("Decoding a manifest", "Ours / Go", &rows)
 }
 
 /// How long a small call can take while a large one computes.

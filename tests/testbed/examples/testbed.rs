@@ -31,7 +31,7 @@ fn install(tools: impl IntoIterator<Item = Tool>) -> Result<()> {
 
 /// Prints a tool's folder, given the name of its variant.
 fn locate(name: &str) -> Result<()> {
-    let mut tools = Tool::for_tests().chain([Tool::Biome]);
+    let mut tools = Tool::for_tests().chain([Tool::Biome, Tool::RepositoryLinters]);
     let Some(tool) = tools.find(|tool| format!("{tool:?}") == name) else {
         bail!("no tool is named {name}")
     };

@@ -39,8 +39,6 @@ pub enum Tool {
     GoPlugin,
     /// Our own plugin as it was released, built from the git history.
     Released(Release),
-    /// The same with its release profile, which takes minutes to build. Only the benchmark needs it.
-    ReleasedOptimised(Release),
     /// Pulumi's SDK generators. sdk-gen starts them with `go run`, so installing them only fills Go's own caches.
     SdkGenerators,
     /// The .NET SDK, for its C# compiler.
@@ -49,6 +47,8 @@ pub enum Tool {
     Linters,
     /// A folder whose `node_modules` has Biome.
     Biome,
+    /// `actionlint` for the GitHub workflows, and `cargo-deny` for the dependencies' licences.
+    RepositoryLinters,
 }
 
 impl Tool {
@@ -160,11 +160,11 @@ impl Tool {
             Tool::PulumiYaml => "pulumi-yaml-1.36.0".into(),
             Tool::GoPlugin => "go-plugin-f47bc2d6f199".into(),
             Tool::Released(release) => format!("released-{}", release.commit()),
-            Tool::ReleasedOptimised(release) => format!("released-optimised-{}", release.commit()),
             Tool::SdkGenerators => "sdk-generators-3.277.0-dotnet-3.107.1".into(),
             Tool::Dotnet => "dotnet-8.0.408".into(),
             Tool::Linters => "ruff-0.17.8-mypy-2.5.0-shellcheck-0.11.0".into(),
             Tool::Biome => "biome-2.6.11".into(),
+            Tool::RepositoryLinters => "actionlint-1.7.12-cargo-deny-0.19.0".into(),
         }
     }
 
@@ -198,12 +198,12 @@ impl Tool {
                 to.go("github.com/pulumi/pulumi-yaml/cmd/pulumi-language-yaml", "v1.36.0", "")
             }
             Tool::GoPlugin => to.go_plugin(),
-            Tool::Released(release) => to.released_plugin(release, "dev", "debug"),
-            Tool::ReleasedOptimised(release) => to.released_plugin(release, "release", "release"),
+            Tool::Released(release) => to.released_plugin(release),
             Tool::SdkGenerators => to.sdk_generators(),
             Tool::Dotnet => to.conda(&["dotnet-sdk=8.0.408"]),
             Tool::Linters => to.python(&["shellcheck=0.11.0"], &["ruff==0.17.8", "mypy==2.5.0"]),
             Tool::Biome => to.npm(&["@biomejs/biome@2.6.11"]),
+            Tool::RepositoryLinters => to.conda(&["actionlint=1.7.12", "cargo-deny=0.19.0"]),
         }
     }
 }
@@ -291,8 +291,7 @@ impl Installer {
         self.go_build(".", PLUGIN_FILE, "")
     }
 
-    /// `folder` is where Cargo puts what it builds with `profile`.
-    fn released_plugin(&self, release: Release, profile: &str, folder: &str) -> Result<()> {
+    fn released_plugin(&self, release: Release) -> Result<()> {
         let (source, bin) = (self.dir.join("src"), self.dir.join("bin"));
         let archive = release.archive()?;
         fs::create_dir_all(&source)?;
@@ -302,10 +301,9 @@ impl Installer {
         // In a shared `CARGO_TARGET_DIR`, this binary would take the place of the one under test.
         let mut cargo = prerequisite("cargo", "https://rustup.rs")?;
         cargo.args(["build", "--locked", "--target-dir=target", "--bin", PLUGIN_FILE]);
-        cargo.args(["--profile", profile]);
         self.run(cargo.current_dir(&source).env("CARGO_INCREMENTAL", "0"))?;
         fs::create_dir(&bin)?;
-        fs::copy(source.join("target").join(folder).join(PLUGIN_FILE), bin.join(PLUGIN_FILE))?;
+        fs::copy(source.join("target/debug").join(PLUGIN_FILE), bin.join(PLUGIN_FILE))?;
         Ok(fs::remove_dir_all(source)?)
     }
 
