@@ -28,7 +28,7 @@ pub struct State {
     watches: Vec<(Collection, UnboundedSender<Event>)>,
     /// Requests such as `watch Pod` or `log`, in order.
     requests: Vec<String>,
-    script: VecDeque<(String, Result<Json, FailedWrite>)>,
+    script: VecDeque<(String, Outcome)>,
     /// The name of each object that a list or a watch has returned.
     pub returned: Vec<String>,
     /// The body of each write, in order.
@@ -37,6 +37,16 @@ pub struct State {
     pub faults: Vec<(&'static str, u16)>,
     /// Whether watches stay open but deliver nothing.
     pub mute: bool,
+}
+
+/// What the server does with a scripted write.
+enum Outcome {
+    /// It gives this reply, and its objects stay as they are.
+    Reply(Result<Json, FailedWrite>),
+    /// It stores the object that this function makes of the request's body, and replies with that.
+    Store(Box<dyn FnOnce(&Json) -> Json + Send>),
+    /// It removes this object, and replies with a Status of success.
+    Remove(Json),
 }
 
 impl State {
@@ -89,7 +99,22 @@ impl Server {
 
     /// Expects a write such as `dry-run apply Service` after those that are scripted already.
     pub fn script(&self, request: &str, reply: Result<Json, FailedWrite>) {
-        self.state().script.push_back((request.into(), reply));
+        self.state().script.push_back((request.into(), Outcome::Reply(reply)));
+    }
+
+    /// Expects a write, and then has the object that `result` makes of the request's body.
+    pub fn script_stored(
+        &self,
+        request: &str,
+        result: impl FnOnce(&Json) -> Json + Send + 'static,
+    ) {
+        self.state().script.push_back((request.into(), Outcome::Store(Box::new(result))));
+    }
+
+    /// Expects the delete of this object, and then no longer has it.
+    pub fn script_deleted(&self, object: &Json) {
+        let request = format!("delete {}", object["kind"].as_str().unwrap());
+        self.state().script.push_back((request, Outcome::Remove(object.clone())));
     }
 
     /// The scripted writes that have not been made.
@@ -129,12 +154,20 @@ impl Server {
 
     fn scripted(&self, request: String, body: Json) -> Result<Json, FailedWrite> {
         let mut state = self.state();
-        let (expected, reply) =
+        let (expected, outcome) =
             state.script.pop_front().unwrap_or_else(|| panic!("{request} is not scripted"));
         assert_eq!(request, expected);
         state.requests.push(request);
-        state.bodies.push(body);
-        reply
+        state.bodies.push(body.clone());
+        drop(state);
+        match outcome {
+            Outcome::Reply(reply) => reply,
+            Outcome::Store(result) => Ok(self.put(&result(&body))),
+            Outcome::Remove(object) => {
+                self.remove(&object);
+                Ok(serde_json::json!({"apiVersion": "v1", "kind": "Status", "status": "Success"}))
+            }
+        }
     }
 
     fn write(&self, verb: &str, write: Write) -> Result<Written, FailedWrite> {

@@ -1,8 +1,12 @@
 //! The operations against scripted replies: what each asks, and what it makes of every kind of answer.
 
+mod chart_hooks;
 mod deleting;
 mod planning;
 mod reading;
+mod releases;
+mod restarts;
+mod rollbacks;
 mod writing;
 
 use std::sync::Arc;
@@ -63,7 +67,12 @@ impl Rig {
 
     /// Puts the object on the server, and gives the state that its create left.
     fn stored(&self) -> Stored {
-        let live = self.server.put(&self.live());
+        self.stored_as(self.live())
+    }
+
+    /// The same for an object that the server has added to, as with a status.
+    fn stored_as(&self, live: Json) -> Stored {
+        let live = self.server.put(&live);
         let id = live.object_ref().unwrap().id();
         let state = provider_core::resource::state::State::new(
             live.into(),
@@ -81,6 +90,12 @@ impl Rig {
 
     async fn check(&self, inputs: Value) -> Checked {
         self.plugin.check(&self.call, Value::object(), inputs, Naming::Disabled).await
+    }
+
+    /// A call about another resource of the same run. `types` is the part of a URN before the name.
+    fn call_for(&self, types: &str, name: &str) -> Call {
+        let urn = format!("urn:pulumi:test::app::{types}::{name}");
+        Call::new(&urn, self.log.clone(), Default::default())
     }
 
     fn warned(&self, needle: &str) -> bool {
@@ -109,6 +124,30 @@ fn object(api_version: &str, kind: &str, fields: Json) -> Json {
 /// A kind that has no wait, and that is updated in place.
 fn account() -> Json {
     object("v1", "ServiceAccount", json!({}))
+}
+
+/// A Deployment with one replica, which takes its variables from the ConfigMap `app`.
+fn deployment(image: &str) -> Json {
+    let container =
+        json!({"name": "main", "image": image, "envFrom": [{"configMapRef": {"name": "app"}}]});
+    let template =
+        json!({"metadata": {"labels": {"app": "app"}}, "spec": {"containers": [container]}});
+    let spec =
+        json!({"replicas": 1, "selector": {"matchLabels": {"app": "app"}}, "template": template});
+    object("apps/v1", "Deployment", json!({"spec": spec}))
+}
+
+/// A Deployment as the server has it at this generation, with so many of its new pods ready.
+fn with_rollout(mut deployment: Json, generation: u64, ready: u64) -> Json {
+    deployment["metadata"]["uid"] = "ours".into();
+    deployment["metadata"]["generation"] = generation.into();
+    deployment["metadata"]["managedFields"] =
+        json!([{"manager": MANAGER, "operation": "Apply", "fieldsV1": {}}]);
+    deployment["status"] = json!({
+        "observedGeneration": generation, "replicas": 1, "updatedReplicas": 1,
+        "readyReplicas": ready, "availableReplicas": ready,
+    });
+    deployment
 }
 
 /// A refusal with these fields of a `Status`.
