@@ -1,4 +1,4 @@
-//! The size of a claim that somebody has expanded, which no update can take back.
+//! Keeps the size of a PersistentVolumeClaim that somebody has expanded, since no update can shrink it again.
 
 use k8s::kinds::is_claim;
 use k8s::object::{Json, Object, text};
@@ -8,17 +8,24 @@ use crate::pulumi::value::Value;
 
 const REQUEST: &str = "/spec/resources/requests/storage";
 
-/// Puts the live size into `body`, and gives it, if the program has not changed its own since `last_inputs`.
+/// If `live` is a PersistentVolumeClaim that is larger than `body` asks for, and the program has not changed
+/// the size since `last_inputs`, puts the live size into `body` and returns it.
 pub fn keep_expanded_size(body: &mut Json, live: &Json, last_inputs: &Value) -> Option<String> {
-    live.gvk().filter(is_claim)?;
-    let (declared, size) = (body.pointer_mut(REQUEST)?, text(live.pointer(REQUEST)?)?);
-    let last = last_inputs.at(&["spec", "resources", "requests", "storage"]).text()?;
-    let [wanted, last, present] = [text(declared)?, last, size].map(Quantity::parse);
-    if wanted != last || wanted?.approximately() >= present?.approximately() {
+    if !is_claim(&live.gvk()?) {
         return None;
     }
-    *declared = size.into();
-    Some(size.into())
+    let request = body.pointer_mut(REQUEST)?;
+    let live_size = text(live.pointer(REQUEST)?)?;
+    let last_size = last_inputs.at(&["spec", "resources", "requests", "storage"]).text()?;
+
+    let declared = Quantity::parse(text(request)?)?;
+    let is_edited = declared != Quantity::parse(last_size)?;
+    let is_expanded = Quantity::parse(live_size)?.approximately() > declared.approximately();
+    if is_edited || !is_expanded {
+        return None;
+    }
+    *request = live_size.into();
+    Some(live_size.into())
 }
 
 #[cfg(test)]

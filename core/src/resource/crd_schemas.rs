@@ -1,5 +1,8 @@
-//! The schemas in a CustomResourceDefinition: where they are, and what the engine can't do for them
-//! once the [state is compact](super::state::compact).
+//! Finds the schemas in a CustomResourceDefinition (CRD).
+//!
+//! When the [state is compact](super::state::compact), the engine sees only a digest of each schema.
+//! It can then neither apply `ignoreChanges` inside a schema nor show what changed there, so this
+//! module does both.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -12,47 +15,58 @@ use crate::pulumi::value::Value;
 /// How many changes are listed for one schema.
 const MAX_LISTED: usize = 40;
 
-/// Each place that has a schema. `spec.validation` is that of `v1beta1`.
+/// The path of each schema that the CRD has: one for each version, and `spec.validation` in `v1beta1`.
 pub fn paths(crd: &Value) -> Vec<Path> {
-    let versions = 0..crd.at(&["spec", "versions"]).as_array().unwrap_or_default().len();
-    let paths = versions.map(|index| of_version(Step::Index(index))).chain([of_all_versions()]);
-    paths.filter(|path| path.find(crd).is_some()).collect()
+    let versions = crd.at(&["spec", "versions"]).as_array().unwrap_or_default();
+    let mut paths: Vec<Path> =
+        (0..versions.len()).map(|index| version_schema_path(Step::Index(index))).collect();
+    paths.push(shared_schema_path());
+    paths.retain(|path| path.find(crd).is_some());
+    paths
 }
 
-fn of_version(index: Step) -> Path {
+/// The path `spec.versions[index].schema`.
+fn version_schema_path(index: Step) -> Path {
     let mut path = Path::of(&["spec", "versions"]);
     path.0.extend([index, Step::Key("schema".into())]);
     path
 }
 
-fn of_all_versions() -> Path {
+/// The path of the one schema that all versions of a `v1beta1` CRD share.
+fn shared_schema_path() -> Path {
     Path::of(&["spec", "validation"])
 }
 
-/// The place of the schema that a path or a pattern is at, or goes into.
+/// If `path` points at or into one of a CRD's schemas, returns the path of that schema.
+/// `path` may have wildcards.
 pub fn schema_of(path: &Path) -> Option<Path> {
-    let place =
-        [of_version(Step::Any), of_all_versions()].into_iter().find(|it| it.covers(path))?;
-    Some(Path(path.0[..place.0.len()].into()))
+    let patterns = [version_schema_path(Step::Any), shared_schema_path()];
+    let pattern = patterns.into_iter().find(|pattern| pattern.covers(path))?;
+    Some(Path(path.0[..pattern.0.len()].into()))
 }
 
 /// Applies `ignoreChanges` inside the schemas: each ignored field becomes what it is in the `live` CRD.
 pub fn ignore_changes(inputs: &mut Value, live: &Value, ignored: &[Path]) {
-    for place in paths(inputs) {
-        let is_secret = place.is_secret_in(live) && !place.is_secret_in(inputs);
-        let (Some(schema), Some(live)) = (place.find_mut(inputs), place.find(live)) else {
-            continue;
-        };
-        let is_inside = |path: &&Path| place.covers(path) && path.0.len() > place.0.len();
-        for path in ignored.iter().filter(is_inside) {
-            reset(&path.0[place.0.len()..], schema, live, is_secret);
+    for schema_path in paths(inputs) {
+        let must_mark_secret = schema_path.is_secret_in(live) && !schema_path.is_secret_in(inputs);
+        let Some(schema) = schema_path.find_mut(inputs) else { continue };
+        let Some(live_schema) = schema_path.find(live) else { continue };
+        let depth = schema_path.0.len();
+        for path in ignored {
+            let is_inside_schema = schema_path.covers(path) && path.0.len() > depth;
+            if is_inside_schema {
+                copy_live_value(&path.0[depth..], schema, live_schema, must_mark_secret);
+            }
         }
     }
 }
 
-/// What the live schema lacks as a whole, such as a new property, has nothing to keep.
-fn reset(steps: &[Step], value: &mut Value, live: &Value, is_secret: bool) {
-    let is_secret = is_secret || live.is_secret();
+/// Follows `steps` into both `value` and `live`, and makes each field that they lead to equal to the live one.
+///
+/// A part that the live schema lacks as a whole, such as a new property, has no live value to keep and
+/// is left alone. A value that is copied out of a secret is marked as secret.
+fn copy_live_value(steps: &[Step], value: &mut Value, live: &Value, is_in_secret: bool) {
+    let is_secret = is_in_secret || live.is_secret();
     let Some((step, rest)) = steps.split_first() else {
         if !same(value, live) {
             *value = live.clone().secret_if(is_secret || value.contains_secret());
@@ -60,21 +74,23 @@ fn reset(steps: &[Step], value: &mut Value, live: &Value, is_secret: bool) {
         return;
     };
     match (value.plain_mut(), live.plain()) {
-        (Value::Object(fields), Value::Object(live)) => {
-            let is_meant = |key: &String| *step == Step::Any || *step == Step::Key(key.clone());
-            if rest.is_empty() {
-                fields.retain(|key, _| !is_meant(key) || live.contains_key(key));
+        (Value::Object(fields), Value::Object(live_fields)) => {
+            let step_matches = |key: &String| *step == Step::Any || *step == Step::Key(key.clone());
+            let is_last_step = rest.is_empty();
+            if is_last_step {
+                fields.retain(|key, _| !step_matches(key) || live_fields.contains_key(key));
             }
-            for (key, live) in live.iter().filter(|(key, _)| is_meant(key)) {
-                if rest.is_empty() || fields.contains_key(key) {
-                    reset(rest, fields.entry(key.clone()).or_default(), live, is_secret);
+            for (key, live_field) in live_fields {
+                if step_matches(key) && (is_last_step || fields.contains_key(key)) {
+                    let field = fields.entry(key.clone()).or_default();
+                    copy_live_value(rest, field, live_field, is_secret);
                 }
             }
         }
-        (Value::Array(items), Value::Array(live)) => {
-            for (index, (item, live)) in items.iter_mut().zip(live).enumerate() {
-                if [Step::Any, Step::Index(index)].contains(step) {
-                    reset(rest, item, live, is_secret);
+        (Value::Array(items), Value::Array(live_items)) => {
+            for (index, (item, live_item)) in items.iter_mut().zip(live_items).enumerate() {
+                if *step == Step::Any || *step == Step::Index(index) {
+                    copy_live_value(rest, item, live_item, is_secret);
                 }
             }
         }
@@ -82,8 +98,8 @@ fn reset(steps: &[Step], value: &mut Value, live: &Value, is_secret: bool) {
     }
 }
 
-/// The changes at these paths from the `old` CRD to the `new` one, a line each, under the name of
-/// their version. `mask` hides the text of secrets.
+/// Describes how the `changed` paths differ between the `old` CRD and the `new` one. Each change gets
+/// a line, under a heading for its schema and version. `mask` hides the text of secrets.
 pub fn describe(
     changed: &[Path],
     old: &Value,
@@ -91,28 +107,37 @@ pub fn describe(
     mask: impl Fn(&str) -> String,
 ) -> String {
     let mut by_schema = BTreeMap::<_, Vec<_>>::new();
-    for (place, path) in changed.iter().filter_map(|path| Some((schema_of(path)?, path))) {
-        by_schema.entry(place).or_default().push(path);
+    for path in changed {
+        if let Some(schema_path) = schema_of(path) {
+            by_schema.entry(schema_path).or_default().push(path);
+        }
     }
     let mut text = String::new();
-    for (place, paths) in by_schema {
-        // The keys of a secret are secret too.
-        let has_secret =
-            |crd| place.is_secret_in(crd) || place.find(crd).is_some_and(Value::contains_secret);
+    for (schema_path, paths) in by_schema {
+        // The keys of a secret are secret too, so a schema with a secret gets no list of fields.
+        let has_secret = |crd| {
+            schema_path.is_secret_in(crd)
+                || schema_path.find(crd).is_some_and(Value::contains_secret)
+        };
         if has_secret(old) || has_secret(new) {
-            let _ = write!(text, "\n{place}: [secret]");
+            let _ = write!(text, "\n{schema_path}: [secret]");
             continue;
         }
-        let version = Path(place.0[..place.0.len() - 1].into()).find(new);
-        let name = version.and_then(|it| it.get("name").text()).map(&mask);
-        let _ = write!(text, "\n{place}{}:", name.map(|it| format!(" ({it})")).unwrap_or_default());
+        let depth = schema_path.0.len();
+        let version = Path(schema_path.0[..depth - 1].into()).find(new);
+        let heading = match version.and_then(|version| version.get("name").text()) {
+            Some(name) => format!("{schema_path} ({})", mask(name)),
+            None => schema_path.to_string(),
+        };
+        let _ = write!(text, "\n{heading}:");
         for path in paths.iter().take(MAX_LISTED) {
-            let field = Path(path.0[place.0.len()..].into()).to_string();
+            let field = Path(path.0[depth..].into()).to_string();
+            let label = if field.is_empty() { "all" } else { &field };
             let values = FieldChange::at((*path).clone(), old, new).values(&mask);
-            let _ = write!(text, "\n  {}: {values}", if field.is_empty() { "all" } else { &field });
+            let _ = write!(text, "\n  {label}: {values}");
         }
-        if let Some(more @ 1..) = paths.len().checked_sub(MAX_LISTED) {
-            let _ = write!(text, "\n  and {more} more");
+        if paths.len() > MAX_LISTED {
+            let _ = write!(text, "\n  and {} more", paths.len() - MAX_LISTED);
         }
     }
     text

@@ -9,7 +9,7 @@ use k8s::quantity::Quantity;
 
 /// Whether two values are equal. Secretness and null fields don't count, and an unknown equals nothing.
 pub fn same(a: &Value, b: &Value) -> bool {
-    compare(None, &mut Path::default(), a, b)
+    is_equal_at(None, &mut Path::default(), a, b)
 }
 
 /// A kind, with its schema if the server has been asked for that.
@@ -24,6 +24,7 @@ impl<'a> Shape<'a> {
         Self { gvk, schema: Schema::default() }
     }
 
+    /// The schema of the field at `path`.
     pub fn at(self, path: &Path) -> Schema<'a> {
         path.0.iter().fold(self.schema, |schema, step| match step {
             Step::Key(key) => schema.field(key),
@@ -31,34 +32,44 @@ impl<'a> Shape<'a> {
         })
     }
 
-    /// [`same`] for a field of an object, where a quantity may be spelt in several ways.
+    /// Like [`same`], for two values of the field at `path`. If that field is a quantity, two spellings of
+    /// one amount, such as `1Gi` and `1024Mi`, are equal too.
     pub fn same(self, path: &mut Path, a: &Value, b: &Value) -> bool {
-        compare(Some(self), path, a, b)
+        is_equal_at(Some(self), path, a, b)
     }
 
     /// Whether the server keeps a field as a quantity. Elsewhere `1.1` and `1.10` are different texts.
     fn is_quantity(self, path: &Path) -> bool {
-        match self.schema.is_known() {
-            true => self.at(path).is_quantity(),
-            false => is_well_known_quantity(self.gvk, path),
+        if self.schema.is_known() {
+            self.at(path).is_quantity()
+        } else {
+            is_well_known_quantity(self.gvk, path)
         }
     }
 }
 
-fn compare(shape: Option<Shape>, path: &mut Path, a: &Value, b: &Value) -> bool {
+/// Compares two values at `path`, to any depth. Quantities are recognised only if there is a `shape`.
+fn is_equal_at(shape: Option<Shape>, path: &mut Path, a: &Value, b: &Value) -> bool {
     match (a.plain(), b.plain()) {
         (Value::Unknown, _) | (_, Value::Unknown) => false,
-        (Value::Object(first), Value::Object(second)) => {
-            (first.iter()).all(|(key, field)| {
-                path.within(Step::Key(key.clone()), |path| compare(shape, path, field, b.get(key)))
-            }) && second.iter().all(|(key, field)| field.is_null() || first.contains_key(key))
+        (Value::Object(a_fields), Value::Object(b_fields)) => {
+            let b_matches_a = a_fields.iter().all(|(key, field)| {
+                path.within(Step::Key(key.clone()), |path| {
+                    is_equal_at(shape, path, field, b.get(key))
+                })
+            });
+            b_matches_a
+                && b_fields.iter().all(|(key, field)| field.is_null() || a_fields.contains_key(key))
         }
-        (Value::Array(first), Value::Array(second)) => {
-            first.len() == second.len()
-                && (first.iter().zip(second))
-                    .all(|(a, b)| path.within(Step::Any, |path| compare(shape, path, a, b)))
+        (Value::Array(a_items), Value::Array(b_items)) => {
+            if a_items.len() != b_items.len() {
+                return false;
+            }
+            let mut pairs = a_items.iter().zip(b_items);
+            pairs.all(|(a, b)| path.within(Step::Any, |path| is_equal_at(shape, path, a, b)))
         }
-        (a, b) => a == b || is_same_amount(a, b) && shape.is_some_and(|it| it.is_quantity(path)),
+        (a, b) if a == b => true,
+        (a, b) => is_same_amount(a, b) && shape.is_some_and(|shape| shape.is_quantity(path)),
     }
 }
 
@@ -71,22 +82,28 @@ pub(super) fn is_same_amount(a: &Value, b: &Value) -> bool {
     quantity(a).is_some_and(|a| quantity(b) == Some(a))
 }
 
-/// For render mode, and wherever else there is no schema. Go stores each quantity in the server's spelling.
+/// Whether the field at `path` is a quantity of a built-in kind, judging by its name alone.
+///
+/// This is for render mode, and wherever else there is no schema. It is needed because the Go plugin
+/// stores each quantity in the server's spelling, which may not be the program's.
 fn is_well_known_quantity(gvk: &Gvk, path: &Path) -> bool {
     let is_free_form =
         |step: &Step| matches!(step, Step::Key(key) if kinds::is_free_form(gvk, key));
     if !kinds::is_built_in(gvk) || path.0.iter().any(is_free_form) {
         return false;
     }
-    let [key, parent, grandparent] = [0, 1, 2].map(|up| path.key_from_end(up).unwrap_or_default());
+    let key = path.key_from_end(0).unwrap_or_default();
+    let parent = path.key_from_end(1).unwrap_or_default();
+    let grandparent = path.key_from_end(2).unwrap_or_default();
     match gvk.kind.as_str() {
         "LimitRange" => {
             matches!(parent, "max" | "min" | "default" | "defaultRequest" | "maxLimitRequestRatio")
         }
         "HorizontalPodAutoscaler" => {
-            matches!((parent, key), ("target", "value" | "averageValue"))
-                || matches!(parent, "object" | "pods" | "resource" | "external")
-                    && matches!(key, "averageValue" | "targetValue" | "targetAverageValue")
+            let is_v2_target = parent == "target" && matches!(key, "value" | "averageValue");
+            let is_v2beta1_target = matches!(parent, "object" | "pods" | "resource" | "external")
+                && matches!(key, "averageValue" | "targetValue" | "targetAverageValue");
+            is_v2_target || is_v2beta1_target
         }
         _ => {
             matches!(parent, "hard" | "capacity" | "overhead" | "podFixed")

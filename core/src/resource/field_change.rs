@@ -1,4 +1,4 @@
-//! The fields in which two objects differ, and the words for each.
+//! Finds the fields in which two objects differ, and describes each as `old => new`.
 
 use k8s::lists::pair;
 use k8s::object::Json;
@@ -7,6 +7,7 @@ use k8s::openapi::Schema;
 use crate::pulumi::path::{Path, Step};
 use crate::pulumi::value::Value;
 
+/// How much of a long value a message shows.
 const MAX_CHARACTERS: usize = 200;
 
 const SECRET: &str = "[secret]";
@@ -24,52 +25,48 @@ pub struct FieldChange<'a> {
 /// The deepest fields that differ. It does not look into a secret of `new`, whose keys may be secret too.
 pub fn changed_fields<'a>(old: &'a Value, new: &'a Value) -> Vec<FieldChange<'a>> {
     let mut found = Vec::new();
-    FieldChange { path: Path::default(), old, new, is_in_old_secret: false }.narrow(&mut found);
+    FieldChange { path: Path::default(), old, new, is_in_old_secret: false }
+        .collect_deepest(&mut found);
     found
 }
 
 impl<'a> FieldChange<'a> {
-    /// For a field that is in no secret.
+    /// The change of the field at `path` between two whole objects. The field must not be inside a secret.
     pub fn at(path: Path, old: &'a Value, new: &'a Value) -> Self {
-        let [old, new] = [old, new].map(|object| path.find(object).unwrap_or(&NULL));
+        let old = path.find(old).unwrap_or(&NULL);
+        let new = path.find(new).unwrap_or(&NULL);
         Self { path, old, new, is_in_old_secret: false }
     }
 
-    fn narrow(self, found: &mut Vec<Self>) {
+    /// Adds to `found` the deepest fields at or inside this one that differ.
+    fn collect_deepest(self, found: &mut Vec<Self>) {
         let is_in_old_secret = self.is_in_old_secret || self.old.is_secret();
-        let mut within = |step, old, new| {
-            let path = Path(self.path.0.iter().cloned().chain([step]).collect());
-            Self { path, old, new, is_in_old_secret }.narrow(found);
+        let mut descend = |step, old, new| {
+            let mut path = self.path.clone();
+            path.0.push(step);
+            Self { path, old, new, is_in_old_secret }.collect_deepest(found);
         };
         match (self.old.plain(), self.new) {
             (Value::Object(before), Value::Object(after)) => {
                 for (key, new) in after {
-                    within(Step::Key(key.clone()), self.old.get(key), new);
+                    descend(Step::Key(key.clone()), self.old.get(key), new);
                 }
                 for (key, old) in before.iter().filter(|(key, _)| !after.contains_key(*key)) {
-                    within(
-                        Step::Key(if is_in_old_secret { "*".into() } else { key.clone() }),
-                        old,
-                        &NULL,
-                    );
+                    let shown_key = if is_in_old_secret { "*".into() } else { key.clone() };
+                    descend(Step::Key(shown_key), old, &NULL);
                 }
             }
-            (Value::Array(before), Value::Array(after))
-                if pair(Schema::default(), after, before).iter().flatten().is_sorted() =>
-            {
-                for (index, position) in
-                    pair(Schema::default(), after, before).into_iter().enumerate()
-                {
-                    within(
-                        Step::Index(index),
-                        position.map_or(&NULL, |it| &before[it]),
-                        &after[index],
-                    );
+            // A list whose elements have changed places is reported as a whole.
+            (Value::Array(before), Value::Array(after)) if keeps_order(before, after) => {
+                let old_positions = pair(Schema::default(), after, before);
+                for (index, old_position) in old_positions.into_iter().enumerate() {
+                    let old = old_position.map_or(&NULL, |position| &before[position]);
+                    descend(Step::Index(index), old, &after[index]);
                 }
-                for (index, kept) in pair(Schema::default(), before, after).into_iter().enumerate()
-                {
-                    if kept.is_none() {
-                        within(Step::Index(index), &before[index], &NULL);
+                let new_positions = pair(Schema::default(), before, after);
+                for (index, new_position) in new_positions.into_iter().enumerate() {
+                    if new_position.is_none() {
+                        descend(Step::Index(index), &before[index], &NULL);
                     }
                 }
             }
@@ -78,29 +75,44 @@ impl<'a> FieldChange<'a> {
         }
     }
 
-    /// `old => new`, with secrets hidden. `mask` hides their text elsewhere, before a long value is cut.
+    /// Describes the change as `old => new`, with secrets hidden and long values cut.
+    ///
+    /// `mask` hides the text of secrets inside other values. It runs before a long value is cut.
     pub fn values(&self, mask: &impl Fn(&str) -> String) -> String {
-        let text = |value: &Value, is_hidden: bool| match value.as_str() {
-            _ if value.is_null() => "(none)".into(),
-            _ if is_hidden || value.contains_secret() => SECRET.into(),
-            Some(text) => Json::from(mask(text)).to_string(),
-            None => mask(&value.to_json().unwrap_or_default().to_string()),
-        };
-        // Where the new value is secret, the old one came from the same template.
-        let [old, new] = [
-            text(self.old, self.is_in_old_secret || self.new.contains_secret()),
-            text(self.new, false),
-        ];
-        let [old, new] = [old, new].map(|text| text.chars().collect::<Vec<_>>());
-        let same = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+        // Where the new value is secret, the old one came from the same template, and is hidden too.
+        let hides_old = self.is_in_old_secret || self.new.contains_secret();
+        let old: Vec<char> = show_value(self.old, hides_old, mask).chars().collect();
+        let new: Vec<char> = show_value(self.new, false, mask).chars().collect();
+        // Long values are shown from a little before their first difference.
+        let common_prefix = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
         let is_long = old.len().max(new.len()) > MAX_CHARACTERS;
-        let start = if is_long { same.saturating_sub(MAX_CHARACTERS / 5) } else { 0 };
-        let cut = |text: &[char]| {
-            let end = text.len().min(start + MAX_CHARACTERS);
-            let [before, after] =
-                [start > 0, end < text.len()].map(|is_cut| if is_cut { "…" } else { "" });
-            format!("{before}{}{after}", String::from_iter(&text[start..end]))
-        };
-        format!("{} => {}", cut(&old), cut(&new))
+        let start = if is_long { common_prefix.saturating_sub(MAX_CHARACTERS / 5) } else { 0 };
+        format!("{} => {}", excerpt(&old, start), excerpt(&new, start))
     }
+}
+
+/// Whether the elements that both lists have are in the same order in both.
+fn keeps_order(before: &[Value], after: &[Value]) -> bool {
+    pair(Schema::default(), after, before).iter().flatten().is_sorted()
+}
+
+/// A value as JSON, or a placeholder if it is absent, is secret or must be hidden.
+fn show_value(value: &Value, is_hidden: bool, mask: &impl Fn(&str) -> String) -> String {
+    if value.is_null() {
+        "(none)".into()
+    } else if is_hidden || value.contains_secret() {
+        SECRET.into()
+    } else if let Some(text) = value.as_str() {
+        Json::from(mask(text)).to_string()
+    } else {
+        mask(&value.to_json().unwrap_or_default().to_string())
+    }
+}
+
+/// At most [`MAX_CHARACTERS`] of `text`, from `start` on, with `…` at each end that is cut.
+fn excerpt(text: &[char], start: usize) -> String {
+    let end = text.len().min(start + MAX_CHARACTERS);
+    let before = if start > 0 { "…" } else { "" };
+    let after = if end < text.len() { "…" } else { "" };
+    format!("{before}{}{after}", String::from_iter(&text[start..end]))
 }

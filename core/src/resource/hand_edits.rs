@@ -14,24 +14,26 @@ use crate::pulumi::value::Value;
 use crate::resource::ownership::RESTARTED_AT;
 use crate::resource::state::BOOKKEEPING;
 
+/// How many edits one message lists.
 const MAX_FIELDS: usize = 50;
 
-/// One write over an object.
+/// A write over an existing object, with what is needed to find the hand edits that it would undo.
 #[derive(Clone, Copy)]
 pub struct Overwrite<'a> {
-    /// The object as the state, or the last manifest, has it. It shows an edit that leaves no field
-    /// manager: a removal, or a new count from the scale subresource before Kubernetes 1.22.
+    /// The object as the state, or the last manifest, has it. Comparing with it reveals the edits that leave
+    /// no field manager: a removal, or new `replicas` from the scale subresource before Kubernetes 1.22.
     pub seen: &'a Json,
     pub live: &'a Json,
+    /// The object as it will be after the write.
     pub written: &'a Json,
-    /// They say which maps are secret.
+    /// The resource's inputs, which say which maps are secret.
     pub inputs: &'a Value,
     pub own_manager: &'a str,
     /// Whether kubectl may have made the object, so that its fields are no edits.
     pub is_imported: bool,
 }
 
-/// An edit that the write undoes. It has no value, since anybody's may be a secret.
+/// An edit that the write undoes. It does not record the value, since that may be a secret.
 #[derive(Debug, PartialEq, Eq)]
 pub struct LostEdit {
     /// Such as `spec.containers[name=web].env[name=DEBUG]`.
@@ -40,22 +42,23 @@ pub struct LostEdit {
 }
 
 impl Overwrite<'_> {
-    /// A quick test, which needs no schema.
+    /// A quick check that needs no schema. If it returns false, [`Overwrite::lost_edits`] would find nothing.
     pub fn may_lose_edits(self) -> bool {
         self.live != self.written
             && (self.seen != self.live || entries(self.live).iter().any(is_of_kubectl))
     }
 
-    /// Without a schema, a list is named whole.
+    /// Lists the hand edits that the write undoes. Without a schema, an edit inside a list is reported as
+    /// an edit of the whole list.
     pub fn lost_edits(self, schema: Schema) -> Vec<LostEdit> {
         let Self { seen, live, written, inputs, own_manager, is_imported } = self;
         let is_of_pulumi = |entry: &&Json| {
             let name = manager(entry);
             name == own_manager || name.starts_with("pulumi-")
         };
-        // A Secret's data is secret as a whole, but only for its values.
+        // A Secret's `data` is marked secret as a whole, but only its values are secret. Its keys may be shown.
         let is_secret_kind = live.gvk().is_some_and(|gvk| kinds::is_secret(&gvk));
-        let top = Place {
+        let top = Field {
             name: String::new(),
             seen,
             live,
@@ -69,24 +72,27 @@ impl Overwrite<'_> {
             schema,
         };
         let mut lost = Vec::new();
-        top.visit(&mut lost);
+        top.collect_lost_edits(&mut lost);
         lost
     }
 }
 
-/// One line for each edit, to follow a sentence about the write.
+/// Describes the edits, one on each line, to follow a sentence about the write.
 pub fn describe(edits: &[LostEdit]) -> String {
     let mut text = String::new();
     for LostEdit { field, is_removed } in edits.iter().take(MAX_FIELDS) {
-        let _ = write!(text, "\n  {} {field}", if *is_removed { "removes" } else { "takes back" });
+        let verb = if *is_removed { "removes" } else { "takes back" };
+        let _ = write!(text, "\n  {verb} {field}");
     }
-    if let Some(more @ 1..) = edits.len().checked_sub(MAX_FIELDS) {
-        let _ = write!(text, "\n  and {more} more");
+    if edits.len() > MAX_FIELDS {
+        let _ = write!(text, "\n  and {} more", edits.len() - MAX_FIELDS);
     }
     text
 }
 
-struct Place<'a> {
+/// One field or list element of the object, with its value in each version of the object and its owners.
+struct Field<'a> {
+    /// The path, in the form of [`LostEdit::field`].
     name: String,
     seen: &'a Json,
     live: &'a Json,
@@ -98,41 +104,45 @@ struct Place<'a> {
     schema: Schema<'a>,
 }
 
-impl Place<'_> {
-    fn visit(&self, lost: &mut Vec<LostEdit>) {
+impl<'a> Field<'a> {
+    /// Adds to `lost` the hand edits at or inside this field that the write undoes.
+    fn collect_lost_edits(&self, lost: &mut Vec<LostEdit>) {
         let Self { seen, live, written, .. } = *self;
         let is_untouched = seen == live && !self.by_kubectl.is_any();
         if live == written || is_untouched || is_bookkeeping(&self.name) {
             return;
         }
-        let both_are =
-            |test: fn(&Json) -> bool| [live, written].iter().all(|it| it.is_null() || test(it));
-        if both_are(Json::is_object) {
-            self.visit_fields(lost);
-        } else if both_are(Json::is_array) && ListType::of(self.schema) == ListType::Map {
-            self.visit_elements(lost);
+        let is_object = |value: &Json| value.is_null() || value.is_object();
+        let is_list = |value: &Json| value.is_null() || value.is_array();
+        if is_object(live) && is_object(written) {
+            self.collect_from_fields(lost);
+        } else if is_list(live) && is_list(written) && ListType::of(self.schema) == ListType::Map {
+            self.collect_from_elements(lost);
         } else {
-            self.judge(lost);
+            self.report_if_hand_edited(lost);
         }
     }
 
-    fn judge(&self, lost: &mut Vec<LostEdit>) {
-        // Whoever changes a value takes it from its manager, except through an old scale subresource.
-        let is_of_others = !self.by_pulumi.is_any() || self.name == "spec.replicas";
+    /// For a field that the write changes: adds it to `lost` if its live value is a hand edit.
+    fn report_if_hand_edited(&self, lost: &mut Vec<LostEdit>) {
+        // Whoever changes a value takes the field from its manager, so a field that Pulumi still owns has not
+        // been edited. The exception is the scale subresource of an old server, which leaves the manager as it is.
+        let may_be_set_by_others = !self.by_pulumi.is_any() || self.name == "spec.replicas";
         let has_changed = !self.seen.is_null() && self.seen != self.live;
-        if self.by_kubectl.is_any() || has_changed && is_of_others {
+        if self.by_kubectl.is_any() || (has_changed && may_be_set_by_others) {
             lost.push(LostEdit { field: self.name.clone(), is_removed: self.written.is_null() });
         }
     }
 
-    fn visit_fields(&self, lost: &mut Vec<LostEdit>) {
+    /// Looks for lost edits in each field of an object. A key that comes from a secret map is named `*`.
+    fn collect_from_fields(&self, lost: &mut Vec<LostEdit>) {
         let maps = [self.live, self.written].into_iter().filter_map(Json::as_object);
         let is_in_secret = self.is_in_secret || self.input.is_secret();
         for key in maps.flat_map(|map| map.keys()).collect::<BTreeSet<_>>() {
             let is_hidden = is_in_secret
                 && !self.written[key].is_null()
                 && !self.schema.field_names().any(|name| name == key);
-            let field = Place {
+            let field = Field {
                 name: join(&self.name, if is_hidden { Step::Any } else { Step::Key(key.clone()) }),
                 seen: &self.seen[key],
                 live: &self.live[key],
@@ -143,13 +153,52 @@ impl Place<'_> {
                 by_pulumi: self.by_pulumi.field(key),
                 schema: self.schema.field(key),
             };
-            field.visit(lost);
+            field.collect_lost_edits(lost);
         }
     }
 
-    fn visit_elements(&self, lost: &mut Vec<LostEdit>) {
-        let [seen, live, written] = [self.seen, self.live, self.written].map(items);
-        let element = |known: &Json, [seen, live, written]: [Option<_>; 3]| Place {
+    /// Looks for lost edits in each element of a list whose elements have keys.
+    fn collect_from_elements(&self, lost: &mut Vec<LostEdit>) {
+        let seen = items(self.seen);
+        let live = items(self.live);
+        let written = items(self.written);
+
+        // The live elements, which the write changes or removes.
+        let seen_counterparts = counterparts(self.schema, live, seen);
+        let written_counterparts = counterparts(self.schema, live, written);
+        for (index, live_element) in live.iter().enumerate() {
+            let element = self.element(
+                seen_counterparts[index],
+                Some(live_element),
+                written_counterparts[index],
+            );
+            if written_counterparts[index].is_some() {
+                element.collect_lost_edits(lost);
+            } else {
+                element.report_if_hand_edited(lost);
+            }
+        }
+
+        // The elements that the write adds, which somebody may have removed by hand.
+        let seen_counterparts = counterparts(self.schema, written, seen);
+        let live_positions = pair(self.schema, written, live);
+        for (index, written_element) in written.iter().enumerate() {
+            if live_positions[index].is_none() {
+                let element = self.element(seen_counterparts[index], None, Some(written_element));
+                element.report_if_hand_edited(lost);
+            }
+        }
+    }
+
+    /// One element of this list, given its value in each version of the object that has it.
+    fn element(
+        &self,
+        seen: Option<&'a Json>,
+        live: Option<&'a Json>,
+        written: Option<&'a Json>,
+    ) -> Self {
+        let known = live.or(written).unwrap_or(&Json::Null);
+        Field {
             name: format!("{}[{}]", self.name, self.key_of(known)),
             seen: seen.unwrap_or(&Json::Null),
             live: live.unwrap_or(&Json::Null),
@@ -159,22 +208,10 @@ impl Place<'_> {
             by_kubectl: self.by_kubectl.element(known),
             by_pulumi: self.by_pulumi.element(known),
             schema: self.schema.element(),
-        };
-        let [was, becomes] = [seen, written].map(|list| counterparts(self.schema, live, list));
-        for ((live, seen), written) in live.iter().zip(was).zip(becomes) {
-            let element = element(live, [seen, Some(live), written]);
-            if written.is_some() { element.visit(lost) } else { element.judge(lost) }
-        }
-        let (was, positions) =
-            (counterparts(self.schema, written, seen), pair(self.schema, written, live));
-        for ((written, seen), _) in
-            written.iter().zip(was).zip(positions).filter(|it| it.1.is_none())
-        {
-            element(written, [seen, None, Some(written)]).judge(lost);
         }
     }
 
-    /// Such as `port=80,protocol=TCP`.
+    /// The keys that identify an element of this list, such as `port=80,protocol=TCP`.
     fn key_of(&self, element: &Json) -> String {
         let pairs = self.schema.list_keys().into_iter().filter_map(|key| match &element[key] {
             Json::Null => None,
@@ -185,13 +222,15 @@ impl Place<'_> {
     }
 }
 
+/// Appends a step to a path that is written as text.
 fn join(parent: &str, step: Step) -> String {
     let step = Path(vec![step]).to_string();
     let dot = if parent.is_empty() || step.starts_with('[') { "" } else { "." };
     format!("{parent}{dot}{step}")
 }
 
-/// What the server, a controller or kubectl keeps up, and nobody edits.
+/// Whether the field at this path is one that the server, a controller or kubectl maintains, and that
+/// nobody edits.
 fn is_bookkeeping(name: &str) -> bool {
     const OF_SERVER: [&str; 5] =
         ["managedFields", "generation", "resourceVersion", "uid", "creationTimestamp"];

@@ -1,5 +1,7 @@
 //! Keeps an update from touching the fields under `ignoreChanges`.
 
+use serde_json::Map;
+
 use crate::pulumi::path::{Path, Step};
 use crate::pulumi::path_set::PathSet;
 use crate::resource::ownership::Owners;
@@ -9,7 +11,7 @@ use k8s::openapi::Schema;
 
 /// Gives each ignored field of `body` its live value, or leaves it out if only others own it.
 ///
-/// Leaving out a field that we own would remove it, and sending one that we do not would claim it.
+/// Leaving out a field that we own would remove it, and sending one that we don't own would make us its owner.
 /// With no `owners`, as in client-side apply, the live value is always sent.
 pub fn keep_live_values(
     body: &mut Json,
@@ -18,11 +20,13 @@ pub fn keep_live_values(
     owners: &Owners,
     schema: Schema,
 ) {
-    settle(&mut Path::default(), body, live, &ignored.iter().collect(), owners, schema);
+    let ignored: PathSet = ignored.iter().collect();
+    keep_at(&mut Path::default(), body, live, &ignored, owners, schema);
 }
 
-/// Says whether the field stays in the body.
-fn settle(
+/// [`keep_live_values`] for the part of the body at `path`. Returns false if the caller must leave that
+/// part out of the body.
+fn keep_at(
     path: &mut Path,
     body: &mut Json,
     live: &Json,
@@ -34,63 +38,98 @@ fn settle(
         return true;
     }
     let is_ignored = ignored.covers(path);
+    // The fields of an ignored object may have different owners, so each is handled by itself. An ignored
+    // list, or element of a list, is kept or left out as a whole.
+    let is_list_element = matches!(path.0.last(), Some(Step::Index(_)));
+    let is_handled_by_field = !is_ignored || (live.is_object() && !is_list_element);
     match body {
-        Json::Object(fields)
-            if !is_ignored
-                || (live.is_object() && !matches!(path.0.last(), Some(Step::Index(_)))) =>
-        {
-            fields.retain(|key, field| {
-                path.within(Step::Key(key.clone()), |path| {
-                    settle(path, field, &live[key], ignored, &owners.field(key), schema.field(key))
-                })
-            });
-            let missing: Vec<_> = live
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(key, _)| !fields.contains_key(*key))
-                .collect();
-            for (key, live) in missing {
-                let kept = path.within(Step::Key(key.clone()), |path| {
-                    kept_part(path, live, ignored, &owners.field(key), schema.field(key))
-                });
-                fields.extend(kept.map(|kept| (key.clone(), kept)));
-            }
+        Json::Object(fields) if is_handled_by_field => {
+            keep_in_fields(path, fields, live, ignored, owners, schema);
         }
         Json::Array(elements) if !is_ignored => {
-            // An atomic list is written whole, so a field that is left out of it is removed.
-            let owners = if owners.theirs.is_whole() { &Owners::default() } else { owners };
-            let declared = counterparts(schema, items(live), elements);
-            let mut added = Vec::new();
-            for (index, element) in items(live).iter().enumerate() {
-                let is_ignored = path.within(Step::Index(index), |path| ignored.covers(path));
-                if is_ignored && declared[index].is_none() && owners.element(element).ours.is_any()
-                {
-                    added.push(element.clone());
-                }
+            keep_in_elements(path, elements, items(live), ignored, owners, schema);
+        }
+        _ if is_ignored => {
+            let is_only_theirs = !owners.ours.is_any() && owners.theirs.is_any();
+            if live.is_null() || is_only_theirs {
+                return false;
             }
-            let mut live = counterparts(schema, elements, items(live)).into_iter().enumerate();
-            elements.retain_mut(|element| {
-                // A new element has no live values to keep.
-                let Some((index, Some(live))) = live.next() else { return true };
-                path.within(Step::Index(index), |path| {
-                    settle(path, element, live, ignored, &owners.element(live), schema.element())
-                })
-            });
-            elements.extend(added);
+            *body = live.clone();
         }
-        _ if !is_ignored => {}
-        _ if live.is_null() || (!owners.ours.is_any() && owners.theirs.is_any()) => {
-            return false;
-        }
-        _ => *body = live.clone(),
+        _ => {}
     }
     true
 }
 
-/// What an apply must send of a live field that the body lacks, or it would remove something that is ignored.
-/// That is so for what kubectl has added, since the resource inherits kubectl's fields.
-fn kept_part(
+/// [`keep_at`] for each field of an object, including the live fields that the body lacks.
+fn keep_in_fields(
+    path: &mut Path,
+    fields: &mut Map<String, Json>,
+    live: &Json,
+    ignored: &PathSet,
+    owners: &Owners,
+    schema: Schema,
+) {
+    fields.retain(|key, field| {
+        path.within(Step::Key(key.clone()), |path| {
+            keep_at(path, field, &live[key], ignored, &owners.field(key), schema.field(key))
+        })
+    });
+    for (key, live_field) in live.as_object().into_iter().flatten() {
+        if fields.contains_key(key) {
+            continue;
+        }
+        let part = path.within(Step::Key(key.clone()), |path| {
+            undeclared_part_to_send(
+                path,
+                live_field,
+                ignored,
+                &owners.field(key),
+                schema.field(key),
+            )
+        });
+        if let Some(part) = part {
+            fields.insert(key.clone(), part);
+        }
+    }
+}
+
+/// [`keep_at`] for each element of a list. It also appends the ignored live elements that we own and
+/// that the body lacks, since the write would otherwise remove them.
+fn keep_in_elements(
+    path: &mut Path,
+    elements: &mut Vec<Json>,
+    live: &[Json],
+    ignored: &PathSet,
+    owners: &Owners,
+    schema: Schema,
+) {
+    // An atomic list is written whole, so a field that is left out of it is removed, whoever owns it.
+    let owners = if owners.theirs.is_whole() { &Owners::default() } else { owners };
+    let declared = counterparts(schema, live, elements);
+    let mut undeclared = Vec::new();
+    for (index, element) in live.iter().enumerate() {
+        let is_ignored = path.within(Step::Index(index), |path| ignored.covers(path));
+        if is_ignored && declared[index].is_none() && owners.element(element).ours.is_any() {
+            undeclared.push(element.clone());
+        }
+    }
+    let mut live_counterparts = counterparts(schema, elements, live).into_iter().enumerate();
+    elements.retain_mut(|element| {
+        // A new element has no live values to keep.
+        let Some((index, Some(live))) = live_counterparts.next() else { return true };
+        path.within(Step::Index(index), |path| {
+            keep_at(path, element, live, ignored, &owners.element(live), schema.element())
+        })
+    });
+    elements.extend(undeclared);
+}
+
+/// For a live field that the body lacks: the part of it that an apply must send all the same, because the
+/// apply would otherwise remove something that is ignored.
+///
+/// This happens with what kubectl has added, since the resource inherits kubectl's fields.
+fn undeclared_part_to_send(
     path: &mut Path,
     live: &Json,
     ignored: &PathSet,
@@ -100,15 +139,22 @@ fn kept_part(
     if !ignored.overlaps(path) || !owners.ours.is_any() {
         return None;
     }
-    let mut part = match live {
-        Json::Object(_) => Json::Object(Default::default()),
-        _ if ignored.covers(path) => return (!owners.theirs.is_any()).then(|| live.clone()),
+    let is_ignored = ignored.covers(path);
+    if is_ignored && !live.is_object() {
+        // A field that has another owner survives our leaving it out.
+        return if owners.theirs.is_any() { None } else { Some(live.clone()) };
+    }
+    let empty = match live {
+        Json::Object(_) => Json::Object(Map::new()),
         Json::Array(_) => Json::Array(Vec::new()),
         _ => return None,
     };
-    let empty = part.clone();
-    let stays = settle(path, &mut part, live, ignored, owners, schema);
-    (stays && (part != empty || ignored.covers(path) && *live == empty)).then_some(part)
+    let mut part = empty.clone();
+    if !keep_at(path, &mut part, live, ignored, owners, schema) {
+        return None;
+    }
+    let is_ignored_and_empty = is_ignored && *live == empty;
+    (part != empty || is_ignored_and_empty).then_some(part)
 }
 
 #[cfg(test)]

@@ -1,17 +1,20 @@
 //! Names for objects whose program gives none.
 //!
 //! An object that we name has no `metadata.name` in its inputs. The name is in the input
-//! `__autoName` until the object is created, and in the resource's ID afterwards. Go's own shape
-//! needs an annotation on the cluster, without which Go would replace the object after a refresh.
+//! `__autoName` until the object is created, and in the resource's ID afterwards. The Go plugin
+//! keeps the name in `metadata.name`, beside an annotation. That form needs the annotation on the
+//! cluster too, or the Go plugin would replace the object after a refresh.
 
 use sha2::{Digest, Sha256};
 
 use crate::pulumi::findings::Findings;
 use crate::pulumi::value::Value;
 
+/// The input that holds the name that Check has chosen for an object.
 pub const AUTO_NAME: &str = "__autoName";
 
-/// Where Go marks an object that it named. Such an object keeps Go's shape until it is replaced.
+/// The annotation that the Go plugin puts on an object that it has named. The inputs of such an object
+/// keep the annotation and `metadata.name` until the object is replaced.
 pub const GO_MARK: [&str; 3] = ["metadata", "annotations", "pulumi.com/autonamed"];
 
 pub const NAME: [&str; 2] = ["metadata", "name"];
@@ -21,11 +24,10 @@ pub const GENERATE_NAME: [&str; 2] = ["metadata", "generateName"];
 /// How to name a new object, by the stack's auto-naming settings.
 pub enum Naming<'a> {
     /// The resource's name and a suffix made from the engine's seed.
-    Suffix {
-        resource: &'a str,
-        seed: &'a [u8],
-    },
+    Suffix { resource: &'a str, seed: &'a [u8] },
+    /// The name that the engine proposes.
     Proposed(&'a str),
+    /// Auto-naming is off, so the program must give a name.
     Disabled,
 }
 
@@ -34,12 +36,13 @@ pub fn is_named(inputs: &Value) -> bool {
     inputs.at(&NAME).text().is_some() || inputs.at(&NAME).is_unknown()
 }
 
+/// Whether these inputs say that the Go plugin has chosen the object's name.
 pub fn is_named_by_go(inputs: &Value) -> bool {
     inputs.at(&GO_MARK).as_str() == Some("true")
 }
 
-/// Gives a new object a name, or an existing one the name that it was given before.
-/// With `generateName`, Create picks the name.
+/// If the program gives no name, puts one into `inputs`: a new name for a new object, and for an existing
+/// object the name that it was given before. An object with `generateName` gets its name in Create.
 pub fn assign(inputs: &mut Value, old_inputs: &Value, naming: &Naming, findings: &mut Findings) {
     inputs.remove(&[AUTO_NAME]);
     if is_named(inputs) {
@@ -69,7 +72,8 @@ pub fn with_suffix(prefix: &str, seed: &[u8]) -> String {
     format!("{prefix}-{:08x}", u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]))
 }
 
-/// A name from `generateName`, by the server's own recipe. Choosing it here makes a create safe to retry.
+/// Makes a name from a `generateName` prefix as the API server would: at most 58 characters of the prefix,
+/// and five random ones. Choosing the name here, and not on the server, makes a create safe to retry.
 pub fn generated(prefix: &str, seed: &[u8]) -> String {
     const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
     let digest = Sha256::digest(seed);
@@ -84,8 +88,11 @@ pub fn generated(prefix: &str, seed: &[u8]) -> String {
 /// `generateName` or from the name of the resource, unless an auto-naming pattern leaves that out.
 pub fn could_be_chosen(other: &str, name: &str, inputs: &Value, resource: &str) -> bool {
     let stem = inputs.at(&GENERATE_NAME).text().unwrap_or(resource);
-    let fixed = name.find(stem).map_or(0..0, |start| start..start + stem.len());
-    other.len() == name.len() && other.get(fixed.clone()) == name.get(fixed)
+    let stem_range = match name.find(stem) {
+        Some(start) => start..start + stem.len(),
+        None => 0..0,
+    };
+    other.len() == name.len() && other.get(stem_range.clone()) == name.get(stem_range)
 }
 
 #[cfg(test)]

@@ -32,7 +32,7 @@ const EXTENSIONS: [&str; 7] = [
     "validations",
 ];
 
-/// Fields of built-in kinds whose keys are the user's own, and that are the same empty or absent.
+/// The maps of built-in kinds whose keys the user chooses. An empty one means the same as an absent one.
 const FREE_MAPS: &str = "annotations binaryData data hard labels limits matchLabels nodeSelector options parameters \
                          requests stringData volumeAttributes";
 
@@ -65,15 +65,17 @@ pub fn normalize(inputs: &mut Value, gvk: &Gvk) {
         drop_fields(metadata, gvk, "metadata", &|_, _, field| field.is_null());
     }
     if kinds::is_secret(gvk) {
-        fold_string_data(inputs);
+        move_string_data_into_data(inputs);
     }
 }
 
-/// Drops from a built-in kind the zero values that mean nothing, because applying one would claim
-/// a field that a controller fills in, such as a webhook's `caBundle`. A Patch keeps its own.
+/// Drops from a built-in kind the zero values that mean the same as an absent field.
+///
+/// Applying such a value would make us the owner of a field that a controller fills in, such as a
+/// webhook's `caBundle`. This is not for a Patch, which keeps its zeros.
 pub fn drop_zeros(inputs: &mut Value, gvk: &Gvk) {
     if kinds::is_built_in(gvk) && !kinds::is_crd(gvk) {
-        drop_fields(inputs, gvk, "", &means_nothing);
+        drop_fields(inputs, gvk, "", &means_absent);
     }
 }
 
@@ -83,11 +85,13 @@ pub fn is_dropped_zero(gvk: &Gvk, path: &Path, value: &Value) -> bool {
         Step::Key(key) => Some(key.as_str()),
         _ => None,
     });
-    let (key, parent) = (keys.next().unwrap_or_default(), keys.next().unwrap_or_default());
-    kinds::is_built_in(gvk) && !kinds::is_crd(gvk) && means_nothing(parent, key, value)
+    let key = keys.next().unwrap_or_default();
+    let parent = keys.next().unwrap_or_default();
+    kinds::is_built_in(gvk) && !kinds::is_crd(gvk) && means_absent(parent, key, value)
 }
 
-/// Drops the nulls of a custom resource that its schema does not allow, and all of them without one.
+/// Drops the null fields of a custom resource that its schema does not mark as nullable. Without a schema,
+/// it drops them all.
 pub fn drop_nulls(body: &mut Json, schema: Schema) {
     match body {
         Json::Object(fields) => fields.retain(|key, field| {
@@ -99,40 +103,49 @@ pub fn drop_nulls(body: &mut Json, schema: Schema) {
     }
 }
 
-/// Go stores a null label, or a null in a ConfigMap's data, as `""`, and the object has it so. Such
-/// a value stays, since leaving it out would change an object whose program has not changed.
+/// Puts `""` in place of each null label, or null in a ConfigMap's data, that is `""` in the old inputs.
+/// Returns the paths of those values.
 ///
-/// Gives the paths of those values.
+/// The Go plugin writes such a null as `""`, so the object has the key. Leaving the key out now would
+/// change an object whose program has not changed.
 pub fn keep_emptied(inputs: &mut Value, old_inputs: &Value, gvk: &Gvk) -> Vec<Path> {
-    fn keep(value: &mut Value, old: &Value, path: &mut Path, kept: &mut Vec<Path>) {
-        let is_free = path.key_from_end(0).is_some_and(|parent| listed(FREE_MAPS, parent));
-        match value.plain_mut() {
-            Value::Array(items) => {
-                let pairs = items.iter_mut().zip(old.as_array().unwrap_or_default());
-                for (index, (item, old)) in pairs.enumerate() {
-                    path.within(Step::Index(index), |path| keep(item, old, path, kept));
-                }
-            }
-            Value::Object(map) => map.iter_mut().for_each(|(key, field)| {
-                let old = if key == "stringData" { old.get("data") } else { old.get(key) };
-                path.within(Step::Key(key.clone()), |path| {
-                    if field.is_null() && is_free && old.as_str() == Some("") {
-                        *field = old.clone();
-                        kept.push(path.clone());
-                    }
-                    keep(field, old, path, kept);
-                });
-            }),
-            _ => {}
-        }
-    }
     let mut kept = Vec::new();
     if kinds::is_built_in(gvk) && !kinds::is_crd(gvk) && !old_inputs.is_empty() {
-        keep(inputs, old_inputs, &mut Path::default(), &mut kept);
+        keep_empty_strings_at(inputs, old_inputs, &mut Path::default(), &mut kept);
     }
     kept
 }
 
+/// [`keep_emptied`] for the part of the inputs at `path`.
+fn keep_empty_strings_at(value: &mut Value, old: &Value, path: &mut Path, kept: &mut Vec<Path>) {
+    let is_free_map = path.key_from_end(0).is_some_and(|name| is_listed(FREE_MAPS, name));
+    match value.plain_mut() {
+        Value::Array(items) => {
+            let pairs = items.iter_mut().zip(old.as_array().unwrap_or_default());
+            for (index, (item, old_item)) in pairs.enumerate() {
+                path.within(Step::Index(index), |path| {
+                    keep_empty_strings_at(item, old_item, path, kept)
+                });
+            }
+        }
+        Value::Object(map) => {
+            for (key, field) in map.iter_mut() {
+                // The old inputs are normalized, so their `stringData` has been moved into `data`.
+                let old_field = if key == "stringData" { old.get("data") } else { old.get(key) };
+                path.within(Step::Key(key.clone()), |path| {
+                    if field.is_null() && is_free_map && old_field.as_str() == Some("") {
+                        *field = old_field.clone();
+                        kept.push(path.clone());
+                    }
+                    keep_empty_strings_at(field, old_field, path, kept);
+                });
+            }
+        }
+        _ => {}
+    }
+}
+
+/// How the `x-kubernetes-…` keys of a CRD's schema are spelt.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Spelling {
     /// For the server and for inputs.
@@ -141,12 +154,14 @@ pub enum Spelling {
     Underscores,
 }
 
+/// Gives every `x-kubernetes-…` key in `value` this spelling.
 pub fn spell_extensions(value: &mut Value, spelling: Spelling) {
     match value.plain_mut() {
         Value::Array(items) => items.iter_mut().for_each(|item| spell_extensions(item, spelling)),
         Value::Object(map) => {
             map.values_mut().for_each(|field| spell_extensions(field, spelling));
-            let (from, to) = if spelling == Spelling::Dashes { ("_", "-") } else { ("-", "_") };
+            let from = if spelling == Spelling::Dashes { "_" } else { "-" };
+            let to = if spelling == Spelling::Dashes { "-" } else { "_" };
             let misspelt = map.keys().filter(|key| is_extension(key) && key.contains(from));
             for key in misspelt.cloned().collect::<Vec<_>>() {
                 let field = map.remove(&key).unwrap_or_default();
@@ -172,20 +187,25 @@ pub fn add_default_protocols(value: &mut Json) {
     }
 }
 
+/// Whether this is one of the `x-kubernetes-…` keys of a schema, in either spelling.
 pub fn is_extension(key: &str) -> bool {
     let name = key.strip_prefix("x-kubernetes-").or(key.strip_prefix("x_kubernetes_"));
     name.is_some_and(|name| EXTENSIONS.contains(&name.replace('_', "-").as_str()))
 }
 
-/// Moves `stringData` into `data`. If the server did that, an apply could never remove a key.
-fn fold_string_data(secret: &mut Value) {
+/// Moves a Secret's `stringData` into `data`, as base64. If that were left to the server, an apply could
+/// never remove a key.
+///
+/// It also removes line breaks from the base64 in `data`, and marks `data` as secret. A Secret with a value
+/// that is no string is left as it is.
+fn move_string_data_into_data(secret: &mut Value) {
     let is_text = |value: &Value| value.as_str().is_some() || value.is_unknown();
-    let foldable = |field: &Value| {
+    let holds_only_text = |field: &Value| {
         field.is_null()
             || field.is_unknown()
             || field.as_object().is_some_and(|map| map.values().all(is_text))
     };
-    if !foldable(secret.get("stringData")) || !foldable(secret.get("data")) {
+    if !holds_only_text(secret.get("stringData")) || !holds_only_text(secret.get("data")) {
         return;
     }
     let texts = secret.remove(&["stringData"]).unwrap_or_default();
@@ -208,19 +228,24 @@ fn fold_string_data(secret: &mut Value) {
     }
 }
 
-fn listed(list: &str, name: &str) -> bool {
+/// Whether `name` is one of the words in `list`.
+fn is_listed(list: &str, name: &str) -> bool {
     list.split(' ').any(|known| known == name)
 }
 
-/// `is_dropped` gets the name of a field's parent, its own name and its value.
+/// Removes each field for which `is_dropped` returns true, at any depth except inside free-form JSON.
+///
+/// `is_dropped` is given the name of the field's parent, the field's own name and its value.
 fn drop_fields(
     value: &mut Value,
     gvk: &Gvk,
     parent: &str,
     is_dropped: &impl Fn(&str, &str, &Value) -> bool,
 ) {
+    if kinds::is_free_form(gvk, parent) {
+        return;
+    }
     match value.plain_mut() {
-        _ if kinds::is_free_form(gvk, parent) => {}
         Value::Array(items) => {
             items.iter_mut().for_each(|item| drop_fields(item, gvk, parent, is_dropped))
         }
@@ -232,24 +257,28 @@ fn drop_fields(
     }
 }
 
-fn means_nothing(parent: &str, key: &str, field: &Value) -> bool {
+/// Whether this value of the field `parent.key` of a built-in kind means the same as leaving the field out.
+fn means_absent(parent: &str, key: &str, field: &Value) -> bool {
     match field.plain() {
         Value::Array(items) => items.is_empty(),
-        Value::Object(map) => map.is_empty() && listed(FREE_MAPS, key),
-        // A Service's `selector` is a free map, and a workload's is not.
-        scalar if !is_zero(scalar) || parent == "selector" || listed(FREE_MAPS, parent) => false,
-        _ => {
-            matches!(
+        Value::Object(map) => map.is_empty() && is_listed(FREE_MAPS, key),
+        scalar => {
+            // `selector` is not in `FREE_MAPS` because only a Service's is a free map. A workload's is not.
+            let is_in_free_map = parent == "selector" || is_listed(FREE_MAPS, parent);
+            let is_optional_in_parent = matches!(
                 (parent, key),
                 ("env" | "tolerations", "value")
                     | ("volumeMounts", "readOnly")
                     | ("metadata", "namespace")
-            ) || listed(ZERO_MEANS_ABSENT, key)
+            );
+            is_zero(scalar)
+                && !is_in_free_map
+                && (is_optional_in_parent || is_listed(ZERO_MEANS_ABSENT, key))
         }
     }
 }
 
-/// Whether a value is empty, or holds nothing but empty values.
+/// Whether a value is null, `false`, `0`, `""` or `[]`, or is an object that holds nothing but such values.
 pub fn is_zero(value: &Value) -> bool {
     match value.plain() {
         Value::Null | Value::Bool(false) => true,

@@ -1,4 +1,7 @@
-//! Which Pulumi resource owns an object and its fields, by `metadata.managedFields`.
+//! Decides which Pulumi resource owns an object and its fields, from `metadata.managedFields`.
+//!
+//! An "entry" is one element of `managedFields`: a field manager, an operation (`Apply` or `Update`)
+//! and the fields that the manager owns. Each resource writes under a field manager of its own.
 
 use serde_json::json;
 
@@ -14,7 +17,8 @@ pub const MANAGER_PREFIX: &str = "pulumi-kubernetes";
 /// Starts the field manager of a Patch that has secrets, so that other resources know to hide its fields.
 pub const SECRET_MANAGER_PREFIX: &str = "pulumi-kubernetes-secret";
 
-/// Starts the name of an entry that owns no real field, and says which resource took the object over.
+/// Starts the field manager of an adoption mark: an entry that owns no real field, and only records
+/// which resource has taken the object over.
 const ADOPTED_BY: &str = "pulumi-adopted-by-";
 
 /// Starts the field manager of a create that has not returned yet.
@@ -24,7 +28,8 @@ const CREATING: &str = "pulumi-kubernetes-creating-";
 pub const RESTARTED_AT: [&str; 5] =
     ["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"];
 
-/// Fields that stay with their manager, unless the program declares them. The others say which Helm release has an object.
+/// The fields that a resource does not inherit from kubectl or Helm, unless its program declares them:
+/// the annotation of a restart, and the annotations and label that say which Helm release has the object.
 const NOT_INHERITED: [&[&str]; 4] = [
     &RESTARTED_AT,
     &["metadata", "annotations", "meta.helm.sh/release-name"],
@@ -35,7 +40,8 @@ const NOT_INHERITED: [&[&str]; 4] = [
 /// How far the server's clock may be behind ours.
 const CLOCK_SKEW: jiff::SignedDuration = jiff::SignedDuration::from_secs(5);
 
-/// A create whose outcome may be unknown: enough to tell its object from a stranger's.
+/// A create that got no reply. The field manager and the time of the request are enough to find out
+/// later whether an object of that name is its result, or somebody else's object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnconfirmedCreate {
     pub manager: String,
@@ -56,13 +62,17 @@ pub fn new_manager(prefix: &str, urn: &str, random: u32) -> String {
     format!("{prefix}-{random:08x}{}", crate::stored_text::digest(urn, 4))
 }
 
-/// Whether the resource with this URN has written the object, in this or in an earlier life.
+/// Whether a resource with this URN has written the object, now or before it was replaced or deleted.
 ///
-/// `None` if no field manager says. Those of Go and of client-side apply have no digest of the URN.
+/// Returns `None` if no field manager has a digest of a URN. The managers of the Go plugin and of
+/// client-side apply have none.
 pub fn is_written_under_urn(object: &Json, urn: &str) -> Option<bool> {
     let mut managers = writers(object);
     managers.retain(|name| urn_digest_in(name).is_some());
-    (!managers.is_empty()).then(|| managers.iter().any(|name| is_manager_of(name, urn)))
+    if managers.is_empty() {
+        return None;
+    }
+    Some(managers.iter().any(|name| is_manager_of(name, urn)))
 }
 
 /// Whether [`new_manager`] has made this name for this URN.
@@ -70,16 +80,22 @@ pub fn is_manager_of(name: &str, urn: &str) -> bool {
     urn_digest_in(name) == Some(&crate::stored_text::digest(urn, 4))
 }
 
+/// The digest of the URN in a name that [`new_manager`] has made. It follows eight random hex digits.
 fn urn_digest_in(manager: &str) -> Option<&str> {
     let suffix = manager.strip_prefix(MANAGER_PREFIX)?.strip_prefix('-')?;
-    suffix.get(8..).filter(|_| suffix.len() == 16)
+    if suffix.len() == 16 { suffix.get(8..) } else { None }
 }
 
-/// The name that a Patch's field manager takes once the Patch has a secret. One that a user chose stays.
+/// The name that a Patch's field manager takes once the Patch has a secret. A name that the user has
+/// chosen is returned unchanged.
 pub fn secret_manager(name: &str) -> String {
     let suffix = name.strip_prefix(MANAGER_PREFIX).and_then(|rest| rest.strip_prefix('-'));
-    let suffix = suffix.filter(|it| it.bytes().all(|digit| digit.is_ascii_hexdigit()));
-    suffix.map_or_else(|| name.into(), |suffix| format!("{SECRET_MANAGER_PREFIX}-{suffix}"))
+    match suffix {
+        Some(suffix) if suffix.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
+            format!("{SECRET_MANAGER_PREFIX}-{suffix}")
+        }
+        _ => name.into(),
+    }
 }
 
 /// The [`creating_manager`] that the object has, if any.
@@ -105,15 +121,21 @@ pub fn is_written_by_pulumi(object: &Json) -> bool {
 /// Whether an object is the result of a create whose reply was lost.
 pub fn was_made_by(object: &Json, create: &UnconfirmedCreate) -> bool {
     let writers = writers(object);
-    // An object with nothing but a name, as many Namespaces are, has no field to be owned.
-    let is_bare = writers.iter().all(|name| *name == "kube-controller-manager");
+    if writers.contains(&create.manager.as_str()) {
+        return true;
+    }
+    // An object with nothing but a name, as many Namespaces are, has no field to be owned, and so has no
+    // entry of its creator. Only the time of its creation is left to go by.
+    let has_no_creator_entry = writers.iter().all(|name| *name == "kube-controller-manager");
     let created = text(&object["metadata"]["creationTimestamp"])
         .and_then(|time| time.parse::<jiff::Timestamp>().ok());
-    writers.contains(&create.manager.as_str())
-        || (is_bare && created.is_some_and(|at| create.since.duration_since(at) <= CLOCK_SKEW))
+    let is_created_since_request =
+        created.is_some_and(|created| create.since.duration_since(created) <= CLOCK_SKEW);
+    has_no_creator_entry && is_created_since_request
 }
 
-/// A resource's field manager, and whose entries it folds into its own before it applies.
+/// A resource's field manager, and the rules for which other managers' fields it takes over before
+/// it applies.
 #[derive(Clone, Copy)]
 pub struct FieldManager<'a> {
     pub name: &'a str,
@@ -124,7 +146,7 @@ pub struct FieldManager<'a> {
     pub leaves: &'a [[&'a str; 2]],
 }
 
-/// Whose fields a resource takes, without which it could neither change nor remove them.
+/// Whose fields a resource takes over. Without owning a field, it could neither change nor remove it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Inheritance {
     /// A Patch takes nothing from others.
@@ -135,7 +157,8 @@ pub enum Inheritance {
     Imported,
 }
 
-/// Who owns one place in an object: the resource, with the managers that it inherits from, and the rest.
+/// The owners of one field of an object. `ours` are the resource and the managers that it inherits from,
+/// and `theirs` are all other managers.
 #[derive(Clone, Default)]
 pub struct Owners<'a> {
     pub ours: Owned<'a>,
@@ -143,130 +166,165 @@ pub struct Owners<'a> {
 }
 
 impl Owners<'_> {
+    /// The owners of the field `name` inside this one.
     pub fn field(&self, name: &str) -> Self {
         Self { ours: self.ours.field(name), theirs: self.theirs.field(name) }
     }
 
+    /// The owners of one element of this list.
     pub fn element(&self, element: &impl Element) -> Self {
         Self { ours: self.ours.element(element), theirs: self.theirs.element(element) }
     }
 }
 
 impl<'a> FieldManager<'a> {
-    /// One that takes no fields but those of its `former` name.
+    /// A field manager that takes over no fields but those that it had under its `former` name.
     pub fn renamed(name: &'a str, former: &'a str) -> Self {
         Self { name, former, inherits: Inheritance::Nothing, leaves: &[] }
     }
 
-    fn takes(&self, entry: &Json) -> bool {
-        let (name, is_apply) = (manager(entry), entry["operation"] == "Apply");
-        let is_legacy = is_of_kubectl(entry)
-            || name.starts_with(CREATING)
-            || (!is_apply
-                && ["before-first-apply", MANAGER_PREFIX, "pulumi-resource-kubernetes"]
-                    .iter()
-                    .any(|start| name.starts_with(start)));
-        is_on_main_resource(entry)
-            && (name == self.name
-                || name == self.former
-                // An update that failed may have renamed it.
-                || name == secret_manager(self.former)
-                || is_legacy && self.inherits >= Inheritance::Legacy
-                || name == "helm" && self.inherits == Inheritance::Imported)
+    /// Whether the fields of this entry are the resource's own, or are for it to inherit.
+    fn owns_or_inherits(&self, entry: &Json) -> bool {
+        if !is_on_main_resource(entry) {
+            return false;
+        }
+        let name = manager(entry);
+        // An update that failed may have renamed the manager to its secret name already.
+        if name == self.name || name == self.former || name == secret_manager(self.former) {
+            return true;
+        }
+        match self.inherits {
+            Inheritance::Nothing => false,
+            Inheritance::Legacy => is_legacy_entry(entry),
+            Inheritance::Imported => is_legacy_entry(entry) || name == "helm",
+        }
     }
 
-    fn is_own(&self, entry: &Json) -> bool {
+    /// Whether this is the entry that the resource's own server-side applies write.
+    fn is_own_apply(&self, entry: &Json) -> bool {
         manager(entry) == self.name && entry["operation"] == "Apply"
     }
 
     /// Whether the fields of this manager will be the resource's after [`FieldManager::migrate`].
     pub fn inherits_from(&self, object: &Json, name: &str) -> bool {
-        entries(object).iter().any(|entry| manager(entry) == name && self.takes(entry))
+        entries(object).iter().any(|entry| manager(entry) == name && self.owns_or_inherits(entry))
     }
 
-    /// Who owns what in the object, with all of an inherited entry as ours.
+    /// The owners of the object's fields. Every field of an inherited entry counts as ours.
     pub fn owners<'o>(&self, object: &'o Json) -> Owners<'o> {
         let (ours, theirs): (Vec<_>, Vec<_>) =
-            entries(object).iter().partition(|it| self.takes(it));
+            entries(object).iter().partition(|entry| self.owns_or_inherits(entry));
         Owners { ours: Owned::by(ours), theirs: Owned::by(theirs) }
     }
 
-    /// The object's entries with the inherited ones as a single Apply entry. `None` if they are already.
+    /// Returns the object's entries with the resource's own and the inherited ones merged into a single
+    /// Apply entry, which comes last. Returns `None` if there is nothing to merge.
     ///
     /// `body` is what the resource is about to apply.
     pub fn migrate(&self, object: &Json, body: &Json) -> Option<Vec<Json>> {
-        let (inherited, others): (Vec<_>, Vec<_>) =
-            entries(object).iter().cloned().partition(|it| self.takes(it));
-        let mut migrated = others;
-        let mut merged = inherited.iter().find(|it| self.is_own(it)).or(inherited.first())?.clone();
-        (merged["manager"], merged["operation"]) = (self.name.into(), "Apply".into());
+        let (inherited, mut migrated): (Vec<_>, Vec<_>) =
+            entries(object).iter().cloned().partition(|entry| self.owns_or_inherits(entry));
+        let own_apply = inherited.iter().find(|entry| self.is_own_apply(entry));
+        let mut merged = own_apply.or(inherited.first())?.clone();
+        merged["manager"] = self.name.into();
+        merged["operation"] = "Apply".into();
         merged["fieldsV1"] = json!({});
+
         let mut has_changed = false;
         for mut entry in inherited {
-            let left = self.leave_behind(&mut entry, body);
-            has_changed |=
-                !self.is_own(&entry) && (left.is_none() || entry["fieldsV1"] != json!({}));
+            let remainder = self.split_off_uninherited(&mut entry, body);
+            let stays_whole = remainder.is_some() && entry["fieldsV1"] == json!({});
+            if !self.is_own_apply(&entry) && !stays_whole {
+                has_changed = true;
+            }
             unite(&mut merged["fieldsV1"], &entry["fieldsV1"]);
-            migrated.extend(left);
+            migrated.extend(remainder);
         }
         migrated.push(merged);
-        let mark = migrated
-            .iter_mut()
-            .find(|entry| self.former != self.name && manager(entry) == mark_of(self.former));
-        mark.into_iter().for_each(|entry| entry["manager"] = mark_of(self.name).into());
+
+        // An adoption mark names the field manager, so it is renamed with it.
+        if self.former != self.name {
+            let former_mark = adoption_mark_name(self.former);
+            if let Some(mark) = migrated.iter_mut().find(|entry| manager(entry) == former_mark) {
+                mark["manager"] = adoption_mark_name(self.name).into();
+            }
+        }
         has_changed.then_some(migrated)
     }
 
-    /// The object's entries with the former name's under this one. `None` if it has none of those.
+    /// Returns the object's entries with those of the former name moved to the present name, under this
+    /// `operation`. Returns `None` if the object has no entry to move.
     pub fn rename(&self, object: &Json, operation: &str) -> Option<Vec<Json>> {
-        let is_former = |it: &Json| manager(it) == self.former && !self.is_own(it);
-        entries(object).iter().find(|it| is_former(it) && is_on_main_resource(it))?;
+        let has_former_entry = entries(object).iter().any(|entry| {
+            manager(entry) == self.former && !self.is_own_apply(entry) && is_on_main_resource(entry)
+        });
+        if !has_former_entry {
+            return None;
+        }
         let mut renamed = self.migrate(object, object)?;
         renamed.last_mut()?["operation"] = operation.into();
         Some(renamed)
     }
 
-    /// Who will own what after [`FieldManager::migrate`] has given these entries.
+    /// The owners of the object's fields once it has these `entries`, which come from [`FieldManager::migrate`].
     pub fn owners_after<'o>(&self, entries: &'o [Json]) -> Owners<'o> {
-        let (ours, theirs): (Vec<_>, Vec<_>) = entries.iter().partition(|it| self.is_own(it));
+        let (ours, theirs): (Vec<_>, Vec<_>) =
+            entries.iter().partition(|entry| self.is_own_apply(entry));
         Owners { ours: Owned::by(ours), theirs: Owned::by(theirs) }
     }
 
-    /// Splits off an inherited entry the fields that stay with its manager.
-    fn leave_behind(&self, entry: &mut Json, body: &Json) -> Option<Json> {
-        let mut staying: Vec<&[&str]> = Vec::new();
+    /// Removes from an inherited entry the fields that must stay with its manager, and returns them as an
+    /// entry of that manager. A field that `body` declares is inherited all the same.
+    fn split_off_uninherited(&self, entry: &mut Json, body: &Json) -> Option<Json> {
+        let mut uninherited: Vec<&[&str]> = Vec::new();
         if is_of_kubectl(entry) || manager(entry) == "helm" {
-            staying.extend(NOT_INHERITED);
+            uninherited.extend(NOT_INHERITED);
         }
-        if !self.is_own(entry) {
-            staying.extend(self.leaves.iter().map(|keys| &keys[..]));
+        if !self.is_own_apply(entry) {
+            uninherited.extend(self.leaves.iter().map(|keys| &keys[..]));
         }
         let mut fields = json!({});
-        for keys in staying {
-            if keys.iter().fold(body, |value, key| &value[key]).is_null() {
+        for keys in uninherited {
+            let declared = keys.iter().fold(body, |value, key| &value[key]);
+            if declared.is_null() {
                 transfer(&mut entry["fieldsV1"], &mut fields, keys);
             }
         }
-        (fields != json!({})).then(|| {
-            let mut left = entry.clone();
-            left["fieldsV1"] = fields;
-            left
-        })
+        if fields == json!({}) {
+            return None;
+        }
+        let mut remainder = entry.clone();
+        remainder["fieldsV1"] = fields;
+        Some(remainder)
     }
+}
+
+/// Whether kubectl wrote this entry, or Pulumi did so other than by a resource's own server-side apply.
+fn is_legacy_entry(entry: &Json) -> bool {
+    const UPDATE_MANAGERS: [&str; 3] =
+        ["before-first-apply", MANAGER_PREFIX, "pulumi-resource-kubernetes"];
+    let name = manager(entry);
+    let is_client_side_write = entry["operation"] != "Apply"
+        && UPDATE_MANAGERS.iter().any(|prefix| name.starts_with(prefix));
+    is_of_kubectl(entry) || name.starts_with(CREATING) || is_client_side_write
 }
 
 /// Whether an entry has no field but those that say which Helm release has the object.
 pub fn owns_only_helm_marks(entry: &Json) -> bool {
     let mut fields = entry["fieldsV1"].clone();
-    NOT_INHERITED.iter().for_each(|keys| transfer(&mut fields, &mut json!({}), keys));
+    for keys in NOT_INHERITED {
+        transfer(&mut fields, &mut json!({}), keys);
+    }
     fields == json!({})
 }
 
+/// Whether this entry only records that a resource has taken the object over. See [`mark_adopted`].
 pub fn is_adoption_mark(entry: &Json) -> bool {
     manager(entry).starts_with(ADOPTED_BY)
 }
 
-fn mark_of(manager: &str) -> String {
+/// The field manager of the adoption mark that the resource with this `manager` leaves.
+fn adoption_mark_name(manager: &str) -> String {
     ADOPTED_BY.chars().chain(manager.chars().take(100)).collect()
 }
 
@@ -278,7 +336,7 @@ pub fn adopter(object: &Json) -> Option<&str> {
 /// The object's entries with a mark that the resource with this manager has taken it over.
 pub fn mark_adopted(object: &Json, adopter: &str) -> Vec<Json> {
     let mark = json!({
-        "manager": mark_of(adopter),
+        "manager": adoption_mark_name(adopter),
         "operation": "Update",
         "apiVersion": object["apiVersion"],
         "fieldsType": "FieldsV1",
@@ -292,12 +350,14 @@ pub fn mark_adopted(object: &Json, adopter: &str) -> Vec<Json> {
 /// `stored` is the object in that resource's state.
 pub fn is_taken_over(object: &Json, own_manager: &str, stored: &Json) -> bool {
     match entries(object).iter().map(manager).find(|name| name.starts_with(ADOPTED_BY)) {
-        Some(mark) => mark != mark_of(own_manager),
+        Some(mark) => mark != adoption_mark_name(own_manager),
         None => is_made_anew(object, own_manager, stored),
     }
 }
 
-/// The entries of Pulumi's resources that have applied the whole of an object which may hold data. Each
+/// The entries of the Pulumi resources that have written the whole object, as opposed to Patches.
+///
+/// This works only for the kinds that may hold data, and finds nothing for other kinds. Such an entry
 /// owns a field without which the object could not have been created, and that no Patch has a reason to set.
 fn entries_of_owners(object: &Json) -> impl Iterator<Item = &Json> {
     let gvk = object.gvk();
@@ -313,25 +373,31 @@ fn entries_of_owners(object: &Json) -> impl Iterator<Item = &Json> {
     })
 }
 
-/// The field manager of the resource that had such an object before the one with `own_manager` took it over.
+/// For a PersistentVolumeClaim, PersistentVolume, StatefulSet or CRD: the field manager of the resource that
+/// had the object before the resource with `own_manager` took it over.
 pub fn former_owner<'o>(object: &'o Json, own_manager: &str) -> Option<&'o str> {
     entries_of_owners(object).map(manager).find(|name| *name != own_manager)
 }
 
-/// The field manager of another resource that has applied such an object since, and has left no mark.
-/// Go leaves none when a second stack imports an object and updates it.
+/// For a PersistentVolumeClaim, PersistentVolume, StatefulSet or CRD: the field manager of another resource
+/// that has applied the object after `own_manager` did, without leaving an adoption mark.
+///
+/// The Go plugin leaves no mark when a second stack imports an object and updates it.
 pub fn later_owner<'o>(object: &'o Json, own_manager: &str) -> Option<&'o str> {
+    if adopter(object).is_some() {
+        return None;
+    }
     let own = entries(object).iter().find(|entry| manager(entry) == own_manager)?;
     let is_later = |entry: &&Json| {
         manager(entry) != own_manager
             && entry["operation"] == "Apply"
             && text(&entry["time"]) >= text(&own["time"])
     };
-    entries_of_owners(object).find(is_later).map(manager).filter(|_| adopter(object).is_none())
+    entries_of_owners(object).find(is_later).map(manager)
 }
 
-/// The object's entries once a resource has passed its fields on to `successor`, who has not applied
-/// any of its own. `None` if the resource has no entry.
+/// Returns the object's entries with the fields of `own_manager` given to `successor`, a resource that has
+/// not applied any of its own yet. Returns `None` if `own_manager` has no entry.
 pub fn passed_on(
     object: &Json,
     own_manager: &str,
@@ -339,36 +405,40 @@ pub fn passed_on(
     operation: &str,
 ) -> Option<Vec<Json>> {
     let mut passed = FieldManager::renamed(successor, own_manager).rename(object, operation)?;
-    passed.retain(|entry| manager(entry) != mark_of(own_manager));
+    passed.retain(|entry| manager(entry) != adoption_mark_name(own_manager));
     Some(passed)
 }
 
-/// Whether another Pulumi resource has created the object since the `stored` one went.
+/// Whether the `stored` object was deleted, and another Pulumi resource has created this one in its place.
 ///
-/// A new UID alone does not say so: a cluster restored from a backup has new ones throughout. It
-/// has the entries that were stored, or none of Pulumi's.
+/// A new UID alone does not prove that: in a cluster restored from a backup, every object has a new UID.
+/// A restored object has the entries that were stored, or no entry of Pulumi's at all.
 pub fn is_made_anew(object: &Json, own_manager: &str, stored: &Json) -> bool {
     let is_stored = |entry: &Json| {
-        entries(stored)
-            .iter()
-            .any(|it| manager(it) == manager(entry) && it["time"] == entry["time"])
+        entries(stored).iter().any(|stored_entry| {
+            manager(stored_entry) == manager(entry) && stored_entry["time"] == entry["time"]
+        })
     };
-    // Client-side apply, and Go's create, have one name for all resources.
-    let is_own = |entry: &Json| match manager(entry) {
-        MANAGER_PREFIX => is_stored(entry),
-        name => name == own_manager,
+    // Client-side apply, and the Go plugin's create, use one field manager for all resources.
+    let is_own = |entry: &Json| {
+        if manager(entry) == MANAGER_PREFIX {
+            is_stored(entry)
+        } else {
+            manager(entry) == own_manager
+        }
     };
-    let is_anothers =
+    let is_of_another_resource =
         |entry: &Json| manager(entry).starts_with(MANAGER_PREFIX) && !is_stored(entry);
-    // On an object that kubectl has made, another resource's entry is that of a Patch.
-    let is_creating_kubectl = |entry: &Json| {
+    // On an object that kubectl has created, another resource's entry is that of a Patch.
+    let is_kubectl_create = |entry: &Json| {
         ["kubectl", "kubectl-client-side-apply", "kubectl-create"].contains(&manager(entry))
             && entry["time"] == object["metadata"]["creationTimestamp"]
     };
-    stored.uid().is_some_and(|uid| object.uid() != Some(uid))
-        && !entries(object).iter().any(is_creating_kubectl)
+    let has_new_uid = stored.uid().is_some_and(|uid| object.uid() != Some(uid));
+    has_new_uid
+        && !entries(object).iter().any(is_kubectl_create)
         && !entries(object).iter().any(is_own)
-        && entries(object).iter().any(is_anothers)
+        && entries(object).iter().any(is_of_another_resource)
 }
 
 #[cfg(test)]

@@ -1,7 +1,8 @@
-//! Keeps a write from changing a count of replicas that is not the program's to set.
+//! Keeps a write from changing `replicas` when an autoscaler, and not the program, sets that field.
 //!
-//! A conflict guards an autoscaler's count only in server-side apply, from Kubernetes 1.22 on, and
-//! until a person's `kubectl scale` takes the field from the autoscaler.
+//! A field conflict is not enough to protect an autoscaler's value. There is one only in server-side
+//! apply, from Kubernetes 1.22 on, and only until a person's `kubectl scale` takes the field from the
+//! autoscaler.
 
 use k8s::kinds;
 use k8s::managed_fields::{entries, is_of_kubectl, manager};
@@ -14,85 +15,117 @@ use crate::resource::ownership::Owners;
 /// What a write does about a field that another manager owns.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Strategy {
+    /// A client-side merge overwrites the field.
     Merge,
+    /// A server-side apply fails with a conflict.
     Apply,
+    /// A forced server-side apply takes the field over.
     ForcedApply,
 }
 
-/// A count that a write would change.
+/// The `replicas` field of an object, when a write is about to change it.
 pub struct Replicas<'a> {
+    /// The live object.
     object: &'a Json,
+    /// The path of the field.
     keys: Vec<&'a str>,
     live: i64,
+    /// The value in the body of the write.
     declared: Option<i64>,
-    /// What the last write declared, or what a refresh has made of that.
+    /// The value that the last write declared, or that a refresh has put in its place.
     last: Option<i64>,
-    /// Whether to keep the count by leaving it out of an apply, which then does not claim it.
-    is_left_out: bool,
+    /// Whether to keep the live value by leaving the field out of the apply, so that we don't become its owner.
+    keeps_by_omission: bool,
 }
 
 /// What we need of a HorizontalPodAutoscaler.
 #[derive(Clone, Debug)]
 pub struct Autoscaler {
     name: String,
-    /// The kind and the name.
-    target: [String; 2],
+    target_kind: String,
+    target_name: String,
     has_scaled: bool,
-    /// An autoscaler is off at a count of 0, unless it goes there itself, or its owner does, as KEDA.
+    /// An autoscaler is off while its target has 0 replicas, unless it scales to 0 itself, or its owner
+    /// does, as KEDA does.
     scales_to_zero: bool,
 }
 
 impl Autoscaler {
+    /// Reads a HorizontalPodAutoscaler of any API version.
     pub fn read(object: &Json) -> Self {
-        let target = |key| text(&object["spec"]["scaleTargetRef"][key]).unwrap_or_default().into();
+        let target = &object["spec"]["scaleTargetRef"];
         Self {
             name: object.name().unwrap_or_default().into(),
-            target: ["kind", "name"].map(target),
+            target_kind: text(&target["kind"]).unwrap_or_default().into(),
+            target_name: text(&target["name"]).unwrap_or_default().into(),
             has_scaled: object["status"]["lastScaleTime"].is_string(),
             scales_to_zero: object["spec"]["minReplicas"] == 0
                 || !items(&object["metadata"]["ownerReferences"]).is_empty(),
         }
     }
+
+    /// Whether the autoscaler's `scaleTargetRef` names this object.
+    fn targets(&self, object: &Json) -> bool {
+        object["kind"] == self.target_kind && object["metadata"]["name"] == self.target_name
+    }
 }
 
-/// The keys of an object's count. A custom resource may have it elsewhere than in `spec.replicas`.
-fn keys_of_count(object: &Json) -> Vec<&str> {
+/// The path of an object's `replicas` field.
+///
+/// A custom resource may have the field elsewhere than at `spec.replicas`. A write to the scale
+/// subresource shows where, since its entry in `managedFields` owns that one field.
+fn replicas_path(object: &Json) -> Vec<&str> {
     let Some(entry) = scale_entries(object).next() else { return vec!["spec", "replicas"] };
-    let first = |fields| Json::as_object(fields)?.iter().next();
-    let steps = std::iter::successors(first(&entry["fieldsV1"]), |(_, fields)| first(fields));
-    steps.map(|(key, _)| key.strip_prefix("f:").unwrap_or(key)).collect()
+    let mut keys = Vec::new();
+    let mut fields = &entry["fieldsV1"];
+    while let Some((key, inner)) = fields.as_object().and_then(|fields| fields.iter().next()) {
+        keys.push(key.strip_prefix("f:").unwrap_or(key));
+        fields = inner;
+    }
+    keys
 }
 
+/// The integer at these keys of a JSON object.
 pub fn count_at(object: &Json, keys: &[&str]) -> Option<i64> {
     keys.iter().fold(object, |value, key| &value[key]).as_i64()
 }
 
-/// Whether the result of a dry run shows that it has not changed the count that was last `seen`, if any.
+/// Whether the `result` of a dry run shows that the write leaves `replicas` as it is, given the object as
+/// it was last `seen`.
 ///
-/// Scaling counts as a generation, and so does a write that undoes it.
+/// Equal values are not enough, since the object may have been scaled since, and the write may undo that.
+/// The generation shows it: the scaling raises it by one, and the write by another.
 pub fn keeps_count(result: &Json, seen: &Value) -> bool {
-    let keys = keys_of_count(result);
-    let (count, generation) =
-        (count_at(result, &keys), count_in(seen, &["metadata", "generation"]));
-    count == count_in(seen, &keys)
-        && (count.is_none() || result.generation() <= generation.map(|it| it.saturating_add(1)))
+    let keys = replicas_path(result);
+    let replicas = count_at(result, &keys);
+    if replicas != count_in(seen, &keys) {
+        return false;
+    }
+    let seen_generation = count_in(seen, &["metadata", "generation"]);
+    let next_generation = seen_generation.map(|generation| generation.saturating_add(1));
+    replicas.is_none() || result.generation() <= next_generation
 }
 
+/// The integer at these keys of a Pulumi value.
 pub fn count_in(object: &Value, keys: &[&str]) -> Option<i64> {
     object.at(keys).to_json().ok()?.as_i64()
 }
 
+/// The entries of `managedFields` that record a write to the scale subresource.
 fn scale_entries(object: &Json) -> impl Iterator<Item = &Json> {
     entries(object).iter().filter(|entry| entry["subresource"] == "scale")
 }
 
-/// The manager, other than kubectl, that has set the count through the scale subresource.
-fn controller(object: &Json) -> Option<&str> {
+/// The field manager, other than kubectl, that has set `replicas` through the scale subresource.
+fn scaling_manager(object: &Json) -> Option<&str> {
     scale_entries(object).find(|entry| !is_of_kubectl(entry)).map(manager)
 }
 
 impl<'a> Replicas<'a> {
-    /// `None` if writing `body` leaves the count as it is, or meets a conflict over it.
+    /// Finds out whether writing `body` would change the `replicas` of the live `object`. Returns `None` if
+    /// the write leaves the field as it is, or will fail with a conflict over it.
+    ///
+    /// `last` is given the path of the field, and returns the value that the last write declared.
     pub fn changed_by(
         body: &Json,
         object: &'a Json,
@@ -100,76 +133,92 @@ impl<'a> Replicas<'a> {
         owners: &Owners,
         strategy: Strategy,
     ) -> Option<Self> {
-        let keys = keys_of_count(object);
-        let (live, declared, last) = (count_at(object, &keys)?, count_at(body, &keys), last(&keys));
+        let keys = replicas_path(object);
+        let live = count_at(object, &keys)?;
+        let declared = count_at(body, &keys);
+        let last = last(&keys);
         let owners = keys.iter().fold(owners.clone(), |owners, key| owners.field(key));
         let is_default = live == 1 && object.gvk().is_some_and(|gvk| kinds::is_built_in(&gvk));
-        let is_changed = match (declared, strategy) {
-            (Some(_), Strategy::Apply) if controller(object).is_some() => false,
-            (Some(declared), _) => declared != live,
-            (None, _) if is_default => false,
-            (None, Strategy::Merge) => last.is_some(),
-            (None, _) => owners.ours.is_any() && !owners.theirs.is_any(),
+        let is_changed = match declared {
+            Some(declared) => {
+                let will_conflict =
+                    strategy == Strategy::Apply && scaling_manager(object).is_some();
+                declared != live && !will_conflict
+            }
+            // A write without the field may remove it, and the server then puts its default back.
+            None if is_default => false,
+            None if strategy == Strategy::Merge => last.is_some(),
+            None => owners.ours.is_any() && !owners.theirs.is_any(),
         };
-        let is_left_out = strategy != Strategy::Merge && !owners.ours.is_any();
-        is_changed.then_some(Self { object, keys, live, declared, last, is_left_out })
+        let keeps_by_omission = strategy != Strategy::Merge && !owners.ours.is_any();
+        is_changed.then_some(Self { object, keys, live, declared, last, keeps_by_omission })
     }
 
+    /// Whether the program sets `replicas`.
     pub fn is_declared(&self) -> bool {
         self.declared.is_some()
     }
 
-    /// Whether the program has a count now, and had none before.
+    /// Whether the program sets `replicas` now, and did not before.
     pub fn is_newly_declared(&self) -> bool {
         self.declared.is_some() && self.last.is_none()
     }
 
-    /// Whether the program has another count than before, or a refresh makes it seem so.
+    /// Whether the program sets `replicas` to another value than before, or a refresh makes it seem so.
     pub fn is_edited(&self) -> bool {
         self.declared.is_some() && self.declared != self.last
     }
 
-    /// Whether the program leaves the count to others, as it did before.
+    /// Whether the program leaves `replicas` to others, as it did before.
     pub fn is_undeclared(&self) -> bool {
         self.declared.is_none() && self.last.is_none()
     }
 
-    /// What scales the object, in words.
+    /// Names the autoscaler that controls `replicas`, for a message. Returns `None` if there is none.
     ///
-    /// `autoscalers` are those of its namespace, or `None` if we may not list them. Then only the
-    /// field managers can tell, of today or of when the object was last `seen`.
+    /// `autoscalers` are those of the object's namespace, or `None` if we may not list them. In that case
+    /// the only evidence is the field managers, of the live object or of the object as it was last `seen`.
     pub fn autoscaler(&self, autoscalers: Option<&[Autoscaler]>, seen: &Json) -> Option<String> {
         let Self { object, live, declared, last, .. } = *self;
-        let by_manager = |name| format!("the field manager {name:?}");
+        let describe_manager = |name| format!("the field manager {name:?}");
         let Some(autoscalers) = autoscalers else {
-            return controller(object).or(controller(seen)).map(by_manager);
+            return scaling_manager(object).or(scaling_manager(seen)).map(describe_manager);
         };
-        let target = [&object["kind"], &object["metadata"]["name"]];
-        let Some(found) = autoscalers.iter().find(|it| target.into_iter().eq(&it.target)) else {
-            return controller(object).filter(|_| !self.is_edited()).map(by_manager);
+        let Some(autoscaler) = autoscalers.iter().find(|autoscaler| autoscaler.targets(object))
+        else {
+            if self.is_edited() {
+                return None;
+            }
+            return scaling_manager(object).map(describe_manager);
         };
-        let is_scaled = found.has_scaled || last != Some(live) || scale_entries(object).count() > 0;
-        let is_on = live != 0 || found.scales_to_zero;
-        (declared.is_none() || is_scaled && is_on)
-            .then(|| format!("the HorizontalPodAutoscaler {}", found.name))
+        let has_been_scaled =
+            autoscaler.has_scaled || last != Some(live) || scale_entries(object).count() > 0;
+        let is_active = live != 0 || autoscaler.scales_to_zero;
+        let is_in_control = declared.is_none() || (has_been_scaled && is_active);
+        is_in_control.then(|| format!("the HorizontalPodAutoscaler {}", autoscaler.name))
     }
 
-    /// Makes `body` leave the count as it is.
+    /// Edits `body` so that writing it leaves `replicas` at its live value.
     pub fn keep(&self, body: &mut Json) {
-        let Some((key, parents)) = self.keys.split_last() else { return };
-        let parent = parents.iter().try_fold(body, |value, key| {
-            Some(value.as_object_mut()?.entry(*key).or_insert_with(|| serde_json::json!({})))
-        });
-        match parent.and_then(Json::as_object_mut) {
-            Some(fields) if self.is_left_out => drop(fields.remove(*key)),
-            Some(fields) => drop(fields.insert((*key).into(), self.live.into())),
-            None => {}
+        let Some((key, parent_keys)) = self.keys.split_last() else { return };
+        let mut parent = body;
+        for parent_key in parent_keys {
+            let Some(fields) = parent.as_object_mut() else { return };
+            parent = fields.entry(*parent_key).or_insert_with(|| serde_json::json!({}));
+        }
+        let Some(fields) = parent.as_object_mut() else { return };
+        if self.keeps_by_omission {
+            fields.remove(*key);
+        } else {
+            fields.insert((*key).into(), self.live.into());
         }
     }
 
-    /// Says that the count stays, if the program has another.
+    /// The warning that `replicas` keeps its live value. Returns `None` if the program does not set the field.
     pub fn warning(&self, autoscaler: &str) -> Option<String> {
-        let (path, live, declared) = (Path::of(&self.keys), self.live, self.declared?);
+        let declared = self.declared?;
+        let path = Path::of(&self.keys);
+        let live = self.live;
         Some(format!(
             "{path} stays at {live}, although the program has {declared}, since {autoscaler} scales the object. \
              Take the field out of the program, or set patchForce to write it all the same."

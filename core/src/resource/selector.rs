@@ -1,4 +1,4 @@
-//! Tells a misspelt selector of a Service from one whose pods are yet to come.
+//! Detects a typo in a Service's selector, as opposed to a selector whose pods don't exist yet.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,9 +11,10 @@ use crate::pulumi::value::Value;
 use crate::resource::state::gvk_of;
 use crate::suggest::nearest;
 
+/// The labels that a Service selects its pods by.
 pub struct Selector(BTreeMap<String, String>);
 
-/// The one label of a selector that a pod lacks, and the pod's label that it may stand for.
+/// A label of a selector that looks like a misspelling of a pod's label. Each is a key and a value.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Typo {
     pub written: (String, String),
@@ -21,47 +22,56 @@ pub struct Typo {
 }
 
 impl Selector {
-    /// `None` for another kind, and for a selector that is absent, unused, unknown or secret.
+    /// Reads the selector of a Service. Returns `None` for another kind, and for a selector that is absent,
+    /// unused, unknown or secret.
     pub fn of_service(object: &Value) -> Option<Self> {
-        let (spec, selector) = (object.get("spec"), object.at(&["spec", "selector"]));
-        if gvk_of(object)?.group_kind() != ("", "Service")
-            || spec.get("type").as_str() == Some("ExternalName")
-            || spec.is_secret()
-            || selector.contains_secret()
-            || selector.is_empty()
-        {
+        let spec = object.get("spec");
+        let selector = object.at(&["spec", "selector"]);
+        let is_service = gvk_of(object)?.group_kind() == ("", "Service");
+        let is_unused = spec.get("type").as_str() == Some("ExternalName");
+        let is_secret = spec.is_secret() || selector.contains_secret();
+        if !is_service || is_unused || is_secret || selector.is_empty() {
             return None;
         }
-        let pairs = selector.as_object()?.iter();
-        let pairs = pairs.map(|(key, value)| Some((key.clone(), value.as_str()?.into())));
-        pairs.collect::<Option<_>>().map(Self)
+        let mut labels = BTreeMap::new();
+        for (key, value) in selector.as_object()? {
+            labels.insert(key.clone(), value.as_str()?.into());
+        }
+        Some(Self(labels))
     }
 
-    /// Whether it matches these labels, or may once they are known.
+    /// Whether the selector matches these labels, or may match them once they are known.
     pub fn may_match(&self, labels: &Value) -> bool {
-        self.0.iter().all(|(key, value)| may_have(labels, key, value))
+        self.0.iter().all(|(key, value)| may_have_label(labels, key, value))
     }
 
-    /// How it would match these labels, but for a slip in one key or one value.
+    /// If the selector would match these labels but for one misspelt key or value, returns that typo.
     pub fn typo(&self, labels: &Value) -> Option<Typo> {
-        let mut missing = self.0.iter().filter(|(key, value)| !may_have(labels, key, value));
-        let (key, value) = missing.next().filter(|_| missing.next().is_none())?;
-        if labels.contains_secret() {
+        let mut unmatched =
+            self.0.iter().filter(|(key, value)| !may_have_label(labels, key, value));
+        let (key, value) = unmatched.next()?;
+        if unmatched.next().is_some() || labels.contains_secret() {
             return None;
         }
-        let mut labels = labels.as_object()?.iter().filter_map(|it| Some((it.0, it.1.as_str()?)));
-        let meant = labels.find(|(its_key, its_value)| match *its_key == key {
-            true => is_slip(value, its_value),
-            false => its_value == value && !self.0.contains_key(*its_key) && is_slip(key, its_key),
-        })?;
-        Some(Typo {
-            written: (key.clone(), value.clone()),
-            meant: (meant.0.clone(), meant.1.into()),
-        })
+        for (pod_key, pod_value) in labels.as_object()? {
+            let Some(pod_value) = pod_value.as_str() else { continue };
+            let is_meant = if pod_key == key {
+                is_misspelling(value, pod_value)
+            } else {
+                pod_value == value && !self.0.contains_key(pod_key) && is_misspelling(key, pod_key)
+            };
+            if is_meant {
+                return Some(Typo {
+                    written: (key.clone(), value.clone()),
+                    meant: (pod_key.clone(), pod_value.into()),
+                });
+            }
+        }
+        None
     }
 }
 
-/// As a `labelSelector`.
+/// Formats the selector as the `labelSelector` parameter of a request.
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let pairs: Vec<_> = self.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
@@ -70,37 +80,40 @@ impl fmt::Display for Selector {
 }
 
 impl Typo {
-    /// Whether the value may be right after all, for the pods that an operator makes for this custom resource.
+    /// Whether the selector's value may be right after all, because it is or starts with the name of this
+    /// custom resource. An operator may give such a label to the pods that it makes for the resource.
     pub fn may_stand_for(&self, custom_resource: &str) -> bool {
-        let rest = self.written.1.strip_prefix(custom_resource);
-        self.written.1 != self.meant.1
-            && rest.is_some_and(|it| it.is_empty() || it.starts_with('-'))
+        let (_, written) = &self.written;
+        let (_, meant) = &self.meant;
+        let suffix = written.strip_prefix(custom_resource);
+        written != meant
+            && suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('-'))
     }
 }
 
-fn may_have(labels: &Value, key: &str, value: &str) -> bool {
+/// Whether the label `key` has this value, or is not known yet.
+fn may_have_label(labels: &Value, key: &str, value: &str) -> bool {
     let label = labels.at(&[key]);
     label.is_unknown() || label.as_str() == Some(value)
 }
 
-/// Names that differ only in their numbers, as `v1` and `v2` do, are siblings.
-fn is_slip(written: &str, meant: &str) -> bool {
-    let stem =
-        |text: &str| text.contains(char::is_numeric).then(|| text.replace(char::is_numeric, ""));
-    nearest(written, [meant]).is_some() && stem(written).is_none_or(|it| stem(meant) != Some(it))
+/// Whether `written` looks like a typo for `meant`. Names that differ only in their numbers, as `v1` and
+/// `v2` do, differ on purpose.
+fn is_misspelling(written: &str, meant: &str) -> bool {
+    let differs_only_in_numbers = written.contains(char::is_numeric)
+        && meant.contains(char::is_numeric)
+        && written.replace(char::is_numeric, "") == meant.replace(char::is_numeric, "");
+    nearest(written, [meant]).is_some() && !differs_only_in_numbers
 }
 
-/// The labels of each sort of pod that an object makes. For a custom resource that is a guess.
+/// The labels of each sort of pod that an object makes. For a custom resource, that is a guess.
 pub fn pod_labels(object: &Value) -> Vec<Value> {
     let Some(gvk) = gvk_of(object) else { return Vec::new() };
+    let empty_object = json!({"apiVersion": gvk.api_version(), "kind": gvk.kind});
     let template: &[&str] = match gvk.group_kind() {
         ("", "Pod") => &[],
         ("batch", "CronJob") => &["spec", "jobTemplate", "spec", "template"],
-        _ if pod_template(&json!({"apiVersion": gvk.api_version(), "kind": gvk.kind}))
-            .is_some() =>
-        {
-            &["spec", "template"]
-        }
+        _ if pod_template(&empty_object).is_some() => &["spec", "template"],
         _ if kinds::is_built_in(&gvk) => return Vec::new(),
         _ => {
             let mut found = Vec::new();
@@ -113,6 +126,8 @@ pub fn pod_labels(object: &Value) -> Vec<Value> {
     vec![object.at(&keys).clone().secret_if(is_in_secret)]
 }
 
+/// Adds to `found` every field of a custom resource that may hold the labels of pods. A `template` that is
+/// not known yet counts as unknown labels.
 fn find_labels(value: &Value, is_in_secret: bool, found: &mut Vec<Value>) {
     let is_in_secret = is_in_secret || value.is_secret();
     for element in value.as_array().unwrap_or_default() {

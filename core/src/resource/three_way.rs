@@ -1,5 +1,5 @@
-//! Works out here what an update makes of an object, for client-side apply and for where the
-//! server's own apply can't.
+//! Computes the result of an update locally. Client-side apply needs that, and so do the updates that
+//! server-side apply can't express.
 
 use serde_json::Map;
 
@@ -10,39 +10,57 @@ use k8s::lists::{ListType, counterparts, pair};
 use k8s::object::{Json, items};
 use k8s::openapi::Schema;
 
-/// The live object with the edit from `old` to `new`, and with what others have added.
+/// Makes the edit from the `old` inputs to the `new` ones in the `live` object, and returns the result.
+/// Fields and list elements that others have added are kept.
 pub fn merge(old: &Json, new: &Json, live: &Json, schema: Schema) -> Json {
-    let is_union = schema.has_strategy("retainKeys");
     match (new, live) {
         (Json::Object(_), Json::Object(_)) if !schema.has_strategy("replace") => {
-            merge_fields(old, new, live, schema, is_union)
+            merge_fields(old, new, live, schema, is_union(schema))
         }
         (Json::Array(new), Json::Array(live)) if ListType::of(schema) != ListType::Atomic => {
-            let [before, now] = [items(old), live].map(|list| counterparts(schema, new, list));
-            let merged = new.iter().zip(before).zip(now).map(|((element, old), live)| match live {
-                Some(live) if element.is_object() => {
-                    let old = old.unwrap_or(&Json::Null);
-                    merge_fields(old, element, live, schema.element(), is_union)
-                }
-                _ => element.clone(),
-            });
-            let [was_ours, is_ours] = [items(old), new].map(|list| pair(schema, live, list));
-            let is_of_others = |index: usize| was_ours[index].or(is_ours[index]).is_none();
-            // Others' elements keep their places, and ours fill the rest in the program's order.
-            let (mut merged, mut list) = (merged, Vec::new());
-            for (index, element) in live.iter().enumerate() {
-                match is_of_others(index) {
-                    true => list.push(element.clone()),
-                    false => list.extend(merged.next()),
-                }
-            }
-            list.into_iter().chain(merged).collect()
+            merge_elements(items(old), new, live, schema)
         }
         _ => new.clone(),
     }
 }
 
-/// An edit of a union, such as a volume's source, drops the other fields.
+/// Whether only one of an object's fields may be set at a time, as with a volume's source. For a list,
+/// the answer is about its elements.
+fn is_union(schema: Schema) -> bool {
+    schema.has_strategy("retainKeys")
+}
+
+/// [`merge`] for a list whose elements have keys. The elements that others have added keep their
+/// positions, and the program's elements fill the remaining positions in the program's order.
+fn merge_elements(old: &[Json], new: &[Json], live: &[Json], schema: Schema) -> Json {
+    let old_counterparts = counterparts(schema, new, old);
+    let live_counterparts = counterparts(schema, new, live);
+    let mut declared =
+        new.iter().enumerate().map(|(index, element)| match live_counterparts[index] {
+            Some(live_element) if element.is_object() => {
+                let old_element = old_counterparts[index].unwrap_or(&Json::Null);
+                merge_fields(old_element, element, live_element, schema.element(), is_union(schema))
+            }
+            _ => element.clone(),
+        });
+
+    let positions_in_old = pair(schema, live, old);
+    let positions_in_new = pair(schema, live, new);
+    let mut merged = Vec::new();
+    for (index, element) in live.iter().enumerate() {
+        let is_added_by_others =
+            positions_in_old[index].is_none() && positions_in_new[index].is_none();
+        if is_added_by_others {
+            merged.push(element.clone());
+        } else {
+            merged.extend(declared.next());
+        }
+    }
+    merged.extend(declared);
+    Json::Array(merged)
+}
+
+/// [`merge`] for an object. An edit of a [union](is_union) also drops the fields that others have added.
 fn merge_fields(old: &Json, new: &Json, live: &Json, schema: Schema, is_union: bool) -> Json {
     let mut merged = live.as_object().cloned().unwrap_or_default();
     let drops_others = is_union && old != new;
@@ -50,150 +68,193 @@ fn merge_fields(old: &Json, new: &Json, live: &Json, schema: Schema, is_union: b
         if new.get(key).is_some() {
             return !new[key].is_null();
         }
-        // Only our own labels and annotations go when the program drops the last of them.
+        // When the program drops all of its labels or annotations, those of others stay.
         if let ("labels" | "annotations", Json::Object(entries)) = (key.as_str(), field) {
             entries.retain(|name, _| old[key].get(name).is_none());
             return true;
         }
         old.get(key).is_none() && !drops_others
     });
-    for (key, field) in new.as_object().into_iter().flatten().filter(|(_, field)| !field.is_null())
-    {
-        merged.insert(key.clone(), merge(&old[key], field, &live[key], schema.field(key)));
+    for (key, field) in new.as_object().into_iter().flatten() {
+        if !field.is_null() {
+            merged.insert(key.clone(), merge(&old[key], field, &live[key], schema.field(key)));
+        }
     }
     merged.into()
 }
 
-/// What a server-side apply of `new` makes of the live object, once the fields in `owners.ours` have one manager.
+/// Predicts the result of a server-side apply of `new` to the `live` object, supposing that one field
+/// manager has all the fields in `owners.ours`.
 pub fn apply(new: &Json, live: &Json, owners: &Owners, schema: Schema) -> Json {
     let mut pruned = live.clone();
     prune(&mut pruned, new, owners, schema);
     merge(new, new, &pruned, schema)
 }
 
-/// Removes from one field of `live`, at any depth of its objects, what `old` has and `new` lacks.
+/// Removes from `live[key]` whatever `old[key]` has and `new[key]` lacks. It looks into objects to any
+/// depth, but not into lists.
 pub fn remove_dropped(live: &mut Json, key: &str, old: &Json, new: &Json) {
-    let (Some(fields), Some(old)) = (live.as_object_mut(), old.get(key)) else { return };
-    match (fields.get_mut(key), new.get(key)) {
-        (Some(field), Some(new)) => {
-            let keys = old.as_object().into_iter().flat_map(Map::keys);
-            keys.for_each(|key| remove_dropped(field, key, old, new));
-        }
-        _ => drop(fields.remove(key)),
+    let Some(live_fields) = live.as_object_mut() else { return };
+    let Some(old_field) = old.get(key) else { return };
+    let Some(new_field) = new.get(key) else {
+        live_fields.remove(key);
+        return;
+    };
+    let Some(live_field) = live_fields.get_mut(key) else { return };
+    for inner_key in old_field.as_object().into_iter().flat_map(Map::keys) {
+        remove_dropped(live_field, inner_key, old_field, new_field);
     }
 }
 
-/// The merge patch that makes `object` of the `live` one, and that holds only if that has not changed since.
+/// The JSON merge patch that turns the `live` object into `object`. It has the live `resourceVersion`,
+/// so the server refuses it if the object has changed since it was read.
 pub fn patch_to(object: &Json, live: &Json) -> Json {
     let mut patch = patch(live, object);
     patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
     patch
 }
 
-/// Gives a merged object the null fields of `new`, outside its lists.
+/// Sets to null each field of `merged` that is null in `new`. It does not look into lists.
 pub fn set_nulls(merged: &mut Json, new: &Json) {
     let (Json::Object(fields), Json::Object(new)) = (merged, new) else { return };
     for (key, value) in new {
-        match fields.get_mut(key) {
-            _ if value.is_null() => drop(fields.insert(key.clone(), Json::Null)),
-            Some(field) => set_nulls(field, value),
-            None => {}
+        if value.is_null() {
+            fields.insert(key.clone(), Json::Null);
+        } else if let Some(field) = fields.get_mut(key) {
+            set_nulls(field, value);
         }
     }
 }
 
-/// Removes what only we own and `new` lacks.
+/// Removes from `live` the fields and list elements that only we own and that `new` lacks, as a
+/// server-side apply does.
 fn prune(live: &mut Json, new: &Json, owners: &Owners, schema: Schema) {
+    if !owners.ours.is_any() {
+        return;
+    }
+    let is_only_ours = |owners: &Owners| owners.ours.is_any() && !owners.theirs.is_any();
     match live {
-        _ if !owners.ours.is_any() => {}
         Json::Object(fields) => fields.retain(|key, field| {
             let owners = owners.field(key);
             prune(field, &new[key], &owners, schema.field(key));
-            new.get(key).is_some() || !owners.ours.is_any() || owners.theirs.is_any()
+            new.get(key).is_some() || !is_only_ours(&owners)
         }),
         Json::Array(elements) if ListType::of(schema) != ListType::Atomic => {
-            let mut declared = counterparts(schema, elements, items(new)).into_iter();
+            let mut new_elements = counterparts(schema, elements, items(new)).into_iter();
             elements.retain_mut(|element| {
-                let (declared, owners) = (declared.next().flatten(), owners.element(element));
-                declared.inspect(|new| prune(element, new, &owners, schema.element()));
-                declared.is_some() || !owners.ours.is_any() || owners.theirs.is_any()
+                let owners = owners.element(element);
+                match new_elements.next().flatten() {
+                    Some(new_element) => {
+                        prune(element, new_element, &owners, schema.element());
+                        true
+                    }
+                    None => !is_only_ours(&owners),
+                }
             });
         }
         _ => {}
     }
 }
 
-/// What can be done about the fields for which the server has refused an update.
+/// Corrects the fields that the server has named as invalid in an update, so that the update can be
+/// sent again.
 pub struct Remedy<'a> {
+    /// What the program declares.
     pub new: &'a Json,
     pub live: &'a Json,
     pub owners: Owners<'a>,
     pub schema: Schema<'a>,
-    /// What the program has edited, if that is known. Any other field may keep its live value.
+    /// The fields that the program has edited, if that is known. Any other field may keep its live value.
     pub edited: Option<&'a PathSet>,
 }
 
 impl Remedy<'_> {
-    /// Changes the `refused` fields of the `merged` object, and says whether it has changed any.
+    /// Corrects the `refused` fields of the `merged` object, and returns whether it has changed any.
     ///
-    /// A default that the server gave an old value goes. A field that the program leaves as it was
-    /// stays as admission or a default made it when the object was created.
+    /// It removes a default that the server had added to suit an old value. A field that the program has
+    /// not edited gets its live value back, which admission or defaulting chose when the object was created.
     pub fn apply(&self, merged: &mut Json, refused: &PathSet) -> bool {
         self.apply_at(&mut Path::default(), merged, refused)
     }
 
+    /// [`Remedy::apply`] for the part of the object at `path`. `self`, `merged` and `refused` are all
+    /// relative to that part.
     fn apply_at(&self, path: &mut Path, merged: &mut Json, refused: &PathSet) -> bool {
         let Self { new, live, ref owners, schema, edited } = *self;
-        let pairs = [new, live].map(|list| counterparts(schema, items(merged), items(list)));
-        let mut is_mended = false;
-        for (step, below) in refused.steps() {
-            is_mended |= path.within(step.clone(), |path| match (step, &mut *merged) {
+        let new_elements = counterparts(schema, items(merged), items(new));
+        let live_elements = counterparts(schema, items(merged), items(live));
+        let mut has_changed = false;
+        for (step, refused_below) in refused.steps() {
+            path.within(step.clone(), |path| match (step, &mut *merged) {
                 (Step::Key(key), Json::Object(fields)) => {
-                    let is_mended = below.is_end() && self.mend(path, fields, key);
-                    let (owners, schema) = (owners.field(key), schema.field(key));
-                    let inner = Self { new: &new[key], live: &live[key], owners, schema, edited };
-                    fields.get_mut(key).is_some_and(|it| inner.apply_at(path, it, below))
-                        || is_mended
+                    if refused_below.is_end() {
+                        has_changed |= self.correct_field(path, fields, key);
+                    }
+                    if let Some(field) = fields.get_mut(key) {
+                        let inner = Self {
+                            new: &new[key],
+                            live: &live[key],
+                            owners: owners.field(key),
+                            schema: schema.field(key),
+                            edited,
+                        };
+                        has_changed |= inner.apply_at(path, field, refused_below);
+                    }
                 }
                 (&Step::Index(index), Json::Array(elements)) if index < elements.len() => {
-                    let [new, live] = pairs.each_ref().map(|it| it[index].unwrap_or(&Json::Null));
-                    let (owners, schema) = (owners.element(live), schema.element());
-                    let inner = Self { new, live, owners, schema, edited };
-                    inner.apply_at(path, &mut elements[index], below)
+                    let new = new_elements[index].unwrap_or(&Json::Null);
+                    let live = live_elements[index].unwrap_or(&Json::Null);
+                    let inner = Self {
+                        new,
+                        live,
+                        owners: owners.element(live),
+                        schema: schema.element(),
+                        edited,
+                    };
+                    has_changed |= inner.apply_at(path, &mut elements[index], refused_below);
                 }
-                _ => false,
+                _ => {}
             });
         }
-        is_mended
+        has_changed
     }
 
-    fn mend(&self, path: &Path, fields: &mut Map<String, Json>, key: &str) -> bool {
-        match self.live.get(key) {
-            live if live == fields.get(key) => {
-                let is_default =
-                    self.new.get(key).is_none() && !self.owners.field(key).theirs.is_any();
-                is_default && fields.remove(key).is_some()
+    /// Corrects the refused field `fields[key]`, which is at `path`, and returns whether it has changed it.
+    fn correct_field(&self, path: &Path, fields: &mut Map<String, Json>, key: &str) -> bool {
+        let live_value = self.live.get(key);
+        if live_value == fields.get(key) {
+            let is_server_default =
+                self.new.get(key).is_none() && !self.owners.field(key).theirs.is_any();
+            if !is_server_default {
+                return false;
             }
-            Some(live) if self.edited.is_some_and(|edited| !edited.overlaps(path)) => {
-                fields.insert(key.into(), live.clone());
-                true
-            }
-            _ => false,
+            return fields.remove(key).is_some();
         }
+        let is_unedited = self.edited.is_some_and(|edited| !edited.overlaps(path));
+        if is_unedited && let Some(live_value) = live_value {
+            fields.insert(key.into(), live_value.clone());
+            return true;
+        }
+        false
     }
 }
 
-/// The JSON merge patch from one object to another. A list is in it whole, so it holds only for
-/// the version of the object that `from` is.
+/// The JSON merge patch that turns `from` into `to`. The patch has each changed list whole, so it is
+/// right only for the version of the object that `from` is.
 pub fn patch(from: &Json, to: &Json) -> Json {
     let (Json::Object(before), Json::Object(after)) = (from, to) else { return to.clone() };
-    let removed =
-        before.keys().filter(|key| !after.contains_key(*key)).map(|key| (key.clone(), Json::Null));
-    let changed = after.iter().filter(|(key, field)| from[*key] != **field);
-    removed
-        .chain(changed.map(|(key, field)| (key.clone(), patch(&from[key], field))))
-        .collect::<Map<_, _>>()
-        .into()
+    let mut changes = Map::new();
+    for key in before.keys() {
+        if !after.contains_key(key) {
+            changes.insert(key.clone(), Json::Null);
+        }
+    }
+    for (key, field) in after {
+        if from[key] != *field {
+            changes.insert(key.clone(), patch(&from[key], field));
+        }
+    }
+    changes.into()
 }
 
 #[cfg(test)]

@@ -7,46 +7,53 @@ use crate::pulumi::value::Value;
 use crate::resource::normalize::is_zero;
 use crate::suggest::nearest;
 
+/// A field of the inputs that the kind's schema does not have.
 #[derive(Debug, PartialEq, Eq)]
 pub struct UnknownField {
     pub path: Path,
     /// The field that was probably meant.
     pub nearest: Option<String>,
+    /// Whether its value is [empty](is_zero).
     pub is_zero: bool,
 }
 
-/// Takes out the fields that the schema does not have.
+/// Removes from `value` the fields that the schema does not have, and returns them.
 pub fn remove_unknown_fields(schema: Schema, value: &mut Value) -> Vec<UnknownField> {
     let mut unknown = Vec::new();
-    sweep(schema, value, &mut Path::default(), &mut unknown);
+    remove_unknown_at(schema, value, &mut Path::default(), &mut unknown);
     unknown
 }
 
-fn sweep(schema: Schema, value: &mut Value, path: &mut Path, unknown: &mut Vec<UnknownField>) {
+/// [`remove_unknown_fields`] for the part of the object at `path`.
+fn remove_unknown_at(
+    schema: Schema,
+    value: &mut Value,
+    path: &mut Path,
+    unknown: &mut Vec<UnknownField>,
+) {
     match value.plain_mut() {
         Value::Object(map) => map.retain(|key, field| {
-            path.within(Step::Key(key.clone()), |path| match schema.field(key) {
-                schema if schema.is_known() => {
-                    sweep(schema, field, path, unknown);
-                    true
+            path.within(Step::Key(key.clone()), |path| {
+                let field_schema = schema.field(key);
+                if field_schema.is_known() {
+                    remove_unknown_at(field_schema, field, path, unknown);
+                    return true;
                 }
                 // A type that lists no fields holds free-form JSON.
-                _ if schema.field_names().next().is_none() => true,
-                _ => {
-                    let nearest = nearest(key, schema.field_names()).map(String::from);
-                    unknown.push(UnknownField {
-                        path: path.clone(),
-                        nearest,
-                        is_zero: is_zero(field),
-                    });
-                    false
+                if schema.field_names().next().is_none() {
+                    return true;
                 }
+                let nearest = nearest(key, schema.field_names()).map(String::from);
+                unknown.push(UnknownField { path: path.clone(), nearest, is_zero: is_zero(field) });
+                false
             })
         }),
         Value::Array(elements) => {
             let schema = schema.element();
             for (index, element) in elements.iter_mut().enumerate() {
-                path.within(Step::Index(index), |path| sweep(schema, element, path, unknown));
+                path.within(Step::Index(index), |path| {
+                    remove_unknown_at(schema, element, path, unknown)
+                });
             }
         }
         _ => {}

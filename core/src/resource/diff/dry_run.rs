@@ -1,7 +1,7 @@
-//! What the server's dry runs say about a replacement.
+//! Decides from the server's dry runs whether a change replaces an object.
 //!
-//! A replacement may delete the old object first. So it takes a field that can't be updated, and a
-//! new object that the server does not refuse.
+//! A replacement may delete the old object first. So we plan one only if a field can't be updated,
+//! and the server does not refuse the new object.
 
 use super::{Change, Replace, holds_data};
 use crate::pulumi::path::Path;
@@ -36,11 +36,19 @@ pub enum DryRunResult {
 impl From<&DryRun> for DryRunResult {
     fn from(dry_run: &DryRun) -> Self {
         let DryRun::Refused(refusal) = dry_run else { return Self::Valid };
+        if refusal.is_denial() {
+            return Self::Denied;
+        }
+        if refusal.is_about_live_object() {
+            return Self::Inconclusive;
+        }
+        if refusal.is_bad_apply() {
+            return Self::Malformed;
+        }
+        if refusal.is_dry_run_unsupported() || refusal.has_no_message() {
+            return Self::Inconclusive;
+        }
         match refusal.code {
-            _ if refusal.is_denial() => Self::Denied,
-            _ if refusal.is_about_live_object() => Self::Inconclusive,
-            _ if refusal.is_bad_apply() => Self::Malformed,
-            _ if refusal.is_dry_run_unsupported() || refusal.has_no_message() => Self::Inconclusive,
             // A create is validated before its name is found to be taken.
             409 if refusal.is_already_exists() => Self::Valid,
             422 => Self::Invalid(refusal.fields().map(String::from).collect()),
@@ -56,7 +64,8 @@ impl From<&DryRun> for DryRunResult {
     }
 }
 
-/// What the update writes before it comes to the object of a dry run. No dry run sees any of that.
+/// What the real update will write before it comes to the object of a dry run. The dry run can't take
+/// those writes into account.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EarlierWrites {
     /// Nothing that is known to bear on this object.
@@ -70,6 +79,7 @@ pub enum EarlierWrites {
 /// What a refused dry run says about the real write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Forecast {
+    /// The real write will be refused too.
     WillFail,
     /// It fails unless an earlier write changes the answer. A quota or a policy may be about to change.
     MayFail,
@@ -78,22 +88,22 @@ pub enum Forecast {
 }
 
 impl Forecast {
+    /// Predicts the outcome of the real write from the server's `refusal` of its dry run.
     pub fn of(refusal: &Refusal, earlier: EarlierWrites) -> Self {
         if refusal.is_unauthorized_verb() || refusal.is_dry_run_unsupported() || refusal.code == 404
         {
             return Self::Unknown;
         }
-        let may_change = match earlier {
-            _ if refusal.code == 403 => true,
+        let earlier_write_may_help = match earlier {
             EarlierWrites::Unrelated => false,
             EarlierWrites::SameRelease => refusal.is_denial() || refusal.says("already allocated"),
             EarlierWrites::Related => true,
         };
-        if may_change { Self::MayFail } else { Self::WillFail }
+        if refusal.code == 403 || earlier_write_may_help { Self::MayFail } else { Self::WillFail }
     }
 }
 
-/// The answers to an update with the new inputs, and to a create of them.
+/// The results of two dry runs with the new inputs: an update of the object, and a create.
 #[derive(Debug)]
 pub struct DryRuns {
     pub update: DryRunResult,
@@ -101,7 +111,7 @@ pub struct DryRuns {
 }
 
 impl DryRuns {
-    /// Whether the new object could not be made once the old one is gone.
+    /// Whether the dry runs show that the new object could not be created once the old one is gone.
     pub fn refuse_new_object(&self) -> bool {
         matches!(
             self.create,
@@ -109,73 +119,111 @@ impl DryRuns {
         ) || self.update == DryRunResult::Malformed
     }
 
+    /// Whether the update and the create both fail validation, at the same fields.
     pub fn is_invalid_either_way(&self) -> bool {
         matches!(self.update, DryRunResult::Invalid(_)) && self.update == self.create
     }
 
-    /// For each change, with what it takes to replace the `live` object, whether it does.
+    /// Decides for each change whether it replaces the `live` object. Each change comes with its rule from
+    /// [`replacement`](super::replacement()), and the answers are in the order of the changes.
     pub fn replace(&self, changes: &[(Change, Replace)], gvk: &Gvk, live: &Value) -> Vec<bool> {
-        let fields = self.update.fields();
-        let blamed: PathSet = fields.iter().flat_map(|field| meanings(field, live)).collect();
-        let is_named = |change: &Change| blamed.overlaps(&change.path);
-        let is_listed = |rule: &Replace| !matches!(rule, Replace::Never | Replace::IfRefused);
-        let listed: PathSet =
-            changes.iter().filter(|it| is_listed(&it.1)).map(|it| &it.0.path).collect();
-        let is_explained = |field| meanings(field, live).iter().any(|it| listed.overlaps(it));
-        // Without the create's answer, any other field that the update fails for may be a typo.
-        let may_have_typo = self.create != DryRunResult::Valid && !fields.iter().all(is_explained);
-        let is_confirmed =
-            matches!(self.update, DryRunResult::Invalid(_)) && self.create == DryRunResult::Valid;
-        // The server may name a field that follows from the changed one, or misspell it.
-        let names_none = !holds_data(gvk)
-            && !changes.iter().any(|(change, _)| is_named(change))
+        if self.refuse_new_object() || self.may_have_typo(changes, live) {
+            return vec![false; changes.len()];
+        }
+        let invalid_fields = self.update.fields();
+        let invalid_paths: PathSet =
+            invalid_fields.iter().flat_map(|field| paths_meant_by(field, live)).collect();
+        let is_named_by_server = |change: &Change| invalid_paths.overlaps(&change.path);
+        // The server may name a field that follows from the changed one, or misspell it. If it names no
+        // changed field, any change may be the cause.
+        let is_any_change_to_blame = !holds_data(gvk)
+            && !changes.iter().any(|(change, _)| is_named_by_server(change))
             && changes.iter().all(|(change, _)| change.is_edit())
-            && fields.iter().all(|field| field.top_key() != Some("metadata"));
+            && invalid_fields.iter().all(|field| field.top_key() != Some("metadata"));
 
         let replaces = |(change, rule): &(Change, Replace)| {
             let may_be_no_change =
                 change.doubt.is_some() && self.update == DryRunResult::Inconclusive;
-            let is_blamed = is_named(change) || names_none;
-            match (rule, &self.update) {
-                _ if self.refuse_new_object() || may_have_typo || may_be_no_change => false,
-                (Replace::Never, _) => false,
-                (Replace::ByPolicy, _) => true,
-                (_, DryRunResult::Valid) => false,
-                (Replace::UnlessAccepted, DryRunResult::Invalid(_)) => is_blamed,
-                (Replace::UnlessAccepted, _) | (Replace::UnlessAskable, DryRunResult::NotAsked) => {
-                    true
-                }
-                (Replace::UnlessAskable | Replace::IfRefused, _) => is_confirmed && is_blamed,
-            }
+            let is_blamed = is_named_by_server(change) || is_any_change_to_blame;
+            !may_be_no_change && self.satisfy(*rule, is_blamed)
         };
         changes.iter().map(replaces).collect()
+    }
+
+    /// Whether the update may be invalid because of a mistake in the program, which would also fail the create
+    /// after the old object is gone.
+    ///
+    /// Only an accepted create rules that out. Without one, each invalid field must belong to a change that is
+    /// known to need a replacement.
+    fn may_have_typo(&self, changes: &[(Change, Replace)], live: &Value) -> bool {
+        if self.create == DryRunResult::Valid {
+            return false;
+        }
+        let known_immutable: PathSet = changes
+            .iter()
+            .filter(|(_, rule)| !matches!(rule, Replace::Never | Replace::IfRefused))
+            .map(|(change, _)| &change.path)
+            .collect();
+        let is_explained = |field: &Path| {
+            paths_meant_by(field, live).iter().any(|path| known_immutable.overlaps(path))
+        };
+        !self.update.fields().iter().all(is_explained)
+    }
+
+    /// Whether the dry runs give the evidence that `rule` needs for a replacement. `is_blamed` says whether the
+    /// server's refusal of the update is put down to the change in question.
+    fn satisfy(&self, rule: Replace, is_blamed: bool) -> bool {
+        let is_only_create_valid =
+            matches!(self.update, DryRunResult::Invalid(_)) && self.create == DryRunResult::Valid;
+        let is_confirmed = is_only_create_valid && is_blamed;
+        match rule {
+            Replace::Never => false,
+            Replace::IfRefused => is_confirmed,
+            Replace::UnlessAskable => is_confirmed || self.update == DryRunResult::NotAsked,
+            Replace::UnlessAccepted => match self.update {
+                DryRunResult::Valid => false,
+                DryRunResult::Invalid(_) => is_blamed,
+                _ => true,
+            },
+            Replace::ByPolicy => true,
+        }
     }
 }
 
 impl DryRunResult {
-    /// The fields that validation blames. One that is no path, such as `data[a.b]`, counts as its start.
+    /// The fields that validation has refused. A name that does not parse as a path, such as `data[a.b]`, is
+    /// cut at its first bracket.
     pub fn fields(&self) -> Vec<Path> {
         let Self::Invalid(fields) = self else { return Vec::new() };
-        let parse =
-            |field: &String| Path::parse(field).or(Path::parse(field.split('[').next()?)).ok();
+        let parse = |field: &String| {
+            let before_bracket = field.split('[').next()?;
+            Path::parse(field).or(Path::parse(before_bracket)).ok()
+        };
         fields.iter().filter_map(parse).collect()
     }
 }
 
-/// The paths that the server may mean by a field. It may name a Go field that no object has, such as
-/// `spec.persistentvolumesource`.
-fn meanings(field: &Path, live: &Value) -> Vec<Path> {
+/// The paths that the server may mean when it calls `field` invalid.
+fn paths_meant_by(field: &Path, live: &Value) -> Vec<Path> {
     let mut paths = vec![field.clone()];
     if field.to_string().starts_with("spec.clusterIP") {
-        paths.extend(["clusterIP", "clusterIPs"].map(|key| Path::of(&["spec", key])));
+        paths.push(Path::of(&["spec", "clusterIP"]));
+        paths.push(Path::of(&["spec", "clusterIPs"]));
     }
-    if field.0.len() == 2 && field.find(live).is_none() {
-        paths.extend(field.top_key().filter(|key| *key != "metadata").map(|key| Path::of(&[key])));
+    // The server may name a field of its own Go types that no object has, such as
+    // `spec.persistentvolumesource`. That may mean anything in the parent field.
+    let is_absent_from_object = field.0.len() == 2 && field.find(live).is_none();
+    if is_absent_from_object
+        && let Some(parent) = field.top_key()
+        && parent != "metadata"
+    {
+        paths.push(Path::of(&[parent]));
     }
     paths
 }
 
-/// Leaves out of a new object what only one object may have, and the `live` one has.
+/// Prepares `body` for a dry-run create while the `live` object still exists. It leaves out what only one
+/// object may have and the live one has: a Service's node ports, or being the default PriorityClass.
 pub fn omit_collisions(body: &mut Json, live: &Value) {
     match body.gvk().as_ref().map(Gvk::group_kind) {
         Some(("", "Service")) => omit_node_ports(body, live),
@@ -188,21 +236,21 @@ pub fn omit_collisions(body: &mut Json, live: &Value) {
     }
 }
 
+/// Sets to null each node port in `body` that the `live` Service holds.
 fn omit_node_ports(body: &mut Json, live: &Value) {
-    let ports = live.at(&["spec", "ports"]).as_array().unwrap_or_default().iter();
-    let held: Vec<f64> = (ports.map(|port| port.get("nodePort")))
-        .chain([live.at(&["spec", "healthCheckNodePort"])])
-        .filter_map(Value::as_f64)
-        .collect();
-    let free = |fields: &mut Json, key: &str| {
+    let live_ports = live.at(&["spec", "ports"]).as_array().unwrap_or_default();
+    let mut held: Vec<f64> =
+        live_ports.iter().filter_map(|port| port.get("nodePort").as_f64()).collect();
+    held.extend(live.at(&["spec", "healthCheckNodePort"]).as_f64());
+    let omit_if_held = |fields: &mut Json, key: &str| {
         if fields[key].as_f64().is_some_and(|port| held.contains(&port)) {
             fields[key] = Json::Null;
         }
     };
     let Some(spec) = body.get_mut("spec") else { return };
-    free(spec, "healthCheckNodePort");
+    omit_if_held(spec, "healthCheckNodePort");
     for port in spec.get_mut("ports").and_then(Json::as_array_mut).into_iter().flatten() {
-        free(port, "nodePort");
+        omit_if_held(port, "nodePort");
     }
 }
 

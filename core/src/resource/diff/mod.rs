@@ -1,7 +1,7 @@
-//! Compares new inputs with an object's state, by meaning.
+//! Compares new inputs with an object's state, by what the values mean and not how they are spelt.
 //!
-//! The old side is the object as last seen, cut to the fields that were applied. So fields and list
-//! elements that others added never show, and drift that a refresh recorded does.
+//! The old side is the object as it was last seen, limited to the fields that we applied. So fields
+//! and list elements that others have added never show as changes, but drift that a refresh recorded does.
 
 mod dry_run;
 mod replacement;
@@ -25,13 +25,16 @@ use k8s::lists::counterparts;
 use k8s::object::ObjectRef;
 use k8s::openapi::Schema;
 
+/// One field in which the new inputs differ from the state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     pub path: Path,
     pub kind: Kind,
+    /// Set if applying the change may leave the object as it is.
     pub doubt: Option<Doubt>,
 }
 
+/// Whether the new inputs add a field, give it another value or remove it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Add,
@@ -44,7 +47,8 @@ pub enum Kind {
 pub enum Doubt {
     /// The same value was applied before, but the object has another. Admission may have rewritten it.
     Rewritten,
-    /// A zero value that the state lacks. It may be new, or Go may have dropped it for meaning nothing.
+    /// A zero value that the state lacks. It may be new, or the Go plugin may have dropped it from the state
+    /// because it means the same as an absent field.
     Zero,
     /// Another spelling of the same amount in a custom resource, whose webhook may settle on one, or
     /// another value than an import has found.
@@ -55,13 +59,14 @@ pub enum Doubt {
 
 static NULL: Value = Value::Null;
 
-/// An object's state, and what it is compared by.
+/// An object's state, and what else is needed to compare new inputs with it.
 #[derive(Clone, Copy)]
 pub struct Comparison<'a> {
     pub object: &'a ObjectRef,
     pub old: &'a State,
-    /// The engine's copy, which is newer than the state's after a Diff that found nothing.
+    /// The engine's copy of the old inputs. It is newer than the state's copy after a Diff that found no change.
     pub old_inputs: &'a Value,
+    /// The paths of `ignoreChanges`.
     pub ignored: &'a [Path],
     pub schema: Schema<'a>,
     pub is_patch: bool,
@@ -71,46 +76,56 @@ impl<'a> Comparison<'a> {
     /// Lists the deepest paths at which `new` differs from the state. An added or removed subtree is one change.
     pub fn changes(self, new: &Value) -> Vec<Change> {
         let Self { object, old, ignored, .. } = self;
-        let built_in = kinds::is_built_in(&object.gvk);
-        let is_as_found = old.has_inputs_as_found(self.old_inputs);
-        let mut walk =
-            Walk { of: self, built_in, is_as_found, changes: Vec::new(), left_out: Vec::new() };
-        walk.identity(object, &old.inputs, new);
-        walk.fields(&mut Path::default(), &old.inputs, &old.live, new);
+        let mut finder = ChangeFinder {
+            comparison: self,
+            is_built_in: kinds::is_built_in(&object.gvk),
+            has_imported_inputs: old.has_inputs_as_found(self.old_inputs),
+            changes: Vec::new(),
+            deferred: Vec::new(),
+        };
+        finder.compare_identity(object, &old.inputs, new);
+        finder.compare_fields(&mut Path::default(), &old.inputs, &old.live, new);
+        let ChangeFinder { mut changes, deferred, .. } = finder;
+
         let ignored = PathSet::from_iter(ignored);
-        if walk.changes.iter().any(|change| change.doubt.is_none() && !ignored.covers(&change.path))
-        {
-            walk.changes.append(&mut walk.left_out);
+        let has_certain_change =
+            changes.iter().any(|change| change.doubt.is_none() && !ignored.covers(&change.path));
+        if has_certain_change {
+            changes.extend(deferred);
         }
         let admitted: BTreeSet<_> = old.admitted.iter().collect();
-        walk.changes.retain(|Change { path, doubt, .. }| {
+        changes.retain(|Change { path, doubt, .. }| {
             let is_admitted = *doubt == Some(Doubt::Rewritten) && admitted.contains(path);
             !is_admitted && !ignored.covers(path)
         });
-        walk.changes
+        changes
     }
 
+    /// The object's kind and schema.
     pub fn shape(self) -> Shape<'a> {
         Shape { gvk: &self.object.gvk, schema: self.schema }
     }
 }
 
-/// Gives the test of whether the `result` of a dry run shows that applying a change leaves its part of the
-/// object as it was `seen`.
+/// Returns a function that says whether a change has no effect: whether its field is the same in the
+/// `result` of a dry run as in the object that was last `seen`.
 pub fn is_void_in(shape: Shape, seen: &Value, result: &Value) -> impl FnMut(&Change) -> bool {
     let mut answers = BTreeMap::new();
     move |change| {
-        // Positions in the inputs need not be those in the object, so a list is compared whole, and once.
+        // Positions in the inputs need not be those in the object, so a list is compared whole, and only once.
         let keys = change.path.0.iter().take_while(|step| matches!(step, Step::Key(_)));
-        *answers.entry(Path(keys.cloned().collect())).or_insert_with_key(|path| {
-            let [seen, result] = [seen, result].map(|it| path.find(it).unwrap_or(&NULL));
-            shape.same(&mut path.clone(), seen, result)
+        let path_up_to_list = Path(keys.cloned().collect());
+        *answers.entry(path_up_to_list).or_insert_with_key(|path| {
+            let before = path.find(seen).unwrap_or(&NULL);
+            let after = path.find(result).unwrap_or(&NULL);
+            shape.same(&mut path.clone(), before, after)
         })
     }
 }
 
 impl Change {
-    /// Where the change may be in the object, whose positions in lists may be others.
+    /// The change's path with a wildcard for each list index, since an element may have another position in
+    /// the live object than in the inputs.
     pub fn pattern(&self) -> Path {
         let any_index =
             |step: &Step| if matches!(step, Step::Index(_)) { Step::Any } else { step.clone() };
@@ -123,151 +138,206 @@ impl Change {
     }
 }
 
-struct Walk<'a> {
-    of: Comparison<'a>,
-    built_in: bool,
-    /// Whether the old inputs are those of an import. Once a Diff has found no change, only the state has those.
-    is_as_found: bool,
+/// Walks three versions of an object side by side, and collects the changes. In its methods, `applied` is
+/// from the inputs that were last applied, `live` from the object as it was last seen, and `new` from the
+/// new inputs.
+struct ChangeFinder<'a> {
+    comparison: Comparison<'a>,
+    is_built_in: bool,
+    /// Whether the engine's old inputs are still the object as an import found it. After a Diff that finds no
+    /// change, the engine has the program's inputs, and only the state has the imported ones.
+    has_imported_inputs: bool,
     changes: Vec<Change>,
-    /// Nulls and zeros that the writer of the state may have left out. They wait for another change.
-    left_out: Vec<Change>,
+    /// Nulls and zeros that may only seem new, because the plugin that wrote the state left them out. They
+    /// are reported only if something else has changed too.
+    deferred: Vec<Change>,
 }
 
-impl Walk<'_> {
-    /// The name and namespace are compared with the ID, whoever chose them.
-    fn identity(&mut self, object: &ObjectRef, applied: &Value, new: &Value) {
+impl ChangeFinder<'_> {
+    /// Compares the new name and namespace with those in the resource's ID, which has them whoever chose them.
+    fn compare_identity(&mut self, object: &ObjectRef, applied: &Value, new: &Value) {
         if new.get("metadata").is_unknown() {
             return;
         }
-        match (is_named(new), is_named(applied)) {
-            (true, _) if new.at(&NAME).as_str() != Some(&object.name) => {
-                self.found(&Path::of(&NAME), Kind::Update, None)
+        if is_named(new) {
+            if new.at(&NAME).as_str() != Some(&object.name) {
+                self.record(&Path::of(&NAME), Kind::Update, None);
             }
-            (false, true) => self.found(&Path::of(&NAME), Kind::Delete, None),
-            _ => {}
+        } else if is_named(applied) {
+            self.record(&Path::of(&NAME), Kind::Delete, None);
         }
+        let Some(old_namespace) = object.namespace.as_deref() else { return };
         let namespace = new.at(&NAMESPACE);
-        let moved = |old| namespace.is_unknown() || namespace.text().unwrap_or("default") != old;
-        if object.namespace.as_deref().is_some_and(moved) {
-            self.found(&Path::of(&NAMESPACE), Kind::Update, None);
+        if namespace.is_unknown() || namespace.text().unwrap_or("default") != old_namespace {
+            self.record(&Path::of(&NAMESPACE), Kind::Update, None);
         }
     }
 
-    fn fields(&mut self, path: &mut Path, applied: &Value, live: &Value, new: &Value) {
+    /// Compares each field that the applied or the new inputs have in the object at `path`.
+    fn compare_fields(&mut self, path: &mut Path, applied: &Value, live: &Value, new: &Value) {
         let keys: BTreeSet<&String> =
             [applied, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
         for key in keys {
-            let has_null = |parent: &Value| {
-                parent.as_object().and_then(|it| it.get(key)).is_some_and(Value::is_null)
-            };
-            let is_null_edited = applied.get(key).is_null()
-                && new.get(key).is_null()
-                && has_null(applied) != has_null(new)
-                && path.find(self.of.old_inputs).is_none_or(|old| has_null(old) != has_null(new));
+            let sets_null = has_explicit_null(new, key);
+            let is_null_edited = self.is_null_added_or_removed(path, key, applied, new);
             let live_field = live.as_object().and_then(|fields| fields.get(key));
-            let (applied, live, new, sets_null) =
-                (applied.get(key), live.get(key), new.get(key), has_null(new));
+            let applied = applied.get(key);
+            let live = live.get(key);
+            let new = new.get(key);
             path.within(Step::Key(key.clone()), |path| match (path.0.len(), key.as_str()) {
                 (1, AUTO_NAME) => {}
-                (1, "status") if self.built_in => {}
-                (1, "metadata") if !new.is_unknown() => self.fields(path, applied, live, new),
-                (1, "metadata") => self.found(path, Kind::Update, None),
+                (1, "status") if self.is_built_in => {}
+                (1, "metadata") if new.is_unknown() => self.record(path, Kind::Update, None),
+                (1, "metadata") => self.compare_fields(path, applied, live, new),
+                // `compare_identity` has compared these.
                 (2, "name" | "namespace") if path.top_key() == Some("metadata") => {}
-                _ if is_null_edited => self.null_edited(path, sets_null, live_field),
-                _ if sets_null && self.is_default_of_import(path) => {
-                    self.null_edited(path, true, live_field)
+                _ if is_null_edited || (sets_null && self.is_default_of_import(path)) => {
+                    self.record_null_edit(path, sets_null, live_field)
                 }
-                _ => self.compare(path, applied, live, new),
+                _ => self.compare_values(path, applied, live, new),
             });
         }
     }
 
-    /// A null that the schema allows is a value, and takes the place of a default.
-    fn null_edited(&mut self, path: &Path, sets_null: bool, live: Option<&Value>) {
-        let shape = self.of.shape();
-        let is_change = sets_null != live.is_some_and(Value::is_null);
-        if is_change && !self.built_in && (shape.at(path).is_nullable() || !shape.schema.is_known())
-        {
-            let doubt = (!shape.schema.is_known()).then_some(Doubt::Zero);
-            match sets_null {
-                true => self.added_nothing(path, doubt),
-                false => self.found(path, Kind::Delete, doubt),
-            }
+    /// Whether the field `key` of the object at `path` has gone from absent to an explicit null, or back. It
+    /// must differ in that way from both the applied inputs and the engine's old inputs.
+    fn is_null_added_or_removed(
+        &self,
+        path: &Path,
+        key: &str,
+        applied: &Value,
+        new: &Value,
+    ) -> bool {
+        let has_no_value = applied.get(key).is_null() && new.get(key).is_null();
+        let differs_from_new =
+            |old: &Value| has_explicit_null(old, key) != has_explicit_null(new, key);
+        has_no_value
+            && differs_from_new(applied)
+            && path.find(self.comparison.old_inputs).is_none_or(differs_from_new)
+    }
+
+    /// Records that the program adds or removes an explicit null, if that would change the live field.
+    ///
+    /// A null that a custom resource's schema allows is a value, and takes the place of a default.
+    fn record_null_edit(&mut self, path: &Path, sets_null: bool, live: Option<&Value>) {
+        let shape = self.comparison.shape();
+        let differs_from_live = sets_null != live.is_some_and(Value::is_null);
+        let may_be_nullable = shape.at(path).is_nullable() || !shape.schema.is_known();
+        if !differs_from_live || self.is_built_in || !may_be_nullable {
+            return;
+        }
+        let doubt = if shape.schema.is_known() { None } else { Some(Doubt::Zero) };
+        if sets_null {
+            self.record_added_null_or_zero(path, doubt);
+        } else {
+            self.record(path, Kind::Delete, doubt);
         }
     }
 
-    fn compare(&mut self, path: &mut Path, applied: &Value, live: &Value, new: &Value) {
-        let shape = self.of.shape();
+    /// Compares the values at `path`, to any depth.
+    fn compare_values(&mut self, path: &mut Path, applied: &Value, live: &Value, new: &Value) {
+        let shape = self.comparison.shape();
+        // A live value counts only where we have applied one.
         let old = if applied.is_null() { &NULL } else { live.plain() };
         // Where the server changed a value's type, the whole of the live value counts as applied.
         let is_same_type = std::mem::discriminant(applied.plain()) == std::mem::discriminant(old);
-        let outline = if is_same_type { applied } else { live };
+        let counted_as_applied = if is_same_type { applied } else { live };
         match (old, new.plain()) {
             (Value::Null, Value::Null) => {}
-            (_, Value::Null) => self.removed(path),
-            (Value::Null, _) => self.added(path, applied, new),
-            (Value::Object(_), Value::Object(_)) => self.fields(path, outline, live, new),
-            (Value::Array(live), Value::Array(items)) => {
-                let outline = outline.as_array().unwrap_or_default();
-                let live = counterparts(shape.at(path), outline, live);
-                for index in 0..outline.len().max(items.len()) {
-                    let (applied, new) =
-                        (outline.get(index).unwrap_or(&NULL), items.get(index).unwrap_or(&NULL));
-                    let live = live.get(index).copied().flatten().unwrap_or(&NULL);
-                    path.within(Step::Index(index), |path| self.compare(path, applied, live, new));
-                }
+            (_, Value::Null) => self.record_removal(path),
+            (Value::Null, _) => self.record_addition(path, applied, new),
+            (Value::Object(_), Value::Object(_)) => {
+                self.compare_fields(path, counted_as_applied, live, new)
+            }
+            (Value::Array(live), Value::Array(new)) => {
+                let applied = counted_as_applied.as_array().unwrap_or_default();
+                self.compare_elements(path, applied, live, new);
             }
             _ if shape.same(path, old, new) => {}
             _ if shape.same(path, applied, new) => {
-                self.found(path, Kind::Update, Some(Doubt::Rewritten))
+                self.record(path, Kind::Update, Some(Doubt::Rewritten))
             }
             _ => {
                 // An import has the value as the server stores it, such as a quantity rounded up.
-                let is_respelt =
-                    self.of.old.imported.is_some() || !self.built_in && is_same_amount(old, new);
-                self.found(path, Kind::Update, is_respelt.then_some(Doubt::Spelling));
+                let is_imported = self.comparison.old.imported.is_some();
+                let is_respelt = is_imported || (!self.is_built_in && is_same_amount(old, new));
+                self.record(path, Kind::Update, is_respelt.then_some(Doubt::Spelling));
             }
         }
     }
 
-    fn added(&mut self, path: &mut Path, applied: &Value, new: &Value) {
-        let shape = self.of.shape();
+    /// Compares the applied and the new elements of a list by position. The live element that goes with an
+    /// applied one is found by its key, since others may have added elements.
+    fn compare_elements(
+        &mut self,
+        path: &mut Path,
+        applied: &[Value],
+        live: &[Value],
+        new: &[Value],
+    ) {
+        let live_counterparts = counterparts(self.comparison.shape().at(path), applied, live);
+        for index in 0..applied.len().max(new.len()) {
+            let applied = applied.get(index).unwrap_or(&NULL);
+            let live = live_counterparts.get(index).copied().flatten().unwrap_or(&NULL);
+            let new = new.get(index).unwrap_or(&NULL);
+            path.within(Step::Index(index), |path| self.compare_values(path, applied, live, new));
+        }
+    }
+
+    /// Records a field that the new inputs have and the old side lacks. A zero value that the program had
+    /// before is no change, since the server leaves such values out of the object.
+    fn record_addition(&mut self, path: &mut Path, applied: &Value, new: &Value) {
+        let shape = self.comparison.shape();
         let was_applied = shape.same(path, applied, new);
         if !is_zero(new) {
-            return self.found(path, Kind::Add, was_applied.then_some(Doubt::Rewritten));
+            self.record(path, Kind::Add, was_applied.then_some(Doubt::Rewritten));
+            return;
         }
-        let was_settled = path.find(self.of.old_inputs).is_some_and(|it| shape.same(path, it, new));
-        if !was_applied && !was_settled {
-            let doubt = (self.built_in && applied.is_null()).then_some(Doubt::Zero);
-            match self.of.is_patch && is_dropped_zero(shape.gvk, path, new) {
-                true => self.added_nothing(path, doubt),
-                false => self.found(path, Kind::Add, doubt),
-            }
+        let old_input = path.find(self.comparison.old_inputs);
+        let is_in_old_inputs = old_input.is_some_and(|old_input| shape.same(path, old_input, new));
+        if was_applied || is_in_old_inputs {
+            return;
+        }
+        let doubt = (self.is_built_in && applied.is_null()).then_some(Doubt::Zero);
+        if self.comparison.is_patch && is_dropped_zero(shape.gvk, path, new) {
+            self.record_added_null_or_zero(path, doubt);
+        } else {
+            self.record(path, Kind::Add, doubt);
         }
     }
 
-    /// For a null or a zero that only [exact inputs](State::has_exact_inputs) would have had.
-    fn added_nothing(&mut self, path: &Path, doubt: Option<Doubt>) {
-        let changes =
-            if self.of.old.has_exact_inputs { &mut self.changes } else { &mut self.left_out };
-        changes.push(Change { path: path.clone(), kind: Kind::Add, doubt });
+    /// Records a null or a zero that the state lacks. Unless the state has [exact inputs](State::has_exact_inputs),
+    /// the program may have had the value all along, so the change is deferred.
+    fn record_added_null_or_zero(&mut self, path: &Path, doubt: Option<Doubt>) {
+        let change = Change { path: path.clone(), kind: Kind::Add, doubt };
+        if self.comparison.old.has_exact_inputs {
+            self.changes.push(change);
+        } else {
+            self.deferred.push(change);
+        }
     }
 
     /// Whether the state has this field only because an import found it, and no program has declared it.
     fn is_default_of_import(&self, path: &Path) -> bool {
-        let Comparison { old, old_inputs, .. } = self.of;
-        !self.is_as_found && old.imported.is_some() && path.find(old_inputs).is_none()
+        let Comparison { old, old_inputs, .. } = self.comparison;
+        !self.has_imported_inputs && old.imported.is_some() && path.find(old_inputs).is_none()
     }
 
-    fn removed(&mut self, path: &Path) {
-        if self.is_as_found {
-            self.found(path, Kind::Delete, Some(Doubt::Omitted));
+    /// Records a field that the old side has and the new inputs lack.
+    fn record_removal(&mut self, path: &Path) {
+        if self.has_imported_inputs {
+            self.record(path, Kind::Delete, Some(Doubt::Omitted));
         } else if !self.is_default_of_import(path) {
-            self.found(path, Kind::Delete, None);
+            self.record(path, Kind::Delete, None);
         }
     }
 
-    fn found(&mut self, path: &Path, kind: Kind, doubt: Option<Doubt>) {
+    fn record(&mut self, path: &Path, kind: Kind, doubt: Option<Doubt>) {
         self.changes.push(Change { path: path.clone(), kind, doubt });
     }
+}
+
+/// Whether `object` has the field `key` with the value null, as opposed to not having it.
+fn has_explicit_null(object: &Value, key: &str) -> bool {
+    object.as_object().and_then(|fields| fields.get(key)).is_some_and(Value::is_null)
 }

@@ -9,29 +9,36 @@ use crate::resource::naming::{NAME, NAMESPACE};
 use k8s::kinds;
 use k8s::object::Gvk;
 
-/// What a change takes to replace its object. [`DryRuns`](super::DryRuns) has the server's part.
+/// What evidence a change needs to replace its object. [`DryRuns`](super::DryRuns) has that evidence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Replace {
+    /// The change never replaces the object.
     Never,
-    /// The server must refuse the update, and accept the new object.
+    /// It replaces the object if the server refuses the update and accepts the new object.
     IfRefused,
-    /// The same, or that this run has no way to ask. The field never changes, and the object holds data.
+    /// As `IfRefused`, and also if this run has no way to ask the server. This is for an immutable field of an
+    /// object that holds data.
     UnlessAskable,
-    /// The same, or that the server gives no answer. The field never changes.
+    /// It replaces the object unless the server accepts the update, or refuses it for another field. This is
+    /// for an immutable field of any other object.
     UnlessAccepted,
-    /// It replaces whatever the server would do with the update.
+    /// It replaces the object whatever the server would do with the update.
     ByPolicy,
 }
 
-/// Whether the provider's config, or `restartConsumers`, lets data change in place. By default it is replaced, to roll its users.
+/// Whether the provider's config, or `restartConsumers`, lets the data of a ConfigMap or a Secret change in
+/// place. By default the object is replaced, so that the workloads that use it roll their pods.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Mutable {
     pub config_maps: bool,
     pub secrets: bool,
 }
 
-/// For when the server gives no answer: group, kind, and the paths at or under which nothing can change.
-const IMMUTABLE: &[(&str, &str, &str)] = &[
+/// Each row has a group, a kind, and some of the kind's paths with spaces between them.
+type PathTable = &'static [(&'static str, &'static str, &'static str)];
+
+/// The paths at or under which nothing can change. They decide when the server gives no answer.
+const IMMUTABLE: PathTable = &[
     (
         "",
         "Pod",
@@ -60,7 +67,7 @@ const IMMUTABLE: &[(&str, &str, &str)] = &[
 ];
 
 /// The kinds that hold data are replaced only for the paths in the next three tables, whatever else the server refuses.
-const IMMUTABLE_WITH_DATA: &[(&str, &str, &str)] = &[
+const IMMUTABLE_WITH_DATA: PathTable = &[
     (
         "",
         "PersistentVolume",
@@ -78,20 +85,20 @@ const IMMUTABLE_WITH_DATA: &[(&str, &str, &str)] = &[
 ];
 
 /// Paths that may get a value once. A Job's `completions` may change too if the Job is indexed.
-const IMMUTABLE_ONCE_SET: &[(&str, &str, &str)] = &[
+const IMMUTABLE_ONCE_SET: PathTable = &[
     ("", "PersistentVolumeClaim", "spec.storageClassName spec.volumeName"),
     ("batch", "Job", "spec.completions"),
 ];
 
 /// Paths that only newer servers let change.
-const SOMETIMES_IMMUTABLE: &[(&str, &str, &str)] =
-    &[("apps", "StatefulSet", "spec.revisionHistoryLimit")];
+const SOMETIMES_IMMUTABLE: PathTable = &[("apps", "StatefulSet", "spec.revisionHistoryLimit")];
 
 /// Whether a change makes the inputs name another object, or may do so.
 pub fn changes_identity(change: &Change, gvk: &Gvk, live: &Value) -> bool {
+    let is_at = |keys: &[&str]| change.path == Path::of(keys);
     // In a preview all of `metadata` may be unknown. That is no reason to plan the loss of data.
-    [&NAME[..], &NAMESPACE, &["kind"]].iter().any(|keys| change.path == Path::of(keys))
-        || change.path == Path::of(&["metadata"]) && data_at_risk(gvk, live).is_none()
+    let may_be_renamed = is_at(&["metadata"]) && data_at_risk(gvk, live).is_none();
+    is_at(&NAME) || is_at(&NAMESPACE) || is_at(&["kind"]) || may_be_renamed
 }
 
 /// Whether objects of this kind hold data, or may, so that only a few fields replace one.
@@ -99,10 +106,10 @@ pub fn holds_data(gvk: &Gvk) -> bool {
     !kinds::is_built_in(gvk)
         || kinds::is_crd(gvk)
         || gvk.group_kind() == ("", "Namespace")
-        || IMMUTABLE_WITH_DATA.iter().any(|row| (row.0, row.1) == gvk.group_kind())
+        || IMMUTABLE_WITH_DATA.iter().any(|&(group, kind, _)| (group, kind) == gvk.group_kind())
 }
 
-/// What it takes for a change of the `live` object to replace it.
+/// Returns the rule that says when this change replaces the `live` object. `new` is the new inputs.
 pub fn replacement(
     change: &Change,
     shape: Shape,
@@ -114,34 +121,36 @@ pub fn replacement(
     if changes_identity(change, gvk, live) {
         return Replace::ByPolicy;
     }
-    let (before, after) = (change.path.find(live), change.path.find(new));
-    let is_as_live =
-        before.zip(after).is_some_and(|(a, b)| shape.same(&mut change.path.clone(), a, b));
-    let is_about_type = matches!(change.path.top_key(), Some("metadata" | "apiVersion"));
-    if !change.is_edit() || is_as_live || is_about_type || is_option_path(&change.path) {
+    let before = change.path.find(live);
+    let after = change.path.find(new);
+    let is_already_live = match (before, after) {
+        (Some(before), Some(after)) => shape.same(&mut change.path.clone(), before, after),
+        _ => false,
+    };
+    let is_metadata_or_version = matches!(change.path.top_key(), Some("metadata" | "apiVersion"));
+    if !change.is_edit()
+        || is_already_live
+        || is_metadata_or_version
+        || is_option_path(&change.path)
+    {
         return Replace::Never;
     }
-    // Nearly all of a Job's or a Pod's spec is fixed, so an unknown one is likely to replace it.
-    let is_unknown = after.is_some_and(Value::is_unknown) && matches!(&*gvk.kind, "Job" | "Pod");
-    let touches = |paths: &str| {
-        paths.split_whitespace().filter_map(|path| Path::parse(path).ok()).any(|path| {
-            let is_added = change.kind == Kind::Add && path.find(new).is_some();
-            path.covers(&change.path) || change.path.covers(&path) && (is_added || is_unknown)
-        })
-    };
-    let listed = |table: &[(&str, &str, &str)]| {
-        table.iter().any(|row| (row.0, row.1) == gvk.group_kind() && touches(row.2))
+    let touches = |paths: &str| touches_any(change, paths, gvk, new);
+    let is_listed_in = |table: PathTable| {
+        table
+            .iter()
+            .any(|&(group, kind, paths)| (group, kind) == gvk.group_kind() && touches(paths))
     };
     let is_immutable = |object: &Value| object.get("immutable").as_bool() == Some(true);
-    let data_changes = |allowed: bool| {
+    let needs_new_object_for_data = |may_change_in_place: bool| {
         touches("data binaryData stringData")
-            && (!allowed || is_immutable(live) || is_immutable(new))
+            && (!may_change_in_place || is_immutable(live) || is_immutable(new))
     };
-    let is_fixed =
-        before.is_some() && live.at(&["spec", "completionMode"]).as_str() != Some("Indexed");
+    let is_indexed_job = live.at(&["spec", "completionMode"]).as_str() == Some("Indexed");
+    let is_already_set = is_listed_in(IMMUTABLE_ONCE_SET) && before.is_some() && !is_indexed_job;
     match gvk.group_kind() {
-        ("", "ConfigMap") if data_changes(mutable.config_maps) => Replace::ByPolicy,
-        ("", "Secret") if data_changes(mutable.secrets) => Replace::ByPolicy,
+        ("", "ConfigMap") if needs_new_object_for_data(mutable.config_maps) => Replace::ByPolicy,
+        ("", "Secret") if needs_new_object_for_data(mutable.secrets) => Replace::ByPolicy,
         ("", "ConfigMap" | "Secret") if is_immutable(live) && touches("immutable") => {
             Replace::UnlessAccepted
         }
@@ -151,17 +160,30 @@ pub fn replacement(
             let is_headless = before.and_then(Value::as_str) == Some("None");
             if is_headless { Replace::ByPolicy } else { Replace::Never }
         }
-        _ if listed(IMMUTABLE) => Replace::UnlessAccepted,
-        _ if listed(IMMUTABLE_WITH_DATA) || listed(IMMUTABLE_ONCE_SET) && is_fixed => {
-            Replace::UnlessAskable
+        _ if is_listed_in(IMMUTABLE) => Replace::UnlessAccepted,
+        _ if is_listed_in(IMMUTABLE_WITH_DATA) || is_already_set => Replace::UnlessAskable,
+        _ if is_listed_in(IMMUTABLE_ONCE_SET) || is_listed_in(SOMETIMES_IMMUTABLE) => {
+            Replace::IfRefused
         }
-        _ if listed(IMMUTABLE_ONCE_SET) || listed(SOMETIMES_IMMUTABLE) => Replace::IfRefused,
         _ if holds_data(gvk) => Replace::Never,
         _ => Replace::IfRefused,
     }
 }
 
-/// What is lost when this object is deleted, if anything.
+/// Whether the change alters, or is likely to alter, one of `paths`, which have spaces between them.
+fn touches_any(change: &Change, paths: &str, gvk: &Gvk, new: &Value) -> bool {
+    // Nearly all of a Job's or a Pod's spec is immutable, so an unknown one is likely to replace it.
+    let is_unknown_spec =
+        matches!(&*gvk.kind, "Job" | "Pod") && change.path.find(new).is_some_and(Value::is_unknown);
+    paths.split_whitespace().filter_map(|path| Path::parse(path).ok()).any(|path| {
+        let is_at_or_inside = path.covers(&change.path);
+        let is_at_parent = change.path.covers(&path);
+        let adds_path = change.kind == Kind::Add && path.find(new).is_some();
+        is_at_or_inside || (is_at_parent && (adds_path || is_unknown_spec))
+    })
+}
+
+/// Says what is lost when this object is deleted, for a message. Returns `None` if no loss is known.
 pub fn data_at_risk(gvk: &Gvk, live: &Value) -> Option<&'static str> {
     let spec = |keys: &[&str]| live.get("spec").at(keys).as_str();
     match gvk.group_kind() {
