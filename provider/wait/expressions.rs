@@ -12,6 +12,7 @@ use tokio::task::JoinError;
 /// How many evaluations run at once. Each takes a thread, and may take much memory.
 const THREADS: usize = 4;
 
+/// Runs evaluations on blocking threads, at most [`THREADS`] at a time.
 pub struct Evaluator(Arc<Semaphore>);
 
 impl Default for Evaluator {
@@ -21,16 +22,17 @@ impl Default for Evaluator {
 }
 
 impl Evaluator {
-    /// Calls `prepare` once it has a turn, and runs the work that it gives. The thread holds the
-    /// turn, since it goes on when the caller is cancelled.
+    /// Waits for a permit, calls `prepare`, and runs the function that `prepare` returns on a blocking thread.
+    ///
+    /// The thread holds the permit, since it goes on running when the caller is cancelled.
     async fn run<T: Send + 'static, Work: FnOnce() -> T + Send + 'static>(
         &self,
         prepare: impl FnOnce() -> Work,
     ) -> Result<T, JoinError> {
-        let turn = Arc::clone(&self.0).acquire_owned().await;
+        let permit = Arc::clone(&self.0).acquire_owned().await;
         let work = prepare();
         tokio::task::spawn_blocking(move || {
-            let _turn = turn;
+            let _permit = permit;
             work()
         })
         .await
@@ -44,24 +46,36 @@ pub struct Outcomes {
 }
 
 impl Outcomes {
+    /// The expressions in these options that need a thread, each without an outcome yet.
     pub fn of(options: &Options) -> Self {
-        let given = options.wait_for.iter().chain(&options.fail_when);
-        let slow = given.filter(|it| matches!(it, Expression::JsonPath(_) | Expression::Cel(_)));
-        Self { all: slow.map(|it| (it.clone(), unknown())).collect(), is_current: false }
+        let all = options
+            .wait_for
+            .iter()
+            .chain(&options.fail_when)
+            .filter(|expression| matches!(expression, Expression::JsonPath(_) | Expression::Cel(_)))
+            .map(|expression| (expression.clone(), not_evaluated_yet()))
+            .collect();
+        Self { all, is_current: false }
     }
 
-    /// Before an [`update`](Self::update) has succeeded, none holds. That is no reason to pass a `failWhen`.
+    /// Each expression with its outcome.
+    ///
+    /// Until an [`update`](Self::update) succeeds, every outcome is "not yet". The caller must not take that to
+    /// mean that a `failWhen` does not hold.
     pub fn all(&self) -> &[(Expression, Outcome)] {
         &self.all
     }
 
-    /// The object has changed.
+    /// Forgets the outcomes, because the object has changed.
     pub fn forget(&mut self) {
-        self.all.iter_mut().for_each(|(_, outcome)| *outcome = unknown());
+        for (_, outcome) in &mut self.all {
+            *outcome = not_evaluated_yet();
+        }
         self.is_current = false;
     }
 
-    /// If the budget ends first, the thread is left to finish by itself.
+    /// Evaluates the expressions on `object`, unless the outcomes are current. If the budget ends first, the
+    /// thread is left to finish by itself.
     pub async fn update(
         &mut self,
         evaluator: &Evaluator,
@@ -72,24 +86,25 @@ impl Outcomes {
             return Ok(());
         }
         let evaluation = evaluator.run(|| {
-            let (all, object) = (self.all.clone(), object.clone());
+            let expressions = self.all.clone();
+            let object = object.clone();
             let evaluate = move |(expression, _): (Expression, _)| {
                 expression.evaluate(&object).map(|outcome| (expression, outcome))
             };
-            move || all.into_iter().filter_map(evaluate).collect()
+            move || expressions.into_iter().filter_map(evaluate).collect()
         });
-        self.all = match budget.within(evaluation).await?.map_err(|it| it.try_into_panic()) {
-            Ok(all) => all,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        self.all = match budget.within(evaluation).await? {
+            Ok(outcomes) => outcomes,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
             // The plugin is shutting down.
-            Err(Err(_)) => return Err(Stop::Cancelled),
+            Err(_) => return Err(Stop::Cancelled),
         };
         self.is_current = true;
         Ok(())
     }
 }
 
-fn unknown() -> Outcome {
+fn not_evaluated_yet() -> Outcome {
     Outcome::NotYet("it is still being evaluated".into())
 }
 

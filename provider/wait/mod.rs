@@ -1,10 +1,12 @@
 //! Waits for objects to be ready, to go, or to appear.
 //!
-//! The rules are in [`provider_core::readiness`]. They are pure, so this module has the watches, timers,
-//! cancellation and the status line. An object that is ready as it was applied costs no request.
-//! Related objects, events and logs are fetched only when a rule asks and the wait has gone on.
+//! The rules that judge an object are in [`provider_core::readiness`]. They are pure, so this module has
+//! the watches, the timers, the cancellation and the status line. An object that is ready as it was
+//! applied costs no request. Related objects, events and logs are fetched only when a rule asks for them
+//! and the wait has lasted a while.
 //!
-//! Every wait ends when its [`Call`] must stop, at a timeout after a last look, and its messages have that call's secrets masked.
+//! Every wait ends when its [`Call`] is cancelled or times out. At a timeout it first reads the object
+//! once more. Its messages have that call's secrets masked.
 
 mod changes;
 mod expressions;
@@ -62,7 +64,9 @@ impl Waiter {
         Self { watches: Watches::new(api.clone()), evaluator: Evaluator::default(), api }
     }
 
-    /// Waits until the object that a write returned is ready, and gives it as it then is.
+    /// Waits until the object that a write returned is ready, and returns its latest state.
+    ///
+    /// `manager` is the field manager of that write. The wait notices if somebody else undoes the write.
     pub async fn until_ready(
         &self,
         call: &Call,
@@ -75,8 +79,8 @@ impl Waiter {
             return Ok(applied);
         }
         let subject =
-            Subject { writer: Some(manager), ..Subject::of(self, call, resource, &applied) };
-        subject.until_ready_alone(applied, options).await
+            Subject { writer: Some(manager), ..Subject::from_json(self, call, resource, &applied) };
+        subject.until_ready_with_status_line(applied, options).await
     }
 
     /// Waits for many objects under one status line. The first failure ends all the waits.
@@ -87,32 +91,22 @@ impl Waiter {
         call: &Call,
         objects: Vec<(ApiResource, Json, Options)>,
     ) -> Result<(), Unready> {
-        let total = objects.len();
-        // The objects that are not ready yet, each with its line once it has one.
-        let unready = Mutex::new((0..total).map(|index| (index, None)).collect::<BTreeMap<_, _>>());
-        let update = |index, line: Option<String>| {
-            let mut unready = unready.lock();
-            match line {
-                Some(line) => unready.insert(index, Some(line)),
-                None => unready.remove(&index),
-            };
-            if let Some(Some(first)) = unready.values().next() {
-                call.status(format!("{} of {total} ready; {first}", total - unready.len()));
-            }
-        };
-        let waits = objects.into_iter().enumerate().map(
-            |(index, (resource, applied, options))| async move {
-                let call = options
-                    .timeout
-                    .map_or_else(|| call.clone(), |it| call.with_budget(call.budget.at_most(it)));
-                let subject = Subject::of(self, &call, &resource, &applied);
-                let status = |line| update(index, Some(format!("{}: {line}", subject.object)));
+        let progress = &Progress::new(call, objects.len());
+        let waits = FuturesUnordered::new();
+        for (index, (resource, applied, options)) in objects.into_iter().enumerate() {
+            waits.push(async move {
+                let call = match options.timeout {
+                    Some(timeout) => call.with_budget(call.budget.at_most(timeout)),
+                    None => call.clone(),
+                };
+                let subject = Subject::from_json(self, &call, &resource, &applied);
+                let status = |line| progress.set_line(index, format!("{}: {line}", subject.object));
                 subject.until_ready(applied, &options, &status).await?;
-                update(index, None);
+                progress.set_ready(index);
                 Ok(())
-            },
-        );
-        let result = waits.collect::<FuturesUnordered<_>>().try_collect().await;
+            });
+        }
+        let result = waits.try_collect().await;
         call.status("");
         result
     }
@@ -128,11 +122,11 @@ impl Waiter {
         if !is_awaited(&resource.gvk, live, options) {
             return Ok(());
         }
-        let subject = Subject::of(self, call, resource, live);
+        let subject = Subject::from_json(self, call, resource, live);
         Wait::new(&subject, options, live.clone()).check_once().boxed().await
     }
 
-    /// Waits until a deleted object is gone, or another has its name.
+    /// Waits until a deleted object is gone, or another object has its name.
     ///
     /// `reply` is the body of the answer to the delete request, or null if there was none.
     pub async fn until_gone(
@@ -157,7 +151,44 @@ impl Waiter {
         options: &Options,
     ) -> Result<Json, Unready> {
         let subject = Subject::new(self, call, resource, object.clone());
-        subject.until_ready_alone(subject.until_exists().await?, options).await
+        let found = subject.until_exists().await?;
+        subject.until_ready_with_status_line(found, options).await
+    }
+}
+
+/// The one status line of many waits, such as `3 of 5 ready; Deployment shop/web: …`.
+struct Progress<'a> {
+    call: &'a Call,
+    total: usize,
+    /// The objects that are not ready yet, by their index. Each has its own status once it has reported one.
+    unready: Mutex<BTreeMap<usize, Option<String>>>,
+}
+
+impl<'a> Progress<'a> {
+    fn new(call: &'a Call, total: usize) -> Self {
+        let unready = (0..total).map(|index| (index, None)).collect();
+        Self { call, total, unready: Mutex::new(unready) }
+    }
+
+    /// Records why the object with this index is not ready.
+    fn set_line(&self, index: usize, line: String) {
+        let mut unready = self.unready.lock();
+        unready.insert(index, Some(line));
+        self.show(&unready);
+    }
+
+    fn set_ready(&self, index: usize) {
+        let mut unready = self.unready.lock();
+        unready.remove(&index);
+        self.show(&unready);
+    }
+
+    /// Shows how many objects are ready, and the status of the first that is not, if it has one.
+    fn show(&self, unready: &BTreeMap<usize, Option<String>>) {
+        if let Some(Some(first)) = unready.values().next() {
+            let total = self.total;
+            self.call.status(format!("{} of {total} ready; {first}", total - unready.len()));
+        }
     }
 }
 
@@ -167,11 +198,13 @@ struct Subject<'a> {
     call: &'a Call,
     resource: &'a ApiResource,
     object: ObjectRef,
-    /// Our field manager, if the wait starts from the reply to its write, which others must not undo.
+    /// Our field manager, if the wait follows a write of ours. It is used to detect that somebody else has
+    /// undone the write.
     writer: Option<&'a str>,
 }
 
 impl<'a> Subject<'a> {
+    /// An object of a namespaced kind that has no namespace is taken to be in `default`.
     fn new(
         waiter: &'a Waiter,
         call: &'a Call,
@@ -184,7 +217,13 @@ impl<'a> Subject<'a> {
         Self { waiter, call, resource, object, writer: None }
     }
 
-    fn of(waiter: &'a Waiter, call: &'a Call, resource: &'a ApiResource, copy: &Json) -> Self {
+    /// The subject that has the name and namespace of this `copy` of an object.
+    fn from_json(
+        waiter: &'a Waiter,
+        call: &'a Call,
+        resource: &'a ApiResource,
+        copy: &Json,
+    ) -> Self {
         let object = ObjectRef {
             gvk: resource.gvk.clone(),
             namespace: copy.namespace().map(Into::into),
@@ -193,14 +232,20 @@ impl<'a> Subject<'a> {
         Self::new(waiter, call, resource, object)
     }
 
-    /// With the call's status line to itself.
-    async fn until_ready_alone(&self, applied: Json, options: &Options) -> Result<Json, Unready> {
+    /// Waits until the object is ready, and meanwhile shows why it is not in the call's status line.
+    async fn until_ready_with_status_line(
+        &self,
+        applied: Json,
+        options: &Options,
+    ) -> Result<Json, Unready> {
         let result = self.until_ready(applied, options, &|line| self.call.status(line)).await;
         self.call.status("");
         result
     }
 
-    /// Boxed, so that the operations that never wait don't carry the loop's state around.
+    /// Waits until the object is ready, and meanwhile passes `status` each line that says why it is not.
+    ///
+    /// The future is boxed, so that the operations that never wait don't carry the loop's state around.
     async fn until_ready(
         &self,
         applied: Json,
@@ -210,19 +255,23 @@ impl<'a> Subject<'a> {
         Wait::new(self, options, applied).until_ready(status).boxed().await
     }
 
+    /// Waits until an object of this name exists, and returns it.
     async fn until_exists(&self) -> Result<Json, Unready> {
-        if let Some(found) = self.read().await.map_err(|it| self.unreadable(Json::Null, &it))? {
+        let existing = self.read().await.map_err(|error| self.read_failure(Json::Null, &error))?;
+        if let Some(found) = existing {
             return Ok(found);
         }
         self.call.status("waiting for it to exist");
-        let mut changes = changes::of(self, None);
+        let mut changes = changes::follow(self, None);
         let result = loop {
             match self.call.budget.within(changes.next()).await {
                 Ok(Some(Change::Present(found))) => break Ok(found),
-                Ok(Some(Change::Unreadable(error))) => self.tolerate(&Json::Null, &error)?,
+                Ok(Some(Change::Unreadable(error))) => {
+                    self.handle_read_error(&Json::Null, &error)?
+                }
                 Ok(Some(Change::Gone(_)) | None) => {}
                 Err(stop) => {
-                    if let Some(Some(found)) = self.read_at_deadline(stop).await {
+                    if let LastRead::Found(found) = self.read_at_deadline(stop).await {
                         break Ok(found);
                     }
                     let message = format!("{} still did not exist when {stop}", self.object);
@@ -234,36 +283,43 @@ impl<'a> Subject<'a> {
         result
     }
 
+    /// Gets the object from the server. Returns `None` if it does not exist.
     async fn read(&self) -> Result<Option<Json>, client::Error> {
         self.waiter.api.get(&self.call.budget, self.resource.at(&self.object)).await
     }
 
-    /// A watch can lag, or die unnoticed, so a wait reads its object before it reports a timeout.
-    ///
-    /// `None` if the wait was cancelled or the server gave no answer, so that `stop` stands.
-    async fn read_at_deadline(&self, stop: Stop) -> Option<Option<Json>> {
-        let Stop::TimedOut(_) = stop else { return None };
+    /// Reads the object once more when a wait has timed out, since a watch can lag or die unnoticed.
+    async fn read_at_deadline(&self, stop: Stop) -> LastRead {
+        let Stop::TimedOut(_) = stop else { return LastRead::NoAnswer };
         let budget = self.call.budget.renewed(LAST_READ_LIMIT).with_retries(Retries::None);
-        self.waiter.api.get(&budget, self.resource.at(&self.object)).await.ok()
+        match self.waiter.api.get(&budget, self.resource.at(&self.object)).await {
+            Ok(Some(object)) => LastRead::Found(object),
+            Ok(None) => LastRead::Absent,
+            Err(_) => LastRead::NoAnswer,
+        }
     }
 
-    /// An outage or an expired credential only draws a warning, since the wait may outlast it. A 403 ends the wait.
-    fn tolerate(&self, last_seen: &Json, error: &client::Error) -> Result<(), Unready> {
-        match error {
-            client::Error::Stopped { .. } => {}
-            _ if error.code() == Some(403) => return Err(self.unreadable(last_seen.clone(), error)),
-            _ => {
-                self.call.warn(format!("Cannot read {}, and will try again: {error}", self.object))
-            }
+    /// Decides whether the wait goes on after a failed read. A 403 ends it. An outage or an expired credential
+    /// only draws a warning, since the wait may outlast that.
+    fn handle_read_error(&self, last_seen: &Json, error: &client::Error) -> Result<(), Unready> {
+        if matches!(error, client::Error::Stopped { .. }) {
+            // The wait's own loop notices that the call has stopped, and reports it.
+            return Ok(());
         }
+        if error.code() == Some(403) {
+            return Err(self.read_failure(last_seen.clone(), error));
+        }
+        self.call.warn(format!("Cannot read {}, and will try again: {error}", self.object));
         Ok(())
     }
 
-    fn unreadable(&self, last_seen: Json, error: &client::Error) -> Unready {
+    /// The result of a wait that ends because the object can't be read.
+    fn read_failure(&self, last_seen: Json, error: &client::Error) -> Unready {
         let message = format!("Cannot read {} to wait for it: {error}", self.object);
         Unready { last_seen, message }
     }
 
+    /// Makes a message about the object. `write` chooses which of the report's messages that is.
     fn report(
         &self,
         verdict: &Verdict,
@@ -274,6 +330,14 @@ impl<'a> Subject<'a> {
     }
 }
 
+/// The result of [`Subject::read_at_deadline`].
+enum LastRead {
+    Found(Json),
+    Absent,
+    /// The wait was cancelled, so nothing was asked, or the server gave no answer.
+    NoAnswer,
+}
+
 fn ending_of(stop: Stop) -> Ending {
     match stop {
         Stop::Cancelled => Ending::Cancelled,
@@ -281,15 +345,19 @@ fn ending_of(stop: Stop) -> Ending {
     }
 }
 
-/// The longer a wait has lasted, the more related objects it fetches.
+/// What a wait fetches related objects for, once it has lasted this long. A longer wait fetches more.
 fn purpose_after(waited: Duration) -> Purpose {
-    match waited {
-        _ if waited >= DETAIL_AFTER => Purpose::Detail,
-        _ if waited >= DIAGNOSE_AFTER => Purpose::Diagnose,
-        _ => Purpose::Decide,
+    if waited >= DETAIL_AFTER {
+        Purpose::Detail
+    } else if waited >= DIAGNOSE_AFTER {
+        Purpose::Diagnose
+    } else {
+        Purpose::Decide
     }
 }
 
+/// The time until [`purpose_after`] gives the next purpose, or `None` if it gives the last one already.
 fn next_purpose_in(waited: Duration) -> Option<Duration> {
-    [DIAGNOSE_AFTER, DETAIL_AFTER].into_iter().find(|it| *it > waited).map(|it| it - waited)
+    let next = [DIAGNOSE_AFTER, DETAIL_AFTER].into_iter().find(|threshold| *threshold > waited)?;
+    Some(next - waited)
 }

@@ -13,28 +13,33 @@ use tokio::time::{sleep, timeout};
 const INTERVAL: Duration = Duration::from_millis(400);
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 
-/// The result of one try after another.
+/// Tries to connect again and again, and gives the result of each try.
 pub fn repeatedly(probe: Probe) -> BoxStream<'static, Result<(), ProbeError>> {
     let tries = stream::unfold((probe, Duration::ZERO), |(probe, pause)| async move {
         sleep(pause).await;
-        Some((once(&probe).await, (probe, INTERVAL)))
+        Some((connect_to_each_port(&probe).await, (probe, INTERVAL)))
     });
     tries.boxed()
 }
 
-async fn once(probe: &Probe) -> Result<(), ProbeError> {
+/// Succeeds if each of the probe's ports accepts a connection at one of its hosts' addresses.
+async fn connect_to_each_port(probe: &Probe) -> Result<(), ProbeError> {
     let resolved = join_all(probe.hosts.iter().map(|host| resolve(host))).await;
     let addresses: Vec<SocketAddr> = resolved.iter().flatten().flatten().copied().collect();
     if addresses.is_empty() {
         return Err(ProbeError::Resolve { hosts: probe.hosts.clone() });
     }
     // One address is enough, since this machine may have no route to those of the other IP family.
-    let is_open = |port: &u16| {
-        select_ok(addresses.iter().map(|it| connect(SocketAddr::new(it.ip(), *port)).boxed()))
+    let connect_to_any_address = |port: &u16| {
+        select_ok(
+            addresses.iter().map(|address| connect(SocketAddr::new(address.ip(), *port)).boxed()),
+        )
     };
-    try_join_all(probe.ports.iter().map(is_open)).await.map(drop)
+    try_join_all(probe.ports.iter().map(connect_to_any_address)).await?;
+    Ok(())
 }
 
+/// The addresses of a host, or `None` if its name does not resolve.
 async fn resolve(host: &str) -> Option<Vec<SocketAddr>> {
     Some(lookup_host((host, 0)).await.ok()?.collect())
 }

@@ -20,13 +20,24 @@ use super::{Subject, probe};
 /// A log that takes longer to fetch is left out.
 const LOG_LIMIT: Duration = Duration::from_secs(2);
 const LOG_LINES: usize = 10;
+/// With more logs than this, a wait drops those that its verdict no longer refers to.
 const LOGS_KEPT: usize = 16;
 
+/// Which of a verdict's problems to fetch logs for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LogsOf {
+    Failures,
+    AllProblems,
+}
+
+/// The related objects, probe results and logs of one wait, and the watches and requests that fetch them.
 pub struct RelatedWatches<'a> {
     subject: &'a Subject<'a>,
     related: Related,
+    /// The listeners wake this when an answer may have changed.
     notifier: Arc<Notify>,
     listeners: HashMap<Query, Listener>,
+    /// The probe that is being tried, and the results of its tries.
     probing: Option<(Probe, BoxStream<'static, Result<(), ProbeError>>)>,
     /// A log that is being fetched, or can't be, is empty.
     pub logs: Logs,
@@ -52,19 +63,22 @@ impl<'a> RelatedWatches<'a> {
             self.collect_answers();
             let verdict = rules(&self.related);
             // Another wait's shared watch may have the answers already.
-            if !self.listen(&verdict, purpose) {
+            if !self.start_listeners(&verdict, purpose) {
                 break verdict;
             }
         };
         self.listeners.retain(|query, _| verdict.queries.contains_key(query));
-        if verdict.probe.as_ref() != self.probing.as_ref().map(|(probe, _)| probe) {
+        let running_probe = self.probing.as_ref().map(|(probe, _)| probe);
+        if verdict.probe.as_ref() != running_probe {
             self.related.probed = None;
-            self.probing = verdict.probe.clone().map(|it| (it.clone(), probe::repeatedly(it)));
+            self.probing =
+                verdict.probe.clone().map(|wanted| (wanted.clone(), probe::repeatedly(wanted)));
         }
         verdict
     }
 
-    /// While one watch takes the place of another, the last answer stands.
+    /// Copies each listener's answer into `self.related`. A listener whose watch was given up is replaced, and
+    /// its last answer stands until the new one has an answer.
     fn collect_answers(&mut self) {
         let mut earlier = std::mem::take(&mut self.related.answers);
         for (query, listener) in &mut self.listeners {
@@ -79,47 +93,35 @@ impl<'a> RelatedWatches<'a> {
         }
     }
 
-    fn listen(&mut self, verdict: &Verdict, purpose: Purpose) -> bool {
-        let before = self.listeners.len();
-        for (query, _) in verdict.queries.iter().filter(|(_, wanted)| **wanted <= purpose) {
-            let start = || listen(self.subject, query, &self.notifier, false);
-            self.listeners.entry(query.clone()).or_insert_with(start);
+    /// Starts a listener for each of the verdict's queries that is needed for `purpose` and has none yet.
+    /// Returns whether it has started any.
+    fn start_listeners(&mut self, verdict: &Verdict, purpose: Purpose) -> bool {
+        let mut has_started_any = false;
+        for (query, needed_for) in &verdict.queries {
+            if *needed_for <= purpose && !self.listeners.contains_key(query) {
+                let listener = listen(self.subject, query, &self.notifier, false);
+                self.listeners.insert(query.clone(), listener);
+                has_started_any = true;
+            }
         }
-        self.listeners.len() > before
+        has_started_any
     }
 
-    /// Starts to fetch the logs of the failures that a report would show, or of all its problems.
-    pub fn fetch_logs(&mut self, verdict: &Verdict, only_failures: bool) {
-        let groups = verdict.groups();
-        let wanted = groups.iter().filter(|group| group.is_failure() || !only_failures);
-        let wanted: Vec<_> = wanted.filter_map(|group| group.first.log_source()).collect();
+    /// Starts to fetch the logs that a report of these problems would show, unless they are there already.
+    pub fn fetch_logs(&mut self, verdict: &Verdict, logs_of: LogsOf) {
+        let wanted: Vec<_> = verdict
+            .groups()
+            .iter()
+            .filter(|group| group.is_failure() || logs_of == LogsOf::AllProblems)
+            .filter_map(|group| group.first.log_source())
+            .collect();
         if self.logs.len() > LOGS_KEPT {
             self.logs.retain(|source, _| wanted.contains(source));
         }
         for source in wanted {
             if !self.logs.contains_key(&source) {
                 self.logs.insert(source.clone(), Foreign::default());
-                let Subject { waiter, object, .. } = self.subject;
-                let fetch = async move {
-                    let pod = ObjectRef {
-                        gvk: Gvk::new("v1", "Pod"),
-                        namespace: object.namespace.clone(),
-                        name: source.pod.clone(),
-                    };
-                    let options = LogOptions {
-                        container: &source.container,
-                        previous: source.run.previous,
-                        lines: LOG_LINES,
-                    };
-                    // A log only explains, so one that can't be had is left out.
-                    let log = waiter
-                        .api
-                        .logs(&Budget::once().at_most(LOG_LIMIT), &pod, options)
-                        .await
-                        .unwrap_or_default();
-                    (source, log)
-                };
-                self.fetching_logs.push(fetch.boxed());
+                self.fetching_logs.push(fetch_log(self.subject, source).boxed());
             }
         }
     }
@@ -127,12 +129,16 @@ impl<'a> RelatedWatches<'a> {
     /// Whether a related object, a probe or a log that is needed for `purpose` has yet to arrive.
     pub fn is_fetching(&self, verdict: &Verdict, purpose: Purpose) -> bool {
         let is_pending = |query| matches!(self.related.answers.get(query), Some(Answer::Pending));
-        verdict.queries.iter().any(|(query, wanted)| *wanted <= purpose && is_pending(query))
-            || self.probing.is_some() && self.related.probed.is_none()
-            || !self.fetching_logs.is_empty()
+        let awaits_objects = verdict
+            .queries
+            .iter()
+            .any(|(query, needed_for)| *needed_for <= purpose && is_pending(query));
+        let awaits_probe = self.probing.is_some() && self.related.probed.is_none();
+        awaits_objects || awaits_probe || !self.fetching_logs.is_empty()
     }
 
-    /// Completes when there is something new. Nothing is lost if the future is dropped.
+    /// Waits until a related object changes, or a probe's result or a log arrives. Nothing is lost if the future
+    /// is dropped.
     pub async fn changed(&mut self) {
         let probed = async {
             let (probe, results) = self.probing.as_mut()?;
@@ -141,17 +147,37 @@ impl<'a> RelatedWatches<'a> {
         tokio::select! {
             () = self.notifier.notified() => {}
             Some(probed) = probed => self.related.probed = Some(probed),
-            Some((source, log)) = self.fetching_logs.next() => drop(self.logs.insert(source, log)),
+            Some((source, log)) = self.fetching_logs.next() => {
+                self.logs.insert(source, log);
+            }
         }
     }
 }
 
+/// Fetches the last lines of a container's log. A log only explains, so one that can't be fetched is empty.
+async fn fetch_log(subject: &Subject<'_>, source: LogSource) -> (LogSource, Foreign) {
+    let pod = ObjectRef {
+        gvk: Gvk::new("v1", "Pod"),
+        namespace: subject.object.namespace.clone(),
+        name: source.pod.clone(),
+    };
+    let options = LogOptions {
+        container: &source.container,
+        previous: source.run.previous,
+        lines: LOG_LINES,
+    };
+    let budget = Budget::once().at_most(LOG_LIMIT);
+    let log = subject.waiter.api.logs(&budget, &pod, options).await.unwrap_or_default();
+    (source, log)
+}
+
+/// Starts to listen for the answer to a query in the subject's namespace.
 fn listen(
     subject: &Subject,
     query: &Query,
     notifier: &Arc<Notify>,
-    is_returning: bool,
+    is_rejoining: bool,
 ) -> Listener {
     let namespace = subject.object.namespace.as_deref();
-    Listener::new(&subject.waiter.watches, query, namespace, notifier, is_returning)
+    Listener::new(&subject.waiter.watches, query, namespace, notifier, is_rejoining)
 }

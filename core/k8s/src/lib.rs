@@ -2,6 +2,7 @@
 //!
 //! This part of the core is a crate of its own, so that the client can use it without seeing Pulumi.
 
+pub mod delete_reply;
 pub mod key;
 pub mod kinds;
 pub mod lists;

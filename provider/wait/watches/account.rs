@@ -1,8 +1,8 @@
-//! Whether a watch of a whole collection is cheaper than a watch for each wait.
+//! Decides whether one watch of a whole collection is cheaper than a watch for each wait.
 //!
-//! How crowded a collection is shows only when it is read. So each wait earns the right to read a
-//! few objects that nobody asked for, and a shared watch runs while those last. What the plugin reads
-//! of other people's objects thus grows with its own waits, and not with the cluster.
+//! We can't know how many objects a collection has until we read it. So each wait adds to the collection's
+//! balance the right to read a few objects that no wait wants, and a shared watch runs until that balance is
+//! spent. What the plugin reads of other people's objects thus grows with its own waits, and not with the cluster.
 
 use std::sync::Arc;
 
@@ -12,29 +12,32 @@ use parking_lot::Mutex;
 pub const EARNED_PER_WAIT: usize = 16;
 /// Fewer waits at a time than this start no shared watch.
 const FEWEST_SHARING: usize = 5;
+/// The balance that the first shared watch of a collection needs.
 const FIRST_THRESHOLD: usize = FEWEST_SHARING * EARNED_PER_WAIT;
 
-/// The account of one collection, in objects.
+/// How many unwanted objects a shared watch of one collection may still read.
 #[derive(Default)]
 pub struct Account {
-    state: Mutex<State>,
+    state: Mutex<AccountState>,
+    /// Counts the unshared watches in this collection.
     pub own_watches: Tally,
 }
 
 #[derive(Default)]
-struct State {
+struct AccountState {
     balance: usize,
     /// How many shared watches have been given up. Each doubles the balance that the next one needs.
     given_up: u32,
 }
 
 impl Account {
+    /// Adds what a new wait earns to the balance.
     pub fn add_wait(&self) {
         self.state.lock().balance += EARNED_PER_WAIT;
     }
 
-    /// Counts an object that a shared watch has read.
-    pub fn count(&self, is_wanted: bool) {
+    /// Counts an object that a shared watch has read. A wanted one adds to the balance, and any other takes from it.
+    pub fn count_object(&self, is_wanted: bool) {
         let balance = &mut self.state.lock().balance;
         *balance = balance.saturating_add_signed(if is_wanted { 1 } else { -1 });
     }
@@ -43,32 +46,38 @@ impl Account {
         self.state.lock().balance
     }
 
+    /// Whether the balance is high enough, and there are enough waits with the new one, to start a shared watch.
     pub fn can_start_sharing(&self) -> bool {
         let state = self.state.lock();
         let threshold = FIRST_THRESHOLD.saturating_mul(2_usize.saturating_pow(state.given_up));
         state.balance >= threshold && self.own_watches.count() + 1 >= FEWEST_SHARING
     }
 
-    /// Pays for a first try at sharing, unless the collection is known to be crowded. Says whether it did.
-    pub fn advance_first_try(&self) -> bool {
+    /// Raises the balance to what a first shared watch needs, unless one has been given up already, which shows
+    /// that the collection is crowded. Returns whether a shared watch may now start.
+    pub fn fund_first_try(&self) -> bool {
         let mut state = self.state.lock();
-        if state.given_up == 0 {
-            state.balance = state.balance.max(FIRST_THRESHOLD);
+        if state.given_up > 0 {
+            return false;
         }
-        state.given_up == 0
+        state.balance = state.balance.max(FIRST_THRESHOLD);
+        true
     }
 
+    /// Records that a shared watch has been given up, and empties the balance.
     pub fn give_up(&self) {
         let mut state = self.state.lock();
-        *state = State { balance: 0, given_up: state.given_up + 1 };
+        state.balance = 0;
+        state.given_up += 1;
     }
 }
 
-/// Counts the entries that have not been dropped.
+/// A counter of things that are alive. Each holds an entry, and stops being counted when it drops that.
 #[derive(Default)]
 pub struct Tally(Arc<()>);
 
 impl Tally {
+    /// Adds one to the count, until the returned entry is dropped.
     pub fn enter(&self) -> Arc<()> {
         self.0.clone()
     }

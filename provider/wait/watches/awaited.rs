@@ -22,41 +22,49 @@ use super::{Handle, Interest, Watches};
 /// How many names a watch remembers the last change of, for waits that are about to join.
 const REMEMBERED: usize = 4096;
 
+/// What a watch tells a wait about the wait's object.
 pub enum Notice {
-    /// This copy may be older than one that the wait has.
+    /// The watch has seen this copy. It may be older than one that the wait has.
     Seen(Json),
+    /// The object was deleted, and this is its last state.
     Deleted(Json),
-    /// Changes may have been missed.
+    /// Changes may have been missed, so the wait must read the object itself.
     MustRead,
-    /// A list has this metadata for it.
+    /// A list has found the object, with this metadata.
     Listed(Json),
     /// The watch was given up. The wait must subscribe again.
     Ended,
 }
 
+/// The sink of a watch of objects that are being waited for.
 pub struct Awaited {
-    state: Mutex<State>,
+    state: Mutex<AwaitedState>,
 }
 
 #[derive(Default)]
-struct State {
+struct AwaitedState {
     /// Every change after this version has been, or will be, observed.
     complete_since: Option<u64>,
+    /// The version of the last observed change of each name.
     last_changes: HashMap<String, u64>,
+    /// The waits for each name.
     mailboxes: HashMap<String, Vec<Arc<Mailbox>>>,
     /// How many waits the last list left to read their own objects.
     polling: usize,
     has_ended: bool,
 }
 
+/// Where the notices for one wait are sent.
 struct Mailbox {
     sender: UnboundedSender<Notice>,
     /// Whether a `MustRead` is on its way, so that they don't pile up behind a slow read.
     must_read: AtomicBool,
+    /// Whether the list that is under way has found the wait's object.
     listed: AtomicBool,
 }
 
 impl Mailbox {
+    /// Sends a `MustRead`, unless one is on its way already.
     fn ask_to_read(&self) {
         if !self.must_read.swap(true, Ordering::Relaxed) {
             let _ = self.sender.send(Notice::MustRead);
@@ -73,30 +81,32 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    /// `version` is that of the copy that the wait has, if it has one.
+    /// Subscribes to the changes of the object with this name. `version` is the `resourceVersion` of the copy
+    /// that the wait has, if it has one.
     pub fn new(
         watches: &Watches,
         collection: Collection,
         name: &str,
         version: Option<&str>,
-        is_returning: bool,
+        is_rejoining: bool,
     ) -> Self {
-        let number = version.and_then(|version| version.parse().ok());
-        let sink =
-            || Awaited { state: Mutex::new(State { complete_since: number, ..State::default() }) };
+        let version_number = version.and_then(|version| version.parse().ok());
+        let new_sink = || Awaited {
+            state: Mutex::new(AwaitedState {
+                complete_since: version_number,
+                ..AwaitedState::default()
+            }),
+        };
         let own = collection.named(name);
-        let interest = Interest { whole: collection, own, version, is_returning };
-        let watch = watches.awaited.join(interest, sink);
+        let interest = Interest { whole: collection, own, version, is_rejoining };
+        let watch = watches.awaited.join(interest, new_sink);
         let (sender, receiver) = unbounded_channel();
         let mailbox = Arc::new(Mailbox { sender, must_read: false.into(), listed: false.into() });
         {
             let mut state = watch.state.lock();
-            let last_change = state.last_changes.get(name).copied();
             if state.has_ended {
                 let _ = mailbox.sender.send(Notice::Ended);
-            } else if state.complete_since.is_none()
-                || number < state.complete_since.max(last_change)
-            {
+            } else if state.may_have_changed_since(name, version_number) {
                 mailbox.ask_to_read();
             }
             state.mailboxes.entry(name.into()).or_default().push(mailbox.clone());
@@ -104,6 +114,7 @@ impl Subscription {
         Self { watch, name: name.into(), mailbox, receiver }
     }
 
+    /// Waits for the next notice.
     pub async fn next(&mut self) -> Notice {
         // The channel never closes, since the sender is in our own mailbox.
         let notice = self.receiver.recv().await.unwrap_or(Notice::MustRead);
@@ -113,7 +124,7 @@ impl Subscription {
         notice
     }
 
-    /// Makes a `MustRead` follow.
+    /// Sends this subscription a [`Notice::MustRead`].
     pub fn ask_to_read(&self) {
         self.mailbox.ask_to_read();
     }
@@ -131,13 +142,23 @@ impl Drop for Subscription {
     }
 }
 
-impl State {
-    /// Says whether a wait wanted the object.
+impl AwaitedState {
+    /// Whether the object may have had a change after `version` that a wait which joins now will not be sent.
+    fn may_have_changed_since(&self, name: &str, version: Option<u64>) -> bool {
+        let (Some(version), Some(complete_since)) = (version, self.complete_since) else {
+            return true;
+        };
+        let has_observed_change =
+            self.last_changes.get(name).is_some_and(|changed| *changed > version);
+        version < complete_since || has_observed_change
+    }
+
+    /// Sends `notice(object)` to each wait for this object, and returns whether there is any.
     fn deliver(&self, object: Json, notice: fn(Json) -> Notice) -> bool {
         let mailboxes = object.name().and_then(|name| self.mailboxes.get(name));
         let Some(mailboxes) = mailboxes else { return false };
-        for (mailbox, object) in mailboxes.iter().zip(std::iter::repeat_n(object, mailboxes.len()))
-        {
+        let copies = std::iter::repeat_n(object, mailboxes.len());
+        for (mailbox, object) in mailboxes.iter().zip(copies) {
             mailbox.listed.store(true, Ordering::Relaxed);
             let _ = mailbox.sender.send(notice(object));
         }
@@ -158,7 +179,9 @@ impl Sink for Awaited {
             let mut state = self.state.lock();
             state.complete_since = None;
             state.last_changes.clear();
-            state.all_mailboxes().for_each(|it| it.listed.store(false, Ordering::Relaxed));
+            for mailbox in state.all_mailboxes() {
+                mailbox.listed.store(false, Ordering::Relaxed);
+            }
         }
         // A shared list has other objects too, which may be large.
         let metadata_only = source.account().is_some();
@@ -167,8 +190,14 @@ impl Sink for Awaited {
         let listed = source.list(metadata_only, EARNED_PER_WAIT * self.waits(), deliver).await?;
         // An object that the list lacks is gone, newer than the list, or beyond where it stopped.
         let mut state = self.state.lock();
-        let unlisted = state.all_mailboxes().filter(|it| !it.listed.load(Ordering::Relaxed));
-        state.polling = unlisted.inspect(|it| it.ask_to_read()).count();
+        let mut unlisted = 0;
+        for mailbox in state.all_mailboxes() {
+            if !mailbox.listed.load(Ordering::Relaxed) {
+                mailbox.ask_to_read();
+                unlisted += 1;
+            }
+        }
+        state.polling = unlisted;
         state.complete_since = listed.version.parse().ok();
         Ok(listed)
     }
@@ -176,9 +205,14 @@ impl Sink for Awaited {
     fn observe(&self, object: Json, deleted: bool) -> bool {
         let mut state = self.state.lock();
         let version = object.resource_version().and_then(|version| version.parse().ok());
-        if let Some((name, version)) = object.name().zip(version) {
+        if let Some(name) = object.name()
+            && let Some(version) = version
+        {
             if state.last_changes.len() >= REMEMBERED {
-                state.complete_since = state.complete_since.map(|_| version);
+                // With the earlier changes forgotten, the record is complete only from here on.
+                if state.complete_since.is_some() {
+                    state.complete_since = Some(version);
+                }
                 state.last_changes.clear();
             }
             state.last_changes.insert(name.into(), version);
@@ -203,7 +237,9 @@ impl Sink for Awaited {
     fn end(&self) {
         let mut state = self.state.lock();
         state.has_ended = true;
-        state.all_mailboxes().for_each(|mailbox| drop(mailbox.sender.send(Notice::Ended)));
+        for mailbox in state.all_mailboxes() {
+            let _ = mailbox.sender.send(Notice::Ended);
+        }
     }
 
     fn has_ended(&self) -> bool {

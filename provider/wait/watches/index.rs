@@ -17,24 +17,29 @@ use super::{Handle, Interest, Watches};
 /// After lists have failed for this long, the rules are told that the related objects are unavailable.
 const OUTAGE: Duration = Duration::from_secs(15);
 
+/// The sink of a watch of related objects, such as the pods of workloads.
 pub struct Index {
     relation: Relation,
-    state: Mutex<State>,
+    state: Mutex<IndexState>,
 }
 
-struct State {
+struct IndexState {
     contents: Answer<Contents>,
+    /// What to wake when the objects under a key change.
     listeners: HashMap<String, Vec<Arc<Notify>>>,
     has_ended: bool,
 }
 
+/// The summaries of a collection's objects. An object may be under several keys.
 #[derive(Default)]
 struct Contents {
     keys_by_name: HashMap<String, Vec<String>>,
+    /// For each key, the summaries by their object's name.
     by_key: HashMap<String, BTreeMap<String, Arc<Summary>>>,
 }
 
 impl Index {
+    /// Replaces all of the contents, and wakes every listener.
     fn replace(&self, contents: Answer<Contents>) {
         let mut state = self.state.lock();
         state.contents = contents;
@@ -50,7 +55,8 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// Wakes `notifier` whenever the answer may have changed, and when the watch is given up.
+    /// Starts to listen for the answer to `query`. It wakes `notifier` whenever the answer may have changed, and
+    /// when the watch is given up.
     ///
     /// The events of objects without a namespace are kept in `default`.
     pub fn new(
@@ -58,7 +64,7 @@ impl Listener {
         query: &Query,
         namespace: Option<&str>,
         notifier: &Arc<Notify>,
-        is_returning: bool,
+        is_rejoining: bool,
     ) -> Self {
         let Query { relation, key, .. } = query.clone();
         let resource = ApiResource {
@@ -76,8 +82,8 @@ impl Listener {
             None => Collection { label_selector: query.label_selector(), ..whole.clone() },
         };
         let state =
-            State { contents: Answer::Pending, listeners: HashMap::new(), has_ended: false };
-        let interest = Interest { whole, own, version: None, is_returning };
+            IndexState { contents: Answer::Pending, listeners: HashMap::new(), has_ended: false };
+        let interest = Interest { whole, own, version: None, is_rejoining };
         let index = watches.indexes.join(interest, || Index { relation, state: state.into() });
         index.state.lock().listeners.entry(key.clone()).or_default().push(notifier.clone());
         if index.has_ended() {
@@ -91,6 +97,7 @@ impl Listener {
         self.index.has_ended()
     }
 
+    /// The summaries of the objects that match the query, as far as they are known now.
     pub fn answer(&self) -> Answer<Vec<Arc<Summary>>> {
         match &self.index.state.lock().contents {
             Answer::Found(contents) => {
@@ -116,7 +123,7 @@ impl Drop for Listener {
 }
 
 impl Contents {
-    /// Gives the keys that the object was under.
+    /// Removes the object with this name, and returns the keys that it was under.
     fn remove(&mut self, name: &str) -> Vec<String> {
         let keys = self.keys_by_name.remove(name).unwrap_or_default();
         for key in &keys {
@@ -130,9 +137,10 @@ impl Contents {
         keys
     }
 
-    /// Gives the keys that the object is now under.
+    /// Adds a summary of the object, and returns the keys that it is now under.
     fn insert(&mut self, relation: Relation, object: &Json) -> Vec<String> {
-        let (name, keys) = (object.name().unwrap_or_default(), relation.keys(object));
+        let name = object.name().unwrap_or_default();
+        let keys = relation.keys(object);
         let summary = Arc::new(relation.summarize(object));
         for key in &keys {
             self.by_key.entry(key.clone()).or_default().insert(name.into(), summary.clone());
@@ -160,19 +168,24 @@ impl Sink for Index {
     }
 
     fn observe(&self, object: Json, deleted: bool) -> bool {
-        let State { contents, listeners, .. } = &mut *self.state.lock();
+        let IndexState { contents, listeners, .. } = &mut *self.state.lock();
         let Answer::Found(contents) = contents else { return false };
         let mut keys = contents.remove(object.name().unwrap_or_default());
         if !deleted {
             keys.extend(contents.insert(self.relation, &object));
         }
-        let concerned = keys.iter().filter_map(|key| listeners.get(key)).flatten();
-        concerned.inspect(|notifier| notifier.notify_one()).count() > 0
+        let mut is_wanted = false;
+        for notifier in keys.iter().filter_map(|key| listeners.get(key)).flatten() {
+            notifier.notify_one();
+            is_wanted = true;
+        }
+        is_wanted
     }
 
     fn on_list_error(&self, error: &client::Error, since: Instant) {
-        let is_known = matches!(self.state.lock().contents, Answer::Unavailable(_));
-        if !is_known && (error.is_forbidden_or_unserved() || since.elapsed() >= OUTAGE) {
+        let is_already_reported = matches!(self.state.lock().contents, Answer::Unavailable(_));
+        let is_lasting = error.is_forbidden_or_unserved() || since.elapsed() >= OUTAGE;
+        if is_lasting && !is_already_reported {
             self.replace(Answer::Unavailable(error.to_string()));
         }
     }

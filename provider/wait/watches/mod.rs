@@ -1,10 +1,12 @@
-//! The watches that waits use, and which of them a wait gets.
+//! Starts the watches that waits need, and decides when waits share one.
 //!
-//! A wait has a watch of its own, which a selector narrows to what it needs. Many waits on one kind
-//! in one namespace share a watch, while its [`Account`] says that this is cheaper.
+//! A wait usually has a watch of its own, which a selector narrows to what it needs. Many waits on one
+//! kind in one namespace share a watch of that whole collection, for as long as its [`Account`] says that
+//! this is cheaper.
 //!
-//! A watch runs into one of two sinks. [`Awaited`] hands awaited objects to their waits and
-//! keeps none. [`Index`] keeps summaries of related objects. Each wakes only the waits that an event concerns.
+//! A [`Source`] runs a watch, and passes its events to one of two sinks. [`Awaited`] hands the objects that
+//! are being waited for to their waits, and keeps none. [`Index`] keeps summaries of related objects, such
+//! as pods. Each sink wakes only the waits that an event concerns.
 
 mod account;
 mod awaited;
@@ -49,14 +51,17 @@ impl Watches {
 
 /// What one wait needs of a collection.
 struct Interest<'a> {
+    /// The whole collection, which a shared watch covers.
     whole: Collection,
+    /// The part of it that this wait needs, which a watch of its own covers.
     own: Collection,
-    /// Where a new watch starts. Without a version, it starts with a list.
+    /// The `resourceVersion` that a new watch starts at. Without one, the watch starts with a list.
     version: Option<&'a str>,
-    /// Whether the wait comes from a shared watch that was given up, and so has been counted.
-    is_returning: bool,
+    /// Whether the wait comes from a shared watch that was given up. The account has then counted it already.
+    is_rejoining: bool,
 }
 
+/// The running watches that have the sink `S`, and the account of each collection.
 struct Registry<S> {
     api: Arc<dyn Api>,
     slots: Arc<Slots>,
@@ -69,32 +74,43 @@ impl<S: Sink> Registry<S> {
         Self { api, slots, accounts: Mutex::default(), running: Mutex::default() }
     }
 
-    /// Joins a watch that covers the interest, or starts one.
-    fn join(&self, interest: Interest, sink: impl FnOnce() -> S) -> Handle<S> {
-        let Interest { whole, own, version, is_returning } = interest;
+    /// Joins a running watch that covers the interest, or else starts one with the sink that `new_sink` makes.
+    fn join(&self, interest: Interest, new_sink: impl FnOnce() -> S) -> Handle<S> {
+        let Interest { whole, own, version, is_rejoining } = interest;
         let account = self.accounts.lock().entry(whole.clone()).or_default().clone();
         let mut running = self.running.lock();
-        let find = |collection| {
-            running.get(collection).and_then(Weak::upgrade).filter(|it| !it.sink.has_ended())
+        let find_running = |collection| {
+            running.get(collection).and_then(Weak::upgrade).filter(|watch| !watch.sink.has_ended())
         };
-        if let Some(watch) = find(&own) {
+        if let Some(watch) = find_running(&own) {
             return Handle(watch);
         }
-        if !is_returning {
+        if !is_rejoining {
             account.add_wait();
         }
-        if let Some(watch) = find(&whole) {
+        if let Some(watch) = find_running(&whole) {
             return Handle(watch);
         }
+
         let slot = self.slots.take();
-        let is_shared = account.can_start_sharing()
-            || slot.is_none() && (account.advance_first_try() || !S::MAY_POLL_FOR_A_SLOT);
-        let (collection, scope) = match is_shared {
-            true => (whole, Scope::Shared(account)),
-            false => (own, self.slots.own_scope(slot, &account)),
+        let is_shared = if account.can_start_sharing() {
+            true
+        } else if slot.is_none() {
+            // With no slot free, the choice is between sharing and polling.
+            account.fund_first_try() || !S::MAY_POLL_FOR_A_SLOT
+        } else {
+            false
         };
-        let (api, slots, sink) = (self.api.clone(), self.slots.clone(), Arc::new(sink()));
-        let source = Source { api, slots, collection: collection.clone(), scope };
+        let collection = if is_shared { whole } else { own };
+        let scope =
+            if is_shared { Scope::Shared(account) } else { self.slots.own_scope(slot, &account) };
+        let sink = Arc::new(new_sink());
+        let source = Source {
+            api: self.api.clone(),
+            slots: self.slots.clone(),
+            collection: collection.clone(),
+            scope,
+        };
         let task = tokio::spawn(source.run(sink.clone(), version.map(Into::into))).abort_handle();
         let watch = Arc::new(Running { sink, task, is_shared });
         running.insert(collection, Arc::downgrade(&watch));
@@ -102,6 +118,7 @@ impl<S: Sink> Registry<S> {
     }
 }
 
+/// A watch's task and its sink. Dropping this stops the task.
 struct Running<S> {
     sink: Arc<S>,
     task: AbortHandle,
@@ -114,7 +131,8 @@ impl<S> Drop for Running<S> {
     }
 }
 
-/// Keeps a watch running.
+/// Keeps a watch running, and gives access to its sink. A shared watch runs on for [`LINGER`] after its last
+/// handle is dropped.
 struct Handle<S: Send + Sync + 'static>(Arc<Running<S>>);
 
 impl<S: Send + Sync> Deref for Handle<S> {
