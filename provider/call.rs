@@ -1,6 +1,7 @@
-//! Per-call context: the deadline, the cancellation, and the engine's log.
+//! The context of one call from the engine: its deadline, its cancellation, and its messages for the user.
 //!
-//! Every message for the user passes through here, which keeps it from acting on the terminal or the engine.
+//! Every message passes through here. That masks its secrets, and takes out whatever the terminal or the
+//! engine would treat as a command.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -16,6 +17,7 @@ use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
 use tokio_util::sync::CancellationToken;
 
+/// How the engine shows a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
     Debug,
@@ -37,32 +39,39 @@ pub struct Call {
     messages: Arc<Messages>,
 }
 
+/// Sends the messages of one call to the log.
 struct Messages {
     urn: String,
     log: Arc<dyn Log>,
-    sent: Mutex<Sent>,
+    state: Mutex<MessageState>,
 }
 
 #[derive(Default)]
-struct Sent {
+struct MessageState {
+    /// Knows the secrets that messages must not show.
     redactor: Arc<Redactor>,
+    /// The present status line.
     status: String,
+    /// The warnings that have been sent.
     warnings: HashSet<String>,
-    any: bool,
+    has_sent_any: bool,
 }
 
 impl Call {
+    /// Starts a call about the resource with this URN. It has no deadline yet.
     pub fn new(urn: &str, log: Arc<dyn Log>, cancellation: CancellationToken) -> Self {
-        let messages = Arc::new(Messages { urn: urn.into(), log, sent: Mutex::default() });
+        let messages = Arc::new(Messages { urn: urn.into(), log, state: Mutex::default() });
         messages.learn(|redactor| redactor.learn_name(Urn::parse(urn).name));
         Self { budget: Budget::new(cancellation, Some(messages.clone())), messages }
     }
 
+    /// The same call with another deadline, or other rules for retries.
     pub fn with_budget(&self, budget: Budget) -> Self {
         Self { budget, messages: self.messages.clone() }
     }
 
-    /// See [`Budget::with_timeout`]. `customTimeouts` is set first, and so beats an option.
+    /// The same call with this timeout, unless it has one already: see [`Budget::with_timeout`].
+    /// `customTimeouts` is set first, and so takes precedence over an option.
     pub fn with_timeout(&self, timeout: Option<Duration>) -> Self {
         self.with_budget(self.budget.with_timeout(timeout))
     }
@@ -81,21 +90,22 @@ impl Call {
         self.messages.learn(|redactor| redactor.learn_text(text));
     }
 
-    /// Keeps an object's name readable in our own words, although a secret may be part of it.
+    /// Keeps an object's name readable in the messages that we write, even if a secret is part of the name.
     pub fn learn_name(&self, object: &ObjectRef) {
         self.messages.learn(|redactor| redactor.learn_name(&object.id()));
     }
 
-    /// What the call has learned so far.
+    /// Masks the secrets that the call has learned so far.
     pub fn redactor(&self) -> Arc<Redactor> {
         self.messages.redactor()
     }
 
+    /// The secrets that the call has learned so far.
     pub fn secrets(&self) -> Arc<Secrets> {
         self.messages.secrets()
     }
 
-    /// Foreign text, as a message may hold it.
+    /// Makes another program's text fit for a message, with the call's secrets masked.
     pub fn show(&self, text: &Foreign) -> String {
         text.show(&self.secrets())
     }
@@ -107,7 +117,8 @@ impl Call {
 
     /// Warns, once for each distinct text.
     pub fn warn(&self, message: impl AsRef<str>) {
-        if self.messages.sent().warnings.insert(message.as_ref().into()) {
+        let is_new = self.messages.state().warnings.insert(message.as_ref().into());
+        if is_new {
             self.messages.send(Level::Warning, message.as_ref());
         }
     }
@@ -116,32 +127,37 @@ impl Call {
         self.messages.send(Level::Info, message.as_ref());
     }
 
+    /// Whether the call has sent any message or status line.
     pub fn has_logged(&self) -> bool {
-        self.messages.sent().any
+        self.messages.state().has_sent_any
     }
 }
 
 impl Messages {
-    fn sent(&self) -> MutexGuard<'_, Sent> {
-        self.sent.lock()
+    fn state(&self) -> MutexGuard<'_, MessageState> {
+        self.state.lock()
     }
 
+    /// Lets `learn` add to the redactor. Copies that were handed out earlier stay as they are.
     fn learn(&self, learn: impl FnOnce(&mut Redactor)) {
-        learn(Arc::make_mut(&mut self.sent().redactor));
+        learn(Arc::make_mut(&mut self.state().redactor));
     }
 
     fn redactor(&self) -> Arc<Redactor> {
-        self.sent().redactor.clone()
+        self.state().redactor.clone()
     }
 
+    /// Masks the message, and sends it to the log.
     fn send(&self, level: Level, message: &str) {
-        let mut sent = self.sent();
-        sent.any = true;
-        self.log.send(&self.urn, level, sent.redactor.finish(message));
+        let mut state = self.state();
+        state.has_sent_any = true;
+        self.log.send(&self.urn, level, state.redactor.finish(message));
     }
 
+    /// Sends a status line, unless it is the present one.
     fn status(&self, message: &str) {
-        if std::mem::replace(&mut self.sent().status, message.into()) != message {
+        let previous = std::mem::replace(&mut self.state().status, message.into());
+        if previous != message {
             self.send(Level::Status, message);
         }
     }
@@ -155,7 +171,10 @@ impl Observer for Messages {
     /// Writes to the log that the engine's `-v` turns on.
     fn attempted(&self, request: &dyn fmt::Display, error: Option<&client::Error>) {
         if tracing::enabled!(tracing::Level::DEBUG) {
-            let line = error.map_or_else(|| request.to_string(), |it| format!("{request}: {it}"));
+            let line = match error {
+                Some(error) => format!("{request}: {error}"),
+                None => request.to_string(),
+            };
             tracing::debug!("{}", self.redactor().finish(&line));
         }
     }

@@ -24,6 +24,7 @@ use crate::helm::values;
 use crate::sys::url::Login;
 use provider_core::pulumi::inputs::Inputs;
 
+/// Fetches and renders the chart, and returns its objects. `name` is the component's name.
 pub(super) async fn drafts(
     context: &Context<'_>,
     call: &Call,
@@ -31,15 +32,12 @@ pub(super) async fn drafts(
     inputs: &Value,
 ) -> Result<Vec<Draft>, Error> {
     let mut read = Inputs::new(inputs);
-    let source = source(context, call, &mut read).await?;
+    let source = read_source(context, call, &mut read).await?;
     let release = read.text("name").unwrap_or(name);
     let namespace = read.text("namespace").unwrap_or(&context.run.default_namespace);
     let include_crds = !read.flag("skipCrds");
     let hooks = Hooks::choose(context, &mut read);
-    let post_renderer = (!inputs.get("postRenderer").is_empty()).then(|| PostRenderer {
-        command: read.required("postRenderer.command").into(),
-        args: read.strings("postRenderer.args"),
-    });
+    let post_renderer = read_post_renderer(&mut read);
     report(read.findings, call)?;
 
     let (chart, values, (kube_version, served)) = tokio::try_join!(
@@ -73,53 +71,64 @@ pub(super) async fn drafts(
     let renderer = Renderer { context, call, request, hooks, post_renderer };
     let lacks_values =
         inputs.get("values").is_unknown() || inputs.get("valueYamlFiles").contains_unknown();
-    let mut drafts = match lacks_values || values.contains_unknown() {
-        true => renderer.render_with_placeholders(&values, inputs).await?,
-        false => renderer.render(&values).await?,
+    let mut drafts = if lacks_values || values.contains_unknown() {
+        renderer.render_with_placeholders(&values, inputs).await?
+    } else {
+        renderer.render(&values).await?
     };
     if lacks_values {
         call.warn(APPROXIMATE);
     }
 
-    // No stand-in can take the place of a program's argument, and its output may have that anywhere.
+    // We find the fields that depend on a secret by rendering with a stand-in for it. That can't be done for an
+    // argument of the post-renderer, which may put the secret anywhere in its output.
     if inputs.get("postRenderer").contains_secret() {
         drafts = drafts.into_iter().map(Draft::into_secret).collect();
     }
 
     let mut findings = Findings::default();
-    drafts.iter_mut().for_each(|draft| chart::apply_resource_policy(draft, &mut findings));
-    report(findings, call).map(|()| drafts)
+    for draft in &mut drafts {
+        chart::apply_resource_policy(draft, &mut findings);
+    }
+    report(findings, call)?;
+    Ok(drafts)
 }
 
 const APPROXIMATE: &str = "Some of the chart's values are not known yet, and the chart's defaults or \
     placeholders take their place, so the update may differ from this preview.";
 
+/// What becomes of the chart's hooks.
 #[derive(Clone, Copy)]
 enum Hooks {
+    /// They are left out.
     Drop,
-    /// As ordinary objects, for whatever applies the rendered files.
+    /// They become ordinary objects, for whatever applies the rendered files.
     Include,
+    /// They become children that run before or after the other objects.
     Run,
 }
 
 impl Hooks {
+    /// Decides from the input `includeHooks` and the provider's config.
     fn choose(context: &Context<'_>, read: &mut Inputs<'_>) -> Self {
-        let is_rendering = matches!(context.target, Target::Directory(_));
-        match (read.flag("includeHooks"), context.run.config.run_helm_hooks) {
-            (true, _) if is_rendering => Self::Include,
-            (_, true) => Self::Run,
-            (true, false) => {
-                read.findings.warn(
-                    "includeHooks has an effect only with renderYamlToDirectory. \
-                     To run the hooks, set runHelmHooks on the provider.",
-                );
-                Self::Drop
-            }
-            (false, false) => Self::Drop,
+        let include_hooks = read.flag("includeHooks");
+        if include_hooks && matches!(context.target, Target::Directory(_)) {
+            return Self::Include;
         }
+        if context.run.config.run_helm_hooks {
+            return Self::Run;
+        }
+        if include_hooks {
+            read.findings.warn(
+                "includeHooks has an effect only with renderYamlToDirectory. \
+                     To run the hooks, set runHelmHooks on the provider.",
+            );
+        }
+        Self::Drop
     }
 }
 
+/// Renders one chart, as often as needed, with different values.
 struct Renderer<'a> {
     context: &'a Context<'a>,
     call: &'a Call,
@@ -129,40 +138,46 @@ struct Renderer<'a> {
 }
 
 impl Renderer<'_> {
-    /// The objects, in which each field that depends on a secret value is secret.
+    /// Renders the chart, and returns its objects. Each field that depends on a secret value is marked secret.
+    ///
+    /// To find those fields, it also renders the chart with stand-ins for the secret values, and compares.
     async fn render(&self, values: &Value) -> Result<Vec<Draft>, Error> {
-        let render_other = |values| async {
+        let render_objects = |values| async {
             let (manifests, hooks) = self.documents(values).await?;
-            let drafts = [Draft::from_documents(manifests)?, self.hook_drafts(hooks)?];
-            Ok::<_, Error>(drafts.into_iter().flatten().map(|draft| draft.object).collect())
+            let mut drafts = Draft::from_documents(manifests)?;
+            drafts.extend(self.hook_drafts(hooks)?);
+            Ok::<_, Error>(drafts.into_iter().map(|draft| draft.object).collect())
         };
-        let ((manifests, hooks), others) =
-            tokio::try_join!(self.documents(known_json(values)), async {
-                Ok(render_others(values, render_other).await)
-            })?;
-        self.warn_of_dropped(&hooks);
+        let real_rendering = self.documents(known_json(values));
+        let stand_in_renderings = async { Ok(render_others(values, render_objects).await) };
+        let ((manifests, hooks), with_stand_ins) =
+            tokio::try_join!(real_rendering, stand_in_renderings)?;
+
+        self.warn_of_dropped_hooks(&hooks);
         let mut drafts = to_drafts(self.call, manifests)?;
         drafts.extend(self.hook_drafts(hooks)?);
         let reads_cluster =
             values.contains_secret() && self.request.chart.uses_lookup(&known_json(values)).await?;
         let mut findings = Findings::default();
-        hide_secrets(&mut drafts, values, &others, reads_cluster, &mut findings);
-        report(findings, self.call).map(|()| drafts)
+        hide_secrets(&mut drafts, values, &with_stand_ins, reads_cluster, &mut findings);
+        report(findings, self.call)?;
+        Ok(drafts)
     }
 
-    /// The manifests after the post-renderer, and the hooks.
+    /// Runs Helm with these values. Returns the manifests, as the post-renderer leaves them, and the hooks.
     async fn documents(&self, values: Json) -> Result<(Vec<Document>, Vec<Document>), Error> {
         let output = self.context.helm.render(&Render { values: &values, ..self.request }).await?;
         let Rendered { mut manifests, manifest_text, hooks } = Rendered::read(&output)?;
-        if let Some(post_renderer) = self.post_renderer.as_ref().filter(|_| !manifests.is_empty()) {
-            manifests = manifest::read_bytes(
-                "the post-renderer's output",
-                &post_renderer.filter(self.call, manifest_text).await?,
-            )?;
+        if let Some(post_renderer) = &self.post_renderer
+            && !manifests.is_empty()
+        {
+            let filtered = post_renderer.filter(self.call, manifest_text).await?;
+            manifests = manifest::read_bytes("the post-renderer's output", &filtered)?;
         }
         Ok((manifests, hooks))
     }
 
+    /// The hooks that become children of the component.
     fn hook_drafts(&self, mut hooks: Vec<Document>) -> Result<Vec<Draft>, Error> {
         Ok(match self.hooks {
             Hooks::Run => chart::staged_hooks(hooks)?,
@@ -174,7 +189,8 @@ impl Renderer<'_> {
         })
     }
 
-    fn warn_of_dropped(&self, hooks: &[Document]) {
+    /// Warns if hooks are left out that `runHelmHooks` would run.
+    fn warn_of_dropped_hooks(&self, hooks: &[Document]) {
         if !matches!(self.hooks, Hooks::Drop) || self.context.run.config.suppress_helm_hook_warnings
         {
             return;
@@ -188,6 +204,10 @@ impl Renderer<'_> {
         }
     }
 
+    /// Renders the chart in a preview in which some values are unknown.
+    ///
+    /// It renders twice, with different placeholders for those values. A field that differs between the two
+    /// renderings depends on an unknown value, and becomes unknown.
     async fn render_with_placeholders(
         &self,
         values: &Value,
@@ -206,11 +226,12 @@ impl Renderer<'_> {
             copy_secrets(&mut filled, values);
             async move { self.render(&filled).await }
         };
-        let (first, second) =
-            match tokio::join!(render(Placeholder::First), render(Placeholder::Omitted)) {
-                (first @ Ok(_), Err(_)) => (first, render(Placeholder::Second).await),
-                both => both,
-            };
+        let (first, mut second) =
+            tokio::join!(render(Placeholder::First), render(Placeholder::Omitted));
+        if first.is_ok() && second.is_err() {
+            // The chart may require the values that were omitted.
+            second = render(Placeholder::Second).await;
+        }
         let (drafts, is_exact) = match (first, second) {
             (Ok(first), Ok(second)) => placeholders::merge_renderings(first, second),
             (Ok(only), Err(_)) | (Err(_), Ok(only)) => {
@@ -229,6 +250,7 @@ impl Renderer<'_> {
     }
 }
 
+/// Fetches the cluster's Kubernetes version and the kinds that it serves. In render mode there are none.
 async fn ask_cluster(
     context: &Context<'_>,
     call: &Call,
@@ -241,25 +263,33 @@ async fn ask_cluster(
     )?)
 }
 
-async fn source(
+/// Reads the input `postRenderer`, if it is set.
+fn read_post_renderer(read: &mut Inputs<'_>) -> Option<PostRenderer> {
+    if read.get("postRenderer").is_empty() {
+        return None;
+    }
+    Some(PostRenderer {
+        command: read.required("postRenderer.command").into(),
+        args: read.strings("postRenderer.args"),
+    })
+}
+
+/// Reads the inputs that say where the chart comes from, with the contents of the assets among them.
+async fn read_source(
     context: &Context<'_>,
     call: &Call,
     read: &mut Inputs<'_>,
 ) -> Result<ChartSource, Error> {
-    let mut files = Vec::new();
-    for key in
-        ["repositoryOpts.caFile", "repositoryOpts.certFile", "repositoryOpts.keyFile", "keyring"]
-    {
-        let contents = values::read_asset(&context.run.downloads, read.get(key), key).await?;
-        files.push(contents.map(|contents| Pem::Contents(contents.into())));
-    }
-    let [ca, certificate, key, keyring] = files.try_into().unwrap_or_default();
+    let ca = read_pem(context, read, "repositoryOpts.caFile").await?;
+    let certificate = read_pem(context, read, "repositoryOpts.certFile").await?;
+    let key = read_pem(context, read, "repositoryOpts.keyFile").await?;
+    let keyring = read_pem(context, read, "keyring").await?;
     Ok(ChartSource {
         chart: read.required("chart").into(),
         repository: read.string("repositoryOpts.repo"),
         version: read.string("version"),
         devel: read.flag("devel"),
-        login: login(call, read, "repositoryOpts"),
+        login: read_login(call, read, "repositoryOpts"),
         ca,
         certificate,
         key,
@@ -274,10 +304,23 @@ async fn source(
     })
 }
 
-/// The `username` and `password` under an input.
-pub(super) fn login(call: &Call, read: &mut Inputs<'_>, input: &str) -> Option<Login> {
-    let [username, password] = ["username", "password"]
-        .map(|key| read.string(&format!("{input}.{key}")).unwrap_or_default());
+/// The contents of the asset in this input, if it is set.
+async fn read_pem(
+    context: &Context<'_>,
+    read: &Inputs<'_>,
+    input: &str,
+) -> Result<Option<Pem>, Error> {
+    let contents = values::read_asset(&context.run.downloads, read.get(input), input).await?;
+    Ok(contents.map(|contents| Pem::Contents(contents.into())))
+}
+
+/// Reads the `username` and `password` under an input, and masks the password in the call's messages.
+pub(super) fn read_login(call: &Call, read: &mut Inputs<'_>, input: &str) -> Option<Login> {
+    let username = read.string(&format!("{input}.username")).unwrap_or_default();
+    let password = read.string(&format!("{input}.password")).unwrap_or_default();
     call.learn_secret_text(&password);
-    Some(Login { username, password }).filter(|login| *login != Login::default())
+    if username.is_empty() && password.is_empty() {
+        return None;
+    }
+    Some(Login { username, password })
 }

@@ -13,7 +13,8 @@ use crate::call::Call;
 use crate::helm::program::{Capabilities, ChartSource, Pem, Render};
 use provider_core::pulumi::inputs::Inputs;
 
-/// Returns CRDs, manifests and then hooks, and the namespace if the chart was given one.
+/// Renders the chart that `json_options` describes. Returns its CRDs, manifests and hooks, in that order, and
+/// the namespace if the options give one.
 pub(super) async fn render(
     context: &Context<'_>,
     call: &Call,
@@ -27,30 +28,34 @@ pub(super) async fn render(
     call.learn_secrets(&options.get("values").clone().secret_if(json_options.is_secret()));
 
     let mut read = Inputs::new(&options);
-    let source = source(call, &mut read);
-    let (release, namespace) =
-        (read.text("release_name").unwrap_or("release-name"), read.string("namespace"));
+    let source = read_source(call, &mut read);
+    let release = read.text("release_name").unwrap_or("release-name");
+    let namespace = read.string("namespace");
     let given = Capabilities {
         kube_version: read.string("kube_version"),
         api_versions: read.strings("api_versions"),
     };
-    let (include_crds, keep_tests) =
-        (!read.flag("skip_crd_rendering"), read.flag("include_test_hook_resources"));
+    let include_crds = !read.flag("skip_crd_rendering");
+    let keep_tests = read.flag("include_test_hook_resources");
     report(read.findings, call)?;
 
-    let asks_cluster = given == Capabilities::default();
+    let takes_capabilities_from_cluster = given == Capabilities::default();
     let (chart, (mut capabilities, served)) = tokio::try_join!(
         async { Ok::<_, Error>(context.helm.fetch(&source).await?) },
-        complete(context, call, given),
+        complete_capabilities(context, call, given),
     )?;
-    let values = Some(known_json(options.get("values"))).filter(|values| !values.is_null());
-    let values = values.unwrap_or_else(|| Json::Object(Default::default()));
-    if let Some((cluster, served)) = context.cluster().zip(served) {
+    let mut values = known_json(options.get("values"));
+    if values.is_null() {
+        values = Json::Object(Default::default());
+    }
+    if let Some(cluster) = context.cluster()
+        && let Some(served) = served
+    {
         capabilities.api_versions = served.for_chart(cluster, call, &chart, &values).await?;
     }
-    let capable_cluster = match context.cluster().filter(|_| asks_cluster) {
-        Some(cluster) => Some(cluster.kubeconfig(call).await?),
-        None => None,
+    let capable_cluster = match context.cluster() {
+        Some(cluster) if takes_capabilities_from_cluster => Some(cluster.kubeconfig(call).await?),
+        _ => None,
     };
     let request = Render {
         chart: &chart,
@@ -68,7 +73,8 @@ pub(super) async fn render(
     Ok((manifests, namespace))
 }
 
-fn source(call: &Call, read: &mut Inputs<'_>) -> ChartSource {
+/// Reads the options that say where the chart comes from.
+fn read_source(call: &Call, read: &mut Inputs<'_>) -> ChartSource {
     if let Some(path) = read.text("path") {
         // Only a leading dot or slash keeps Helm from taking a missing `a/b` for a repository's chart.
         let chart = if path.starts_with(['.', '/']) { path.into() } else { format!("./{path}") };
@@ -76,19 +82,16 @@ fn source(call: &Call, read: &mut Inputs<'_>) -> ChartSource {
     }
     let repository = read.string("fetch_opts.repo");
     let mut chart = read.required("chart").to_owned();
-    match read.text("repo") {
-        Some(name) if name.starts_with("http://") || name.starts_with("https://") => {
+    if let Some(name) = read.text("repo") {
+        let prefix = format!("{name}/");
+        let is_chart_located =
+            repository.is_some() || chart.contains("://") || chart.starts_with(&prefix);
+        if name.starts_with("http://") || name.starts_with("https://") {
             read.findings
                 .fail("repo", "is the name of a repository; its URL goes in fetchOpts.repo");
+        } else if !is_chart_located {
+            chart.insert_str(0, &prefix);
         }
-        Some(name)
-            if repository.is_none()
-                && !chart.contains("://")
-                && !chart.starts_with(&format!("{name}/")) =>
-        {
-            chart = format!("{name}/{chart}");
-        }
-        _ => {}
     }
     // The TypeScript SDK leaves these keys in camel case.
     let mut file = |keys: &[&str]| {
@@ -106,19 +109,22 @@ fn source(call: &Call, read: &mut Inputs<'_>) -> ChartSource {
         version: read.string("version").or_else(|| read.string("fetch_opts.version")),
         devel: read.flag("fetch_opts.devel"),
         verify: read.flag("fetch_opts.verify"),
-        login: super::chart::login(call, read, "fetch_opts"),
+        login: super::chart::read_login(call, read, "fetch_opts"),
         ..ChartSource::default()
     }
 }
 
-/// Asks the cluster for whatever the program did not give. The cluster may not exist yet.
-async fn complete(
+/// Asks the cluster for the capabilities that the program has not `given`.
+///
+/// A cluster that has never answered may not exist yet, so that draws only a warning.
+async fn complete_capabilities(
     context: &Context<'_>,
     call: &Call,
     given: Capabilities,
 ) -> Result<(Capabilities, Option<Served>), Error> {
     let Some(cluster) = context.cluster() else { return Ok((given, None)) };
-    let (mut capabilities, mut served) = (given, None);
+    let mut capabilities = given;
+    let mut served = None;
     let ask = async {
         if capabilities.kube_version.is_none() {
             capabilities.kube_version = Some(cluster.api.version(&call.budget).await?);

@@ -1,4 +1,4 @@
-//! What naming and rendering need to know from the cluster.
+//! Asks the cluster which kinds it serves and which are namespaced, to name children and to render charts.
 //!
 //! A wrong answer changes a child's name or drops it from a chart, and so deletes it. A request that
 //! fails is therefore an error, and never taken for "not served".
@@ -27,13 +27,13 @@ pub(super) async fn add_scopes(
     kinds: Vec<Gvk>,
 ) -> Result<(), client::Error> {
     let look_up = async |gvk: Gvk| {
-        let known = context.run.state().scope(&gvk);
-        let scope = match (known, context.cluster()) {
-            (None, Some(cluster)) => {
-                cluster.api.resolve(&call.budget, &gvk).await?.map(|resource| resource.scope())
-            }
-            (known, _) => known,
-        };
+        let mut scope = context.run.state().scope(&gvk);
+        if scope.is_none()
+            && let Some(cluster) = context.cluster()
+        {
+            let resource = cluster.api.resolve(&call.budget, &gvk).await?;
+            scope = resource.map(|resource| resource.scope());
+        }
         Ok::<_, client::Error>(scope.map(|scope| (gvk, scope)))
     };
     let lookups: Vec<_> = scopes.missing(kinds).into_iter().map(look_up).collect();
@@ -53,20 +53,17 @@ pub(super) struct Served {
 }
 
 impl Served {
+    /// Lists the cluster's group versions, and tries once to list the kinds of each.
     pub async fn fetch(cluster: &Cluster, call: &Call) -> Result<Self, client::Error> {
-        let mut served = Self {
-            api_versions: cluster.api.api_versions(&call.budget).await?,
-            unlisted: Vec::new(),
-        };
-        let list = async |api_version: String| {
-            (
-                kinds(cluster, &call.budget.with_retries(Retries::None), &api_version).await,
-                api_version,
-            )
-        };
-        for (kinds, api_version) in
-            join_all(served.api_versions.clone().into_iter().map(list)).await
-        {
+        let api_versions = cluster.api.api_versions(&call.budget).await?;
+        let budget = call.budget.with_retries(Retries::None);
+        let lists: Vec<_> = api_versions
+            .iter()
+            .map(|api_version| list_kinds(cluster, &budget, api_version))
+            .collect();
+        let results = join_all(lists).await;
+        let mut served = Self { api_versions: api_versions.clone(), unlisted: Vec::new() };
+        for (api_version, kinds) in api_versions.into_iter().zip(results) {
             match kinds {
                 Ok(kinds) => served.api_versions.extend(kinds),
                 Err(_) => served.unlisted.push(api_version),
@@ -75,7 +72,10 @@ impl Served {
         Ok(served)
     }
 
-    /// Tries again what could not be listed. An extension that the chart never asks about may stay out.
+    /// Returns the sorted list for the chart's `.Capabilities.APIVersions`.
+    ///
+    /// It first tries again the group versions whose kinds could not be listed. Another failure is an error,
+    /// except for an extension API that the chart never asks about, which is left out with a warning.
     pub async fn for_chart(
         mut self,
         cluster: &Cluster,
@@ -86,13 +86,13 @@ impl Served {
         let list = async |api_version: &String| {
             let group = Gvk::new(api_version, "").group;
             if !is_extension_group(&group) || chart.may_ask_about(api_version, values).await? {
-                let listed = kinds(cluster, &call.budget, api_version).await;
+                let listed = list_kinds(cluster, &call.budget, api_version).await;
                 return listed
                     .map_err(|cause| Error::Unlisted { api_version: api_version.clone(), cause });
             }
             let budget =
                 call.budget.at_most(EXTENSION_LIMIT).with_retries(Retries::ExceptApiServices);
-            Ok(kinds(cluster, &budget, api_version).await.unwrap_or_else(|cause| {
+            Ok(list_kinds(cluster, &budget, api_version).await.unwrap_or_else(|cause| {
                 call.warn(format!("The chart can't see the kinds of {api_version}: {cause}."));
                 Vec::new()
             }))
@@ -106,7 +106,7 @@ impl Served {
 }
 
 /// `<group>/<version>/<Kind>` for each resource and subresource, as Helm lists them.
-async fn kinds(
+async fn list_kinds(
     cluster: &Cluster,
     budget: &Budget,
     api_version: &str,

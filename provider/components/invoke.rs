@@ -12,7 +12,8 @@ use super::{Context, Error, chart_v3, discovery, report};
 use crate::call::Call;
 use provider_core::pulumi::inputs::Inputs;
 
-/// Returns the objects as `encode` gives them, with what an object needs ahead of it.
+/// Runs the function with this token, and returns the objects that it finds, each encoded by `encode`. An object
+/// comes after those that it needs, such as its Namespace.
 pub async fn invoke<T>(
     context: &Context<'_>,
     call: &Call,
@@ -26,7 +27,7 @@ pub async fn invoke<T>(
         match token {
             "kubernetes:yaml:decode" => decode(context, call, &arguments, &mut found).await?,
             "kubernetes:kustomize:directory" => {
-                found.extend(build(context, call, &arguments).await?)
+                found.extend(build_kustomization(context, call, &arguments).await?)
             }
             "kubernetes:helm:template" => {
                 let (mut documents, namespace) =
@@ -38,8 +39,11 @@ pub async fn invoke<T>(
             }
             _ => return Err(Error::Invalid(format!("this provider has no function {token:?}"))),
         }
+        // The arguments may hold the whole text of a large manifest.
         drop(arguments);
-        found.rounded.iter().chain(&found.left_out).for_each(|warning| call.warn(warning));
+        for warning in found.rounding_warnings.iter().chain(&found.left_out_warnings) {
+            call.warn(warning);
+        }
         let (objects, decoded) = found.objects.ordered();
         context.run.state().note_decoded(decoded);
         Ok(objects)
@@ -47,23 +51,29 @@ pub async fn invoke<T>(
     call.budget.within(work).await.map_err(Error::Stopped)?
 }
 
-/// The objects among some documents, and the warnings about those.
+/// Collects the objects of an invoke, and the warnings about its documents.
 struct Found<T> {
     objects: Collector<T>,
-    rounded: Vec<String>,
-    left_out: Vec<String>,
+    rounding_warnings: Vec<String>,
+    left_out_warnings: Vec<String>,
 }
 
 impl<T> Found<T> {
     fn new(encode: fn(&Json) -> T) -> Self {
-        Self { objects: Collector::new(encode), rounded: Vec::new(), left_out: Vec::new() }
+        Self {
+            objects: Collector::new(encode),
+            rounding_warnings: Vec::new(),
+            left_out_warnings: Vec::new(),
+        }
     }
 
+    /// Adds the document's object, or a warning if the document is no Kubernetes object.
     fn add(&mut self, document: Document) {
-        self.rounded.extend(component::rounding_warnings(std::slice::from_ref(&document)));
+        self.rounding_warnings
+            .extend(component::rounding_warnings(std::slice::from_ref(&document)));
         match document.object.gvk() {
             Some(_) => self.objects.add(document.object),
-            None => self.left_out.push(format!(
+            None => self.left_out_warnings.push(format!(
                 "{}: this document is left out, because it lacks apiVersion or kind.",
                 document.origin
             )),
@@ -75,6 +85,7 @@ impl<T> Found<T> {
     }
 }
 
+/// `kubernetes:yaml:decode`: adds to `found` the objects in the argument `text`.
 async fn decode<T>(
     context: &Context<'_>,
     call: &Call,
@@ -84,7 +95,8 @@ async fn decode<T>(
     // An SDK does not say which file it read.
     const SOURCE: &str = "the manifest";
     let mut read = Inputs::new(arguments);
-    let (text, namespace) = (read.text_or_empty("text"), read.string("defaultNamespace"));
+    let text = read.text_or_empty("text");
+    let namespace = read.string("defaultNamespace");
     if arguments.get("text").is_null() {
         read.findings.fail("text", "is required");
     }
@@ -101,7 +113,8 @@ async fn decode<T>(
     Ok(())
 }
 
-async fn build(
+/// `kubernetes:kustomize:directory`: the documents that kustomize builds from the argument `directory`.
+async fn build_kustomization(
     context: &Context<'_>,
     call: &Call,
     arguments: &Value,
@@ -114,40 +127,40 @@ async fn build(
     } else {
         Permissions::OwnFiles
     };
-    let output = context
-        .kustomize
-        .build(call, &kustomize::target_for_web_url(call, directory).await?, permissions)
-        .await?;
+    let target = kustomize::target_for_web_url(call, directory).await?;
+    let output = context.kustomize.build(call, &target, permissions).await?;
     Ok(manifest::read_bytes(KUSTOMIZE_OUTPUT, &output)?)
 }
 
+/// Puts each object of a namespaced kind that has no namespace into `namespace`.
 async fn set_default_namespace(
     context: &Context<'_>,
     call: &Call,
     documents: &mut [Document],
     namespace: &str,
 ) -> Result<(), Error> {
-    let scopes = scopes(context, call, documents).await?;
-    decoded::set_default_namespace(
-        documents.iter_mut().map(|it| &mut it.object),
-        namespace,
-        &scopes,
-    );
+    let scopes = find_scopes(context, call, documents).await?;
+    let objects = documents.iter_mut().map(|document| &mut document.object);
+    decoded::set_default_namespace(objects, namespace, &scopes);
     Ok(())
 }
 
-async fn scopes(
+/// Finds out which kinds are namespaced, among the objects that have no namespace.
+async fn find_scopes(
     context: &Context<'_>,
     call: &Call,
     documents: &[Document],
 ) -> Result<Scopes, Error> {
     let mut scopes = Scopes::default();
     let Some(cluster) = context.cluster() else { return Ok(scopes) };
-    // The cluster will say the same on every later run, and a child's name must not change then.
-    documents.iter().for_each(|document| scopes.learn_crd(&document.object));
+    // A CRD among the documents says what the cluster will say on every later run. Using it now keeps a
+    // child's name from changing then.
+    for document in documents {
+        scopes.learn_crd(&document.object);
+    }
     let objects = documents.iter().map(|document| &document.object);
     let kinds: Vec<_> = objects
-        .filter(|it| it.namespace().is_none() && !manifest::is_list(it))
+        .filter(|object| object.namespace().is_none() && !manifest::is_list(object))
         .filter_map(Object::gvk)
         .collect();
     match discovery::add_scopes(context, call, &mut scopes, kinds).await {

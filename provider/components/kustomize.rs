@@ -15,6 +15,7 @@ const ADVICE: &str = "Install kustomize (https://kubectl.docs.kubernetes.io/inst
     and put it on PATH, or give its path in the provider's kustomizePath or in PULUMI_K8S_KUSTOMIZE_PATH.";
 const GIT_ADVICE: &str = "Install git, which kustomize needs for a remote directory.";
 
+/// Runs kustomize, and remembers the output of each build for the rest of the run.
 pub struct Kustomize {
     program: PathBuf,
     helm: PathBuf,
@@ -24,8 +25,11 @@ pub struct Kustomize {
 /// What a kustomization may do. Each level includes the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Hash)]
 pub enum Permissions {
+    /// It may read the files in its own folder.
     OwnFiles,
+    /// It may also run plugins and Helm.
     PluginsAndHelm,
+    /// It may also read files anywhere.
     AnyFile,
 }
 
@@ -82,44 +86,53 @@ pub async fn target_for_web_url(call: &Call, directory: &str) -> Result<String, 
     Ok(target.into())
 }
 
+/// Splits a web URL into the URL of its repository, which ends in `.git`, and the path after that. Returns
+/// `None` for a URL that is in kustomize's syntax already, or is no web URL.
 fn split_web_url(mut url: Url) -> Option<(Url, String)> {
     let path = url.path().trim_matches('/').to_owned();
     if url.query().is_some() || path.contains("//") || !url.scheme().starts_with("http") {
         return None;
     }
     let segments: Vec<_> = path.split('/').collect();
-    let is_last =
+    let ends_repository =
         |index: &usize| segments[*index].ends_with(".git") || segments.get(index + 1) == Some(&"-");
-    let last = (1..segments.len()).find(is_last).unwrap_or(1);
-    let (repository, folder) = segments.split_at_checked(last + 1)?;
+    let last_of_repository = (1..segments.len()).find(ends_repository).unwrap_or(1);
+    let (repository, folder) = segments.split_at_checked(last_of_repository + 1)?;
     url.set_path(&format!("{}.git", repository.join("/").trim_end_matches(".git")));
     Some((url, folder.strip_prefix(&["-"]).unwrap_or(folder).join("/")))
 }
 
-/// A branch may have slashes in its name, so the longest one that fits wins. Otherwise it is a commit.
+/// Splits `<ref>/<folder>` into its two parts, given the `listing` that `git ls-remote` has printed.
+///
+/// A branch or a tag may have slashes in its name, so the longest one that `path` starts with wins. If there is
+/// none, the first segment is taken for a commit.
 fn split_reference<'a>(path: &'a str, listing: &str) -> (&'a str, &'a str) {
+    // Each line is `<commit> refs/heads/<name>` or `<commit> refs/tags/<name>`.
     let names = listing.lines().filter_map(|line| line.splitn(3, '/').nth(2));
-    let fits = |name: &&str| {
+    let starts_path = |name: &&str| {
         path.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     };
-    let end = names.filter(fits).map(str::len).max().or(path.find('/')).unwrap_or(path.len());
+    let longest_name = names.filter(starts_path).map(str::len).max();
+    let end = longest_name.or(path.find('/')).unwrap_or(path.len());
     (&path[..end], path[end..].trim_start_matches('/'))
 }
 
-/// Moves a URL's login into git's environment, where other users of the machine can't see it.
+/// Moves a URL's login into git's environment, where other users of the machine can't see it. Returns the
+/// program with that environment, and the URL without the login.
 fn with_git_login(program: Program, target: &str) -> (Program, String) {
-    let mut url = url::parse(target).filter(|url| url.scheme().starts_with("http"));
-    let (Some(login), Some(url)) = (url.as_mut().and_then(Login::take_from), url) else {
+    let Some(mut url) = url::parse(target).filter(|url| url.scheme().starts_with("http")) else {
         return (program, target.into());
     };
-    let taken =
+    let Some(login) = Login::take_from(&mut url) else { return (program, target.into()) };
+    // The user's environment may have settings for git already, so ours goes after those.
+    let index =
         std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0u32);
     let origin = url.origin().ascii_serialization();
     let program = program
-        .env("GIT_CONFIG_COUNT", (taken + 1).to_string())
-        .env(&format!("GIT_CONFIG_KEY_{taken}"), format!("http.{origin}.extraHeader"))
+        .env("GIT_CONFIG_COUNT", (index + 1).to_string())
+        .env(&format!("GIT_CONFIG_KEY_{index}"), format!("http.{origin}.extraHeader"))
         .env(
-            &format!("GIT_CONFIG_VALUE_{taken}"),
+            &format!("GIT_CONFIG_VALUE_{index}"),
             format!("Authorization: Basic {}", login.encoded()),
         )
         .hiding(&login.encoded());

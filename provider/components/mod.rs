@@ -1,5 +1,5 @@
-//! Sets of objects: the three invokes behind the SDKs' own components, and the four components that
-//! run in the plugin.
+//! Resources that stand for many objects: the four components that run in the plugin, and the three invokes
+//! that give objects to the components built into the SDKs.
 
 mod chart;
 mod chart_v3;
@@ -16,6 +16,7 @@ use provider_core::options::{self, Layer, Options};
 use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::inputs::Inputs;
 use provider_core::pulumi::value::Value;
+use provider_core::resource::naming::NAMESPACE;
 
 pub use self::invoke::invoke;
 pub use self::kustomize::Kustomize;
@@ -36,6 +37,7 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// The cluster, unless the provider renders to a directory, or its cluster is unknown or unreachable.
     fn cluster(&self) -> Option<&Cluster> {
         match self.target {
             Target::Cluster(cluster) => Some(cluster),
@@ -43,7 +45,8 @@ impl Context<'_> {
         }
     }
 
-    /// For a component whose children depend on what the cluster serves. A guess could delete some.
+    /// Fails unless the provider has a cluster or renders to a directory. This is for a component whose children
+    /// depend on what the cluster serves, since a guess could drop some children, and so delete them.
     fn require_cluster(&self) -> Result<(), Error> {
         match self.target.cluster() {
             Ok(_) | Err(NoCluster::Directory) => Ok(()),
@@ -61,6 +64,7 @@ fn report(findings: Findings, call: &Call) -> Result<(), Error> {
     Ok(())
 }
 
+/// Why an invoke or a component has failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -80,11 +84,12 @@ pub enum Error {
     Stopped(Stop),
     #[error("{0}")]
     Invalid(String),
-    /// Only in a preview.
+    /// Something that the children depend on is not known yet. This happens only in a preview.
     #[error("{0}")]
     NotYetKnown(String),
 }
 
+/// The components that run in the plugin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Component {
     ConfigFile,
@@ -104,7 +109,8 @@ impl Component {
         }
     }
 
-    /// Works out the children. `None` in a preview that does not know enough to name them.
+    /// Works out the component's children. Returns `None`, with a warning, in a preview that does not know enough
+    /// to name them.
     pub async fn children(
         self,
         context: &Context<'_>,
@@ -115,14 +121,14 @@ impl Component {
         call.learn_secrets(inputs);
         let work = async {
             let unknown = |key| Error::NotYetKnown(format!("the input {key} is not known yet"));
-            if let Some(key) = Self::unknown_naming_input(inputs) {
+            if let Some(key) = Self::unknown_input_that_names_children(inputs) {
                 return Err(unknown(key));
             }
             let drafts = self.drafts(context, call, name, inputs).await?;
             if drafts.iter().any(Draft::has_unknown_identity) {
                 return Err(unknown("objs"));
             }
-            let children = self.arrange(context, call, name, inputs, drafts).await?;
+            let children = self.children_from_drafts(context, call, name, inputs, drafts).await?;
             context.run.state().note_children(&children);
             Ok(children)
         };
@@ -138,16 +144,22 @@ impl Component {
         }
     }
 
-    /// An unknown input without which the children can't be named.
-    fn unknown_naming_input(inputs: &Value) -> Option<&str> {
-        let names_children = |(key, value): &(&String, &Value)| match key.as_str() {
-            "values" | "valueYamlFiles" | "skipAwait" | options::INPUT => false,
-            "objs" => value.is_unknown(),
-            _ => value.contains_unknown(),
-        };
-        inputs.as_object()?.iter().find(names_children).map(|(key, _)| key.as_str())
+    /// The name of an input that is not known yet, and without which the children can't be named.
+    fn unknown_input_that_names_children(inputs: &Value) -> Option<&str> {
+        for (key, value) in inputs.as_object()? {
+            let prevents_naming = match key.as_str() {
+                "values" | "valueYamlFiles" | "skipAwait" | options::INPUT => false,
+                "objs" => value.is_unknown(),
+                _ => value.contains_unknown(),
+            };
+            if prevents_naming {
+                return Some(key);
+            }
+        }
+        None
     }
 
+    /// Reads, builds or renders the component's objects.
     async fn drafts(
         self,
         context: &Context<'_>,
@@ -163,7 +175,8 @@ impl Component {
         }
     }
 
-    async fn arrange(
+    /// Turns the objects into children: it gives each a name, a namespace, options and its dependencies.
+    async fn children_from_drafts(
         self,
         context: &Context<'_>,
         call: &Call,
@@ -174,17 +187,19 @@ impl Component {
         let mut read = Inputs::new(inputs);
         // An empty prefix means no prefix, and not the default one.
         let prefix = read.text_or_empty("resourcePrefix").unwrap_or(name);
-        let namespace =
-            matches!(self, Self::Directory | Self::Chart).then(|| read.text("namespace")).flatten();
+        let namespace = match self {
+            Self::Directory | Self::Chart => read.text("namespace"),
+            Self::ConfigFile | Self::ConfigGroup => None,
+        };
         let mut options = inputs.get(options::INPUT).clone();
         let layer = Layer::of_map(&options, options::INPUT, &mut read.findings);
         if read.flag("skipAwait") && !layer.sets(Options::SKIP_AWAIT) {
             options.set(&[Options::SKIP_AWAIT.name], true.into());
         }
 
+        // An object without a namespace gets the default one only if its kind is namespaced.
         let mut scopes = Scopes::of_drafts(&drafts);
-        let lacks_namespace =
-            |draft: &&Draft| draft.object.at(&["metadata", "namespace"]).text().is_none();
+        let lacks_namespace = |draft: &&Draft| draft.object.at(&NAMESPACE).text().is_none();
         let kinds: Vec<_> = drafts.iter().filter(lacks_namespace).filter_map(Draft::gvk).collect();
         discovery::add_scopes(context, call, &mut scopes, kinds.clone()).await?;
         if !scopes.missing(kinds).is_empty() {
@@ -200,6 +215,7 @@ impl Component {
             config: &context.run.config,
         };
         let children = component::children(drafts, &settings, &mut read.findings);
-        report(read.findings, call).map(|()| children)
+        report(read.findings, call)?;
+        Ok(children)
     }
 }

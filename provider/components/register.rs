@@ -1,4 +1,4 @@
-//! Registers a component's children, each once all that it needs is there.
+//! Registers a component's children with the engine, each after the children that it needs.
 
 use std::time::Duration;
 
@@ -6,7 +6,8 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use provider_core::component::{Child, Children};
 use provider_core::pulumi::value::{Reference, Value};
 
-/// How long slow children give way to quick ones that make no progress, and may be waiting for them.
+/// How long slow children are held back while no registration finishes. The quick children may be waiting
+/// for a slow one.
 const STALL_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,7 +38,7 @@ pub trait Monitor {
     ) -> impl Future<Output = Result<Registered, RegisterError>> + Send;
 }
 
-/// Returns the children in the order of the `resources` output.
+/// Registers all of the children, and returns them in the order of the component's `resources` output.
 ///
 /// The engine deletes a child that is not registered. So those that need a failed child are
 /// registered too, with that as a dependency, and the engine skips them.
@@ -50,53 +51,110 @@ pub async fn register(
     workers: usize,
 ) -> Result<Vec<Registered>, RegisterError> {
     let Children { members, listing } = children;
-    let is_crowded = members.iter().filter(|child| child.is_slow).count() >= workers;
-    let gives_way: Vec<_> = members.iter().map(|child| child.is_slow && is_crowded).collect();
-    let mut unmet: Vec<_> = members.iter().map(|child| child.needs.len()).collect();
-    let mut dependents = vec![Vec::new(); members.len()];
-    for (index, child) in members.iter().enumerate() {
-        child.needs.iter().for_each(|need| dependents[*need].push(index));
-    }
-
-    let mut ready: Vec<_> = listing.iter().copied().filter(|index| unmet[*index] == 0).collect();
+    let mut schedule = Schedule::new(&members, &listing, workers);
     let mut registered: Vec<Option<Registered>> = vec![None; members.len()];
-    let mut members: Vec<_> = members.into_iter().map(Some).collect();
-    let (mut running, mut quick_running) = (FuturesUnordered::new(), 0);
-    let (mut held, mut failures, mut has_stalled) = (Vec::new(), Vec::new(), false);
+    let mut unstarted: Vec<_> = members.into_iter().map(Some).collect();
+    let mut running = FuturesUnordered::new();
+    let mut first_failure = None;
+    let mut has_stalled = false;
     loop {
-        held.extend(ready.extract_if(.., |index| gives_way[*index]));
-        quick_running += ready.len();
-        if quick_running == 0 || std::mem::take(&mut has_stalled) {
-            ready.append(&mut held);
-        }
-        for index in ready.drain(..) {
-            let Some(child) = members[index].take() else { continue };
+        for index in schedule.take_startable(has_stalled) {
+            let Some(child) = unstarted[index].take() else { continue };
             let needs = child.needs.iter().filter_map(|need| registered[*need].as_ref());
             let dependencies = needs.map(|need| need.reference.urn.clone()).collect();
             let registration = monitor.register_child(child, dependencies);
             running.push(async move { (index, registration.await) });
         }
-        let (index, result) = match tokio::time::timeout(STALL_LIMIT, running.next()).await {
+        let next = tokio::time::timeout(STALL_LIMIT, running.next()).await;
+        has_stalled = next.is_err();
+        let (index, result) = match next {
             Ok(Some(finished)) => finished,
             Ok(None) => break,
-            Err(_) => {
-                has_stalled = true;
-                continue;
-            }
+            Err(_) => continue,
         };
-        quick_running -= usize::from(!gives_way[index]);
+        schedule.finish(index);
         match result {
             Ok(child) => {
                 registered[index] = Some(child);
-                dependents[index].iter().for_each(|dependent| unmet[*dependent] -= 1);
-                ready.extend(dependents[index].iter().filter(|dependent| unmet[**dependent] == 0));
+                schedule.release_dependents_of(index);
             }
-            Err(failure) => failures.push(failure),
+            Err(failure) => {
+                first_failure.get_or_insert(failure);
+            }
         }
     }
-    match failures.into_iter().next() {
-        Some(first) => Err(first),
-        None => Ok(listing.into_iter().filter_map(|index| registered[index].take()).collect()),
+    if let Some(failure) = first_failure {
+        return Err(failure);
+    }
+    Ok(listing.into_iter().filter_map(|index| registered[index].take()).collect())
+}
+
+/// Decides when each child is registered. A child is known by its index.
+struct Schedule {
+    /// For each child, whether it is slow and must let the quick children go first.
+    gives_way: Vec<bool>,
+    /// For each child, how many of the children that it needs are not registered yet.
+    unmet_needs: Vec<usize>,
+    /// For each child, the children that need it.
+    dependents: Vec<Vec<usize>>,
+    /// The children whose needs have just been met.
+    ready: Vec<usize>,
+    /// The slow children whose needs are met, and that are giving way.
+    held_back: Vec<usize>,
+    /// How many of the children that don't give way are being registered.
+    quick_running: usize,
+}
+
+impl Schedule {
+    fn new(children: &[Child], listing: &[usize], workers: usize) -> Self {
+        let could_take_all_workers =
+            children.iter().filter(|child| child.is_slow).count() >= workers;
+        let gives_way =
+            children.iter().map(|child| child.is_slow && could_take_all_workers).collect();
+        let unmet_needs: Vec<_> = children.iter().map(|child| child.needs.len()).collect();
+        let mut dependents = vec![Vec::new(); children.len()];
+        for (index, child) in children.iter().enumerate() {
+            for need in &child.needs {
+                dependents[*need].push(index);
+            }
+        }
+        let ready = listing.iter().copied().filter(|index| unmet_needs[*index] == 0).collect();
+        Self { gives_way, unmet_needs, dependents, ready, held_back: Vec::new(), quick_running: 0 }
+    }
+
+    /// Returns the children to register now. Those that give way are among them only if no quick child is
+    /// running, or if the registrations have stalled.
+    fn take_startable(&mut self, has_stalled: bool) -> Vec<usize> {
+        let mut startable = Vec::new();
+        for index in self.ready.drain(..) {
+            if self.gives_way[index] {
+                self.held_back.push(index);
+            } else {
+                startable.push(index);
+                self.quick_running += 1;
+            }
+        }
+        if self.quick_running == 0 || has_stalled {
+            startable.append(&mut self.held_back);
+        }
+        startable
+    }
+
+    /// Records that a child's registration has returned, with or without success.
+    fn finish(&mut self, index: usize) {
+        if !self.gives_way[index] {
+            self.quick_running -= 1;
+        }
+    }
+
+    /// Records that a child is registered. Each dependent that needs nothing else becomes ready.
+    fn release_dependents_of(&mut self, index: usize) {
+        for &dependent in &self.dependents[index] {
+            self.unmet_needs[dependent] -= 1;
+            if self.unmet_needs[dependent] == 0 {
+                self.ready.push(dependent);
+            }
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use crate::call::Call;
 use crate::sys::{SysError, url};
 use provider_core::pulumi::inputs::Inputs;
 
+/// The objects in a ConfigFile's `file`.
 pub(super) async fn config_file(
     context: &Context<'_>,
     call: &Call,
@@ -22,17 +23,22 @@ pub(super) async fn config_file(
     read_locations(context, call, &[file.into()]).await
 }
 
+/// The objects in a ConfigGroup's `files`, `yaml` and `objs`, in that order.
 pub(super) async fn config_group(
     context: &Context<'_>,
     call: &Call,
     inputs: &Value,
 ) -> Result<Vec<Draft>, Error> {
     let mut read = Inputs::new(inputs);
-    let (files, yaml, objects) = (read.strings("files"), read.text("yaml"), read.list("objs"));
+    let files = read.strings("files");
+    let yaml = read.text("yaml");
+    let objects = read.list("objs");
     report(read.findings, call)?;
 
-    let locations =
-        files.iter().map(|file| expand(call, file)).collect::<Result<Vec<_>, _>>()?.concat();
+    let mut locations = Vec::new();
+    for file in &files {
+        locations.extend(expand_glob(call, file)?);
+    }
     let mut drafts = read_locations(context, call, &locations).await?;
     if let Some(yaml) = yaml {
         let from_text = to_drafts(call, manifest::read_text("the input yaml", yaml)?)?;
@@ -48,6 +54,7 @@ pub(super) async fn config_group(
     Ok(drafts)
 }
 
+/// The objects that kustomize builds from a Directory's `directory`.
 pub(super) async fn directory(
     context: &Context<'_>,
     call: &Call,
@@ -60,28 +67,34 @@ pub(super) async fn directory(
     to_drafts(call, manifest::read_bytes(KUSTOMIZE_OUTPUT, &output)?)
 }
 
+/// What messages call the text that kustomize has printed.
 pub(super) const KUSTOMIZE_OUTPUT: &str = "the output of kustomize";
 
+/// How many of a ConfigGroup's URLs are downloaded at once.
 const DOWNLOADS_AHEAD: usize = 8;
 
+/// Turns parsed documents into drafts of children, and warns of each number that Pulumi will round.
 pub(super) fn to_drafts(call: &Call, documents: Vec<Document>) -> Result<Vec<Draft>, Error> {
     component::rounding_warnings(&documents).for_each(|warning| call.warn(warning));
     Ok(Draft::from_documents(documents)?)
 }
 
+/// Reads the objects in these files and URLs, in order.
 async fn read_locations(
     context: &Context<'_>,
     call: &Call,
     locations: &[String],
 ) -> Result<Vec<Draft>, Error> {
-    let (mut reader, mut drafts) = (manifest::Reader::default(), Vec::new());
+    let mut reader = manifest::Reader::default();
+    let mut drafts = Vec::new();
     let downloads = &context.run.downloads;
-    for some in locations.chunks(DOWNLOADS_AHEAD) {
-        // Downloads are kept. A file is read only once those before it have been within the limit.
+    for batch in locations.chunks(DOWNLOADS_AHEAD) {
+        // Downloads are cached, so a batch's URLs can be fetched together first. A local file is read only
+        // once those before it have turned out to be within the size limit.
         let urls =
-            some.iter().filter(|location| url::parse(location).is_some_and(|url| url.has_host()));
+            batch.iter().filter(|location| url::parse(location).is_some_and(|url| url.has_host()));
         try_join_all(urls.map(|location| downloads.read(location))).await?;
-        for location in some {
+        for location in batch {
             let bytes = downloads.read(location).await?;
             manifest::check_is_not_blank(&url::shown(location), &bytes)?;
             drafts.extend(to_drafts(call, reader.read_bytes(&url::shown(location), &bytes)?)?);
@@ -90,28 +103,35 @@ async fn read_locations(
     Ok(drafts)
 }
 
-/// The sorted matches of a pattern, and anything else as it is.
-fn expand(call: &Call, file: &str) -> Result<Vec<String>, Error> {
-    let Some(pattern) = as_pattern(file).filter(|_| url::parse(file).is_none()) else {
-        return Ok(vec![file.into()]);
+/// If `file` is a glob pattern, returns the sorted paths that match it. A URL or a plain path is returned as it is.
+fn expand_glob(call: &Call, file: &str) -> Result<Vec<String>, Error> {
+    let pattern = match as_pattern(file) {
+        Some(pattern) if url::parse(file).is_none() => pattern,
+        _ => return Ok(vec![file.into()]),
     };
     let matches = glob::glob(&pattern).map_err(|error| {
         Error::Invalid(format!("files: {file:?} is not a valid pattern: {}", error.msg))
     })?;
-    let paths: Vec<_> = matches
-        .map(|path| Ok(path?.to_string_lossy().into_owned()))
-        .collect::<Result<_, glob::GlobError>>()
-        .map_err(|error| SysError::io(format!("read {}", error.path().display()))(error.into()))?;
+    let mut paths = Vec::new();
+    for path in matches {
+        let path = path.map_err(|error| {
+            let to_sys_error = SysError::io(format!("read {}", error.path().display()));
+            to_sys_error(error.into())
+        })?;
+        paths.push(path.to_string_lossy().into_owned());
+    }
     if paths.is_empty() {
         call.warn(format!("No file matches {file:?}."));
     }
     Ok(paths)
 }
 
-/// Translates from the Go language's patterns, in which `**` is just `*`, `[^a]` negates and `\` escapes,
-/// unless it separates folders.
+/// Translates a glob of the Go language into one of the `glob` crate. Returns `None` if it has no wildcard.
+///
+/// In Go's syntax, `**` is just `*`, `[^a]` negates, and `\` escapes unless it separates folders.
 fn as_pattern(file: &str) -> Option<String> {
-    let (mut pattern, mut has_wildcard) = (String::new(), false);
+    let mut pattern = String::new();
+    let mut has_wildcard = false;
     let mut characters = file.chars().peekable();
     while let Some(character) = characters.next() {
         has_wildcard |= matches!(character, '*' | '?' | '[');
