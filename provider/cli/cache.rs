@@ -1,4 +1,4 @@
-//! Our place in Pulumi's plugin cache.
+//! Puts this program into Pulumi's plugin cache, and takes it out again.
 //!
 //! The engine looks in one folder for each SDK version. We keep a single copy of the program beside
 //! those folders and a link in each, so the link itself says which plugin serves a version.
@@ -14,9 +14,10 @@ use crate::sys::files::{copy_program, if_present, remove_if_present};
 use crate::sys::os;
 
 pub(super) const PROGRAM: &str = "pulumi-resource-kubernetes";
+/// The name under which `install` keeps the plugin that it has replaced.
 const KEPT_PROGRAM: &str = "pulumi-resource-kubernetes.original";
 const FOLDER_PREFIX: &str = "resource-kubernetes-v";
-/// The engine ignores a folder whose name has no version.
+/// The folder of our one copy. The engine ignores it, since its name has no version.
 const OUR_FOLDER: &str = "kubernetes-rust";
 
 pub(super) struct Cache {
@@ -24,6 +25,7 @@ pub(super) struct Cache {
 }
 
 impl Cache {
+    /// The cache under `$PULUMI_HOME`, or else under `~/.pulumi`.
     pub fn of_user() -> Result<Self, Error> {
         let configured =
             env::var_os("PULUMI_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
@@ -31,6 +33,7 @@ impl Cache {
         Ok(Self { root: home.ok_or(Error::NoHome)?.join("plugins") })
     }
 
+    /// Where `install` puts its copy of this program.
     pub fn our_program(&self) -> PathBuf {
         self.root.join(OUR_FOLDER).join(file_name(PROGRAM))
     }
@@ -40,10 +43,12 @@ impl Cache {
         self.root.join("kubernetes-rust-pinned").join(sum).join(file_name(PROGRAM))
     }
 
+    /// The folder in which the engine looks for the plugin of this SDK version. It need not exist.
     pub fn slot(&self, version: &Version) -> Slot {
         Slot { folder: self.root.join(format!("{FOLDER_PREFIX}{version}")) }
     }
 
+    /// The SDK versions that have a folder in the cache, in ascending order.
     pub fn versions(&self) -> Result<Vec<Version>, Error> {
         let entries = fs::read_dir(&self.root).and_then(Iterator::collect::<io::Result<Vec<_>>>);
         let entries = if_present(entries).map_err(failed("read", &self.root))?;
@@ -57,7 +62,7 @@ impl Cache {
         Ok(versions)
     }
 
-    /// Copies this program, and the Helm and kustomize that came with it.
+    /// Copies this program into the cache, with the Helm and kustomize that came with it.
     pub fn store_this_program(&self) -> Result<(), Error> {
         let folder = self.root.join(OUR_FOLDER);
         fs::create_dir_all(&folder).map_err(failed("write", &self.our_program()))?;
@@ -72,13 +77,12 @@ impl Cache {
             .map_err(failed("write", &self.our_program()))
     }
 
-    /// Whether there was a copy.
+    /// Removes our copy and its folder, and returns whether there was one.
     pub fn remove_our_program(&self) -> Result<bool, Error> {
         let folder = self.root.join(OUR_FOLDER);
-        os::vacate(&self.our_program())
-            .and_then(|()| if_present(fs::remove_dir_all(&folder)))
-            .map(|it| it.is_some())
-            .map_err(failed("remove", &folder))
+        os::vacate(&self.our_program()).map_err(failed("remove", &folder))?;
+        let removed = if_present(fs::remove_dir_all(&folder)).map_err(failed("remove", &folder))?;
+        Ok(removed.is_some())
     }
 }
 
@@ -97,53 +101,59 @@ impl Slot {
         self.folder.with_added_extension("partial")
     }
 
-    /// Relative, so that a cache that is saved and restored elsewhere still works.
+    /// The path from this folder to our program. It is relative, so that a cache that is saved and restored elsewhere
+    /// still works.
     fn link_target() -> PathBuf {
         Path::new("..").join(OUR_FOLDER).join(file_name(PROGRAM))
     }
 
+    /// Whether the folder has our link in the place of a plugin.
     pub fn is_linked(&self) -> bool {
         os::is_linked(&self.program(), &Self::link_target())
     }
 
+    /// Whether the engine would run our program for this version.
     pub fn is_served_by_us(&self) -> bool {
         self.is_linked()
             && self.folder.join(Self::link_target()).exists()
             && !self.partial_marker().exists()
     }
 
+    /// The plugin that `install` has replaced here, if it has kept one.
     pub fn kept_program(&self) -> Option<PathBuf> {
         Some(self.folder.join(KEPT_PROGRAM)).filter(|path| path.symlink_metadata().is_ok())
     }
 
-    /// Links to our program. Running it again after an interruption finishes the job, and loses nothing.
+    /// Puts a link to our program in the place of the plugin, and keeps that plugin under another name. Running it
+    /// again after an interruption finishes the job, and loses nothing.
     pub fn take_over(&self) -> Result<(), Error> {
         let steps = || {
             fs::create_dir_all(&self.folder)?;
             if !self.is_linked() {
-                match self.partial_marker().exists() {
-                    true => if_present(fs::remove_file(self.program()))?,
-                    false => {
-                        if_present(fs::rename(self.program(), self.folder.join(KEPT_PROGRAM)))?
-                    }
-                };
+                if self.partial_marker().exists() {
+                    // A broken download is not worth keeping.
+                    remove_if_present(&self.program())?;
+                } else {
+                    if_present(fs::rename(self.program(), self.folder.join(KEPT_PROGRAM)))?;
+                }
                 os::link(&self.program(), &Self::link_target())?;
             }
-            remove_if_present(&self.partial_marker()).map(drop)
+            remove_if_present(&self.partial_marker())?;
+            Ok(())
         };
         steps().map_err(failed("write to", &self.folder))
     }
 
-    /// Puts the kept program back. With none, the folder goes, since the engine would take it for a plugin.
+    /// Puts the kept plugin back. If there is none, it removes the folder, which the engine would take for a plugin.
     pub fn hand_back(&self) -> Result<(), Error> {
-        match self.kept_program() {
+        let result = match self.kept_program() {
             Some(kept) => os::replace_link(&self.program(), &kept),
             None => fs::remove_dir_all(&self.folder),
-        }
-        .map_err(failed("write to", &self.folder))
+        };
+        result.map_err(failed("write to", &self.folder))
     }
 
-    /// Whether `install` has been here, even if it was cut short.
+    /// Whether `install` has changed this folder, even if it was interrupted before it made the link.
     pub fn needs_handing_back(&self) -> bool {
         self.is_linked()
             || (self.kept_program().is_some() && self.program().symlink_metadata().is_err())

@@ -27,11 +27,16 @@ pub(super) struct Arguments {
     check: bool,
 }
 
+/// Parses the value of `--sdk-version`.
 fn supported_version(text: &str) -> Result<Version, &'static str> {
     let version = sdk_versions::parse(text).ok_or("expected a version such as 4.34.2")?;
-    Some(version).filter(is_supported).ok_or("only the 4.x SDKs are supported")
+    if !is_supported(&version) {
+        return Err("only the 4.x SDKs are supported");
+    }
+    Ok(version)
 }
 
+/// Makes this program serve each SDK version that may be asked for, or with `--check` reports whether it does.
 pub(super) fn install(arguments: &Arguments) -> Result<ExitCode, Error> {
     let cache = Cache::of_user()?;
     if arguments.check {
@@ -42,7 +47,7 @@ pub(super) fn install(arguments: &Arguments) -> Result<ExitCode, Error> {
         say(format!("warning: the project and its stacks may ask for other versions: {error}"));
         None
     });
-    let (versions, _) = versions_to_serve(&cache, project.as_ref(), arguments)?;
+    let ToServe { versions, .. } = versions_to_serve(&cache, project.as_ref(), arguments)?;
     cache.store_this_program()?;
     say(format!(
         "Installed version {} as {}",
@@ -63,8 +68,10 @@ pub(super) fn install(arguments: &Arguments) -> Result<ExitCode, Error> {
     say("Any other SDK version gets the Go plugin, so run this again after changing the SDK.");
     report_tools(&cache.our_program());
     report_engine(false);
-    report_shadow();
-    if let Some(project) = project.filter(|it| it.file.plugin_source() != PluginSource::Installed) {
+    warn_of_plugin_on_path();
+    if let Some(project) = project
+        && project.file.plugin_source() != PluginSource::Installed
+    {
         let file = shown(&project.path);
         say(format!(
             "warning: {file} names a Kubernetes plugin, which runs in place of the installed one."
@@ -73,6 +80,7 @@ pub(super) fn install(arguments: &Arguments) -> Result<ExitCode, Error> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Undoes `install`, for every version in the cache.
 pub(super) fn uninstall() -> Result<ExitCode, Error> {
     let cache = Cache::of_user()?;
     for version in cache.versions()? {
@@ -80,35 +88,47 @@ pub(super) fn uninstall() -> Result<ExitCode, Error> {
         if slot.needs_handing_back() {
             let had_another = slot.kept_program().is_some();
             slot.hand_back()?;
-            say(match had_another {
-                true => format!("SDK {version}: the former plugin is back"),
-                false => format!(
+            if had_another {
+                say(format!("SDK {version}: the former plugin is back"));
+            } else {
+                say(format!(
                     "SDK {version}: removed; Pulumi will download the Go plugin when it needs it"
-                ),
-            });
+                ));
+            }
         }
     }
-    say(match cache.remove_our_program()? {
-        true => format!("Removed {}", cache.our_program().display()),
-        false => format!("There is no {} to remove", cache.our_program().display()),
-    });
-    report_shadow();
+    if cache.remove_our_program()? {
+        say(format!("Removed {}", cache.our_program().display()));
+    } else {
+        say(format!("There is no {} to remove", cache.our_program().display()));
+    }
+    warn_of_plugin_on_path();
     Ok(ExitCode::SUCCESS)
 }
 
-/// Also says whether the project may ask for a version that we can't serve, or can't know.
+/// The result of [`versions_to_serve`].
+struct ToServe {
+    versions: Wanted,
+    /// Whether the project may ask for a version that we can't serve, or can't find out.
+    may_need_go: bool,
+}
+
+/// Collects the supported SDK versions that the cache, the flags, the stacks and the project's packages ask for.
+/// It prints a line for each version that is unsupported or unknown.
 fn versions_to_serve(
     cache: &Cache,
     project: Option<&Project>,
     arguments: &Arguments,
-) -> Result<(Wanted, bool), Error> {
-    let from = |source: &str| {
-        let source = source.to_owned();
-        move |version| (version, source.clone())
-    };
-    // Where several ask for a version, the last of these is named.
-    let mut versions: Wanted = cache.versions()?.into_iter().map(from("the cache")).collect();
-    versions.extend(arguments.sdk_version.iter().cloned().map(from("--sdk-version")));
+) -> Result<ToServe, Error> {
+    const CACHE: &str = "the cache";
+    // Where several sources ask for a version, the last one to be added here is named.
+    let mut versions = Wanted::new();
+    for version in cache.versions()? {
+        versions.insert(version, CACHE.into());
+    }
+    for version in &arguments.sdk_version {
+        versions.insert(version.clone(), "--sdk-version".into());
+    }
     let found = match project {
         Some(project) => {
             versions.extend(versions_in_state(&arguments.stack));
@@ -117,77 +137,93 @@ fn versions_to_serve(
         None => sdk_versions::of_folder(&current_folder()?),
     };
     versions.extend(found.wanted);
+
     let mut may_need_go = false;
-    // With --sdk-version, the user has said what we can't know.
-    for cause in found.unknown.iter().filter(|_| arguments.sdk_version.is_empty()) {
-        say(format!("warning: the SDK's version is NOT known, so the Go plugin may run: {cause}."));
-        may_need_go = true;
+    // With --sdk-version, the user has told us what we can't find out.
+    if arguments.sdk_version.is_empty() {
+        for cause in &found.unknown {
+            say(format!(
+                "warning: the SDK's version is NOT known, so the Go plugin may run: {cause}."
+            ));
+            may_need_go = true;
+        }
     }
     for (version, source) in versions.extract_if(.., |version, _| !is_supported(version)) {
-        may_need_go |= source != "the cache";
+        may_need_go |= source != CACHE;
         say(format!("SDK {version}: left to the Go plugin, since only 4.x is supported"));
     }
-    if versions.is_empty() {
-        let default = sdk_versions::parse(sdk_gen::schema::BASE_VERSION);
-        versions.extend(default.map(from("the default")));
+    if versions.is_empty()
+        && let Some(default) = sdk_versions::parse(sdk_gen::schema::BASE_VERSION)
+    {
+        versions.insert(default, "the default".into());
     }
-    Ok((versions, may_need_go))
+    Ok(ToServe { versions, may_need_go })
 }
 
-/// Whether this plugin runs for every version, under an engine that is new enough.
+/// `install --check`: prints which plugin serves each version. Returns whether it is always this one, under an
+/// engine that is new enough.
 fn check(cache: &Cache, project: Option<&Project>, arguments: &Arguments) -> Result<bool, Error> {
     let mut is_always_ours = true;
-    match project.map(|project| (project, project.file.plugin_source())) {
-        Some((project, PluginSource::Pinned)) => return check_pin(cache, project),
-        Some((project, PluginSource::Other(path))) => {
-            let file = shown(&project.path);
-            say(format!(
-                "{file} names the plugin in {path}, which runs in place of the installed one"
-            ));
+    if let Some(project) = project {
+        match project.file.plugin_source() {
+            PluginSource::Pinned => return check_pin(cache, project),
+            PluginSource::Other(path) => {
+                let file = shown(&project.path);
+                say(format!(
+                    "{file} names the plugin in {path}, which runs in place of the installed one"
+                ));
+                is_always_ours = false;
+            }
+            PluginSource::Installed => {}
+        }
+    }
+    let ToServe { versions, may_need_go } = versions_to_serve(cache, project, arguments)?;
+    for (version, source) in versions {
+        if cache.slot(&version).is_served_by_us() {
+            say(format!("SDK {version}: served by this plugin"));
+        } else {
+            say(format!("SDK {version}: NOT served by this plugin. It comes from {source}"));
             is_always_ours = false;
         }
-        Some((_, PluginSource::Installed)) | None => {}
-    }
-    let (versions, may_need_go) = versions_to_serve(cache, project, arguments)?;
-    for (version, source) in versions {
-        let is_ours = cache.slot(&version).is_served_by_us();
-        say(match is_ours {
-            true => format!("SDK {version}: served by this plugin"),
-            false => format!("SDK {version}: NOT served by this plugin. It comes from {source}"),
-        });
-        is_always_ours &= is_ours;
     }
     report_tools(&cache.our_program());
-    let (is_too_old, is_shadowed) = (report_engine(false), report_shadow());
-    Ok(is_always_ours && !may_need_go && !is_too_old && !is_shadowed)
+    let is_engine_too_old = report_engine(false);
+    let has_plugin_on_path = warn_of_plugin_on_path();
+    Ok(is_always_ours && !may_need_go && !is_engine_too_old && !has_plugin_on_path)
 }
 
-/// Neither the cache nor `$PATH` matters to a pinned project, and its release brings Helm and kustomize.
+/// [`check`] for a pinned project, which only needs working launchers. Neither the cache nor `$PATH` matters to
+/// it, and its release brings Helm and kustomize.
 fn check_pin(cache: &Cache, project: &Project) -> Result<bool, Error> {
     let launchers = Launchers::of(project);
-    let release = launchers.record()?.map(|it| format!(" to version {}", it.version));
-    let (file, release) = (shown(&project.path), release.unwrap_or_default());
-    let fault = launchers.fault();
-    let fault = fault.map(|it| format!("{it}. Run `pin` again, and commit as it says"));
-    let fault = fault.or_else(|| launchers.missing_archive(cache));
+    let release = match launchers.record()? {
+        Some(record) => format!(" to version {}", record.version),
+        None => String::new(),
+    };
+    let file = shown(&project.path);
+    let fault = match launchers.fault() {
+        Some(fault) => Some(format!("{fault}. Run `pin` again, and commit as it says")),
+        None => launchers.missing_archive(cache),
+    };
     say(match &fault {
         None => format!("{file} is pinned{release}: every SDK version is served by this plugin"),
         Some(fault) => format!("{file} is pinned, but {fault}."),
     });
-    Ok(!report_engine(true) && fault.is_none())
+    let is_engine_too_old = report_engine(true);
+    Ok(!is_engine_too_old && fault.is_none())
 }
 
-/// Warns of a plugin on `$PATH`, which the engine prefers to its whole cache. Whether there is one.
-fn report_shadow() -> bool {
+/// Warns of a plugin on `$PATH`, which the engine prefers to its whole cache. Returns whether there is one.
+fn warn_of_plugin_on_path() -> bool {
     let is_true = |value: String| value == "1" || value.eq_ignore_ascii_case("true");
-    let is_ignored = env::var("PULUMI_IGNORE_AMBIENT_PLUGINS").is_ok_and(is_true);
-    let shadow = which::which(PROGRAM).ok().filter(|_| !is_ignored);
-    if let Some(path) = &shadow {
-        say(format!(
-            "warning: {} is on $PATH, so Pulumi runs it in place of any installed plugin, and warns each time. \
-             Move or delete it, or set PULUMI_IGNORE_AMBIENT_PLUGINS=true.",
-            path.display()
-        ));
+    if env::var("PULUMI_IGNORE_AMBIENT_PLUGINS").is_ok_and(is_true) {
+        return false;
     }
-    shadow.is_some()
+    let Ok(path) = which::which(PROGRAM) else { return false };
+    say(format!(
+        "warning: {} is on $PATH, so Pulumi runs it in place of any installed plugin, and warns each time. \
+         Move or delete it, or set PULUMI_IGNORE_AMBIENT_PLUGINS=true.",
+        path.display()
+    ));
+    true
 }

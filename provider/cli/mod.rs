@@ -48,6 +48,7 @@ enum Error {
     Sys(#[from] SysError),
 }
 
+/// Returns a function for `map_err` that turns an I/O error into "can't `action` `path`: …".
 fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     let path = path.into();
     move |cause| Error::File { action, path, cause }
@@ -98,32 +99,42 @@ enum Command {
 ///
 /// The engine passes flags that we may never have heard of, then its address, or else nothing at all.
 pub fn is_command(arguments: &[OsString]) -> bool {
-    arguments.get(1).map(|first| first.to_string_lossy()).is_some_and(|first| {
-        matches!(&*first, "--help" | "-h" | "--version" | "-V")
-            || !(first.starts_with('-') || first.contains(':'))
-    })
+    let Some(first) = arguments.get(1) else { return false };
+    let first = first.to_string_lossy();
+    let asks_for_help_or_version = matches!(&*first, "--help" | "-h" | "--version" | "-V");
+    let is_flag_or_address = first.starts_with('-') || first.contains(':');
+    asks_for_help_or_version || !is_flag_or_address
 }
 
+/// Runs the command in these arguments, and prints its error if it fails.
 pub fn run(arguments: Vec<OsString>) -> ExitCode {
-    let (result, failure) = match Arguments::parse_from(arguments).command {
-        Command::Explain(arguments) => (explain::run(&arguments), ExitCode::from(BAD_INPUT)),
-        Command::Install(arguments) => (install::install(&arguments), ExitCode::FAILURE),
-        Command::Uninstall => (install::uninstall(), ExitCode::FAILURE),
-        Command::Pin(arguments) => (pin::pin(&arguments), ExitCode::FAILURE),
-        Command::Unpin => (pin::unpin(), ExitCode::FAILURE),
+    let command = Arguments::parse_from(arguments).command;
+    let result = match &command {
+        Command::Explain(arguments) => explain::run(arguments),
+        Command::Install(arguments) => install::install(arguments),
+        Command::Uninstall => install::uninstall(),
+        Command::Pin(arguments) => pin::pin(arguments),
+        Command::Unpin => pin::unpin(),
     };
     result.unwrap_or_else(|problem| {
         let _ = writeln!(io::stderr(), "error: {problem}");
-        failure
+        // For `explain`, the exit code 1 means that an object is not ready.
+        if matches!(command, Command::Explain(_)) {
+            ExitCode::from(BAD_INPUT)
+        } else {
+            ExitCode::FAILURE
+        }
     })
 }
 
+/// Runs async work to its end, for a command that is otherwise not async.
 fn block_on<T>(work: impl Future<Output = Result<T, SysError>>) -> Result<T, SysError> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(SysError::io("start a runtime"))?.block_on(work)
 }
 
-/// Prints one line, whatever the text holds. A reader that has left, such as `head`, changes nothing.
+/// Prints the text as one line, with spaces in place of control characters. It is no error if the reader has
+/// closed the pipe, as `head` does.
 fn say(text: impl AsRef<str>) {
     let line = text.as_ref().replace(char::is_control, " ");
     let _ = writeln!(io::stdout(), "{line}");

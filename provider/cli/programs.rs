@@ -1,4 +1,4 @@
-//! What `install` asks of `pulumi` and `helm`.
+//! Runs `pulumi` and `helm` for `install`, to learn their versions and what the stacks' states ask for.
 
 use std::env;
 use std::path::Path;
@@ -23,6 +23,7 @@ const OLDEST_ENGINE: Version = Version::new(3, 90, 0);
 /// Earlier engines look for the launchers in the current folder, and not in the project's.
 const FINDS_LAUNCHERS_FROM_ANYWHERE: Version = Version::new(3, 157, 0);
 
+/// How long one run of `pulumi` or `helm` may take.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// Each outside program, the config key whose variable may give its path, and what needs it.
@@ -31,7 +32,7 @@ const TOOLS: [(&str, Key, &str); 2] = [
     ("kustomize", Config::KUSTOMIZE_PATH, "Kustomize directories"),
 ];
 
-/// Says which programs the plugin at this path will run.
+/// Prints where the plugin at this path will find Helm and kustomize.
 pub(super) fn report_tools(plugin: &Path) {
     for (name, key, users) in TOOLS {
         let variable = key.variable.unwrap_or_default();
@@ -50,6 +51,7 @@ pub(super) fn report_tools(plugin: &Path) {
     }
 }
 
+/// Prints a warning unless the program at this path is a Helm that is new enough.
 fn warn_of_old_helm(path: &Path) {
     let oldest = helm::version::OLDEST;
     let output = block_on(output_of(path, "helm", &["version", "--short"]));
@@ -63,7 +65,7 @@ fn warn_of_old_helm(path: &Path) {
     }
 }
 
-/// Says which engine is on `$PATH`. Whether it is too old.
+/// Prints the version of the `pulumi` on `$PATH`. Returns true if that is too old for this plugin.
 pub(super) fn report_engine(is_pinned: bool) -> bool {
     let version = block_on(pulumi(&["version"])).map(|output| sdk_versions::parse(output.trim()));
     match version {
@@ -84,8 +86,8 @@ pub(super) fn report_engine(is_pinned: bool) -> bool {
     false
 }
 
-/// The versions of the providers in the state of these stacks, or else of all the project's. A
-/// refresh, a destroy and the first update after a change of SDK ask for them.
+/// The plugin versions that the states of these stacks name. Without `stacks`, it reads all of the project's. The
+/// engine asks for those versions in a refresh, in a destroy and in the first update after a change of SDK.
 pub(super) fn versions_in_state(stacks: &[String]) -> Wanted {
     block_on(read_states(stacks)).unwrap_or_else(|error| {
         say(format!(
@@ -95,6 +97,7 @@ pub(super) fn versions_in_state(stacks: &[String]) -> Wanted {
     })
 }
 
+/// [`versions_in_state`], which fails only if the stacks can't be listed. A state that can't be read draws a warning.
 async fn read_states(stacks: &[String]) -> Result<Wanted, SysError> {
     let stacks = if stacks.is_empty() { all_stacks().await? } else { stacks.into() };
     let mut wanted = Wanted::new();
@@ -103,9 +106,11 @@ async fn read_states(stacks: &[String]) -> Result<Wanted, SysError> {
         let states = join_all(stacks.iter().map(|stack| state_of(stack))).await;
         for (stack, state) in stacks.iter().zip(states) {
             match state {
-                Ok(state) => wanted.extend(
-                    provider_versions(&state).map(|it| (it, format!("the state of {stack}"))),
-                ),
+                Ok(state) => {
+                    for version in provider_versions(&state) {
+                        wanted.insert(version, format!("the state of {stack}"));
+                    }
+                }
                 Err(error) => say(format!(
                     "warning: the state of {stack} was not read, and may ask for other versions: {error}"
                 )),
@@ -115,38 +120,45 @@ async fn read_states(stacks: &[String]) -> Result<Wanted, SysError> {
     Ok(wanted)
 }
 
+/// The names of the project's stacks.
 async fn all_stacks() -> Result<Vec<String>, SysError> {
-    let stacks = json(&pulumi(&["stack", "ls", "--json"]).await?)?;
-    let names = stacks.as_array().into_iter().flatten().filter_map(|it| it["name"].as_str());
+    let stacks = parse_json(&pulumi(&["stack", "ls", "--json"]).await?)?;
+    let names = stacks.as_array().into_iter().flatten().filter_map(|stack| stack["name"].as_str());
     Ok(names.map(Into::into).collect())
 }
 
-/// Secrets stay encrypted, so it needs no passphrase.
+/// Exports a stack's state. Secrets stay encrypted, so that needs no passphrase.
 async fn state_of(stack: &str) -> Result<Json, SysError> {
-    json(&pulumi(&["stack", "export", &format!("--stack={stack}")]).await?)
+    parse_json(&pulumi(&["stack", "export", &format!("--stack={stack}")]).await?)
 }
 
-/// The provider of a package that extends ours keeps the plugin's version under `__internal`.
+/// The plugin version of each Kubernetes provider in an exported state.
 fn provider_versions(state: &Json) -> impl Iterator<Item = Version> {
     let resources = state["deployment"]["resources"].as_array().into_iter().flatten();
     resources.filter_map(|resource| {
         let package = resource["type"].as_str()?.strip_prefix("pulumi:providers:")?;
-        let (inputs, internal) = (&resource["inputs"], &resource["inputs"]["__internal"]);
-        let version = internal["version"].as_str().or(inputs["version"].as_str())?;
-        sdk_versions::parse(version)
-            .filter(|_| internal["name"].as_str().unwrap_or(package) == "kubernetes")
+        let inputs = &resource["inputs"];
+        // The provider of a package that extends ours keeps the plugin's name and version under `__internal`.
+        let internal = &inputs["__internal"];
+        let plugin = internal["name"].as_str().unwrap_or(package);
+        if plugin != "kubernetes" {
+            return None;
+        }
+        sdk_versions::parse(internal["version"].as_str().or(inputs["version"].as_str())?)
     })
 }
 
-fn json(output: &str) -> Result<Json, SysError> {
+fn parse_json(output: &str) -> Result<Json, SysError> {
     serde_json::from_str(output)
         .map_err(|error| SysError::Invalid(format!("pulumi's output is not JSON: {error}")))
 }
 
+/// Runs `pulumi` with these arguments, and returns its output.
 async fn pulumi(words: &[&str]) -> Result<String, SysError> {
     output_of("pulumi".as_ref(), "pulumi", &[words, &["--non-interactive"]].concat()).await
 }
 
+/// Runs a program within [`TIME_LIMIT`], and returns its output. Errors call the program `name`.
 async fn output_of(program: &Path, name: &str, words: &[&str]) -> Result<String, SysError> {
     let label = format!("{name} {}", words[0]);
     let run = Program::new(program, &label, "Put it on $PATH.", Arc::default())

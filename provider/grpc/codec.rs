@@ -6,6 +6,8 @@ use provider_core::pulumi::value::{Asset, AssetSource, Map, Value};
 
 use super::wire::{self, Kind, MAX_PREFIX, Malformed, Writer};
 
+/// A struct with this key stands for a special value. The key's value says which kind, and is one of the
+/// constants that follow.
 const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
 const SECRET: &str = "1b47061264138c4ac30d75fd1eb44270";
 const ASSET: &str = "c44067f5952c0a294b673a41bacd8c17";
@@ -13,10 +15,10 @@ const ARCHIVE: &str = "0def7320c3a5731c473e5ecbe6d01bc7";
 const REFERENCE: &str = "5cf8f73096256a8f31e491e813e4eb8e";
 const OUTPUT: &str = "d0e6a833031e9bbcd3f4e8bde6ca49a4";
 
-/// An unknown string, which stands for any type.
+/// The marker of an unknown string. The engine accepts it for an unknown of any type.
 pub const UNKNOWN: &str = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
 
-/// One for each type.
+/// The markers of unknown values. There is one for each type.
 const UNKNOWNS: [&str; 7] = [
     UNKNOWN,
     "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
@@ -27,10 +29,11 @@ const UNKNOWNS: [&str; 7] = [
     "e48ece36-62e2-4504-bad9-02848725956a",
 ];
 
-/// Real CRDs stay below 100 levels. The limit bounds every recursion further in.
+/// The deepest that a value may be nested. Real CRDs stay below 100 levels. This limit bounds every recursion
+/// over a value elsewhere in the plugin.
 pub const MAX_DEPTH: usize = 300;
 
-/// Bytes that hold most objects.
+/// The size in bytes that a writer starts with. Most objects fit in it.
 const SMALL_OBJECT: usize = 1 << 10;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,14 +54,18 @@ impl From<DecodeError> for tonic::Status {
 
 /// Decodes a message's properties. An absent struct is null.
 pub fn decode(properties: Option<Bytes>) -> Result<Value, DecodeError> {
-    properties.map_or(Ok(Value::Null), |fields| decode_kind(Kind::Struct(&fields), 0))
+    match properties {
+        Some(fields) => decode_kind(Kind::Struct(&fields), 0),
+        None => Ok(Value::Null),
+    }
 }
 
+/// Decodes one protobuf value, which is `depth` levels below the top.
 fn decode_kind(kind: Kind<'_>, depth: usize) -> Result<Value, DecodeError> {
     if depth > MAX_DEPTH {
         return Err(DecodeError::TooDeep);
     }
-    let inner = |value| decode_kind(wire::kind(value)?, depth + 1);
+    let decode_child = |value| decode_kind(wire::kind(value)?, depth + 1);
     Ok(match kind {
         Kind::Null => Value::Null,
         Kind::Bool(flag) => Value::Bool(flag),
@@ -66,14 +73,19 @@ fn decode_kind(kind: Kind<'_>, depth: usize) -> Result<Value, DecodeError> {
         Kind::String(text) if UNKNOWNS.contains(&text) => Value::Unknown,
         Kind::String(text) => text.into(),
         Kind::List(list) => {
-            Value::Array(wire::elements(list).map(|it| inner(it?)).collect::<Result<_, _>>()?)
+            let elements = wire::elements(list).map(|element| decode_child(element?));
+            Value::Array(elements.collect::<Result<_, _>>()?)
         }
         Kind::Struct(entries) => {
-            let (mut fields, mut signature) = (Map::new(), None);
+            let mut fields = Map::new();
+            let mut signature = None;
             for entry in wire::entries(entries) {
-                match entry? {
-                    (SIGNATURE, value) => signature = Some(inner(value)?),
-                    (key, value) => drop(fields.insert(key.into(), inner(value)?)),
+                let (key, encoded) = entry?;
+                let value = decode_child(encoded)?;
+                if key == SIGNATURE {
+                    signature = Some(value);
+                } else {
+                    fields.insert(key.into(), value);
                 }
             }
             match signature {
@@ -84,21 +96,27 @@ fn decode_kind(kind: Kind<'_>, depth: usize) -> Result<Value, DecodeError> {
     })
 }
 
+/// Decodes a struct that has a [`SIGNATURE`]: a secret, an asset, an archive, a resource reference or an output.
 fn decode_special(signature: &Value, mut fields: Map) -> Result<Value, DecodeError> {
     let text = |key: &str| fields.get(key).and_then(Value::text).map(String::from);
     Ok(match signature.as_str().unwrap_or_default() {
         SECRET => fields.remove("value").unwrap_or_default().secret(),
         ASSET => {
-            let source = (text("path").map(AssetSource::Path))
-                .or(text("uri").map(AssetSource::Uri))
-                .unwrap_or_else(|| AssetSource::Text(text("text").unwrap_or_default()));
+            let source = if let Some(path) = text("path") {
+                AssetSource::Path(path)
+            } else if let Some(uri) = text("uri") {
+                AssetSource::Uri(uri)
+            } else {
+                AssetSource::Text(text("text").unwrap_or_default())
+            };
             Value::Asset(Box::new(Asset { hash: text("hash").unwrap_or_default(), source }))
         }
         ARCHIVE => Value::Archive(fields),
-        // A reference means its ID, or its URN if it is to a component.
+        // A reference stands for its resource's ID, or for its URN if the resource is a component and has no ID.
         REFERENCE => match fields.remove("id") {
             Some(id) if id.text().is_none() => Value::Unknown,
-            id => id.or(fields.remove("urn")).unwrap_or_default(),
+            Some(id) => id,
+            None => fields.remove("urn").unwrap_or_default(),
         },
         OUTPUT => {
             let secret = fields.get("secret").and_then(Value::as_bool) == Some(true);
@@ -108,14 +126,17 @@ fn decode_special(signature: &Value, mut fields: Map) -> Result<Value, DecodeErr
     })
 }
 
-/// Encodes a message's properties. These cannot be secret as a whole, so then each of them is.
+/// Encodes a message's properties. The wire can't mark them as secret as a whole, so in that case each one is marked.
+///
+/// A [`Writer`] writes from back to front, so here and below the fields are written in reverse order.
 pub fn encode(properties: &Value) -> Bytes {
     let mut writer = Writer::with_capacity(SMALL_OBJECT);
     for (key, value) in properties.as_object().into_iter().flatten().rev() {
-        writer.entry(key, |writer| match properties.is_secret() && !value.is_secret() {
-            true => write_secret(writer, value),
-            false => write_value(writer, value),
-        });
+        if properties.is_secret() && !value.is_secret() {
+            writer.entry(key, |writer| write_secret(writer, value));
+        } else {
+            writer.entry(key, |writer| write_value(writer, value));
+        }
     }
     writer.finish().into()
 }
@@ -130,14 +151,17 @@ fn write_value(writer: &mut Writer, value: &Value) {
         Value::Array(items) => writer.list(items, write_value),
         Value::Object(fields) => writer.object(|writer| write_fields(writer, fields)),
         Value::Secret(inner) => write_secret(writer, inner),
-        Value::Archive(fields) => write_special(writer, ARCHIVE, |it| write_fields(it, fields)),
+        Value::Archive(fields) => {
+            write_special(writer, ARCHIVE, |writer| write_fields(writer, fields))
+        }
         Value::Asset(asset) => {
             let source = match &asset.source {
                 AssetSource::Text(text) => ("text", text),
                 AssetSource::Path(path) => ("path", path),
                 AssetSource::Uri(uri) => ("uri", uri),
             };
-            let texts = [source, ("hash", &asset.hash)].into_iter().filter(|it| !it.1.is_empty());
+            let texts =
+                [source, ("hash", &asset.hash)].into_iter().filter(|(_, text)| !text.is_empty());
             write_special(writer, ASSET, |writer| write_texts(writer, texts));
         }
         Value::Reference(reference) => {
@@ -155,13 +179,18 @@ fn write_fields(writer: &mut Writer, fields: &Map) {
 }
 
 fn write_texts<'a>(writer: &mut Writer, texts: impl Iterator<Item = (&'a str, &'a String)>) {
-    texts.for_each(|(key, text)| writer.entry(key, |writer| writer.string(text)));
+    for (key, text) in texts {
+        writer.entry(key, |writer| writer.string(text));
+    }
 }
 
 fn write_secret(writer: &mut Writer, inner: &Value) {
-    write_special(writer, SECRET, |writer| writer.entry("value", |it| write_value(it, inner)));
+    write_special(writer, SECRET, |writer| {
+        writer.entry("value", |writer| write_value(writer, inner))
+    });
 }
 
+/// Writes a struct with this signature, and with the other fields that `entries` writes.
 fn write_special(writer: &mut Writer, signature: &str, entries: impl FnOnce(&mut Writer)) {
     writer.object(|writer| {
         entries(writer);
@@ -169,7 +198,7 @@ fn write_special(writer: &mut Writer, signature: &str, entries: impl FnOnce(&mut
     });
 }
 
-/// One element of [`encode_list`]. It takes about a tenth of the memory that its JSON does.
+/// One object, encoded ahead for [`encode_list`]. It takes about a tenth of the memory that its JSON does.
 pub struct Element(Writer);
 
 impl Element {
@@ -181,7 +210,7 @@ impl Element {
     }
 }
 
-/// Encodes properties that are one list, under a key.
+/// Encodes properties that have one `key`, whose value is the list of these elements.
 pub fn encode_list(key: &str, elements: Vec<Element>) -> Bytes {
     let room = elements.iter().map(|element| element.0.len() + MAX_PREFIX).sum::<usize>();
     let mut writer = Writer::with_capacity(room + key.len() + 4 * MAX_PREFIX);

@@ -7,22 +7,27 @@ use super::proto::engine_client::EngineClient;
 use super::proto::{LogRequest, LogSeverity};
 use crate::call::{Level, Log};
 
+/// The engine's log. Messages go into a queue, from which one task delivers them.
 pub struct Engine(mpsc::UnboundedSender<Item>);
 
+/// An entry of the queue.
 enum Item {
+    /// Later messages go to the engine at this address.
     Address(String),
     Message(LogRequest),
+    /// Somebody wants to know when the queue has been delivered up to here.
     Flush(oneshot::Sender<()>),
 }
 
 impl Engine {
-    /// Until it has an address, messages go to standard error.
+    /// Starts the task that delivers messages. Until [`Engine::connect`] is called, they go to standard error.
     pub fn start() -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         tokio::spawn(deliver(receiver));
         Self(sender)
     }
 
+    /// Sends all later messages to the engine at this `host:port`.
     pub fn connect(&self, address: &str) {
         let _ = self.0.send(Item::Address(address.into()));
     }
@@ -53,21 +58,27 @@ impl Log for Engine {
     }
 }
 
+/// Works through the queue, one item at a time.
 async fn deliver(mut items: mpsc::UnboundedReceiver<Item>) {
     let mut client: Option<EngineClient<Channel>> = None;
     while let Some(item) = items.recv().await {
-        match (item, &mut client) {
-            (Item::Address(address), _) => {
+        match item {
+            Item::Address(address) => {
                 let endpoint = Endpoint::from_shared(format!("http://{address}")).ok();
                 client = endpoint.map(|endpoint| EngineClient::new(endpoint.connect_lazy()));
             }
-            (Item::Message(message), Some(client)) => {
-                if let Err(error) = client.log(message).await {
-                    tracing::debug!("the engine did not take a message: {error}");
+            Item::Message(message) => match &mut client {
+                Some(client) => {
+                    if let Err(error) = client.log(message).await {
+                        tracing::debug!("the engine did not take a message: {error}");
+                    }
                 }
+                None => tracing::warn!("{}", message.message),
+            },
+            Item::Flush(done) => {
+                // Whoever asked may have stopped waiting.
+                let _ = done.send(());
             }
-            (Item::Message(message), None) => tracing::warn!("{}", message.message),
-            (Item::Flush(done), _) => drop(done.send(())),
         }
     }
 }

@@ -18,48 +18,59 @@ use crate::call::Call;
 use crate::object::Page;
 use crate::resource::{Checked, Difference, Edit, Stored};
 
-/// Decodes properties, and has the call mask their secrets.
+/// Decodes a message's properties, and tells the call to mask their secrets in its messages.
 pub fn properties(call: &Call, properties: Option<Bytes>) -> Result<Value, Status> {
     let value = decode(properties)?;
     call.learn_secrets(&value);
     Ok(value)
 }
 
+/// Decodes a resource's state, and tells the call to mask its secrets.
 pub fn stored(
     call: &Call,
     id: String,
     outputs: Option<Bytes>,
     inputs: Option<Bytes>,
 ) -> Result<Stored, Status> {
-    let (outputs, inputs) = (decode(outputs)?, properties(call, inputs)?);
-    // The outputs hide whole lists for one secret element, which would mask every word in them.
-    // A Release's `__inputs` is one secret, whatever it holds.
-    call.learn_secrets(match Urn::parse(call.urn()).token {
-        token::RELEASE => outputs.get("values"),
-        _ if inputs.is_empty() => &outputs,
-        _ => outputs.get("__inputs"),
-    });
+    let outputs = decode(outputs)?;
+    let inputs = properties(call, inputs)?;
+    // The outputs mark a whole list as secret for one secret element, and learning that would mask every word in
+    // the list. So they are used only if there are no inputs. A Release's `__inputs` is always one whole secret.
+    let with_secrets = if Urn::parse(call.urn()).token == token::RELEASE {
+        outputs.get("values")
+    } else if inputs.is_empty() {
+        &outputs
+    } else {
+        outputs.get("__inputs")
+    };
+    call.learn_secrets(with_secrets);
     Ok(Stored { id, outputs, inputs })
 }
 
+/// Decodes the new inputs and `ignoreChanges` of a Diff or an Update.
 pub fn edit(
     call: &Call,
     old: Stored,
     inputs: Option<Bytes>,
     ignored: &[String],
 ) -> Result<Edit, Status> {
-    // The engine passes over a malformed path, so programs may have one.
-    let warn = |error: &_| call.warn(format!("An entry of ignoreChanges has no effect: {error}."));
-    let ignored =
-        ignored.iter().filter_map(|path| Path::parse(path).inspect_err(warn).ok()).collect();
-    Ok(Edit { old, inputs: properties(call, inputs)?, ignored })
+    let mut ignored_paths = Vec::new();
+    for path in ignored {
+        match Path::parse(path) {
+            Ok(path) => ignored_paths.push(path),
+            // The engine passes over a malformed path, so working programs may have one.
+            Err(error) => call.warn(format!("An entry of ignoreChanges has no effect: {error}.")),
+        }
+    }
+    Ok(Edit { old, inputs: properties(call, inputs)?, ignored: ignored_paths })
 }
 
-/// Seconds from `customTimeouts`, where zero means unset.
+/// Converts the seconds of `customTimeouts`, where zero means that there is none.
 pub fn timeout(seconds: f64) -> Option<Duration> {
     (seconds > 0.0).then(|| Duration::from_secs_f64(seconds.min(f64::from(u32::MAX))))
 }
 
+/// How the stack's auto-naming settings say to name a new object.
 pub fn naming(request: &proto::CheckRequest) -> Naming<'_> {
     match &request.autonaming {
         Some(options) if options.mode() == Mode::Disable => Naming::Disabled,
@@ -70,15 +81,22 @@ pub fn naming(request: &proto::CheckRequest) -> Naming<'_> {
     }
 }
 
-/// The provider's config. Old engines send only `variables`.
+/// Decodes the provider's config. Old engines send it only as `variables`, with keys such
+/// as `kubernetes:config:context`.
 pub fn config(call: &Call, request: proto::ConfigureRequest) -> Result<Value, Status> {
     let config = properties(call, request.args)?;
-    let variables = request.variables.into_iter();
-    let variables = variables
-        .filter_map(|(key, value)| Some((key.rsplit(':').next()?.to_string(), Value::from(value))));
-    Ok(if config.is_empty() { variables.collect::<Map>().into() } else { config })
+    if !config.is_empty() {
+        return Ok(config);
+    }
+    let mut variables = Map::new();
+    for (key, value) in request.variables {
+        let name = key.rsplit(':').next().unwrap_or_default();
+        variables.insert(name.into(), value.into());
+    }
+    Ok(variables.into())
 }
 
+/// Encodes the result of a Check, with secrets masked in the reasons for its failures.
 pub fn check_response(call: &Call, checked: Checked) -> proto::CheckResponse {
     let failures = checked.failures.iter();
     let failures = failures.map(|failure| proto::CheckFailure {
@@ -88,6 +106,7 @@ pub fn check_response(call: &Call, checked: Checked) -> proto::CheckResponse {
     proto::CheckResponse { failures: failures.collect(), inputs: Some(encode(&checked.inputs)) }
 }
 
+/// Encodes the result of a Diff, both as a detailed diff and as the older lists of keys.
 pub fn diff_response(difference: Difference) -> proto::DiffResponse {
     use proto::diff_response::DiffChanges;
     let is_changed = difference.forced || !difference.entries.is_empty();
@@ -107,7 +126,9 @@ pub fn diff_response(difference: Difference) -> proto::DiffResponse {
             (Kind::Delete, true) => property_diff::Kind::DeleteReplace,
         };
         response.diffs.extend(entry.path.top_key().map(String::from));
-        response.replaces.extend(entry.replaces.then(|| entry.path.to_string()));
+        if entry.replaces {
+            response.replaces.push(entry.path.to_string());
+        }
         response.detailed_diff.insert(
             entry.path.to_string(),
             proto::PropertyDiff { kind: kind.into(), input_diff: entry.old_is_input },
@@ -118,6 +139,7 @@ pub fn diff_response(difference: Difference) -> proto::DiffResponse {
     response
 }
 
+/// Encodes the result of a Read. An empty response tells the engine that the resource is gone.
 pub fn read_response(found: Option<Stored>) -> proto::ReadResponse {
     let Some(Stored { id, outputs, inputs }) = found else { return proto::ReadResponse::default() };
     proto::ReadResponse {
@@ -127,19 +149,24 @@ pub fn read_response(found: Option<Stored>) -> proto::ReadResponse {
     }
 }
 
-/// `None` stands for a query that holds an unknown.
+/// Encodes a page of a List as a stream of responses. There is no page if the query holds an unknown.
 pub fn list_responses(page: Option<Page>) -> Vec<Result<proto::ListResponse, Status>> {
     use list_response::{Computed, Continuation, Response};
-    let responses = page.map_or(vec![Response::Computed(Computed {})], |page| {
-        let results = page.objects.into_iter().map(|object| {
-            Response::Result(list_response::Result { id: object.id(), name: object.name })
-        });
-        results
-            .chain(page.continuation.map(|continuation_token| {
-                Response::Continuation(Continuation { continuation_token })
-            }))
-            .collect()
-    });
+    let mut responses = Vec::new();
+    match page {
+        Some(page) => {
+            for object in page.objects {
+                responses.push(Response::Result(list_response::Result {
+                    id: object.id(),
+                    name: object.name,
+                }));
+            }
+            if let Some(continuation_token) = page.continuation {
+                responses.push(Response::Continuation(Continuation { continuation_token }));
+            }
+        }
+        None => responses.push(Response::Computed(Computed {})),
+    }
     responses
         .into_iter()
         .map(|response| Ok(proto::ListResponse { response: Some(response) }))

@@ -1,4 +1,4 @@
-//! Construct's side of the conversation with the engine's resource monitor.
+//! Registers a component and its children with the engine's resource monitor, for Construct.
 
 use provider_core::component::Child;
 use provider_core::helm::annotations::HOOK;
@@ -30,34 +30,28 @@ impl Parent {
         let client = ResourceMonitorClient::new(channel).max_decoding_message_size(MAX_MESSAGE);
         let provider = request.providers.get("kubernetes").cloned().unwrap_or_default();
         let mut parent = Self { urn: String::new(), client, provider };
-        parent.urn = parent.send(component(request)).await?.urn;
+        parent.urn = parent.send(component_request(request)).await?.urn;
         Ok(parent)
     }
 
-    /// `children` is `None` while they are not known.
-    ///
-    /// An SDK can't look up a child that has failed, so its URN stands in for it. With a shorter
-    /// list, the engine would delete what the program makes for each child.
+    /// The reply to Construct, whose output `resources` lists the children. `children` is `None` while they are
+    /// not known.
     pub fn response(self, children: Option<Vec<Registered>>) -> proto::ConstructResponse {
         let urns = children.iter().flatten().map(|child| child.reference.urn.clone()).collect();
-        let reference = |child: Registered| match child.has_succeeded {
-            true => Value::Reference(Box::new(child.reference)),
-            false => child.reference.urn.into(),
+        let resources = match children {
+            Some(children) => Value::Array(children.into_iter().map(child_output).collect()),
+            None => Value::Unknown,
         };
-        let resources = children.map_or(Value::Unknown, |children| {
-            Value::Array(children.into_iter().map(reference).collect())
-        });
+        let outputs = Value::Object([("resources".into(), resources)].into());
+        let dependencies = construct_response::PropertyDependencies { urns };
         proto::ConstructResponse {
             urn: self.urn,
-            state: Some(codec::encode(&Value::Object([("resources".into(), resources)].into()))),
-            state_dependencies: [(
-                "resources".into(),
-                construct_response::PropertyDependencies { urns },
-            )]
-            .into(),
+            state: Some(codec::encode(&outputs)),
+            state_dependencies: [("resources".into(), dependencies)].into(),
         }
     }
 
+    /// Registers one resource, with the flags that say what this client understands.
     async fn send(
         &self,
         request: proto::RegisterResourceRequest,
@@ -83,13 +77,13 @@ impl Monitor for Parent {
         child: Child,
         dependencies: Vec<String>,
     ) -> Result<Registered, RegisterError> {
-        // Without these the engine takes every input to come from every dependency, and replaces a
-        // Deployment along with the ConfigMap that it follows.
+        // Each input gets an empty list of dependencies. Without those, the engine takes every input to come from
+        // every dependency, and replaces a Deployment along with the ConfigMap that it follows.
         let keys = child.inputs.as_object().into_iter().flat_map(Map::keys);
         let property_dependencies = keys.map(|key| (key.clone(), Default::default())).collect();
         let object = codec::encode(&child.inputs);
         let is_hook = !child.inputs.at(&["metadata", "annotations", HOOK]).is_null();
-        // The reply may take minutes.
+        // The reply may take minutes, and the inputs would hold memory for all that time.
         drop(child.inputs);
         let request = proto::RegisterResourceRequest {
             r#type: child.token,
@@ -114,12 +108,26 @@ impl Monitor for Parent {
     }
 }
 
+/// A child as an element of the output `resources`.
+///
+/// An SDK can't look up a child that has failed, so its URN stands in for it. If it were left out, the engine
+/// would delete whatever the program makes for each child.
+fn child_output(child: Registered) -> Value {
+    if child.has_succeeded {
+        Value::Reference(Box::new(child.reference))
+    } else {
+        child.reference.urn.into()
+    }
+}
+
+/// An alias that says that the resource may have had this type token before.
 fn alias(token: String) -> proto::Alias {
     let spec = proto::alias::Spec { r#type: token, ..Default::default() };
     proto::Alias { alias: Some(proto::alias::Alias::Spec(spec)) }
 }
 
-fn component(request: proto::ConstructRequest) -> proto::RegisterResourceRequest {
+/// The request that registers the component itself, with the resource options that Construct was given.
+fn component_request(request: proto::ConstructRequest) -> proto::RegisterResourceRequest {
     proto::RegisterResourceRequest {
         r#type: request.r#type,
         name: request.name,

@@ -81,6 +81,8 @@ pub fn serve(arguments: Arguments) -> io::Result<()> {
     result
 }
 
+/// Listens on a free port and prints its number for the engine. When the process is told to end, it cancels the
+/// running calls and gives them a moment to reply.
 async fn run(engine: Option<String>) -> io::Result<()> {
     let service = Arc::new(Service::start());
     if let Some(address) = &engine {
@@ -108,7 +110,7 @@ async fn run(engine: Option<String>) -> io::Result<()> {
     Ok(())
 }
 
-/// tonic accepts again at once after an error, which would keep a core busy while the error lasts.
+/// Pauses after a failed accept. tonic would try again at once, and keep a core busy while the error lasts.
 async fn pause_on_error(accepted: io::Result<TcpStream>) -> io::Result<TcpStream> {
     if let Err(error) = &accepted {
         tracing::info!("cannot accept a connection: {error}");
@@ -117,7 +119,8 @@ async fn pause_on_error(accepted: io::Result<TcpStream>) -> io::Result<TcpStream
     accepted
 }
 
-/// Only our own events are logged, to standard error: libraries log headers and bodies.
+/// Logs to standard error. Only our own events are logged, since libraries log headers and bodies, which may
+/// hold secrets.
 fn start_logging(verbosity: u32) {
     let level = match verbosity {
         0 => LevelFilter::WARN,

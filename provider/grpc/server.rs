@@ -65,7 +65,8 @@ impl ResourceProvider for Server {
     async fn diff_config(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
         let request = request.into_inner();
         let call = &self.0.call(&request.urn);
-        let (old, new) = (properties(call, request.olds)?, properties(call, request.news)?);
+        let old = properties(call, request.olds)?;
+        let new = properties(call, request.news)?;
         // Once a provider is configured, the engine only compares it with a resource's former provider.
         if let Ok(plugin) = self.0.plugin() {
             plugin.compare_with_former_provider(&old, &new);
@@ -77,6 +78,7 @@ impl ResourceProvider for Server {
     async fn configure(&self, request: Request<ConfigureRequest>) -> Answer<ConfigureResponse> {
         let call = &self.0.call("");
         let request = request.into_inner();
+        // The provider's own ID is unknown only in a preview.
         let is_preview = request.id.as_deref() == Some(UNKNOWN);
         let inputs = messages::config(call, request)?;
         let work = async {
@@ -96,9 +98,10 @@ impl ResourceProvider for Server {
 
     async fn check(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
         let mut request = request.into_inner();
-        let (plugin, call) = (self.0.plugin()?, &self.0.call(&request.urn));
-        let (old, new) =
-            (properties(call, request.olds.take())?, properties(call, request.news.take())?);
+        let plugin = self.0.plugin()?;
+        let call = &self.0.call(&request.urn);
+        let old = properties(call, request.olds.take())?;
+        let new = properties(call, request.news.take())?;
         let work = async {
             let checked = plugin.check(call, old, new, messages::naming(&request)).await;
             if !checked.failures.is_empty() {
@@ -111,7 +114,8 @@ impl ResourceProvider for Server {
 
     async fn diff(&self, request: Request<DiffRequest>) -> Answer<DiffResponse> {
         let request = request.into_inner();
-        let (plugin, call) = (self.0.plugin()?, &self.0.call(&request.urn));
+        let plugin = self.0.plugin()?;
+        let call = &self.0.call(&request.urn);
         let old = messages::stored(call, request.id, request.olds, request.old_inputs)?;
         let edit = messages::edit(call, old, request.news, &request.ignore_changes)?;
         let work = async { plugin.diff(call, edit).await.map(messages::diff_response) };
@@ -121,7 +125,8 @@ impl ResourceProvider for Server {
     async fn create(&self, request: Request<CreateRequest>) -> Answer<CreateResponse> {
         let request = request.into_inner();
         let call = &self.0.call(&request.urn).with_timeout(timeout(request.timeout));
-        let (plugin, inputs) = (self.0.plugin()?, properties(call, request.properties)?);
+        let plugin = self.0.plugin()?;
+        let inputs = properties(call, request.properties)?;
         let work = async {
             let stored = plugin.create(call, inputs, request.preview).await?;
             Ok(CreateResponse { id: stored.id, properties: Some(encode(&stored.outputs)) })
@@ -164,7 +169,8 @@ impl ResourceProvider for Server {
     async fn list(&self, request: Request<ListRequest>) -> Answer<Self::ListStream> {
         let ListRequest { token, query, limit, page_size, continuation_token } =
             request.into_inner();
-        let (plugin, call) = (self.0.plugin()?, &self.0.call(""));
+        let plugin = self.0.plugin()?;
+        let call = &self.0.call("");
         let query = Query {
             token,
             filters: properties(call, query)?,
@@ -192,9 +198,10 @@ impl ResourceProvider for Server {
 
     async fn invoke(&self, request: Request<InvokeRequest>) -> Answer<InvokeResponse> {
         let request = request.into_inner();
-        let (plugin, call) = (self.0.plugin()?, &self.0.call(""));
+        let plugin = self.0.plugin()?;
+        let call = &self.0.call("");
         let arguments = properties(call, request.args)?;
-        // An old engine leaves the flag out.
+        // An old engine leaves the flag out, so only `true` says anything.
         if request.preview {
             plugin.note_preview(true);
         }
@@ -215,37 +222,33 @@ impl ResourceProvider for Server {
                 request.r#type
             )));
         };
-        let (plugin, inputs) = (self.0.plugin()?, decode(request.inputs.take())?);
-        let (name, workers) = (
-            request.name.clone(),
-            usize::try_from(request.parallel).ok().filter(|count| *count > 0),
-        );
+        let plugin = self.0.plugin()?;
+        let inputs = decode(request.inputs.take())?;
+        let name = request.name.clone();
+        let workers = match usize::try_from(request.parallel) {
+            Ok(count) if count > 0 => count,
+            _ => usize::MAX,
+        };
         let is_preview = request.dry_run;
         plugin.note_preview(is_preview);
         let parent =
             Parent::register(request).await.map_err(|error| Status::unknown(error.to_string()))?;
         let call = &self.0.call(&parent.urn);
         let work = async {
-            let children = match component
+            let children = component
                 .children(&plugin.components(call), call, &name, &inputs)
                 .await
-                .map_err(failed)?
-            {
-                Some(children) => {
-                    let workers = workers.unwrap_or(usize::MAX);
-                    let registered =
-                        components::register(&parent, children, workers).await.map_err(failed)?;
-                    if component == Component::Chart && !is_preview {
-                        plugin.finish_chart(call, &registered).await;
-                    }
-                    Some(registered)
-                }
-                None => {
-                    plugin.note_incomplete();
-                    None
-                }
+                .map_err(failed)?;
+            let Some(children) = children else {
+                plugin.note_incomplete();
+                return Ok(parent.response(None));
             };
-            Ok(parent.response(children))
+            let registered =
+                components::register(&parent, children, workers).await.map_err(failed)?;
+            if component == Component::Chart && !is_preview {
+                plugin.finish_chart(call, &registered).await;
+            }
+            Ok(parent.response(Some(registered)))
         };
         self.0.answer("Construct", call, work.boxed()).await
     }
@@ -255,7 +258,8 @@ impl ResourceProvider for Server {
         request: Request<ParameterizeRequest>,
     ) -> Answer<ParameterizeResponse> {
         use parameterize_request::{Parameters, ParametersValue};
-        let (schemas, call) = (&self.0.schemas, &self.0.call(""));
+        let schemas = &self.0.schemas;
+        let call = &self.0.call("");
         let work = async {
             let Identity { name, version } = match request.into_inner().parameters {
                 Some(Parameters::Args(arguments)) => {

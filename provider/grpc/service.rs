@@ -21,16 +21,17 @@ use crate::schema::Schemas;
 
 /// How long a reply waits for the engine to take the call's messages.
 const FLUSH_LIMIT: Duration = Duration::from_millis(300);
-/// The same for Cancel, after which a message is lost.
+/// How long Cancel waits for the engine to take the last messages. Any that it has not taken by then are lost.
 const LAST_FLUSH_LIMIT: Duration = Duration::from_secs(2);
 
+/// The state that all calls to this process share.
 pub struct Service {
     pub engine: Arc<Engine>,
     pub schemas: Schemas,
     run: Mutex<Configured>,
 }
 
-/// An attached plugin serves one run after another.
+/// The part of the state that belongs to one run of the engine. An attached plugin serves one run after another.
 #[derive(Default)]
 struct Configured {
     plugin: Option<Arc<Plugin>>,
@@ -46,10 +47,12 @@ impl Service {
         }
     }
 
+    /// Starts the context of a call about the resource with this URN, which is empty for other calls.
     pub fn call(&self, urn: &str) -> Call {
         Call::new(urn, self.engine.clone(), self.run.lock().cancellation.clone())
     }
 
+    /// The configured plugin. It is an error to ask before Configure.
     pub fn plugin(&self) -> Result<Arc<Plugin>, Status> {
         self.run
             .lock()
@@ -58,6 +61,7 @@ impl Service {
             .ok_or_else(|| Status::failed_precondition("the provider has not been configured"))
     }
 
+    /// Makes `plugin` serve the run's later calls.
     pub fn configure(&self, plugin: Plugin) {
         self.engine.send(
             "",
@@ -67,6 +71,7 @@ impl Service {
         self.run.lock().plugin = Some(Arc::new(plugin));
     }
 
+    /// Starts a new run, under the engine at this address.
     pub fn attach(&self, engine_address: &str) {
         self.engine.connect(engine_address);
         *self.run.lock() = Configured::default();
@@ -77,7 +82,9 @@ impl Service {
         self.run.lock().cancellation.cancel();
     }
 
-    /// The engine calls Cancel at the end of each run too, and shows what is logged until that returns.
+    /// Lets the plugin send its last warnings, and waits for the engine to take them.
+    ///
+    /// The engine calls Cancel at the end of each run too, and shows what is logged until that call returns.
     pub async fn finish(&self) {
         if let Ok(plugin) = self.plugin()
             && plugin.finish().await
@@ -88,7 +95,7 @@ impl Service {
 
     /// Runs one call. A panic fails only this call, and its messages arrive before its reply.
     ///
-    /// `work` has tens of kilobytes. It is boxed, or each layer around it would copy them.
+    /// The future `work` takes tens of kilobytes. It is boxed, or each layer around it would copy them.
     pub async fn answer<T>(
         &self,
         method: &'static str,
@@ -104,7 +111,9 @@ impl Service {
             )))
         });
         tracing::info!(parent: &span, ok = result.is_ok(), elapsed = ?call.budget.started().elapsed());
-        if let (Err(_), Ok(plugin)) = (&result, self.plugin()) {
+        if result.is_err()
+            && let Ok(plugin) = self.plugin()
+        {
             plugin.note_incomplete();
         }
         call.status("");

@@ -18,18 +18,25 @@ const CHART_REPO: &str = "chart-repo";
 const CHART_VERSION: &str = "chart-version";
 const CHART_VALUES: &str = "chart-values";
 
-/// Each key, whether it may repeat, and the key without which it has no effect.
-const KEYS: [(&str, bool, Option<&str>); 10] = [
-    (NAME, false, None),
-    (VERSION, false, None),
-    (MANIFEST, true, None),
-    (CLUSTER, true, None),
-    (KUBECONFIG, false, Some(CLUSTER)),
-    (CONTEXT, false, Some(CLUSTER)),
-    (CHART, false, None),
-    (CHART_REPO, false, Some(CHART)),
-    (CHART_VERSION, false, Some(CHART)),
-    (CHART_VALUES, false, Some(CHART)),
+/// A key that the user may give.
+struct Parameter {
+    key: &'static str,
+    may_repeat: bool,
+    /// The key without which this one has no effect.
+    needs: Option<&'static str>,
+}
+
+const PARAMETERS: [Parameter; 10] = [
+    Parameter { key: NAME, may_repeat: false, needs: None },
+    Parameter { key: VERSION, may_repeat: false, needs: None },
+    Parameter { key: MANIFEST, may_repeat: true, needs: None },
+    Parameter { key: CLUSTER, may_repeat: true, needs: None },
+    Parameter { key: KUBECONFIG, may_repeat: false, needs: Some(CLUSTER) },
+    Parameter { key: CONTEXT, may_repeat: false, needs: Some(CLUSTER) },
+    Parameter { key: CHART, may_repeat: false, needs: None },
+    Parameter { key: CHART_REPO, may_repeat: false, needs: Some(CHART) },
+    Parameter { key: CHART_VERSION, may_repeat: false, needs: Some(CHART) },
+    Parameter { key: CHART_VALUES, may_repeat: false, needs: Some(CHART) },
 ];
 
 /// The flags that the Go plugin took before 4.34, which a project file may still hold.
@@ -39,6 +46,7 @@ const FLAGS: [([&str; 2], &str); 3] = [
     (["-c", "--crd-manifests"], MANIFEST),
 ];
 
+/// An extension's name and version, and where its CRDs come from.
 #[derive(Debug, PartialEq)]
 pub struct Arguments {
     pub identity: Identity,
@@ -83,21 +91,25 @@ pub enum ArgumentError {
 }
 
 impl Arguments {
+    /// Reads and checks the words that the user has given to `--extension`.
     pub fn parse(words: &[String]) -> Result<Self, ArgumentError> {
-        let pairs = pairs(words)?;
-        let all = |key| {
+        let pairs = parse_pairs(words)?;
+        let all = |wanted| -> Vec<String> {
             pairs
                 .iter()
-                .filter(|pair| pair.0 == key)
-                .map(|pair| pair.1.to_owned())
-                .collect::<Vec<_>>()
+                .filter(|(key, _)| *key == wanted)
+                .map(|(_, value)| (*value).to_owned())
+                .collect()
         };
         let one = |key| all(key).pop();
-        for (key, repeats, needs) in KEYS {
-            if !repeats && all(key).len() > 1 {
+        for Parameter { key, may_repeat, needs } in PARAMETERS {
+            let count = all(key).len();
+            if count > 1 && !may_repeat {
                 return Err(ArgumentError::Repeated(key));
             }
-            if let Some(needed) = needs.filter(|needed| one(key).is_some() && one(needed).is_none())
+            if count > 0
+                && let Some(needed) = needs
+                && one(needed).is_none()
             {
                 return Err(ArgumentError::Alone(key, needed));
             }
@@ -123,30 +135,46 @@ impl Arguments {
     }
 }
 
-fn pairs(words: &[String]) -> Result<Vec<(&'static str, &str)>, ArgumentError> {
+/// Splits the words into keys and values. One of the old [`FLAGS`] gives the key that has replaced it, and its
+/// value may be the next word.
+fn parse_pairs(words: &[String]) -> Result<Vec<(&'static str, &str)>, ArgumentError> {
+    let known_keys = PARAMETERS.map(|parameter| parameter.key);
     let mut words = words.iter().map(String::as_str);
     let mut pairs = Vec::new();
     while let Some(word) = words.next() {
-        let (key, value) =
-            word.split_once('=').map_or((word, None), |(key, value)| (key, Some(value)));
-        let flag =
-            FLAGS.iter().find(|(spellings, _)| spellings.contains(&key)).map(|(_, key)| *key);
-        let value =
-            value.or_else(|| flag.and_then(|_| words.next())).filter(|value| !value.is_empty());
-        let value = value.ok_or_else(|| ArgumentError::Form(url::shown(word)))?;
-        let known = KEYS.map(|(key, ..)| key);
-        let found = flag.or(known.into_iter().find(|known| *known == key));
-        let unknown =
-            || ArgumentError::Unknown { key: url::shown(key), hint: did_you_mean(key, known) };
-        pairs.push((found.ok_or_else(unknown)?, value));
+        let (written_key, mut value) = match word.split_once('=') {
+            Some((key, value)) => (key, Some(value)),
+            None => (word, None),
+        };
+        let key_of_flag = FLAGS
+            .iter()
+            .find(|(spellings, _)| spellings.contains(&written_key))
+            .map(|(_, key)| *key);
+        if value.is_none() && key_of_flag.is_some() {
+            value = words.next();
+        }
+        let Some(value) = value.filter(|value| !value.is_empty()) else {
+            return Err(ArgumentError::Form(url::shown(word)));
+        };
+        let Some(key) = key_of_flag.or(known_keys.into_iter().find(|key| *key == written_key))
+        else {
+            let hint = did_you_mean(written_key, known_keys);
+            return Err(ArgumentError::Unknown { key: url::shown(written_key), hint });
+        };
+        pairs.push((key, value));
     }
     Ok(pairs)
 }
 
+/// The name of an extension that is given none. It comes from its first source of CRDs: the pattern for a
+/// cluster, or the name of a file or a chart.
 fn default_name(key: &str, source: &str) -> String {
+    if key == CLUSTER {
+        return extension::name_from(source);
+    }
     let shown = url::shown(source);
     let stem = Path::new(&shown).file_stem().and_then(|stem| stem.to_str());
-    extension::name_from(if key == CLUSTER { source } else { stem.unwrap_or_default() })
+    extension::name_from(stem.unwrap_or_default())
 }
 
 #[cfg(test)]

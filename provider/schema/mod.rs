@@ -42,10 +42,11 @@ pub struct Schemas {
     extensions: Mutex<BTreeMap<Identity, Arc<Extension>>>,
 }
 
+/// An extension is a package of resource types that is made from CRDs, and that this plugin serves.
 enum Extension {
-    /// Just read from its CRDs.
+    /// It has just been read from its CRDs.
     New(Api),
-    /// As an SDK carries it. Every run hands it over, so it stays unparsed.
+    /// It is in the form that its SDK carries. Every run hands that over, so it is parsed only when asked for.
     Parameter(Vec<u8>),
 }
 
@@ -73,7 +74,8 @@ impl Schemas {
     pub async fn add(&self, call: &Call, words: &[String]) -> Result<Identity, SchemaError> {
         let arguments = Arguments::parse(words)?;
         let mut api = crd::read(&sources::read(call, &arguments).await?)?;
-        // The engine does not say which language it will generate, but runs us in the project.
+        // The engine does not say which language it will generate. But it runs the plugin in the project's folder,
+        // where a `package.json` shows that the language is TypeScript.
         if std::path::Path::new("package.json").exists() {
             api.open_unquotable();
         }
@@ -86,7 +88,7 @@ impl Schemas {
         Ok(arguments.identity)
     }
 
-    /// Takes back an extension that this plugin or the Go one made earlier.
+    /// Registers an extension that this plugin or the Go one made earlier, from the parameter that its SDK carries.
     pub fn restore(&self, identity: Identity, parameter: Vec<u8>) {
         self.extensions.lock().insert(identity, Arc::new(Extension::Parameter(parameter)));
     }
@@ -97,7 +99,7 @@ pub fn mapped_providers(key: &str) -> &'static [&'static str] {
     if key == TERRAFORM { &terraform::PROVIDERS } else { &[] }
 }
 
-/// One of those providers and its mapping as JSON. An empty name means the first.
+/// The name of one of the [`mapped_providers`], and its mapping as JSON. An empty `provider` means the first.
 pub fn mapping(key: &str, provider: &str) -> Option<(&'static str, String)> {
     let provider =
         mapped_providers(key).iter().find(|known| provider.is_empty() || **known == provider)?;

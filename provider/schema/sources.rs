@@ -21,7 +21,10 @@ use crate::sys::url;
 use client::connection::{Connection, Source};
 use client::{Address, ApiResource};
 
-/// Every source must have a CRD. Where two have the same one, a manifest's beats a chart's, and that a cluster's.
+/// Reads the CRDs of each source. A source that has none is an error.
+///
+/// The cluster's come first, then the chart's and then the manifests', since of two CRDs with one name the later
+/// one is used.
 pub async fn read(call: &Call, arguments: &Arguments) -> Result<Vec<Document>, SchemaError> {
     // The provider is not configured when it is parameterized, so only the environment's settings apply.
     let config =
@@ -32,9 +35,8 @@ pub async fn read(call: &Call, arguments: &Arguments) -> Result<Vec<Document>, S
         crds.extend(from_cluster(call, &config, cluster).await?);
     }
     if let Some(chart) = &arguments.chart {
-        crds.extend(
-            from_chart(Installation::new(&config).for_call(call), &downloads, chart).await?,
-        );
+        let installation = Installation::new(&config);
+        crds.extend(from_chart(installation.for_call(call), &downloads, chart).await?);
     }
     for location in &arguments.manifests {
         let source = url::shown(location);
@@ -44,6 +46,7 @@ pub async fn read(call: &Call, arguments: &Arguments) -> Result<Vec<Document>, S
     Ok(crds)
 }
 
+/// Reads the CRDs whose names match the patterns. A pattern that matches none is an error.
 async fn from_cluster(
     call: &Call,
     config: &Config,
@@ -67,12 +70,11 @@ async fn from_cluster(
     // All CRDs of a cluster can come to hundreds of megabytes, so only the names are listed.
     let mut names =
         api.names(&call.budget, &resource.collection(None)).await.map_err(unreadable)?;
-    if let Some(idle) =
-        arguments.patterns.iter().find(|pattern| !names.iter().any(|name| wildcard(pattern, name)))
-    {
+    let matches_nothing = |pattern: &&String| !names.iter().any(|name| wildcard(pattern, name));
+    if let Some(unmatched) = arguments.patterns.iter().find(matches_nothing) {
         let hint = "A name is <plural>.<group>, so *.example.com matches all CRDs of that group";
         return Err(failed(format_args!(
-            "no CRD of {origin} has a name that matches {idle:?}. {hint}"
+            "no CRD of {origin} has a name that matches {unmatched:?}. {hint}"
         )));
     }
     names.retain(|name| arguments.patterns.iter().any(|pattern| wildcard(pattern, name)));
@@ -86,7 +88,7 @@ async fn from_cluster(
         .collect())
 }
 
-/// Renders the chart, since many keep their CRDs among the templates and not in `crds/`.
+/// Reads a chart's CRDs. It renders the chart, since many keep their CRDs among the templates and not in `crds/`.
 async fn from_chart(
     helm: Helm<'_>,
     downloads: &Downloads,
@@ -105,7 +107,7 @@ async fn from_chart(
         chart: &chart,
         release: "release",
         namespace: "default",
-        values: &values(downloads, arguments).await?,
+        values: &read_values(downloads, arguments).await?,
         capabilities: &Capabilities::default(),
         include_crds: true,
         kubeconfig: None,
@@ -117,7 +119,11 @@ async fn from_chart(
     })
 }
 
-async fn values(downloads: &Downloads, arguments: &ChartArguments) -> Result<Json, SchemaError> {
+/// The first document of the `chart-values` file, or else no values.
+async fn read_values(
+    downloads: &Downloads,
+    arguments: &ChartArguments,
+) -> Result<Json, SchemaError> {
     let Some(location) = &arguments.values_file else { return Ok(json!({})) };
     let bytes = downloads.read(location).await.map_err(failed)?;
     let documents = manifest::read_bytes(&url::shown(location), &bytes)?;

@@ -1,4 +1,4 @@
-//! Manifests and assets, from files and over HTTP.
+//! Reads manifests and assets, from files and over HTTP.
 
 use std::error::Error;
 use std::net::IpAddr;
@@ -14,13 +14,16 @@ use super::memo::Memo;
 use super::url::{self, Url};
 use super::{SysError, files};
 
+/// How long a server may take to accept the connection, or to send the next part of its answer.
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
+/// How long one request may take in all.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
 /// How many downloads run at once.
-static TURNS: Semaphore = Semaphore::const_new(16);
+static PERMITS: Semaphore = Semaphore::const_new(16);
 
+/// Downloads files, and remembers each one's contents for the rest of the run.
 #[derive(Default)]
 pub struct Downloads {
     bodies: Memo<Url, Bytes>,
@@ -41,6 +44,7 @@ impl Downloads {
     }
 }
 
+/// Reads a file of at most [`MAX_BYTES`], without blocking the async worker.
 pub async fn read_file(path: &Path) -> Result<Bytes, SysError> {
     let failed = SysError::io(format!("read {}", url::shown(&path.to_string_lossy())));
     let path = path.to_owned();
@@ -49,6 +53,7 @@ pub async fn read_file(path: &Path) -> Result<Bytes, SysError> {
     Ok(bytes.into())
 }
 
+/// Why a download has failed.
 #[derive(Debug, thiserror::Error)]
 enum Failure {
     #[error("only http, https and local file URLs can be read")]
@@ -62,7 +67,8 @@ enum Failure {
 }
 
 impl Failure {
-    fn may_pass(&self) -> bool {
+    /// Whether another try may succeed.
+    fn is_temporary(&self) -> bool {
         match self {
             Self::Status(status) => {
                 status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
@@ -73,23 +79,25 @@ impl Failure {
     }
 }
 
+/// Downloads the URL, and tries again after each of the [`RETRY_DELAYS`] while the failure is temporary.
 async fn get_with_retries(url: &Url) -> Result<Bytes, Failure> {
-    let _turn = TURNS.acquire().await;
+    let _permit = PERMITS.acquire().await;
     let client = client(url)?;
-    let mut delays = RETRY_DELAYS.into_iter();
-    loop {
-        match (get(&client, url).await, delays.next()) {
-            (Err(failure), Some(delay)) if failure.may_pass() => tokio::time::sleep(delay).await,
-            (result, _) => return result,
+    for delay in RETRY_DELAYS {
+        match get(&client, url).await {
+            Err(failure) if failure.is_temporary() => tokio::time::sleep(delay).await,
+            result => return result,
         }
     }
+    get(&client, url).await
 }
 
+/// An HTTP client for this URL. It uses the environment's proxy, unless the URL is on this machine.
 fn client(url: &Url) -> reqwest::Result<Client> {
     // This fails only if a provider is installed already.
     #[allow(deprecated, reason = "the cluster's connection uses ring too")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = Client::builder()
+    let mut builder = Client::builder()
         .user_agent(concat!("pulumi-resource-kubernetes/", env!("CARGO_PKG_VERSION")))
         .referer(false)
         .connect_timeout(SILENCE_LIMIT)
@@ -98,9 +106,13 @@ fn client(url: &Url) -> reqwest::Result<Client> {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     let is_local =
         host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    if is_local { builder.no_proxy() } else { builder }.build()
+    if is_local {
+        builder = builder.no_proxy();
+    }
+    builder.build()
 }
 
+/// Sends one request, and returns a body of at most [`MAX_BYTES`].
 async fn get(client: &Client, url: &Url) -> Result<Bytes, Failure> {
     let mut response = client.get(url.clone()).send().await?;
     let status = response.status();
@@ -120,15 +132,18 @@ async fn get(client: &Client, url: &Url) -> Result<Bytes, Failure> {
     Ok(body.into())
 }
 
-/// The URL may hold a password.
+/// Takes the URL out of the error, since it may hold a password.
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
         Self::Transport(error.without_url())
     }
 }
 
+/// The innermost error, which says what went wrong, such as "connection refused".
 fn root_cause(error: &reqwest::Error) -> &dyn Error {
-    std::iter::successors(Some(error as &dyn Error), |error| (*error).source())
-        .last()
-        .unwrap_or(error)
+    let mut cause: &dyn Error = error;
+    while let Some(source) = cause.source() {
+        cause = source;
+    }
+    cause
 }

@@ -15,6 +15,7 @@ pub mod url;
 use std::io;
 use std::path::PathBuf;
 
+/// A failure to run a program, to use a file or to download.
 #[derive(Debug, thiserror::Error)]
 pub enum SysError {
     #[error("{program} was not found. {advice}")]
@@ -37,7 +38,7 @@ pub enum SysError {
 }
 
 impl SysError {
-    /// For `map_err`. The action follows "cannot".
+    /// Returns a function for `map_err` that turns an I/O error into "cannot `action`: …".
     pub fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::Io { action: action.into(), cause }
     }

@@ -22,8 +22,9 @@ const MAX_MESSAGE_LINES: usize = 40;
 /// How many programs run at once. Each takes six descriptors, of the 256 that macOS gives a process.
 const MOST_AT_ONCE: usize = 16;
 
-/// A turn lasts only as long as its process, which waits for no other turn.
-static TURNS: Semaphore = Semaphore::const_new(MOST_AT_ONCE);
+/// A run holds its permit only while its process lives, and meanwhile waits for no other permit. So runs can't
+/// deadlock.
+static PERMITS: Semaphore = Semaphore::const_new(MOST_AT_ONCE);
 
 /// One run of a program. It sees neither the plugin's standard input nor its output.
 pub struct Program {
@@ -32,13 +33,17 @@ pub struct Program {
     advice: &'static str,
     input: Vec<u8>,
     secrets: Arc<Secrets>,
+    /// Temporary files that must outlive the program.
     files: Vec<TemporaryFolder>,
     errors_on_stdout: bool,
-    turns: Option<&'static Semaphore>,
+    /// The limit that this run counts against, if any.
+    permits: Option<&'static Semaphore>,
 }
 
 impl Program {
-    /// `label` names the run in errors, and `advice` follows "… was not found." `secrets` are masked
+    /// Prepares a run of the program at `path`.
+    ///
+    /// `label` names the run in errors, and `advice` follows the sentence "… was not found." `secrets` are masked
     /// in what the program says when it fails.
     pub fn new(
         path: impl AsRef<OsStr>,
@@ -48,25 +53,26 @@ impl Program {
     ) -> Self {
         let mut command = Command::new(client::sys::program(path));
         command.env("GIT_TERMINAL_PROMPT", "0");
-        let (input, files, errors_on_stdout) = Default::default();
         Self {
             command,
             label: label.into(),
             advice,
-            input,
+            input: Vec::new(),
             secrets,
-            files,
-            errors_on_stdout,
-            turns: Some(&TURNS),
+            files: Vec::new(),
+            errors_on_stdout: false,
+            permits: Some(&PERMITS),
         }
     }
 
-    /// Fixed words: subcommands and switches.
+    /// Adds fixed words, such as subcommands and switches. Text from the user goes through [`Self::option`] or
+    /// [`Self::operands`].
     pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
         self.command.args(args);
         self
     }
 
+    /// Adds the flag `name` if `is_on`.
     pub fn switch(self, name: &str, is_on: bool) -> Self {
         self.args(is_on.then_some(name))
     }
@@ -78,7 +84,7 @@ impl Program {
         self.args([argument])
     }
 
-    /// Adds the option once for each value: for an `Option`, if it is set.
+    /// Adds the option once for each value. Given an `Option`, it adds it if that is set.
     pub fn options<S: AsRef<OsStr>>(self, name: &str, values: impl IntoIterator<Item = S>) -> Self {
         values.into_iter().fold(self, |program, value| program.option(name, value))
     }
@@ -98,12 +104,13 @@ impl Program {
         self
     }
 
-    /// Runs it there, and not in the Pulumi program's folder.
+    /// Runs the program in this folder, and not in the Pulumi program's.
     pub fn in_folder(mut self, folder: &Path) -> Self {
         self.command.current_dir(folder);
         self
     }
 
+    /// Sets what the program reads on standard input.
     pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
         Self { input: input.into(), ..self }
     }
@@ -114,14 +121,17 @@ impl Program {
         self
     }
 
-    /// For a program that says why it failed on standard output.
+    /// Includes standard output in the error, for a program that says there why it failed.
     pub fn with_errors_on_stdout(self) -> Self {
         Self { errors_on_stdout: true, ..self }
     }
 
-    /// For a program that waits for the cluster, and so perhaps for a program that has no turn yet.
+    /// Exempts this run from the limit on how many programs run at once.
+    ///
+    /// This is for a program that waits for the cluster. What it waits for may need another program to run, which
+    /// could be stuck behind the limit.
     pub fn without_a_turn(self) -> Self {
-        Self { turns: None, ..self }
+        Self { permits: None, ..self }
     }
 
     /// Keeps files until the program has ended.
@@ -130,7 +140,7 @@ impl Program {
         self
     }
 
-    /// Returns standard output. Dropping the future ends the program and all that it started.
+    /// Runs the program, and returns its standard output. Dropping the future ends the program and all that it started.
     pub async fn run(self) -> Result<Vec<u8>, SysError> {
         self.run_until(std::future::pending()).await
     }
@@ -139,9 +149,9 @@ impl Program {
     pub async fn run_until(mut self, stop: impl Future<Output = ()>) -> Result<Vec<u8>, SysError> {
         let failed = SysError::io(format!("run {}", self.label));
         let mut stop = std::pin::pin!(stop);
-        let turn = match self.turns {
-            Some(turns) => tokio::select! {
-                turn = turns.acquire() => turn.ok(),
+        let permit = match self.permits {
+            Some(permits) => tokio::select! {
+                permit = permits.acquire() => permit.ok(),
                 () = &mut stop => return Err(failed(ErrorKind::Interrupted.into())),
             },
             None => None,
@@ -149,23 +159,18 @@ impl Program {
         let temporary = TemporaryFolder::new()?;
         self.command.env(os::TEMPORARY_VARIABLE, temporary.path());
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (mut child, mut group) =
-            Group::spawn(&mut self.command).map_err(|cause| self.not_started(cause))?;
+        let (child, mut group) =
+            Group::spawn(&mut self.command).map_err(|cause| self.start_error(cause))?;
 
-        let stdin = child.stdin.take();
-        let feed = async {
-            if let Some(mut stdin) = stdin {
-                // A program that exits without reading says why on standard error.
-                let _ = stdin.write_all(&self.input).await;
-            }
-            Ok(())
-        };
-        let mut finished =
-            std::pin::pin!(async { Ok(tokio::try_join!(output_of(child), feed)?.0) });
-        let output: io::Result<Output> = tokio::select! {
+        let mut finished = std::pin::pin!(communicate(child, &self.input));
+        let output = tokio::select! {
             output = &mut finished => output,
-            () = stop => match group.take().map(drop) {
-                Some(()) => finished.await,
+            () = stop => match group.take() {
+                Some(group) => {
+                    // Dropping the group tells its processes to end.
+                    drop(group);
+                    finished.await
+                }
                 None => Err(ErrorKind::Interrupted.into()),
             },
         };
@@ -174,24 +179,35 @@ impl Program {
         if let Some(group) = group {
             group.release().await;
         }
-        drop(turn);
+        drop(permit);
 
         if output.status.success() {
             return Ok(output.stdout);
         }
-        if has_filled(&temporary, &output.stderr) {
+        if ran_out_of_temporary_space(&temporary, &output.stderr) {
             return Err(temporary::unwritable(ErrorKind::StorageFull.into()));
         }
-        let complaint =
-            [if self.errors_on_stdout { &output.stdout[..] } else { &[] }, &output.stderr].concat();
-        let complaint = Foreign::from(String::from_utf8_lossy(last_part(&complaint)).trim())
-            .show(&self.secrets);
-        let message =
-            if complaint.is_empty() { output.status.to_string() } else { tail(&complaint) };
-        Err(SysError::Failed { command: self.label.clone(), message })
+        Err(SysError::Failed {
+            command: self.label.clone(),
+            message: self.failure_message(&output),
+        })
     }
 
-    fn not_started(&self, cause: std::io::Error) -> SysError {
+    /// The end of what a failed program has printed, with secrets masked. If it has printed nothing, this is its
+    /// exit status.
+    fn failure_message(&self, output: &Output) -> String {
+        let mut printed = Vec::new();
+        if self.errors_on_stdout {
+            printed.extend_from_slice(&output.stdout);
+        }
+        printed.extend_from_slice(&output.stderr);
+        let text = String::from_utf8_lossy(last_part(&printed));
+        let masked = Foreign::from(text.trim()).show(&self.secrets);
+        if masked.is_empty() { output.status.to_string() } else { last_useful_lines(&masked) }
+    }
+
+    /// The error for a program that could not be started.
+    fn start_error(&self, cause: std::io::Error) -> SysError {
         let program = format!("The program {:?}", self.command.as_std().get_program());
         match cause.kind() {
             ErrorKind::NotFound => SysError::Missing { program, advice: self.advice },
@@ -200,12 +216,23 @@ impl Program {
     }
 }
 
-async fn output_of(mut child: Child) -> io::Result<Output> {
-    let (stdout, stderr) = (read_all(child.stdout.take()), read_all(child.stderr.take()));
-    let (status, stdout, stderr) = tokio::try_join!(child.wait(), stdout, stderr)?;
+/// Writes `input` to the child's standard input, and meanwhile collects its output until it exits.
+async fn communicate(mut child: Child, input: &[u8]) -> io::Result<Output> {
+    let stdin = child.stdin.take();
+    let write_input = async {
+        if let Some(mut stdin) = stdin {
+            // A program that exits without reading says why on standard error.
+            let _ = stdin.write_all(input).await;
+        }
+        Ok(())
+    };
+    let stdout = read_all(child.stdout.take());
+    let stderr = read_all(child.stderr.take());
+    let (status, stdout, stderr, ()) = tokio::try_join!(child.wait(), stdout, stderr, write_input)?;
     Ok(Output { status, stdout, stderr })
 }
 
+/// Reads a pipe to its end, and fails if that is more than [`MAX_BYTES`].
 async fn read_all(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if let Some(pipe) = pipe {
@@ -219,25 +246,28 @@ async fn read_all(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
 }
 
 /// Whether a program says that it had no room for a file in our temporary folders.
-fn has_filled(temporary: &TemporaryFolder, stderr: &[u8]) -> bool {
+fn ran_out_of_temporary_space(temporary: &TemporaryFolder, stderr: &[u8]) -> bool {
     let root = temporary.path().parent().unwrap_or(temporary.path()).to_string_lossy();
     let says_so = |line: &str| line.contains(&*root) && line.to_lowercase().contains(os::DISK_FULL);
     String::from_utf8_lossy(stderr).lines().any(says_so)
 }
 
-/// Bounds the search for secrets. It begins with a whole line, since the end of a secret or of a
-/// quoted object would not be recognised.
-fn last_part(complaint: &[u8]) -> &[u8] {
+/// About the last 64 KiB of a program's output, so that the search for secrets in it takes bounded time.
+///
+/// The part begins with a whole line, since the second half of a secret or of a quoted object would not be recognised.
+fn last_part(output: &[u8]) -> &[u8] {
     const BYTES: usize = 64 << 10;
-    let earlier = &complaint[..complaint.len().saturating_sub(BYTES)];
-    let part = &complaint[earlier.iter().rposition(|byte| *byte == b'\n').unwrap_or(0)..];
+    let earlier = &output[..output.len().saturating_sub(BYTES)];
+    let line_start = earlier.iter().rposition(|byte| *byte == b'\n').unwrap_or(0);
+    let part = &output[line_start..];
     &part[..part.len().min(2 * BYTES)]
 }
 
-fn tail(complaint: &str) -> String {
+/// The last [`MAX_MESSAGE_LINES`] lines that tell the user something, without their `Error: ` prefixes.
+fn last_useful_lines(output: &str) -> String {
     // The flag is advice for Helm's own users, who can pass it.
     let is_useful = |line: &&str| !line.trim().is_empty() && !line.starts_with("Use --debug flag");
-    let lines: Vec<_> = complaint.lines().filter(is_useful).collect();
+    let lines: Vec<_> = output.lines().filter(is_useful).collect();
     let lines = &lines[lines.len().saturating_sub(MAX_MESSAGE_LINES)..];
     lines.iter().map(|line| line.trim_start_matches("Error: ")).collect::<Vec<_>>().join("\n")
 }
@@ -316,7 +346,7 @@ mod tests {
         static ONE: Semaphore = Semaphore::const_new(1);
         let files = TemporaryFolder::new().unwrap();
         let [first, second] = ["first", "second"].map(|name| files.path().join(name));
-        let program = |script, mark| Program { turns: Some(&ONE), ..shell(script).args([mark]) };
+        let program = |script, mark| Program { permits: Some(&ONE), ..shell(script).args([mark]) };
         let waiting = async {
             eventually(|| first.exists()).await;
             let stop = async { drop(shell(":").without_a_turn().run().await.unwrap()) };

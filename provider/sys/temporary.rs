@@ -1,4 +1,4 @@
-//! Private temporary files, which go even if the plugin is killed.
+//! Private temporary files, which are deleted even if the plugin is killed.
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};
@@ -15,7 +15,7 @@ pub struct TemporaryFolder(PathBuf);
 
 impl Drop for TemporaryFolder {
     fn drop(&mut self) {
-        // What is left goes with the folder of all others.
+        // Whatever can't be deleted now is deleted with the root folder, when the plugin ends.
         let _ = fs::remove_dir_all(&self.0);
     }
 }
@@ -38,11 +38,11 @@ impl TemporaryFolder {
             let mut file = os::private_file().write(true).create_new(true).open(&path)?;
             file.write_all(contents.as_ref())
         };
-        write().map_err(|cause| match is_about_room(&cause) {
-            true => unwritable(cause),
-            false => SysError::io("write a temporary file")(cause),
-        })?;
-        Ok(path)
+        match write() {
+            Ok(()) => Ok(path),
+            Err(cause) if is_full_or_read_only(&cause) => Err(unwritable(cause)),
+            Err(cause) => Err(SysError::io("write a temporary file")(cause)),
+        }
     }
 }
 
@@ -51,12 +51,13 @@ pub(super) fn unwritable(cause: io::Error) -> SysError {
     SysError::Temporary { folder: std::env::temp_dir(), cause }
 }
 
-fn is_about_room(cause: &io::Error) -> bool {
+/// Whether the error is one that the user can put right by making room, or by choosing another folder.
+fn is_full_or_read_only(cause: &io::Error) -> bool {
     use ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
     matches!(cause.kind(), StorageFull | QuotaExceeded | ReadOnlyFilesystem | PermissionDenied)
 }
 
-/// The folder of all others.
+/// The folder that holds all of this process's temporary folders.
 struct Root {
     path: PathBuf,
     owner: Option<u32>,
@@ -67,6 +68,7 @@ struct Root {
 
 static ROOT: Mutex<Option<Root>> = Mutex::new(None);
 
+/// The path of the [`Root`] folder. It is created on first use, and again if something has deleted it.
 fn root() -> io::Result<PathBuf> {
     let mut root = ROOT.lock();
     let parent = std::env::temp_dir();
@@ -83,6 +85,7 @@ fn root() -> io::Result<PathBuf> {
     Ok(path)
 }
 
+/// Creates a folder in `parent` that only the user can enter. Its name is `prefix` and a random part.
 fn private_folder(prefix: &str, parent: &Path) -> io::Result<PathBuf> {
     let mut builder = tempfile::Builder::new();
     let folder =

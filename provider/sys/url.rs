@@ -13,14 +13,15 @@ pub struct Login {
 }
 
 impl Login {
-    /// Takes the login out of a URL that has one.
+    /// Removes the login from a URL and returns it, if the URL has one.
     pub fn take_from(url: &mut Url) -> Option<Self> {
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let login = Self {
             username: decode(url.username()),
             password: decode(url.password().unwrap_or("")),
         };
-        url.set_password(None).and_then(|()| url.set_username("")).ok()?;
+        url.set_password(None).ok()?;
+        url.set_username("").ok()?;
         (login != Self::default()).then_some(login)
     }
 
@@ -30,16 +31,24 @@ impl Login {
     }
 }
 
-/// `None` for a path, even one with a colon in it. A password need not be percent-encoded.
+/// Parses a URL, whose password need not be percent-encoded. Returns `None` for a path, even one with a colon.
 pub fn parse(location: &str) -> Option<Url> {
+    if !location.contains("://") {
+        return None;
+    }
+    Url::parse(location).ok().or_else(|| Url::parse(&with_encoded_login(location)?).ok())
+}
+
+/// Percent-encodes the characters of a URL's login that a parser would take for the end of the host. Returns
+/// `None` if the URL has no login.
+fn with_encoded_login(location: &str) -> Option<String> {
     const ENDS_A_HOST: &AsciiSet = &CONTROLS.add(b'/').add(b'?').add(b'#').add(b'\\');
-    let with_encoded_login = || {
-        let (login, mut encoded) = (login(location)?, location.to_owned());
-        let text = utf8_percent_encode(&location[login.clone()], ENDS_A_HOST).to_string();
-        encoded.replace_range(login, &text);
-        Url::parse(&encoded).ok()
-    };
-    location.contains("://").then(|| Url::parse(location).ok().or_else(with_encoded_login))?
+    let login_range = login(location)?;
+    let encoded_login =
+        utf8_percent_encode(&location[login_range.clone()], ENDS_A_HOST).to_string();
+    let mut encoded = location.to_owned();
+    encoded.replace_range(login_range, &encoded_login);
+    Some(encoded)
 }
 
 /// A path or URL as messages may show it: without a login, or a query that may hold a token.
@@ -48,7 +57,11 @@ pub fn shown(location: &str) -> String {
     if let Some(login) = login(location) {
         shown.replace_range(login.start..=login.end, "");
     }
-    shown.truncate(shown.find('?').filter(|_| shown.contains("://")).unwrap_or(shown.len()));
+    if shown.contains("://")
+        && let Some(query_start) = shown.find('?')
+    {
+        shown.truncate(query_start);
+    }
     shown
 }
 

@@ -23,6 +23,7 @@ const ATTRIBUTES: &str = ".gitattributes";
 const RECORD: &str = "pin.json";
 const FILES: [&str; 4] = [SCRIPT, BATCH_FILE, ATTRIBUTES, RECORD];
 
+/// The folder of a project's launchers, which need not exist.
 pub(in super::super) struct Launchers {
     pub folder: PathBuf,
 }
@@ -43,16 +44,18 @@ impl Launchers {
         self.folder.join(SCRIPT)
     }
 
-    /// `None` also for one that was spoilt, as by a merge, since pinning again must repair that.
+    /// Reads the record of the pin. Returns `None` if there is none, and also if it is corrupt, as after a bad merge,
+    /// since pinning again must be able to repair that.
     pub fn record(&self) -> Result<Option<Record>, Error> {
         let path = self.folder.join(RECORD);
         let bytes = if_present(fs::read(&path)).map_err(failed("read", &path))?;
         Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
     }
 
-    /// Why the engine could not run the launchers, here or on a teammate's machine.
+    /// Says why the engine could not run the launchers, here or on a teammate's machine. Returns `None` if it could.
     pub fn fault(&self) -> Option<String> {
-        let (script, batch_file) = (self.script(), self.folder.join(BATCH_FILE));
+        let script = self.script();
+        let batch_file = self.folder.join(BATCH_FILE);
         let (path, fault) = match fs::read(&script) {
             Err(cause) => (script, format!("can't be read: {cause}")),
             Ok(text) if text.is_empty() || !is_launcher(&text) => {
@@ -69,43 +72,47 @@ impl Launchers {
         Some(format!("{} {fault}", shown(&path)))
     }
 
-    /// Why a launcher would get no archive on this machine, and what to do. No server is asked.
+    /// Says why a launcher would find no archive on this machine, and what to do. Returns `None` if it may find one.
+    /// No server is asked.
     pub fn missing_archive(&self, cache: &Cache) -> Option<String> {
-        let (script, target) = (fs::read_to_string(self.script()).ok()?, this_target());
-        let value = |before: &str, after: &str| {
+        let script = fs::read_to_string(self.script()).ok()?;
+        let target = this_target();
+        let script_value = |before: &str, after: &str| {
             script.lines().find_map(|line| line.strip_prefix(before)?.strip_suffix(after))
         };
-        let Some(sum) = value(&format!("{target}) pin_sum="), " ;;") else {
+        let Some(sum) = script_value(&format!("{target}) pin_sum="), " ;;") else {
             return Some(format!(
                 "it has no archive for this machine, {target}. Add one to the release, and run `pin` again"
             ));
         };
-        let from = value("pin_from='", "'")?.replace(r"'\''", "'");
-        let name = format!("{SCRIPT}-v{}-{target}.tar.gz", value("pin_version='", "'")?);
-        let may_be_there = from.contains("://")
-            || env::var_os(FROM_VARIABLE).is_some_and(|it| !it.is_empty())
-            || cache.pinned_program(sum).is_file()
-            || self.folder.parent()?.join(&from).join(&name).is_file();
-        (!may_be_there).then(|| {
-            format!(
-                "{from} has no {name}. Put it there, or set {FROM_VARIABLE} to a URL or folder that has it"
-            )
-        })
+        let from = script_value("pin_from='", "'")?.replace(r"'\''", "'");
+        let name = format!("{SCRIPT}-v{}-{target}.tar.gz", script_value("pin_version='", "'")?);
+        let is_url = from.contains("://");
+        let is_overridden = env::var_os(FROM_VARIABLE).is_some_and(|location| !location.is_empty());
+        let is_cached = cache.pinned_program(sum).is_file();
+        let is_in_folder = self.folder.parent()?.join(&from).join(&name).is_file();
+        if is_url || is_overridden || is_cached || is_in_folder {
+            return None;
+        }
+        Some(format!(
+            "{from} has no {name}. Put it there, or set {FROM_VARIABLE} to a URL or folder that has it"
+        ))
     }
 
     /// Fails if a file that we would write over or remove is somebody else's, such as a plugin of their own.
-    pub(super) fn refuse_strangers(&self) -> Result<(), Error> {
+    pub(super) fn check_files_are_ours(&self) -> Result<(), Error> {
         let is_ours = match fs::read(self.script()) {
             Ok(script) => is_launcher(&script),
             Err(_) => self.record()?.is_some(),
         };
-        match is_ours || FILES.iter().all(|name| !self.folder.join(name).exists()) {
-            true => Ok(()),
-            false => Err(Error::FolderInUse(self.folder.clone())),
+        if !is_ours && FILES.iter().any(|name| self.folder.join(name).exists()) {
+            return Err(Error::FolderInUse(self.folder.clone()));
         }
+        Ok(())
     }
 
-    /// The record comes first, so that the folder is known as ours after an interruption.
+    /// Writes the launchers for this release. The record is written first, so that the folder is recognised as ours
+    /// after an interruption.
     pub(super) fn write(
         &self,
         release: &Release,
@@ -122,38 +129,41 @@ impl Launchers {
             (BATCH_FILE, batch_file(release, &location.committed)),
         ] {
             let path = self.folder.join(name);
-            // A shell that is running the old file goes on reading that one.
-            let written = remove_if_present(&path).and_then(|_| fs::write(&path, text));
-            written.map_err(failed("write", &path))?;
+            // The old file is removed and not overwritten, so that a shell that is running it can go on reading it.
+            remove_if_present(&path).map_err(failed("write", &path))?;
+            fs::write(&path, text).map_err(failed("write", &path))?;
         }
         make_executable(&self.script()).map_err(failed("write", &self.script()))
     }
 
-    /// Leaves the folder if it holds anything else.
+    /// Removes the files that `pin` wrote, and their folder unless it holds anything else.
     pub(super) fn remove(&self) -> Result<(), Error> {
         for name in FILES {
             let path = self.folder.join(name);
             remove_if_present(&path).map_err(failed("remove", &path))?;
         }
         match if_present(fs::remove_dir(&self.folder)) {
+            Ok(_) => Ok(()),
             Err(cause) if cause.kind() == ErrorKind::DirectoryNotEmpty => Ok(()),
-            other => other.map(drop).map_err(failed("remove", &self.folder)),
+            Err(cause) => Err(failed("remove", &self.folder)(cause)),
         }
     }
 }
 
-/// An empty one is what an interrupted write leaves.
+/// Whether `pin` wrote this script. An empty file counts, since that is what an interrupted write leaves.
 fn is_launcher(script: &[u8]) -> bool {
     script.is_empty() || String::from_utf8_lossy(script).contains("\npin_version=")
 }
 
+/// The launcher for Linux and macOS.
 fn script(release: &Release, from: &str) -> String {
     let template = include_str!("launcher.sh");
     let sum = |target: &str, sum: &str| format!("{target}) pin_sum={sum} ;;");
     fill(template, release, &from.replace('\'', r"'\''"), sum, "\n")
 }
 
-/// The launcher only ever expands the location between quotes, and a pair of quotes keeps it there.
+/// The launcher for Windows. It only ever expands the location between quotes, and doubling a quote in the location
+/// keeps it from ending those.
 fn batch_file(release: &Release, from: &str) -> String {
     let template = include_str!("launcher.cmd");
     let sum =
@@ -161,6 +171,7 @@ fn batch_file(release: &Release, from: &str) -> String {
     fill(template, release, &from.replace('%', "%%").replace('"', "\"\""), sum, "\r\n")
 }
 
+/// Fills in a launcher's template. The line with `@SUMS@` becomes one `sum_line` for each archive.
 fn fill(
     template: &str,
     release: &Release,
@@ -168,11 +179,15 @@ fn fill(
     sum_line: impl Fn(&str, &str) -> String,
     newline: &str,
 ) -> String {
-    let lines = template.lines().flat_map(|line| match line.ends_with("@SUMS@") {
-        true => release.sums.iter().map(|(target, sum)| sum_line(target, sum)).collect(),
-        false => {
-            vec![line.replace("@VERSION@", &release.version.to_string()).replace("@FROM@", from)]
+    let mut lines = Vec::new();
+    for line in template.lines() {
+        if line.ends_with("@SUMS@") {
+            lines.extend(release.sums.iter().map(|(target, sum)| sum_line(target, sum)));
+        } else {
+            lines.push(
+                line.replace("@VERSION@", &release.version.to_string()).replace("@FROM@", from),
+            );
         }
-    });
-    lines.map(|line| line + newline).collect()
+    }
+    lines.into_iter().map(|line| line + newline).collect()
 }

@@ -1,6 +1,6 @@
 //! Where a release is: what `pin` reads, and what the launchers are told.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 
 use super::super::{Error, failed};
 use crate::sys::url::{self, Login, Url};
@@ -10,13 +10,17 @@ const SUMS: &str = "SHA256SUMS";
 pub(super) struct Location {
     /// The path or URL of the checksums, with any credentials.
     pub sums: String,
-    /// A URL without credentials, an absolute folder, or one that starts at the project's.
+    /// The location that is written into the launchers, and so is committed: a URL without credentials, an absolute
+    /// folder, or a folder relative to the project's.
     pub committed: String,
+    /// The location as messages show it.
     pub shown: String,
+    /// Whether the URL had a login or a query, which the launchers don't get.
     pub has_credentials: bool,
 }
 
 impl Location {
+    /// Parses the value of `--from`, for the project in the folder `project`.
     pub fn parse(from: &str, project: &Path) -> Result<Self, Error> {
         let shown = url::shown(from);
         let refused = |cause| Error::BadLocation { location: shown.clone(), cause };
@@ -30,10 +34,12 @@ impl Location {
             },
         };
         // The replacement character stands for bytes that were not text.
-        match location.committed.contains(|it: char| it.is_control() || it == '\u{fffd}') {
-            true => Err(refused("its path has characters that a script can't hold")),
-            false => Ok(location),
+        let is_unwritable =
+            |character: char| character.is_control() || character == char::REPLACEMENT_CHARACTER;
+        if location.committed.contains(is_unwritable) {
+            return Err(refused("its path has characters that a script can't hold"));
         }
+        Ok(location)
     }
 
     fn of_url(mut url: Url) -> Self {
@@ -52,19 +58,19 @@ impl Location {
             let cause = "it is a file. Give the folder that holds the archives and SHA256SUMS";
             return Err(Error::BadLocation { location: shown, cause });
         }
-        let real = |path: &Path| path.canonicalize().map_err(failed("read", path));
-        let (target, project) = (real(folder)?, real(project)?);
-        // A folder inside the project is at another place in each clone.
-        let committed = match folder.is_absolute() && !target.starts_with(&project) {
-            true => shown.clone(),
-            false => relative(&target, &project),
-        };
+        let canonical = |path: &Path| path.canonicalize().map_err(failed("read", path));
+        let target = canonical(folder)?;
+        let project = canonical(project)?;
+        // A folder inside the project is at another place in each clone, so its path must be relative.
+        let stays_absolute = folder.is_absolute() && !target.starts_with(&project);
+        let committed = if stays_absolute { shown.clone() } else { relative(&target, &project) };
         let sums = folder.join(SUMS).display().to_string();
         Ok(Self { sums, committed, shown, has_credentials: false })
     }
 }
 
-/// The way from `start` to `target`, with the separator that every system takes. Both are canonical.
+/// The relative path from `start` to `target`, with `/` as its separator, which every system accepts. Both paths
+/// must be canonical.
 fn relative(target: &Path, start: &Path) -> String {
     let shared = target.components().zip(start.components()).take_while(|(a, b)| a == b).count();
     if shared == 0 {
@@ -72,8 +78,12 @@ fn relative(target: &Path, start: &Path) -> String {
         return target.display().to_string();
     }
     let up = start.components().skip(shared).map(|_| Component::ParentDir);
-    let way: PathBuf = up.chain(target.components().skip(shared)).collect();
-    way.iter().fold(".".into(), |text, name| text + "/" + &name.to_string_lossy())
+    let mut path = String::from(".");
+    for part in up.chain(target.components().skip(shared)) {
+        path += "/";
+        path += &part.as_os_str().to_string_lossy();
+    }
+    path
 }
 
 #[cfg(test)]

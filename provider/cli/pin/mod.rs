@@ -1,4 +1,5 @@
-//! `pin` and `unpin`: a project names launchers of its own as its Kubernetes plugin.
+//! `pin` and `unpin`. A pinned project names launchers of its own as its Kubernetes plugin. A launcher is a script
+//! that fetches, checks, caches and runs one release of this plugin.
 
 pub(super) mod launchers;
 mod location;
@@ -15,7 +16,7 @@ use self::release::{Release, TARGETS};
 use super::project::{Project, shown};
 use super::{Error, say};
 
-/// Gives a launcher another place to fetch from.
+/// The environment variable that gives a launcher another place to fetch the release from.
 const FROM_VARIABLE: &str = "PULUMI_K8S_PIN_FROM";
 
 #[derive(clap::Args)]
@@ -25,40 +26,50 @@ pub(super) struct Arguments {
     from: String,
 }
 
+/// Writes the launchers for the release at `--from`, and names them in the project file.
 pub(super) fn pin(arguments: &Arguments) -> Result<ExitCode, Error> {
     let project = Project::find()?.ok_or(Error::NoProject)?;
     let launchers = Launchers::of(&project);
-    // All that can be refused is settled before the first write.
+    // Every check that can fail comes before the first write.
     let edit = project.file.pinned()?;
     let earlier = launchers.record()?;
-    launchers.refuse_strangers()?;
+    launchers.check_files_are_ours()?;
     let location = Location::parse(&arguments.from, &project.folder)?;
     let release = Release::at(&location)?;
 
-    let added = edit.as_ref().map(|(_, added)| *added).or(earlier.map(|record| record.added));
-    launchers.write(&release, &location, added.unwrap_or_default())?;
+    // The record says what `pin` has added to the project file, now or earlier, so that `unpin` can take it out.
+    let added = match &edit {
+        Some((_, added)) => *added,
+        None => earlier.map(|record| record.added).unwrap_or_default(),
+    };
+    launchers.write(&release, &location, added)?;
     if let Some((text, _)) = &edit {
         project.save(text)?;
     }
 
     say(format!("Pinned version {}, from {}", release.version, location.shown));
-    warn_of_gaps(&release, &location);
+    warn_of_other_machines(&release, &location);
     say("Commit it, with the launcher as an executable:");
     say(format!("  {}", command(["git", "add", &shown(&project.path), &shown(&launchers.folder)])));
     say(format!("  git add --chmod=+x {}", command([&*shown(&launchers.script())])));
     Ok(ExitCode::SUCCESS)
 }
 
+/// Takes the entry out of the project file, and removes the launchers.
 pub(super) fn unpin() -> Result<ExitCode, Error> {
     let project = Project::find()?.ok_or(Error::NoProject)?;
     let launchers = Launchers::of(&project);
     let record = launchers.record()?;
-    let edit = project.file.unpinned(record.as_ref().map(|it| it.added).unwrap_or_default())?;
-    let is_in_use = matches!(project.file.plugin_source(), PluginSource::Other(_));
+    let added = record.as_ref().map(|record| record.added).unwrap_or_default();
+    let edit = project.file.unpinned(added)?;
+    let names_other_plugin = matches!(project.file.plugin_source(), PluginSource::Other(_));
     match &edit {
-        Some(text) => launchers.refuse_strangers().and_then(|()| project.save(text))?,
-        // With a record, an earlier run was cut short, or the entry was taken out by hand.
-        None if record.is_some() && !is_in_use => {}
+        Some(text) => {
+            launchers.check_files_are_ours()?;
+            project.save(text)?;
+        }
+        // There is a record but no entry if an earlier run was interrupted, or the entry was taken out by hand.
+        None if record.is_some() && !names_other_plugin => {}
         None => {
             say(format!("{} is not pinned", shown(&project.path)));
             return Ok(ExitCode::SUCCESS);
@@ -71,7 +82,8 @@ pub(super) fn unpin() -> Result<ExitCode, Error> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn warn_of_gaps(release: &Release, location: &Location) {
+/// Warns of each reason why the launchers may not work on a teammate's machine.
+fn warn_of_other_machines(release: &Release, location: &Location) {
     let missing: Vec<_> =
         TARGETS.into_iter().filter(|target| !release.sums.contains_key(target)).collect();
     if !missing.is_empty() {
@@ -86,7 +98,8 @@ fn warn_of_gaps(release: &Release, location: &Location) {
              the login in its .netrc, or the whole URL in ${FROM_VARIABLE}."
         ));
     }
-    if !location.committed.is_ascii() && release.sums.keys().any(|it| it.starts_with("windows")) {
+    let has_windows_archive = release.sums.keys().any(|target| target.starts_with("windows"));
+    if has_windows_archive && !location.committed.is_ascii() {
         say(format!(
             "warning: Windows may misread the folder's name, which is not ASCII. It then needs the \
              folder in {FROM_VARIABLE}."

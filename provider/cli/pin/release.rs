@@ -9,6 +9,7 @@ use super::super::{Error, block_on};
 use super::location::Location;
 use crate::sys::download::Downloads;
 
+/// The systems that a release may have an archive for.
 pub(super) const TARGETS: [&str; 6] = [
     "linux-amd64",
     "linux-arm64",
@@ -24,7 +25,8 @@ pub(super) fn this_target() -> String {
     format!("{}-{architecture}", OS.replace("macos", "darwin"))
 }
 
-/// All of it is safe in a script and in a file's name.
+/// A version of this plugin, and the checksums of its archives. All of that is safe to put in a script or in a file's
+/// name.
 #[derive(Debug, PartialEq)]
 pub(super) struct Release {
     pub version: Version,
@@ -33,6 +35,7 @@ pub(super) struct Release {
 }
 
 impl Release {
+    /// Reads the `SHA256SUMS` at this location, and returns the newest release in it.
     pub fn at(location: &Location) -> Result<Self, Error> {
         let bytes = block_on(Downloads::default().read(&location.sums))?;
         // PowerShell saves a command's output as UTF-16.
@@ -40,13 +43,15 @@ impl Release {
             .map_err(|cause| Error::BadSums { location: location.shown.clone(), cause })
     }
 
+    /// The newest release among the lines of a `SHA256SUMS` file. Comments and other files' lines are skipped.
     fn newest_in(text: &str) -> Result<Self, String> {
         let mut releases: BTreeMap<Version, BTreeMap<_, _>> = BTreeMap::new();
         for (line, number) in text.lines().zip(1..) {
             let Some((sum, name)) = line.trim().split_once([' ', '\t']) else { continue };
-            let Some((version, target)) = archive(name).filter(|_| !sum.starts_with('#')) else {
+            if sum.starts_with('#') {
                 continue;
-            };
+            }
+            let Some((version, target)) = parse_archive_name(name) else { continue };
             if sum.len() != 64 || !sum.bytes().all(|digit| digit.is_ascii_hexdigit()) {
                 return Err(format!("line {number} does not begin with a SHA-256 sum"));
             }
@@ -64,8 +69,9 @@ impl Release {
     }
 }
 
-/// `sha256sum` puts a star before a file that it read as binary.
-fn archive(name: &str) -> Option<(Version, &'static str)> {
+/// The version and the target in the name of one of our archives. Returns `None` for any other file.
+fn parse_archive_name(name: &str) -> Option<(Version, &'static str)> {
+    // `sha256sum` puts a star before a file that it read as binary.
     let name = name.trim_start().trim_start_matches('*').trim_start_matches("./");
     let name = name.strip_prefix("pulumi-resource-kubernetes-v")?.strip_suffix(".tar.gz")?;
     TARGETS.into_iter().find_map(|target| {

@@ -12,7 +12,7 @@ use provider_core::project::versions_in_program;
 use semver::Version;
 
 use self::Language::{DotNet, Go, Java, Node, Python};
-use self::text::{mentioned, names};
+use self::text::{contains_name, versions_after};
 use super::project::{Project, shown};
 use super::say;
 
@@ -28,7 +28,8 @@ enum Language {
 const SDK: &str = "kubernetes";
 const EKS: &str = "eks";
 
-/// A file that lists packages, and the text that comes just before the version of the package `{}`.
+/// Where exact versions are written. Each row has a pattern for a file that lists packages, and the text that
+/// comes just before the version of the package `{}` in that file.
 const MENTIONS: [(Language, &str, &str); 18] = [
     (Node, "package-lock.json", "node_modules/@pulumi/{}:{version:"),
     (Node, "pnpm-lock.yaml", "@pulumi/{}@"),
@@ -50,7 +51,8 @@ const MENTIONS: [(Language, &str, &str); 18] = [
     (Java, "build.gradle*", "com.pulumi:{}:"),
 ];
 
-/// A file in which a program may ask for the package `{}` by a range of versions, and its name there.
+/// Where a program may ask for a package by a range of versions. Each row has a pattern for a file, and the name
+/// of the package `{}` in that file.
 const REQUIREMENTS: [(Language, &str, &str); 7] = [
     (Node, "package.json", "@pulumi/{}"),
     (Python, "requirements*.txt", "pulumi-{}"),
@@ -64,8 +66,9 @@ const REQUIREMENTS: [(Language, &str, &str); 7] = [
 /// The YAML host runs the first of these that the program's folder has.
 const YAML_PROGRAMS: [&str; 3] = ["Main.json", "Main.yaml", "Pulumi.yaml"];
 
-/// pulumi-eks is a plugin with a Kubernetes SDK built in. From each release on, it has this one.
-/// An installed package names that version as the lowest that it accepts, which covers later releases.
+/// pulumi-eks is a plugin with a Kubernetes SDK built in. Each row has a release of pulumi-eks, and the SDK version
+/// that it has from that release on. An installed package also names its SDK version, as the lowest that it
+/// accepts, which covers releases that are newer than this table.
 const BUILT_INTO_EKS: [(Version, Version); 3] = [
     (Version::new(3, 7, 0), Version::new(4, 19, 0)),
     (Version::new(3, 1, 0), Version::new(4, 18, 3)),
@@ -83,11 +86,12 @@ pub(super) fn parse(text: &str) -> Option<Version> {
     text.strip_prefix('v').unwrap_or(text).parse().ok()
 }
 
-/// Earlier SDKs expect other defaults and another shape of state.
+/// Whether this plugin can serve this SDK version. Those before 4 expect other defaults and another shape of state.
 pub(super) fn is_supported(version: &Version) -> bool {
     version.major == 4
 }
 
+/// The result of a search for SDK versions.
 #[derive(Default)]
 pub(super) struct Found {
     pub wanted: Wanted,
@@ -95,45 +99,48 @@ pub(super) struct Found {
     pub unknown: Vec<String>,
 }
 
+/// Searches the project file, the project's folder and its program's folder.
 pub(super) fn of_project(project: &Project) -> Found {
     let mut search = Search::default();
     search.add(&project.path, project.file.versions().filter_map(parse));
     let program = project.program_folder();
     if project.file.is_yaml_program() {
-        search.yaml_program(project, &program);
+        search.read_yaml_program(project, &program);
     }
-    search.around(&BTreeSet::from([&*project.folder, &program]))
+    search.search_around(&BTreeSet::from([&*project.folder, &program]))
 }
 
+/// Searches a folder that is in no Pulumi project.
 pub(super) fn of_folder(folder: &Path) -> Found {
-    Search::default().around(&BTreeSet::from([folder]))
+    Search::default().search_around(&BTreeSet::from([folder]))
 }
 
 #[derive(Default)]
 struct Search {
     found: Found,
-    /// The packages of which some file gives an exact version, and for which programs.
+    /// The packages of which some file gives an exact version, and for which programs that holds.
     resolved: BTreeSet<(Language, &'static str, Reach)>,
-    /// That of the file that is being read.
+    /// The reach of the file that is being read.
     reach: Reach,
-    /// Links between Node.js packages may form circles.
+    /// The Node.js packages that have been read. Links between packages may form circles.
     visited: BTreeSet<PathBuf>,
 }
 
 /// The programs for which a file's version holds.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Reach {
-    /// A Python environment may be anywhere.
+    /// Any program, since its Python environment may be anywhere.
     #[default]
     All,
-    /// A lock file and installed packages serve a whole workspace.
+    /// The programs in or below this folder. A lock file and installed packages serve a whole workspace.
     Below(PathBuf),
-    /// What another program asks for says nothing.
+    /// The program in this folder. What one program asks for says nothing about another.
     Only(PathBuf),
 }
 
 impl Reach {
-    fn has(&self, folder: &Path) -> bool {
+    /// Whether this reaches the program in `folder`.
+    fn includes(&self, folder: &Path) -> bool {
         match self {
             Self::All => true,
             Self::Below(root) => folder.starts_with(root),
@@ -144,27 +151,38 @@ impl Reach {
 
 impl Search {
     /// Looks in each folder, below it, and above it, where a workspace keeps its packages and lock files.
-    fn around(mut self, folders: &BTreeSet<&Path>) -> Found {
-        folders.iter().for_each(|folder| self.tree(folder, DEPTH));
-        let above: BTreeSet<_> = folders.iter().flat_map(|it| it.ancestors().skip(1)).collect();
-        above.iter().rev().filter(|it| !folders.contains(*it)).for_each(|it| self.folder(it));
-        if let Some(environment) = env::var_os("VIRTUAL_ENV") {
-            self.python_environment(Path::new(&environment));
+    fn search_around(mut self, folders: &BTreeSet<&Path>) -> Found {
+        for folder in folders {
+            self.search_tree(folder, DEPTH);
         }
-        folders.iter().for_each(|folder| self.ranges(folder));
+        let parents: BTreeSet<_> =
+            folders.iter().flat_map(|folder| folder.ancestors().skip(1)).collect();
+        for parent in parents.into_iter().rev() {
+            if !folders.contains(parent) {
+                self.search_folder(parent);
+            }
+        }
+        if let Some(environment) = env::var_os("VIRTUAL_ENV") {
+            self.search_python_environment(Path::new(&environment));
+        }
+        for folder in folders {
+            self.report_unresolved_ranges(folder);
+        }
         self.found
     }
 
-    fn yaml_program(&mut self, project: &Project, folder: &Path) {
+    /// Adds the versions that the Pulumi YAML program in `folder` names.
+    fn read_yaml_program(&mut self, project: &Project, folder: &Path) {
         if project.file.has_compiler() {
             let file = shown(&project.path);
-            return self.found.unknown.push(format!(
+            self.found.unknown.push(format!(
                 "{file} has a compiler make the program. Name its version with --sdk-version"
             ));
+            return;
         }
         let mut paths = YAML_PROGRAMS.iter().map(|name| folder.join(name));
         let Some(path) = paths.find(|path| path.is_file()) else { return };
-        match manifest::read_values(&shown(&path), read(&path).as_bytes()) {
+        match manifest::read_values(&shown(&path), read_text(&path).as_bytes()) {
             Ok(documents) => {
                 let versions = documents.iter().take(1).flat_map(versions_in_program);
                 self.add(&path, versions.filter_map(parse));
@@ -173,20 +191,23 @@ impl Search {
         }
     }
 
-    /// Only the package manager knows which version a range will give.
-    fn ranges(&mut self, folder: &Path) {
+    /// Reports as unknown each package that the program in `folder` asks for, and whose exact version the search has
+    /// not found. Only the package manager knows which version a range will give.
+    fn report_unresolved_ranges(&mut self, folder: &Path) {
         for (language, files, name) in REQUIREMENTS {
             // Node.js takes its packages from the nearest folder that lists any.
-            let nearest = folder.ancestors().find(|it| it.join(files).is_file());
-            let listing = nearest.filter(|_| language == Node).unwrap_or(folder);
-            for path in matches(listing, files) {
-                let text = read(&path);
+            let listing_folder = if language == Node {
+                folder.ancestors().find(|ancestor| ancestor.join(files).is_file()).unwrap_or(folder)
+            } else {
+                folder
+            };
+            for path in glob_in(listing_folder, files) {
+                let text = read_text(&path);
                 for package in [SDK, EKS] {
-                    let is_resolved = (self.resolved.iter()).any(|it| {
-                        (it.0, it.1) == (language, package)
-                            && (it.2.has(folder) || it.2.has(listing))
-                    });
-                    if names(&text, &name.replace("{}", package)) && !is_resolved {
+                    let is_resolved = self.is_resolved(language, package, folder)
+                        || self.is_resolved(language, package, listing_folder);
+                    if !is_resolved && contains_name(&text, &name.replace("{}", package)) {
+                        // This keeps the package from being reported twice.
                         self.resolved.insert((language, package, Reach::All));
                         self.found.unknown.push(format!(
                             "{} asks for pulumi-{package}, but no installed package or lock file \
@@ -200,24 +221,43 @@ impl Search {
         }
     }
 
-    fn tree(&mut self, folder: &Path, depth: usize) {
-        self.folder(folder);
-        self.generated_by_crd2pulumi(folder);
-        for inner in matches(folder, "[!.]*").filter(|path| depth > 0 && path.is_dir()) {
-            if !inner.ends_with("node_modules") && !inner.join("pyvenv.cfg").exists() {
-                self.tree(&inner, depth - 1);
+    /// Whether some file has given the exact version of this package for the program in `folder`.
+    fn is_resolved(&self, language: Language, package: &str, folder: &Path) -> bool {
+        self.resolved.iter().any(|(resolved_language, resolved_package, reach)| {
+            *resolved_language == language && *resolved_package == package && reach.includes(folder)
+        })
+    }
+
+    /// Searches a folder, and its subfolders down to `depth`.
+    fn search_tree(&mut self, folder: &Path, depth: usize) {
+        self.search_folder(folder);
+        self.read_crd2pulumi_output(folder);
+        if depth == 0 {
+            return;
+        }
+        for inner in glob_in(folder, "[!.]*").filter(|path| path.is_dir()) {
+            // `search_folder` has been through these.
+            let holds_packages =
+                inner.ends_with("node_modules") || inner.join("pyvenv.cfg").exists();
+            if !holds_packages {
+                self.search_tree(&inner, depth - 1);
             }
         }
     }
 
-    fn folder(&mut self, folder: &Path) {
+    /// Adds the versions in one folder's package lists and lock files, its `node_modules` and its Python environments.
+    fn search_folder(&mut self, folder: &Path) {
         for (language, files, before) in MENTIONS {
             let is_of_one_program = matches!(language, Node | Python)
-                && REQUIREMENTS.iter().any(|requirement| requirement.1 == files);
-            self.reach = if is_of_one_program { Reach::Only } else { Reach::Below }(folder.into());
-            for path in matches(folder, files) {
-                let text = read(&path);
-                let versions = |package| mentioned(&text, &before.replace("{}", package));
+                && REQUIREMENTS.iter().any(|(_, requirement_files, _)| *requirement_files == files);
+            self.reach = if is_of_one_program {
+                Reach::Only(folder.into())
+            } else {
+                Reach::Below(folder.into())
+            };
+            for path in glob_in(folder, files) {
+                let text = read_text(&path);
+                let versions = |package| versions_after(&text, &before.replace("{}", package));
                 self.add_sdk(language, &path, versions(SDK));
                 for eks in versions(EKS) {
                     self.add_eks(language, &path, &eks, None);
@@ -225,98 +265,113 @@ impl Search {
             }
         }
         self.reach = Reach::Below(folder.into());
-        self.node_modules(&folder.join("node_modules"));
-        let marked = matches(folder, "*/pyvenv.cfg").filter_map(|path| Some(path.parent()?.into()));
-        for environment in matches(folder, "*venv").chain(marked).collect::<BTreeSet<_>>() {
-            self.python_environment(&environment);
+        self.search_node_modules(&folder.join("node_modules"));
+
+        let mut environments: BTreeSet<PathBuf> = glob_in(folder, "*venv").collect();
+        environments.extend(
+            glob_in(folder, "*/pyvenv.cfg").filter_map(|marker| marker.parent().map(PathBuf::from)),
+        );
+        for environment in environments {
+            self.search_python_environment(&environment);
         }
     }
 
-    fn node_modules(&mut self, folder: &Path) {
-        for package in matches(folder, "[!.@]*").chain(matches(folder, "@*/*")) {
+    /// Reads each package in a `node_modules` folder, to any depth, and in pnpm's store there.
+    fn search_node_modules(&mut self, folder: &Path) {
+        for package in glob_in(folder, "[!.@]*").chain(glob_in(folder, "@*/*")) {
             let Ok(real) = package.canonicalize() else { continue };
             if self.visited.insert(real) {
-                self.node_package(&package);
-                self.node_modules(&package.join("node_modules"));
+                self.read_node_package(&package);
+                self.search_node_modules(&package.join("node_modules"));
             }
         }
-        for store in matches(folder, ".pnpm/*/node_modules") {
-            self.node_modules(&store);
+        for store in glob_in(folder, ".pnpm/*/node_modules") {
+            self.search_node_modules(&store);
         }
     }
 
-    fn node_package(&mut self, folder: &Path) {
+    /// Adds the version that an installed Node.js package asks for, if it is our SDK, an extension of it,
+    /// pulumi-eks or the output of crd2pulumi.
+    fn read_node_package(&mut self, folder: &Path) {
         let path = folder.join("package.json");
-        let package: Json = serde_json::from_str(&read(&path)).unwrap_or_default();
-        let version =
+        let package: Json = serde_json::from_str(&read_text(&path)).unwrap_or_default();
+        let version_in =
             |value: &Json| parse(value.as_str()?.trim_start_matches(['^', '~', '>', '=']));
-        let own = version(&package["pulumi"]["version"]).or_else(|| version(&package["version"]));
+        let version =
+            version_in(&package["pulumi"]["version"]).or_else(|| version_in(&package["version"]));
         if folder.ends_with("@pulumi/kubernetes") || package["pulumi"]["name"] == "kubernetes" {
-            self.add_sdk(Node, &path, own);
-        } else if let Some(eks) = own.filter(|_| folder.ends_with("@pulumi/eks")) {
-            let lowest = version(&package["dependencies"]["@pulumi/kubernetes"]);
+            self.add_sdk(Node, &path, version);
+        } else if folder.ends_with("@pulumi/eks")
+            && let Some(eks) = version
+        {
+            let lowest = version_in(&package["dependencies"]["@pulumi/kubernetes"]);
             self.add_eks(Node, &path, &eks, lowest);
         }
         if package["pulumi"].is_object() {
-            self.generated_by_crd2pulumi(folder);
-            self.generated_by_crd2pulumi(&folder.join("bin"));
+            self.read_crd2pulumi_output(folder);
+            self.read_crd2pulumi_output(&folder.join("bin"));
         }
     }
 
-    fn python_environment(&mut self, root: &Path) {
+    /// Adds the versions that the packages in a Python virtual environment ask for.
+    fn search_python_environment(&mut self, root: &Path) {
         self.reach = Reach::All;
-        let on_windows = matches(root, "Lib/site-packages");
-        for packages in matches(root, "lib/python*/site-packages").chain(on_windows) {
-            for path in matches(&packages, "*/pulumi-plugin.json") {
-                let plugin: Json = serde_json::from_str(&read(&path)).unwrap_or_default();
+        let on_windows = glob_in(root, "Lib/site-packages");
+        for packages in glob_in(root, "lib/python*/site-packages").chain(on_windows) {
+            for path in glob_in(&packages, "*/pulumi-plugin.json") {
+                let plugin: Json = serde_json::from_str(&read_text(&path)).unwrap_or_default();
                 let Some(package) = path.parent() else { continue };
                 if package.ends_with("pulumi_kubernetes") || plugin["name"] == "kubernetes" {
                     self.add_sdk(Python, &path, plugin["version"].as_str().and_then(parse));
                 }
-                self.generated_by_crd2pulumi(package);
+                self.read_crd2pulumi_output(package);
             }
-            for path in matches(&packages, "pulumi_eks-*.dist-info/METADATA") {
-                let text = read(&path);
+            for path in glob_in(&packages, "pulumi_eks-*.dist-info/METADATA") {
+                let text = read_text(&path);
                 let is_requirement =
                     |line: &&str| line.replace('_', "-").contains(": pulumi-kubernetes");
-                let lowest =
-                    text.lines().find(is_requirement).and_then(|it| mentioned(it, ">=").pop());
-                if let Some(eks) = mentioned(&text, "Version:").first() {
+                let lowest = text
+                    .lines()
+                    .find(is_requirement)
+                    .and_then(|line| versions_after(line, ">=").pop());
+                if let Some(eks) = versions_after(&text, "Version:").first() {
                     self.add_eks(Python, &path, eks, lowest);
                 }
             }
         }
     }
 
-    /// Its TypeScript and Java have a version written in, and its Python asks for the package's own.
-    /// Its Go and C# ask for the SDK's.
-    fn generated_by_crd2pulumi(&mut self, folder: &Path) {
-        let generated = |name| {
-            let path = folder.join(name);
-            Some((read(&path), path)).filter(|(text, _)| text.contains("generated by crd2pulumi"))
-        };
+    /// Adds the version that code generated by crd2pulumi asks for, if the folder has such code.
+    ///
+    /// Its TypeScript and Java have a version written into them, and its Python asks for the generated package's own
+    /// version. Its Go and C# ask for the SDK's version, and need nothing here.
+    fn read_crd2pulumi_output(&mut self, folder: &Path) {
+        const MARK: &str = "generated by crd2pulumi";
         for (name, before) in [
             ("utilities.ts", "getVersion:()=>string=()=>"),
             ("utilities.js", "getVersion=()=>"),
             ("Utilities.java", "static{version="),
         ] {
-            if let Some((text, path)) = generated(name) {
-                self.add(&path, mentioned(&text, before));
+            let path = folder.join(name);
+            let text = read_text(&path);
+            if text.contains(MARK) {
+                self.add(&path, versions_after(&text, before));
             }
         }
-        if generated("_utilities.py").is_some()
+        if read_text(&folder.join("_utilities.py")).contains(MARK)
             && let (Some(parent), Some(name)) = (folder.parent(), folder.file_name())
         {
             let installed =
                 glob::Pattern::escape(&name.to_string_lossy()) + "-*.dist-info/METADATA";
             for (files, before) in [("pyproject.toml", "version="), (&installed, "Version:")] {
-                for path in matches(parent, files) {
-                    self.add(&path, mentioned(&read(&path), before).into_iter().next());
+                for path in glob_in(parent, files) {
+                    self.add(&path, versions_after(&read_text(&path), before).into_iter().next());
                 }
             }
         }
     }
 
+    /// Records exact versions of our SDK that the file `source` gives.
     fn add_sdk(
         &mut self,
         language: Language,
@@ -329,6 +384,8 @@ impl Search {
         }
     }
 
+    /// Records the SDK version that is built into this release of pulumi-eks. `lowest_accepted` is the lowest SDK
+    /// version that the installed package accepts, which is used if it is newer than the one in [`BUILT_INTO_EKS`].
     fn add_eks(
         &mut self,
         language: Language,
@@ -337,10 +394,15 @@ impl Search {
         lowest_accepted: Option<Version>,
     ) {
         self.resolved.insert((language, EKS, self.reach.clone()));
-        let asked = |known| lowest_accepted.into_iter().fold(known, Version::max);
-        self.add(source, built_into_eks(eks).map(asked));
+        let Some(from_table) = built_into_eks(eks) else { return };
+        let version = match lowest_accepted {
+            Some(lowest) => from_table.max(lowest),
+            None => from_table,
+        };
+        self.add(source, [version]);
     }
 
+    /// Records that the file `source` asks for these versions.
     fn add(&mut self, source: &Path, versions: impl IntoIterator<Item = Version>) {
         for version in versions {
             self.found.wanted.entry(version).or_insert_with(|| shown(source));
@@ -348,29 +410,33 @@ impl Search {
     }
 }
 
-/// Before version 3, pulumi-eks was a library, and used the program's own SDK.
+/// The SDK version in this release of pulumi-eks. Before version 3 it had none: it was a library, and used the
+/// program's own SDK.
 fn built_into_eks(eks: &Version) -> Option<Version> {
     BUILT_INTO_EKS.into_iter().find(|(since, _)| eks >= since).map(|(_, version)| version)
 }
 
-fn matches(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+/// The paths under `folder` that match a glob pattern. Those that can't be read are left out.
+fn glob_in(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
     let folder = glob::Pattern::escape(&folder.to_string_lossy());
     glob::glob(&Path::new(&folder).join(pattern).to_string_lossy()).into_iter().flatten().flatten()
 }
 
-/// Empty where there is no such file.
-fn read(path: &Path) -> String {
-    match path.is_file().then(|| fs::read(path)) {
-        // PowerShell saves the output of `pip freeze` as UTF-16.
-        Some(Ok(bytes)) => encoding_rs::UTF_8.decode(&bytes).0.into(),
-        Some(Err(error)) => {
+/// The text of a file. It is empty if there is no such file or, with a warning, if the file can't be read.
+fn read_text(path: &Path) -> String {
+    if !path.is_file() {
+        return String::new();
+    }
+    match fs::read(path) {
+        // PowerShell saves the output of `pip freeze` as UTF-16, which `decode` detects by its byte order mark.
+        Ok(bytes) => encoding_rs::UTF_8.decode(&bytes).0.into(),
+        Err(error) => {
             say(format!(
                 "warning: {} may name an SDK version, but can't be read: {error}",
                 path.display()
             ));
             String::new()
         }
-        None => String::new(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! All that differs by operating system. Both modules have the same items, which `unix` describes.
+//! All that differs by operating system. `unix` and `windows` have the same items, which are documented in `unix`.
 
 #[cfg(unix)]
 mod unix;

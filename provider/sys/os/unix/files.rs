@@ -8,7 +8,7 @@ use std::{env, io};
 /// A file that is always empty.
 pub const NULL_DEVICE: &str = "/dev/null";
 
-/// Names the folder for temporary files.
+/// The environment variable that names the folder for temporary files.
 pub const TEMPORARY_VARIABLE: &str = "TMPDIR";
 
 /// How a program's message says that a disk is full, in lower case.
@@ -27,12 +27,12 @@ pub fn create_private(folder: &Path) -> io::Result<()> {
     fs::DirBuilder::new().mode(0o700).create(folder)
 }
 
-/// For a file in a private folder, which only the user can read.
+/// The options that create a file which only the user can read. It must be in a private folder.
 pub fn private_file() -> OpenOptions {
     OpenOptions::new().mode(0o600).clone()
 }
 
-/// Whom a file belongs to, where users share folders such as `/tmp`.
+/// The user who owns a file. That matters where users share folders such as `/tmp`.
 pub fn owner(file: &Metadata) -> Option<u32> {
     Some(file.uid())
 }
@@ -41,7 +41,7 @@ pub fn make_executable(file: &Path) -> io::Result<()> {
     fs::set_permissions(file, Permissions::from_mode(0o755))
 }
 
-/// The file of this program, and not a link to it, which is what macOS would give.
+/// The path of the running program, with links resolved. macOS would otherwise give the path of a link to it.
 pub fn this_program() -> io::Result<PathBuf> {
     env::current_exe()?.canonicalize()
 }
@@ -51,12 +51,12 @@ pub fn vacate(_program: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Has an engine that looks for `program` run `target`, a path from the folder of `program`.
+/// Makes an engine that looks for `program` run `target`, which is relative to the folder of `program`.
 pub fn link(program: &Path, target: &Path) -> io::Result<()> {
     symlink(target, program)
 }
 
-/// Whether [`link`] has been here, and no other program has since taken the link's place.
+/// Whether `program` is the link to `target` that [`link`] makes, and has not been replaced since.
 pub fn is_linked(program: &Path, target: &Path) -> bool {
     fs::read_link(program).is_ok_and(|found| found == target)
 }

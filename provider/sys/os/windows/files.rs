@@ -25,7 +25,8 @@ pub const PROGRAM_SUFFIX: &str = ".exe";
 /// it. Nothing is inherited from above.
 const PRIVATE: PCWSTR = w!("D:P(A;OICI;FA;;;OW)(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)");
 
-/// A colon, as in the ClusterRole `system:node`, would name a hidden stream of another file.
+/// Whether a file's name may have this character. A colon, as in the ClusterRole `system:node`, would name a
+/// hidden stream of another file.
 pub fn is_allowed_in_a_name(character: char) -> bool {
     !character.is_ascii_control() && !r#"/\<>:"|?*"#.contains(character)
 }
@@ -55,12 +56,12 @@ pub fn private_file() -> OpenOptions {
     OpenOptions::new()
 }
 
-/// Each user has a temporary folder of their own.
+/// The owner does not matter on Windows, where each user has a temporary folder of their own.
 pub fn owner(_file: &Metadata) -> Option<u32> {
     None
 }
 
-/// A file's name says whether it is a program.
+/// There is nothing to do on Windows, where a file's name says whether it is a program.
 pub fn make_executable(_file: &Path) -> io::Result<()> {
     Ok(())
 }
@@ -69,7 +70,8 @@ pub fn this_program() -> io::Result<PathBuf> {
     env::current_exe()
 }
 
-/// A program that is running can be moved, but not replaced or deleted. It is left beside its folder.
+/// Clears the way for replacing or deleting a program. One that is running can be moved, but not replaced or
+/// deleted, so it is moved out of its folder and left beside that.
 pub fn vacate(program: &Path) -> io::Result<()> {
     if program.exists() && fs::remove_file(program).is_err() {
         let folder = program.parent().unwrap_or(program);
@@ -78,7 +80,8 @@ pub fn vacate(program: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A symbolic link takes a privilege that most users lack. Without the `.exe`, the engine runs the `.cmd`.
+/// Writes a batch file that runs `target`, since a symbolic link takes a privilege that most users lack. The
+/// engine runs the `.cmd` file when there is no `.exe`.
 pub fn link(program: &Path, target: &Path) -> io::Result<()> {
     fs::write(program.with_extension("cmd"), batch_file(target))
 }
@@ -96,6 +99,8 @@ pub fn replace_link(program: &Path, file: &Path) -> io::Result<()> {
     }
 }
 
+/// The text of a batch file that runs `target` and passes on its exit code.
+///
 /// The engine ends a plugin with Ctrl+Break. The `call` keeps the shell from then asking whether to
 /// end the batch file too, for which the engine would wait 5 seconds.
 fn batch_file(target: &Path) -> String {

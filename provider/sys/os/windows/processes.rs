@@ -26,7 +26,8 @@ pub const SHELL: Option<&str> = None;
 
 const GRACE_MILLISECONDS: u32 = 3000;
 
-/// The system kills a job's processes when its handle closes, and so when this process dies.
+/// A program and all that it starts, in a job object. The system kills a job's processes when its handle
+/// closes, and so when this process dies.
 pub struct Group(Option<Job>);
 
 struct Job {
@@ -63,7 +64,7 @@ impl Drop for Group {
 }
 
 impl Job {
-    /// What the program starts from now on is in the job too.
+    /// Puts the running child into a new job. Whatever the child starts from now on is in the job too.
     fn around(child: &Child) -> io::Result<Self> {
         let program = child.raw_handle().ok_or(io::ErrorKind::NotFound)?;
         // SAFETY: The child keeps its handle open, and the job's handle is new or null.
@@ -80,6 +81,7 @@ impl Job {
         Ok(job)
     }
 
+    /// Sets the job's limits. With no flags, closing the handle no longer kills its processes.
     fn limit(&self, flags: JOB_OBJECT_LIMIT) -> io::Result<()> {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = flags;
@@ -94,7 +96,8 @@ impl Job {
         })
     }
 
-    /// Helm takes Ctrl+Break for an interrupt, and records that its release failed.
+    /// Sends the program Ctrl+Break, gives it time to end, and kills the job. Helm takes Ctrl+Break for an
+    /// interrupt, and records that its release failed.
     fn end(self) {
         let program = self.program.as_raw_handle();
         // SAFETY: Both handles are open.
@@ -108,8 +111,10 @@ impl Job {
     }
 }
 
-/// The engine kills a plugin's children but not theirs, so a second shell does the work. The folder
-/// comes in a variable that is expanded last, and so stays text.
+/// Starts a process that deletes the folder when this one ends.
+///
+/// The engine kills a plugin's children but not their children, so a second shell does the work. The folder's
+/// name is passed in a variable that is expanded last, so the shell never reads it as a command.
 pub fn start_remover(folder: &Path) -> io::Result<std::process::Child> {
     let script = r#"/d /v:off /c cmd.exe /d /v:on /c "set /p line= & rmdir /s /q "!FOLDER!"""#;
     let mut shell = std::process::Command::new("cmd.exe");
@@ -118,8 +123,10 @@ pub fn start_remover(folder: &Path) -> io::Result<std::process::Child> {
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 }
 
-/// The parent may be the shell of a batch file, which outlives the engine. But the engine holds the
-/// other end of standard input, and never writes to it.
+/// Returns a future that completes on a console event or, with `has_parent`, when the engine has gone.
+///
+/// The parent process may be the shell of a batch file, which outlives the engine. So this watches standard
+/// input instead: the engine holds its other end, and never writes to it.
 pub fn ending(has_parent: bool) -> io::Result<impl Future<Output = ()>> {
     let (mut interrupt, mut stop, mut close) = (ctrl_c()?, ctrl_break()?, ctrl_close()?);
     // SAFETY: The call takes any handle, even an invalid one.
