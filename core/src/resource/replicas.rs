@@ -319,6 +319,6 @@ mod tests {
     fn the_scale_subresource_shows_where_a_custom_resource_has_its_count() {
         let mut live = deployment(5, "kubectl/scale");
         live["metadata"]["managedFields"][0]["fieldsV1"] = json!({"f:spec": {"f:instances": {}}});
-        assert_eq!(keys_of_count(&live), ["spec", "instances"]);
+        assert_eq!(replicas_path(&live), ["spec", "instances"]);
     }
 }

@@ -85,7 +85,10 @@ impl Scene {
         let waiter = self.waiter.clone();
         tokio::spawn(async move {
             let started = Instant::now();
-            (wait(&Subject::of(&waiter, &call, &resource, &copy), copy).await, started.elapsed())
+            (
+                wait(&Subject::from_json(&waiter, &call, &resource, &copy), copy).await,
+                started.elapsed(),
+            )
         })
     }
 

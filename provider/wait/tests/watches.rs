@@ -8,7 +8,7 @@ async fn an_object_that_is_ready_as_applied_costs_no_request() {
     }
     sleep(seconds(1)).await;
     assert_eq!(scene.server.count(""), 0);
-    assert!(scene.log.0.lock().unwrap().is_empty());
+    assert!(scene.log.0.lock().is_empty());
 }
 
 #[tokio::test(start_paused = true)]
