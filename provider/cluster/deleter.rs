@@ -16,6 +16,7 @@ use provider_core::safety::{Cause, Guard, Loss, Mutation, Stake, Verdict, can_ho
 
 use super::guard::Risk;
 use super::helm_records::is_in_release;
+use super::imports::importer_elsewhere;
 use super::{Context, WriteError};
 
 /// The deletion of one object.
@@ -185,7 +186,11 @@ impl<'a> Deletion<'a> {
         if let Some(error) = self.objection_of_the_run(loss.as_ref()) {
             return Ok(Decision::NotNow(error));
         }
-        Ok(match stake.filter(|_| loss.is_some()).and_then(|stake| self.staying_inside(&stake)) {
+        let staying = match (&stake, &loss) {
+            (Some(stake), Some(loss)) => self.staying_inside(stake).or(loss.kept_claim.clone()),
+            _ => None,
+        };
+        Ok(match staying {
             Some(staying) => Decision::Spare(Spared::HoldsStaying(staying)),
             None => Decision::Delete(loss),
         })
@@ -241,6 +246,12 @@ impl<'a> Deletion<'a> {
         let Context { run, call, .. } = self.context;
         let taken_over =
             |manager: Option<&str>| Some(Spared::TakenOver { manager: manager.map(Into::into) });
+        if !matches!(self.owner, Owner::Nobody)
+            && can_hold_data(&self.object.gvk)
+            && let Some(importer) = importer_elsewhere(call, live)
+        {
+            return Ok(taken_over(Some(&importer)));
+        }
         match self.owner {
             Owner::Nobody => Ok(None),
             Owner::Release(id) => {

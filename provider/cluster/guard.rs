@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use client::{ApiResource, Collection, Retries};
 use k8s::object::{Json, Object, items};
+use provider_core::helm::annotations::RESOURCE_POLICY;
 use provider_core::safety::{Cause, Guard, Lookup, Loss, Stake, Verdict, is_loss_decisive, judge};
 
 use super::Context;
@@ -103,7 +104,9 @@ async fn list(
     let mut keep = |mut object: Json| {
         // These are most of an object's metadata, and a CRD may have very many objects.
         object["metadata"]["managedFields"].take();
-        object["metadata"]["annotations"].take();
+        if let Some(annotations) = object["metadata"]["annotations"].as_object_mut() {
+            annotations.retain(|name, _| name == RESOURCE_POLICY);
+        }
         found.push(object);
     };
     context.api().list_each(context.budget(), &collection, metadata_only, &mut keep).await?;

@@ -33,10 +33,15 @@ impl Identity {
     pub(super) fn of(connection: &Connection, config: &Config) -> Self {
         let server =
             [connection.server().as_bytes(), b"\n", connection.authority().trim_ascii()].concat();
+        let context = if config.has_secret_context {
+            format!("[secret {}]", digest(connection.context_name(), 2))
+        } else {
+            connection.context_name().into()
+        };
         let current = ClusterRecord {
             uid: None,
             digest: digest(server, 12),
-            context: connection.context_name().into(),
+            context,
             is_loopback: connection.is_loopback(),
         };
         Self {

@@ -66,8 +66,9 @@ impl Cluster {
         let settings = &config.client;
         let limits = Limits { qps: settings.qps, burst: settings.burst, timeout: settings.timeout };
         let client = Arc::new(Client::new(connection.clone(), &limits));
-        let is_checked = !config.kubeconfig.as_deref().is_some_and(is_given_as_text)
-            && config.cluster_identifier.is_none();
+        let is_programs_text = config.kubeconfig.as_deref().is_some_and(is_given_as_text)
+            && !config.has_ambient_kubeconfig;
+        let is_checked = !is_programs_text && config.cluster_identifier.is_none();
         let identity =
             if is_checked { Identity::of(&connection, config) } else { Identity::default() };
         Self { connection: Some(connection), identity, ..Self::of(client) }

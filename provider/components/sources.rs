@@ -33,8 +33,17 @@ pub(super) async fn config_group(
 
     let locations =
         files.iter().map(|file| expand(call, file)).collect::<Result<Vec<_>, _>>()?.concat();
+    if !files.is_empty() && locations.is_empty() && yaml.is_none() && objects.is_empty() {
+        return Err(Error::Invalid(
+            "files: no pattern matches any file, as after a failed download or export. Restore the files. If the \
+             group is meant to have no objects, so that any that it had are deleted, add a file that has \
+             only a comment"
+                .into(),
+        ));
+    }
     let mut drafts = read_locations(context, call, &locations).await?;
     if let Some(yaml) = yaml {
+        manifest::check_is_not_blank("the input yaml", yaml.as_bytes())?;
         let from_text = to_drafts(call, manifest::read_text("the input yaml", yaml)?)?;
         let is_secret = inputs.get("yaml").is_secret();
         drafts.extend(

@@ -48,10 +48,15 @@ pub(super) fn error(Context { run, call, .. }: Context<'_>, live: Option<&Json>)
              object, after a killed update or with `retainOnDelete`, {}",
             adoption(call, &object)
         )
-    } else if is_written_by_pulumi(live) {
+    } else if is_written_by_pulumi(live) || writers(live).is_empty() {
+        let maker = if writers(live).is_empty() {
+            "It has no field manager that would show whether Pulumi made it."
+        } else {
+            "So Pulumi made it: under another resource name, in another stack, or in an update that was killed."
+        };
         write!(
             message,
-            ". So Pulumi made it: under another resource name, in another stack, or in an update that was killed.\n\
+            ". {maker}\n\
              If the resource was renamed, give it its old name in the `aliases` option.{of_component}\n{if_replaced}\nOtherwise, {}",
             adoption(call, &object)
         )

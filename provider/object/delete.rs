@@ -92,6 +92,8 @@ async fn send(
         stored["kind"] = resource.gvk.kind.as_str().into();
         (stored, Json::Null)
     };
+    let successor = context.run.state().successor(object).unwrap_or_default();
+    let has_new_name = context.run.state().is_replaced_under_new_name(context.call.urn());
     let deletion = Deletion {
         owner: Owner::Resource {
             identity: &old.identity(),
@@ -105,7 +107,8 @@ async fn send(
         } else {
             Cause::Requested
         },
-        declared: &[&declared],
+        declared: &[&declared, &successor],
+        is_replacement: has_new_name,
         ..deletion
     };
     deletion.run(Seen::InState(&stored)).await
@@ -137,7 +140,7 @@ async fn leave(
     let is_being_replaced = run.state().is_being_replaced(call.urn());
     if let (Spared::HoldsStaying(staying), true) = (spared, is_being_replaced) {
         let cause = format!(
-            "that would take along the {} {}, which the program keeps. To go ahead and lose its data, set \
+            "that would take along the {} {}, which is to stay. To go ahead and lose its data, set \
              the option `guardData: false` on this resource",
             staying.kind.kind, staying.name
         );

@@ -3,19 +3,22 @@
 use futures_util::FutureExt;
 use k8s::object::{Json, Object, items};
 use k8s::openapi::Schema;
+use provider_core::component::known_json;
 use provider_core::options::{Options, is_option_path};
 use provider_core::pulumi::path::{Path, Step};
 use provider_core::resource::diff::{Change, Kind, Mutable, data_at_risk};
 use provider_core::resource::normalize::is_extension;
 use provider_core::resource::ownership::unfinished_create;
 use provider_core::resource::state::has_secret_in_clear;
+use provider_core::rollout::consumer::is_config;
 use provider_core::run::{Holding, Removal, Replacement, StoredObject};
+use provider_core::safety::can_hold_data;
 
 use super::plan::Plan;
 use super::restart::{Restart, warn_of_old_data};
 use super::{Method, Update, guard, new_data};
 use crate::call::Call;
-use crate::cluster::Context;
+use crate::cluster::{Context, announce_import};
 use crate::resource::{Difference, Entry, Error};
 use crate::run::Run;
 
@@ -85,10 +88,19 @@ fn note_plan(run: &Run, call: &Call, update: &Update, replaces: bool, removal: O
     state.note_guard(old.object.key(), desired.options.guard_data);
     if replaces {
         state.note_replacement(urn, Replacement::Planned);
+        if is_config(&old.object.gvk) {
+            state.note_successor(&old.object, known_json(&desired.inputs));
+        }
     } else if removal == Some(Removal::Deleted) {
         state.note_replacement(urn, Replacement::ObjectIsGone);
     } else {
         state.note_holder(old.object.key(), urn, Holding::Object(old.identity()));
+        if is_imported
+            && can_hold_data(&old.object.gvk)
+            && let Some(uid) = old.state.uid()
+        {
+            announce_import(call, uid, old.manager());
+        }
     }
 }
 

@@ -149,8 +149,10 @@ pub(super) async fn check_engines_replacement(
         None if may_be_taken => &desired.object,
         None => return Ok(()),
     };
+    // The engine asks about dependents only for a replacement. A bare Namespace has no field manager to go by.
+    let is_replacement = stored.is_some() || context.run.state().has_dependents(urn);
     let is_a_resources = |live: &Json| {
-        stored.is_some() || unfinished_create(live).is_none() && is_written_by_pulumi(live)
+        is_replacement || unfinished_create(live).is_none() && is_written_by_pulumi(live)
     };
     match requested_loss(context, desired, old, is_a_resources).await {
         Ok(Decision::Refuse(loss)) => Err(Error::cannot(

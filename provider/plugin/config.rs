@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use client::connection::Source;
+use client::connection::{Source, is_given_as_text};
 use provider_core::config::Config;
 use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::path::Path;
@@ -59,10 +59,7 @@ pub fn check_config(call: &Call, inputs: Value) -> Checked {
         }
     }
     if is_set(DIRECTORY) {
-        // The SDKs copy $KUBECONFIG into an explicit provider by themselves.
-        let is_ambient = |key| {
-            key == Config::KUBECONFIG.name && config.kubeconfig == std::env::var("KUBECONFIG").ok()
-        };
+        let is_ambient = |key| key == Config::KUBECONFIG.name && config.has_ambient_kubeconfig;
         for key in LOCATION.into_iter().filter(|key| is_set(key) && !is_ambient(*key)) {
             findings.fail(
                 key,
@@ -108,13 +105,11 @@ impl Plugin {
     /// The resource that the engine has just checked comes from a provider with the `old` config. If the
     /// program names another kubeconfig, context or cluster for it now, that is no mistake of the machine's.
     pub fn compare_with_former_provider(&self, old: &Value, new: &Value) {
-        let [old, new] =
-            [old, new].map(|inputs| source_of(&parse(inputs, &mut Findings::default())));
-        // The SDKs copy $KUBECONFIG into an explicit provider by themselves.
-        let ambient = std::env::var("KUBECONFIG").ok();
+        let old = parse(old, &mut Findings::default());
+        let new = parse(new, &mut Findings::default());
         let is_other_file = old.kubeconfig != new.kubeconfig
             && new.kubeconfig.is_some()
-            && new.kubeconfig != ambient;
+            && !new.has_ambient_kubeconfig;
         if is_other_file || old.context != new.context || old.cluster != new.cluster {
             self.run.state().on_other_provider();
         }
@@ -127,6 +122,9 @@ fn names_another_server(call: &Call, old: &Value, new: &Value) -> Result<bool, E
         return Ok(true);
     }
     let [old, new] = [old, new].map(|inputs| parse(inputs, &mut Findings::default()));
+    if follows_the_environment(&old, &new) {
+        return Ok(false);
+    }
     let may_be_unusable = new.skip_update_unreachable;
     let [old, new] = [&old, &new].map(source_of);
     if old.kubeconfig.is_none() || new.kubeconfig.is_none() {
@@ -142,6 +140,16 @@ fn names_another_server(call: &Call, old: &Value, new: &Value) -> Result<bool, E
     };
     // The old one may be a path that is gone, and then nothing shows that the cluster is another.
     Ok(old.server().is_ok_and(|old| old != server))
+}
+
+/// Whether only `$KUBECONFIG` has changed, which is no wish of the program's to move its resources.
+/// Each resource's record then says whether this is still its cluster.
+fn follows_the_environment(old: &Config, new: &Config) -> bool {
+    let is_text = |config: &Config| config.kubeconfig.as_deref().is_some_and(is_given_as_text);
+    new.has_ambient_kubeconfig
+        && is_text(old) == is_text(new)
+        && old.context == new.context
+        && old.cluster == new.cluster
 }
 
 #[cfg(test)]

@@ -155,6 +155,9 @@ impl Plugin {
         let namespace = edit.old.id.split_once('/').map(|(namespace, _)| namespace);
         let moves = edit.inputs.get(key).is_unknown()
             && namespace.is_some_and(|it| self.run.state().is_replacing_namespace(it));
+        if moves {
+            self.run.state().note_goes_with_namespace(call.urn());
+        }
         if let (Some(method), Target::Cluster(_)) = (self.method(call, &edit.inputs), self.target())
         {
             object::note_dependent(&self.run, method, &Existing::open(call, method, edit.old)?);

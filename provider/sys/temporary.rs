@@ -8,6 +8,9 @@ use std::sync::{Mutex, PoisonError};
 
 use super::{SysError, os};
 
+/// Starts the name of each plugin process's folder in the system's temporary folder.
+const ROOT_PREFIX: &str = "pulumi-kubernetes-";
+
 /// A folder that only the user can enter. Dropping it deletes it.
 #[derive(Debug)]
 pub struct TemporaryFolder(PathBuf);
@@ -45,6 +48,26 @@ impl TemporaryFolder {
     }
 }
 
+/// Writes a file that the user's other plugin processes can read for as long as this one lives.
+pub fn share(name: &str, contents: &str) -> Result<(), SysError> {
+    fs::write(root().map_err(unwritable)?.join(name), contents).map_err(unwritable)
+}
+
+/// The contents of each file of this name that another of the user's plugin processes [shares](share).
+pub fn shared_by_others(name: &str) -> Vec<String> {
+    let is_of_a_plugin =
+        |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with(ROOT_PREFIX);
+    let read = |entry: fs::DirEntry| {
+        let contents = fs::read_to_string(entry.path().join(name)).ok()?;
+        let own_root = root().ok()?;
+        let is_the_users =
+            os::owner(&entry.metadata().ok()?) == os::owner(&own_root.metadata().ok()?);
+        (is_the_users && entry.path() != own_root).then_some(contents)
+    };
+    let entries = fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten();
+    entries.filter(is_of_a_plugin).filter_map(read).collect()
+}
+
 /// The error for a temporary folder that takes no more files.
 pub(super) fn unwritable(cause: io::Error) -> SysError {
     SysError::Temporary { folder: std::env::temp_dir(), cause }
@@ -76,7 +99,7 @@ fn root() -> io::Result<PathBuf> {
         }
         fs::create_dir_all(&parent)?;
     }
-    let path = private_folder("pulumi-kubernetes-", &parent)?;
+    let path = private_folder(ROOT_PREFIX, &parent)?;
     let _remover = os::start_remover(&path).ok();
     *root = Some(Root { path: path.clone(), owner: os::owner(&path.metadata()?), _remover });
     Ok(path)

@@ -187,12 +187,10 @@ pub fn destroy(program: &Program, cluster: &Snapshot) -> Expectation {
                 expectation.may_lose.extend(at_risk);
             }
         }
-        // A claim that a Release has left to save its data keeps its Namespace.
+        // A claim that stays, for its data or for its resource policy, keeps its Namespace.
         let has_claims = item.is_claim() || item == Item::Database;
-        let was_saved = declaration.home == Home::Release
-            && declaration.presence == Presence::LeftBehind
-            && !is_kept_when_dropped(program, item);
-        if has_claims && was_saved {
+        let is_kept = program.declares(item) && is_kept_in_destroy(program, item);
+        if has_claims && (is_kept || declaration.presence == Presence::LeftBehind) {
             must_stay.push(item);
         }
     }

@@ -342,9 +342,10 @@ impl Planner<'_> {
         require(self.program.namespace == NamespaceSource::Created)?;
         require(Item::ALL.into_iter().all(|item| self.program.guard(item) != Some(true)))?;
         require(!self.program.has_left_something_behind(Home::Release))?;
-        // An uninstall would keep such a claim, which keeps its Namespace.
-        let in_release = self.program.items_in(Home::Release);
-        require(in_release.iter().all(|item| self.program.item(*item).resource_policy.is_none()))?;
+        // A claim with a resource policy keeps its Namespace.
+        require(
+            Item::ALL.into_iter().all(|item| self.program.item(item).resource_policy.is_none()),
+        )?;
         let expectation = oracle::namespace_replacement(self.program, self.cluster);
         let mut stage = Stage::new(self.program.clone(), expectation);
         stage.replace = Some(project::NAMESPACE_URN.to_owned());

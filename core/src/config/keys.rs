@@ -59,6 +59,10 @@ keys! {
         /// Whether a key that names the cluster or directory is not known yet. Its field is then
         /// `None`, which must not be taken for the ambient kubeconfig.
         pub is_target_unknown: bool,
+        /// Whether `kubeconfig` is the value of `$KUBECONFIG`, which the SDKs copy into an explicit provider by themselves.
+        pub has_ambient_kubeconfig: bool,
+        /// Whether the program has marked `context` as a secret.
+        pub has_secret_context: bool,
         /// `PULUMI_K8S_AWAIT_ALL`
         pub await_all: bool,
         /// `PULUMI_K8S_KUSTOMIZE_HELM`

@@ -41,6 +41,9 @@ impl Config {
             is_target_unknown: Self::KEYS
                 .iter()
                 .any(|key| key.names_target && inputs.at(&[key.name]).contains_unknown()),
+            has_ambient_kubeconfig: environment("KUBECONFIG")
+                .is_some_and(|ambient| values.get(Self::KUBECONFIG.name).text() == Some(&ambient)),
+            has_secret_context: inputs.get(Self::CONTEXT.name).is_secret(),
             await_all: environment("PULUMI_K8S_AWAIT_ALL").is_some_and(|value| value == "true"),
             kustomize_helm: environment("PULUMI_K8S_KUSTOMIZE_HELM")
                 .is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true")),

@@ -6,7 +6,7 @@ use k8s::lists::Element;
 use k8s::managed_fields::{
     Owned, entries, is_of_kubectl, is_on_main_resource, manager, owns_field, transfer, unite,
 };
-use k8s::object::{Json, Object, text};
+use k8s::object::{Json, Object, items, text};
 
 /// The field manager of client-side apply, and the start of every other that the plugin makes up.
 pub const MANAGER_PREFIX: &str = "pulumi-kubernetes";
@@ -303,6 +303,9 @@ fn entries_of_owners(object: &Json) -> impl Iterator<Item = &Json> {
     let gvk = object.gvk();
     let required: Option<&[&str]> = match gvk.as_ref().map(|gvk| gvk.group_kind()) {
         Some(("", "PersistentVolumeClaim" | "PersistentVolume")) => Some(&["spec", "accessModes"]),
+        Some(("apps", "StatefulSet")) if has_claim_templates(object) => {
+            Some(&["spec", "volumeClaimTemplates"])
+        }
         Some(("apps", "StatefulSet")) => Some(&["spec", "selector"]),
         Some(("apiextensions.k8s.io", "CustomResourceDefinition")) => Some(&["spec", "group"]),
         _ => None,
@@ -313,6 +316,10 @@ fn entries_of_owners(object: &Json) -> impl Iterator<Item = &Json> {
     })
 }
 
+fn has_claim_templates(set: &Json) -> bool {
+    !items(&set["spec"]["volumeClaimTemplates"]).is_empty()
+}
+
 /// The field manager of the resource that had such an object before the one with `own_manager` took it over.
 pub fn former_owner<'o>(object: &'o Json, own_manager: &str) -> Option<&'o str> {
     entries_of_owners(object).map(manager).find(|name| *name != own_manager)
@@ -321,6 +328,10 @@ pub fn former_owner<'o>(object: &'o Json, own_manager: &str) -> Option<&'o str> 
 /// The field manager of another resource that has applied such an object since, and has left no mark.
 /// Go leaves none when a second stack imports an object and updates it.
 pub fn later_owner<'o>(object: &'o Json, own_manager: &str) -> Option<&'o str> {
+    // Such a set holds no data, and a Patch that repeats its selector would look like an owner.
+    if object["kind"] == "StatefulSet" && !has_claim_templates(object) {
+        return None;
+    }
     let own = entries(object).iter().find(|entry| manager(entry) == own_manager)?;
     let is_later = |entry: &&Json| {
         manager(entry) != own_manager

@@ -6,7 +6,7 @@ use k8s::object::ObjectRef;
 use super::{DiffKind, NewNamespace, Progress, Replacement, RunState, StepKind};
 use crate::options::Guard;
 use crate::pulumi::value::Value;
-use crate::resource::naming::{AUTO_NAME, NAME};
+use crate::resource::naming::{AUTO_NAME, NAME, is_named};
 use crate::resource::state::gvk_of;
 
 impl RunState {
@@ -25,6 +25,7 @@ impl RunState {
         }
         let resource = self.resource_mut(urn);
         resource.progress = Progress::Checked;
+        resource.goes_with_guarded_namespace = false;
         resource.new_namespace = None;
         self.last_checked = urn.into();
     }
@@ -33,6 +34,7 @@ impl RunState {
     pub fn on_checked(&mut self, urn: &str, has_old_inputs: bool, inputs: &Value, guard: Guard) {
         let resource = self.resource_mut(urn);
         resource.guard = Some(guard);
+        resource.has_new_auto_name = !has_old_inputs && !is_named(inputs);
         if !has_old_inputs && gvk_of(inputs).is_some_and(|gvk| kinds::is_namespace(&gvk)) {
             let given = inputs.at(&NAME).text();
             let name = given.or(inputs.get(AUTO_NAME).text());

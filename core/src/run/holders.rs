@@ -118,7 +118,11 @@ impl RunState {
     /// The value of `guardData` that the program has now, if this run has seen it. With an alias,
     /// the Delete of a replacement comes under the old URN.
     pub fn present_guard(&self, urn: &str, object: &ObjectRef) -> Option<Guard> {
-        let of_resource = self.resources.get(urn).and_then(|resource| resource.guard);
+        let resource = self.resources.get(urn);
+        if resource.is_some_and(|resource| resource.goes_with_guarded_namespace) {
+            return Some(Guard::On);
+        }
+        let of_resource = resource.and_then(|resource| resource.guard);
         of_resource.or(self.object(object).and_then(|record| record.guard))
     }
 

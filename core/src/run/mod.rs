@@ -61,6 +61,10 @@ struct ResourceRecord {
     has_failed: bool,
     /// What the last Check has seen of `guardData`, which a Delete is not told.
     guard: Option<Guard>,
+    /// Whether the engine deletes the resource ahead of its Namespace, for which `guardData` is true.
+    goes_with_guarded_namespace: bool,
+    /// Whether the last Check has chosen a new name for the object.
+    has_new_auto_name: bool,
     /// Set if the resource has had a Diff. A create that follows is then half of a replacement.
     stored: Option<StoredObject>,
     replacement: Option<Replacement>,
@@ -114,6 +118,8 @@ struct ObjectRecord {
     rendered: Option<Rendered>,
     /// For a ConfigMap or Secret: what its Diff has seen.
     config_diff: Option<ConfigDiff>,
+    /// For a ConfigMap or Secret that our Diff replaces: the manifest of the new one.
+    successor: Option<Json>,
     /// For a ConfigMap or Secret: whether it is updated in place only so that it keeps its added keys.
     is_updated_for_added_keys: bool,
     /// For a component's ConfigMap or Secret: the children that use it, and that wait for it.

@@ -8,9 +8,10 @@
 
 use k8s::key::ObjectKey;
 use k8s::kinds;
-use k8s::object::ObjectRef;
+use k8s::object::{Json, ObjectRef};
 
 use super::{Progress, Removal, Removals, Replacement, RunState, StoredObject};
+use crate::options::Guard;
 use crate::pulumi::urn::Urn;
 use crate::pulumi::value::Value;
 use crate::resource::naming::could_be_chosen;
@@ -95,6 +96,28 @@ impl RunState {
             }
             None => new.name == name,
         }
+    }
+
+    /// This dependent has answered that it goes with the Namespace that the engine is replacing. The engine
+    /// deletes it first, so the Namespace's own delete would come too late to refuse for its data.
+    pub fn note_goes_with_namespace(&mut self, urn: &str) {
+        let namespace = self.resources.get(&self.last_checked);
+        let is_guarded = namespace.is_some_and(|namespace| namespace.guard == Some(Guard::On));
+        self.resource_mut(urn).goes_with_guarded_namespace = is_guarded;
+    }
+
+    /// For a Delete: whether the engine is replacing the object by one under a new auto-name.
+    pub fn is_replaced_under_new_name(&self, urn: &str) -> bool {
+        self.resources.get(urn).is_some_and(|resource| resource.has_new_auto_name)
+    }
+
+    /// Our Diff replaces a ConfigMap or a Secret by one with this manifest. The keys that it declares are not lost.
+    pub fn note_successor(&mut self, object: &ObjectRef, manifest: Json) {
+        self.object_mut(object).successor = Some(manifest);
+    }
+
+    pub fn successor(&self, object: &ObjectRef) -> Option<Json> {
+        self.object(object)?.successor.clone()
     }
 
     /// Whether this run has deleted the object, its Namespace or its CRD.

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::ops::Range;
 
+use k8s::key::ObjectKey;
 use k8s::object::{Gvk, Json, Object, items, text};
 
 use super::added_keys::AddedKey;
+use crate::helm::annotations::RESOURCE_POLICY;
 use crate::options::Guard;
 use crate::suggest::some_of;
 
@@ -55,6 +57,8 @@ pub struct Loss {
     pub fate: Fate,
     /// What goes, in words, such as `PersistentVolumeClaim shop/data (1Gi)`.
     pub what: String,
+    /// A claim that would go with its Namespace, although its `helm.sh/resource-policy` says that it is to stay.
+    pub kept_claim: Option<ObjectKey>,
 }
 
 pub(super) fn claim_templates(set: &Json) -> Vec<String> {
@@ -113,13 +117,18 @@ impl Stake {
             _ => false,
         };
         let lost = candidates.iter().filter(|it| holds_data(it) && self.includes(live, it, found));
-        let mut names: Vec<_> = lost.map(|object| self.describe(object)).collect();
+        let lost: Vec<_> = lost.collect();
+        let kept_claim = (lost.iter())
+            .filter(|_| *self == Self::ClaimsInNamespace)
+            .find(|claim| claim.annotation(RESOURCE_POLICY).is_some())
+            .and_then(|claim| Some(claim.object_ref()?.key()));
+        let mut names: Vec<_> = lost.iter().map(|object| self.describe(object)).collect();
         names.sort();
         let fate = match self {
             Self::ClaimsOfSet { fate, .. } => *fate,
             _ => Fate::Deleted,
         };
-        (!names.is_empty()).then(|| Loss { fate, what: some_of(&names, MOST_NAMED) })
+        (!names.is_empty()).then(|| Loss { fate, what: some_of(&names, MOST_NAMED), kept_claim })
     }
 
     fn includes(&self, live: &Json, object: &Json, found: &[&Json]) -> bool {
@@ -169,10 +178,7 @@ impl Loss {
         let noun = if names.len() == 1 { "key" } else { "keys" };
         let object = live.object_ref().map(|object| object.to_string()).unwrap_or_default();
         let names = some_of(&names, MOST_NAMED);
-        Self {
-            fate: Fate::Deleted,
-            what: format!("the {noun} {names} that kubectl added to {object}"),
-        }
+        Self::deletion_of(format!("the {noun} {names} that kubectl added to {object}"))
     }
 
     /// For a CRD none of whose versions is served. One that was never established has had no object.
@@ -181,15 +187,16 @@ impl Loss {
         let what = "any objects of its kind, which can't be listed while no version is served";
         conditions
             .any(|condition| condition["type"] == "Established" && condition["status"] == "True")
-            .then(|| Self { fate: Fate::Deleted, what: what.into() })
+            .then(|| Self::deletion_of(what.into()))
     }
 
     /// For a lookup that has failed. An error is no evidence that there is nothing to lose.
     pub fn unknown(cause: impl fmt::Display) -> Self {
-        Self {
-            fate: Fate::Deleted,
-            what: format!("any data that it holds, which can't be listed ({cause})"),
-        }
+        Self::deletion_of(format!("any data that it holds, which can't be listed ({cause})"))
+    }
+
+    pub(super) fn deletion_of(what: String) -> Self {
+        Self { fate: Fate::Deleted, what, kept_claim: None }
     }
 }
 

@@ -67,7 +67,7 @@ const DELETE: Mutation = Mutation::Delete { propagation: Propagation::Foreground
 
 #[test]
 fn the_cause_and_the_option_decide() {
-    let loss = || Loss { fate: Fate::Deleted, what: "data".into() };
+    let loss = || Loss::deletion_of("data".into());
     let (name, leave, refuse) =
         (Verdict::ProceedAndName(loss()), Verdict::LeaveData(loss()), Verdict::Refuse(loss()));
     for (cause, when_unset, when_on) in [

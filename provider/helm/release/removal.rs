@@ -91,6 +91,8 @@ pub(super) struct Removal<'a> {
     foreign: Vec<&'a ObjectRef>,
     /// What stays for its `helm.sh/resource-policy`.
     kept: Vec<&'a ObjectRef>,
+    /// The StatefulSets that an upgrade deletes, each with the claims that no pod will use afterwards.
+    unused_claims: Vec<(&'a ObjectRef, Loss)>,
 }
 
 impl<'a> Release<'a> {
@@ -124,6 +126,7 @@ impl<'a> Release<'a> {
             left: Vec::new(),
             foreign: Vec::new(),
             kept: Vec::new(),
+            unused_claims: Vec::new(),
         };
         let mut refused = Vec::new();
         for (position, found) in candidates {
@@ -256,6 +259,9 @@ impl<'a> Removal<'a> {
                 if !kinds::is_built_in(&object.gvk) {
                     self.deleted_uids.extend(found.live.uid().map(String::from));
                 }
+                if let Some(loss) = self.claims_left_unused(call, &found).await {
+                    self.unused_claims.push((object, loss));
+                }
                 self.groups[position].push(found);
             }
             Decision::Spare(Spared::TakenOver { .. }) => self.taken_over.push(found),
@@ -265,6 +271,26 @@ impl<'a> Removal<'a> {
             Decision::NotNow(error) => return Err(Failure::of("delete", object, error)),
         }
         Ok(None)
+    }
+
+    /// A chart that renames a StatefulSet drops the old one, and the new one starts on empty volumes.
+    async fn claims_left_unused(&self, call: &Call, found: &Found<'_>) -> Option<Loss> {
+        let is_dropped = matches!(self.reason, Reason::WillBeDropped | Reason::Dropped);
+        let is_stateful_set = found.resource.gvk.group_kind() == ("apps", "StatefulSet");
+        if !is_dropped || !is_stateful_set || !found.member.is_guarded() {
+            return None;
+        }
+        // With this cause and guard, the answer only names the claims.
+        let as_replacement = Deletion {
+            cause: Cause::Requested,
+            guard: Guard::Unset,
+            is_replacement: true,
+            ..self.deletion(call, found, &[])
+        };
+        match as_replacement.decide(&found.live).await {
+            Ok(Decision::Delete(loss)) => loss,
+            _ => None,
+        }
     }
 
     fn deletion<'d>(
@@ -318,6 +344,13 @@ impl<'a> Removal<'a> {
     pub fn warn_of_data_that_stays(&self) {
         for (object, spared) in &self.left {
             self.release.call.warn(spared.warning(object));
+        }
+        for (set, loss) in &self.unused_claims {
+            self.release.call.warn(format!(
+                "The chart no longer has {set}. Its data stays on the cluster, unused: {}.\nA StatefulSet of \
+                 another name starts on empty volumes. To use that data, give the StatefulSet its old name again.",
+                loss.what
+            ));
         }
     }
 

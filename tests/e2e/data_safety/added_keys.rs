@@ -139,3 +139,14 @@ fn assert_replaced_only_with_the_guard_off(
     assert_eq!(in_new_run(bed, resource).up(Guard::Off.set_on(changed)).unwrap(), Change::Replace);
     original.assert_deleted();
 }
+
+#[test]
+fn a_replacement_goes_ahead_once_the_program_declares_the_added_key() {
+    for_each_case(KINDS, |kind| {
+        let bed = Bed::new();
+        let (resource, original) = create_and_add_password(&bed, login(kind, "", FIRST_USER));
+        let declaring = login(kind, "", SECOND_USER).with(json!({"data": {"password": PASSWORD}}));
+        assert_eq!(in_new_run(&bed, &resource).up(declaring).unwrap(), Change::Replace);
+        original.assert_deleted();
+    });
+}

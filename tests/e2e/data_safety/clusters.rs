@@ -346,3 +346,38 @@ fn a_resource_without_a_record_gets_one_at_its_next_write_or_refresh() {
         other.assert_untouched();
     });
 }
+
+/// The SDKs copy `$KUBECONFIG` into an explicit provider. Were that replaced, so would all its resources be.
+#[test]
+fn an_explicit_provider_does_not_follow_the_variable_to_another_cluster() {
+    let home = Bed::new();
+    let other = OtherCluster::beside(&home);
+    let stack = Stack::typescript(
+        &home,
+        &format!(
+            r#"const provider = new k8s.Provider("cluster", {{}});
+            new k8s.core.v1.PersistentVolumeClaim("orders", {}, {{provider}});"#,
+            claim("orders")
+        ),
+    );
+    stack.up().ok();
+    let orders = Original::bound_claim(&home, "orders");
+
+    let outcome = stack.env("KUBECONFIG", other.other_context()).up();
+    orders.assert_kept();
+    other.assert_untouched();
+    outcome.failed(&[&other.way_out()]);
+
+    stack.env("KUBECONFIG", &home.admin.kubeconfig_path).up().ok();
+    orders.assert_kept();
+}
+
+#[test]
+fn a_secret_context_is_not_recorded_in_clear() {
+    let bed = Bed::new();
+    let kubeconfig = save(&with_other_context_name(&bed.admin.kubeconfig));
+    let launch = Launch::of(Plugin::Ours).env("KUBECONFIG", kubeconfig);
+    let run = launch.config(json!({"context": crate::harness::secret(json!("staging"))})).start();
+    let record = create_flags(&run).state().outputs["__cluster"].clone();
+    assert!(record["uid"].is_string() && !record.to_string().contains("staging"), "{record}");
+}

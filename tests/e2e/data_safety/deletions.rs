@@ -100,3 +100,23 @@ fn a_config_file_of_zero_bytes_is_an_error_and_one_of_only_comments_is_an_empty_
     stack.write("shop.yaml", "# The shop has closed.\n").up().ok();
     orders.assert_deleted();
 }
+
+#[test]
+fn a_config_group_whose_only_source_has_become_empty_is_an_error() {
+    let bed = Bed::new();
+    let program_with = |properties: Value| {
+        program(
+            json!({"all": {"type": "kubernetes:yaml/v2:ConfigGroup", "properties": properties}}),
+        )
+    };
+    let stack = Stack::yaml(&bed, &program_with(json!({"yaml": claim("orders").to_string()})));
+    stack.up().ok();
+    let orders = Original::bound_claim(&bed, "orders");
+
+    for properties in [json!({"yaml": ""}), json!({"files": ["exported/*.yaml"]})] {
+        stack.program(&program_with(properties));
+        let outcome = stack.up();
+        orders.assert_kept();
+        outcome.failed(&["failed download or export"]);
+    }
+}

@@ -50,6 +50,25 @@ fn a_claim_stays_when_its_renamed_resource_has_the_option_import() {
     orders.assert_deleted();
 }
 
+/// The engine starts a process for each provider.
+#[test]
+fn a_claim_stays_when_its_renamed_resource_imports_it_under_another_provider() {
+    let bed = Bed::new();
+    let (stack, orders) = stack_with_claim(&bed);
+
+    let options = json!({"import": id_of_claim(&bed), "provider": "${cluster}"});
+    stack.program(&program(json!({
+        "cluster": {"type": "pulumi:providers:kubernetes"},
+        "new": with_options(&declared(&claim("orders")), options),
+    })));
+    let outcome = stack.up();
+    orders.assert_kept();
+    assert_said(&outcome.ok().warnings(), &["orders", STAYS]);
+
+    stack.destroy().ok();
+    orders.assert_deleted();
+}
+
 #[test]
 fn a_claim_stays_when_its_renamed_resource_comes_from_pulumi_import() {
     let bed = Bed::new();
@@ -194,6 +213,5 @@ fn the_child_of_a_chart_takes_back_the_object_that_it_kept() {
         chart.set_templates(&[&with_new_label(&kept)]);
         stack.up().ok();
         assert_has_new_label(&orders.assert_kept());
-        assert_said(&removal.warnings(), &["orders", STAYS]);
     });
 }

@@ -154,3 +154,45 @@ fn a_claim_that_an_uninstall_leaves_keeps_its_namespace() {
         assert_said(&release.warnings(), &[&store.name, STAYS]);
     });
 }
+
+/// The engine deletes the claim first, after which the Namespace would have nothing left to lose.
+#[test]
+fn the_flag_replace_on_a_guarded_namespace_does_not_delete_a_claim_in_it() {
+    let bed = Bed::new();
+    let store = Store::beside(&bed);
+    let guarded = store.namespace.clone().annotated("pulumi.com/guardData", "true");
+    let resources = json!({
+        "store": with_options(&declared(&guarded), json!({"deleteBeforeReplace": true})),
+        "orders": declared(&in_namespace(claim("orders"), "${store.metadata.name}")),
+    });
+    let stack = Stack::yaml(&bed, &program(resources));
+    stack.up().ok();
+    let orders = store.bound_claim(&bed);
+
+    let outcome = stack.run(&["up", "--replace", &urn_of(&stack, "store")]);
+    orders.assert_kept();
+    outcome.failed(&["orders", WAY_OUT]);
+}
+
+#[test]
+fn a_claim_that_a_chart_keeps_also_keeps_a_namespace_that_is_a_resource_of_its_own() {
+    for_each_case(["kubernetes:helm.sh/v3:Release", "kubernetes:helm.sh/v4:Chart"], |token| {
+        let bed = Bed::new();
+        let store = Store::beside(&bed);
+        let kept = store.claim.clone().annotated("helm.sh/resource-policy", "keep");
+        let chart = json!({"type": token, "properties": Chart::with(&[&kept]).inputs("first")});
+        let resources = json!({
+            "store": declared(&store.namespace),
+            "shop": with_options(&chart, json!({"dependsOn": ["${store}"]})),
+        });
+        let stack = Stack::yaml(&bed, &program(resources));
+        stack.up().ok();
+        let namespace = Original::of(&bed, &store.namespace);
+        let orders = store.bound_claim(&bed);
+
+        let outcome = stack.destroy();
+        namespace.assert_kept();
+        orders.assert_kept();
+        assert_said(&outcome.ok().warnings(), &[&store.name, STAYS, "orders"]);
+    });
+}

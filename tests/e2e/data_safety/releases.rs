@@ -213,6 +213,24 @@ fn a_hook_that_is_a_bound_claim_is_not_created_anew() {
 }
 
 /// Whether the PVC exists, and is not being deleted.
+#[test]
+fn a_chart_that_renames_its_stateful_set_is_told_of_the_disks_that_it_leaves() {
+    let bed = Bed::new();
+    let chart = Chart::with(&[&stateful_set("db")]);
+    let release = chart.install(&bed);
+    let disk = Original::bound_claim(&bed, "disk-db-0");
+
+    chart.set_templates(&[&stateful_set("shop-db")]);
+    let previewed = in_new_run(&bed, &release);
+    previewed.preview(chart.inputs("second")).unwrap();
+    let upgraded = in_new_run(&bed, &release);
+    upgraded.up(chart.inputs("second")).unwrap();
+    disk.assert_kept();
+    for run in [previewed, upgraded] {
+        assert_said(&run.warnings(), &["disk-db-0", STAYS, "empty volumes"]);
+    }
+}
+
 fn has_claim(bed: &Bed, name: &str) -> bool {
     bed.get("v1", PVC, name).is_some_and(|live| live["metadata"]["deletionTimestamp"].is_null())
 }

@@ -135,3 +135,32 @@ fn a_refresh_is_not_refused_for_drift_that_only_a_replacement_can_mend() {
     in_new_run(&bed, &resource).up(claim("orders")).failed(&[&loss, WAY_OUT]);
     restored.assert_kept();
 }
+
+#[test]
+fn the_flag_replace_on_an_auto_named_stateful_set_names_the_disks_that_it_leaves() {
+    let bed = Bed::new();
+    let stack = Stack::yaml(&bed, &program(json!({"db": declared(&stateful_set(""))})));
+    stack.up().ok();
+    let disk_name =
+        format!("disk-{}-0", text(&stack.resource("db")["outputs"]["metadata"]["name"]));
+    let disk = Original::bound_claim(&bed, &disk_name);
+
+    let outcome = stack.run(&["up", "--replace", &urn_of(&stack, "db")]);
+    disk.assert_kept();
+    assert_said(&outcome.ok().warnings(), &["empty volumes", &disk_name]);
+}
+
+#[test]
+fn a_patch_that_repeats_the_selector_does_not_keep_a_stateful_set_from_being_replaced() {
+    let bed = Bed::new();
+    let db = new_run(&bed).resource("db");
+    db.up(stateful_set("db")).unwrap();
+    let first_set = Original::of(&bed, &stateful_set("db"));
+    let selector = json!({"spec": {"selector": stateful_set("db")["spec"]["selector"]}});
+    let patch = new_run(&bed).resource("patch").with_token("kubernetes:apps/v1:StatefulSetPatch");
+    patch.up(objects::object("apps/v1", "StatefulSet", "db").with(selector)).unwrap();
+
+    let changed = stateful_set("db").with(json!({"spec": {"serviceName": "other"}}));
+    assert_eq!(in_new_run(&bed, &db).up(changed).unwrap(), Change::Replace);
+    first_set.assert_deleted();
+}

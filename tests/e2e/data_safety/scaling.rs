@@ -40,7 +40,7 @@ fn an_update_keeps_the_replica_that_a_person_added() {
     enum Update {
         ServerSide,
         ClientSide,
-        /// The refresh puts the person's replicas into the old inputs, so the program seems to lower them.
+        /// A refresh that stored the person's replicas as old inputs would make the program seem to lower them.
         AfterRefresh,
     }
     for_each_case([Update::ServerSide, Update::ClientSide, Update::AfterRefresh], |update| {
@@ -64,6 +64,23 @@ fn an_update_keeps_the_replica_that_a_person_added() {
         db.on(&start_run(&bed)).up(set_of(1)).unwrap();
         assert_eq!(live_replicas(&bed), 2);
     });
+}
+
+/// The update that fails has already taken over kubectl's fields.
+#[test]
+fn a_failed_update_and_a_refresh_do_not_make_a_persons_replicas_the_programs() {
+    let bed = Bed::new();
+    let db = new_run(&bed).resource("db");
+    db.up(set_of(1)).unwrap();
+    kubectl(&bed, &["patch", "statefulset/db", "--patch", r#"{"spec": {"replicas": 2}}"#]);
+    let second_disk = Original::bound_claim(&bed, "disk-db-1");
+    let invalid = set_of(1).with(json!({"metadata": {"labels": {"edited": "not valid"}}}));
+    in_new_run(&bed, &db).up(invalid).failed(&["not valid"]);
+
+    in_new_run(&bed, &db).refresh().unwrap();
+    in_new_run(&bed, &db).up(with_new_label(&set_of(1))).unwrap();
+    assert_eq!(live_replicas(&bed), 2);
+    second_disk.assert_kept();
 }
 
 #[test]

@@ -49,6 +49,15 @@ pub fn refreshed_inputs(shape: Shape, old_inputs: &Value, seen: &Value, live: &V
     };
     let mut inputs = field.refresh(&mut Path::default()).unwrap_or_else(Value::object);
     options::put_back(&mut inputs, old_inputs);
+    // With the live number in the old inputs, the next update would look like the program's own scale-down.
+    let when_scaled = live.at(&["spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"]);
+    if when_scaled.text() == Some("Delete") {
+        for keys in [["spec", "replicas"], ["spec", "ordinals"]] {
+            if !old_inputs.at(&keys).is_null() {
+                inputs.set(&keys, old_inputs.at(&keys).clone());
+            }
+        }
+    }
     if is_named_by_go(old_inputs) {
         inputs.set(&GO_MARK, "true".into());
     }
