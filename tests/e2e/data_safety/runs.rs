@@ -35,7 +35,7 @@ fn a_get_waits_although_an_earlier_step_was_skipped() {
     stack.config("kubernetes:awaitRules", &rule_for_late_object().to_string());
 
     let mut update = stack.start(&["up", "--continue-on-error"]);
-    update.wait_for_message("Waiting");
+    update.wait_for_message("waiting for it to exist");
     bed.apply(objects::config_map("late", json!({"a": "b"})).with(ready_label()));
     update.wait().failed(&["already exists"]);
     assert_eq!(stack.resource("late")["outputs"]["data"], json!({"a": "b"}));

@@ -213,6 +213,8 @@ fn a_release_keeps_the_replica_that_a_person_added() {
         let inputs = match write {
             Write::Upgrade => chart.inputs("second"),
             Write::Repair => {
+                // A replica that no update would take back is no drift by itself.
+                kubectl(&bed, &["set", "image", "statefulset/db", "*=hotfix"]);
                 in_new_run(&bed, &release).refresh().unwrap();
                 chart.inputs("first").with(json!({"pulumiOptions": {"repairDrift": true}}))
             }
