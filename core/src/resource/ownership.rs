@@ -9,7 +9,7 @@ use k8s::lists::Element;
 use k8s::managed_fields::{
     Owned, entries, is_of_kubectl, is_on_main_resource, manager, owns_field, transfer, unite,
 };
-use k8s::object::{Json, Object, text};
+use k8s::object::{Json, Object, items, text};
 
 /// The field manager of client-side apply, and the start of every other that the plugin makes up.
 pub const MANAGER_PREFIX: &str = "pulumi-kubernetes";
@@ -363,6 +363,9 @@ fn entries_of_owners(object: &Json) -> impl Iterator<Item = &Json> {
     let gvk = object.gvk();
     let required: Option<&[&str]> = match gvk.as_ref().map(|gvk| gvk.group_kind()) {
         Some(("", "PersistentVolumeClaim" | "PersistentVolume")) => Some(&["spec", "accessModes"]),
+        Some(("apps", "StatefulSet")) if has_claim_templates(object) => {
+            Some(&["spec", "volumeClaimTemplates"])
+        }
         Some(("apps", "StatefulSet")) => Some(&["spec", "selector"]),
         Some(("apiextensions.k8s.io", "CustomResourceDefinition")) => Some(&["spec", "group"]),
         _ => None,
@@ -371,6 +374,10 @@ fn entries_of_owners(object: &Json) -> impl Iterator<Item = &Json> {
         manager(entry).starts_with(MANAGER_PREFIX)
             && required.is_some_and(|keys| owns_field(entry, keys))
     })
+}
+
+fn has_claim_templates(set: &Json) -> bool {
+    !items(&set["spec"]["volumeClaimTemplates"]).is_empty()
 }
 
 /// For a PersistentVolumeClaim, PersistentVolume, StatefulSet or CRD: the field manager of the resource that
@@ -385,6 +392,10 @@ pub fn former_owner<'o>(object: &'o Json, own_manager: &str) -> Option<&'o str> 
 /// The Go plugin leaves no mark when a second stack imports an object and updates it.
 pub fn later_owner<'o>(object: &'o Json, own_manager: &str) -> Option<&'o str> {
     if adopter(object).is_some() {
+        return None;
+    }
+    // Such a set holds no data, and a Patch that repeats its selector would look like an owner.
+    if object["kind"] == "StatefulSet" && !has_claim_templates(object) {
         return None;
     }
     let own = entries(object).iter().find(|entry| manager(entry) == own_manager)?;
