@@ -1,6 +1,11 @@
 //! A v4 Chart's hook under `runHelmHooks`: a resource whose object may go once it has done its work.
 //!
 //! The resource stays in the state, which is how a hook runs only when it is new or has changed.
+//! [`HookPolicy`] decides when the object is deleted.
+//!
+//! A hook that is neither a Job nor a Pod, such as a ServiceAccount, only has to exist. With the policy
+//! `hook-succeeded` it is a [`PassiveHook`]: it is deleted after the Chart's last Job, and created
+//! again whenever a later Job runs.
 
 use std::time::Duration;
 
@@ -10,9 +15,8 @@ use k8s::object::{Json, Object, ObjectRef};
 use k8s::openapi::Schema;
 use provider_core::component::known_json;
 use provider_core::config::ApplyMode;
-use provider_core::helm::annotations::{
-    DeletePolicy, HOOK_DELETE_POLICY, is_hook, is_run_to_its_end,
-};
+use provider_core::helm::annotations::is_hook;
+use provider_core::helm::hooks::{HookCleanup, HookOutcome, HookPolicy, HookStart};
 use provider_core::pulumi::token;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
@@ -34,52 +38,56 @@ use crate::resource::{Difference, Error, Stored};
 /// How long a delete may take that follows a hook, whose own time may be used up.
 const DELETE_LIMIT: Duration = Duration::from_secs(30);
 
+/// Takes the place of the ordinary operations for a Chart's child that is a hook.
 pub struct Hook<'a> {
     context: Context<'a>,
-    /// Holds only the annotations.
-    annotated: Json,
-    /// Whether it is a Job or a Pod.
-    runs: bool,
+    policy: HookPolicy,
 }
 
 impl<'a> Hook<'a> {
-    /// `None` for any other resource, and for a hook that holds data, which no policy deletes.
+    /// The hook that these inputs declare. `None` for any other resource, and for a hook that holds
+    /// data, which no policy deletes.
     pub fn of(context: Context<'a>, inputs: &Value) -> Option<Self> {
-        let is_of_a_chart = Urn::parse(context.call.urn()).parent_token == token::CHART;
-        Self::of_child(context, inputs).filter(|_| is_of_a_chart)
+        if Urn::parse(context.call.urn()).parent_token != token::CHART {
+            return None;
+        }
+        Self::of_child(context, inputs)
     }
 
-    /// The same for the inputs or the outputs of a Chart's child, in any call.
+    /// Like [`Self::of`], for the inputs or the outputs of what is known to be a Chart's child.
     fn of_child(context: Context<'a>, inputs: &Value) -> Option<Self> {
         if !context.run.config.run_helm_hooks {
             return None;
         }
-        let (gvk, annotations) = (gvk_of(inputs)?, inputs.at(&["metadata", "annotations"]));
-        let annotations = annotations.as_object()?.iter();
-        let known: Json = annotations.filter_map(|(key, it)| Some((key, it.as_str()?))).collect();
+        let gvk = gvk_of(inputs)?;
+        let annotations = inputs.at(&["metadata", "annotations"]).as_object()?;
+        let known: Json =
+            annotations.iter().filter_map(|(key, value)| Some((key, value.as_str()?))).collect();
         let annotated = json!({"metadata": {"annotations": known}});
         let has_volumes_or_objects =
             kinds::is_built_in(&gvk) && can_hold_data(&gvk) && !is_config(&gvk);
-        (is_hook(&annotated) && !has_volumes_or_objects).then(|| Self {
-            context,
-            annotated,
-            runs: is_run_to_its_end(&gvk),
-        })
+        if !is_hook(&annotated) || has_volumes_or_objects {
+            return None;
+        }
+        Some(Self { context, policy: HookPolicy::in_chart(&gvk, &annotated) })
     }
 
-    fn has(&self, policy: DeletePolicy) -> bool {
-        policy.is_of(&self.annotated)
+    /// Whether the hook only has to exist while the Chart's Jobs run, and is deleted after them.
+    fn is_passive(&self) -> bool {
+        self.policy.cleanup(HookOutcome::Succeeded) == HookCleanup::DeleteAfterLastHook
     }
 
     /// Whether the state shows that the hook has done its work, so that its object need not exist.
     fn is_done(&self, old: &Existing) -> bool {
-        match self.runs {
-            true => old.options(self.context.run).skip_await || is_success(&old.state.live),
-            false => self.has(DeletePolicy::Succeeded) && old.state.unconfirmed.is_none(),
+        if self.policy.runs_to_completion() {
+            old.options(self.context.run).skip_await || shows_success(&old.state.live)
+        } else {
+            self.is_passive() && old.state.unconfirmed.is_none()
         }
     }
 
-    /// Takes the plan of an ordinary object. That a finished hook has gone is no reason to run it again.
+    /// Adjusts the `difference` that an ordinary object would have. That a finished hook's object has
+    /// gone is no reason to run it again, unless it goes with its Namespace or its CRD.
     pub fn diff(&self, update: &Update, mut difference: Difference) -> Difference {
         self.note_passive(&update.desired, false);
         let has_lost_parent = {
@@ -93,64 +101,95 @@ impl<'a> Hook<'a> {
         difference
     }
 
+    /// Runs the hook, after deleting what an earlier run has left if the policy says so.
     pub async fn create(&self, desired: &Desired, preview: bool) -> Result<Stored, Error> {
-        let (context, object) = (self.context, &desired.object);
-        let fail = |cause| Error::cannot("create", object, cause);
-        // Unasked, only a Job or a Pod goes. Another hook may hold what an install has made, such as a password.
-        let names_a_policy = self.annotated.annotation(HOOK_DELETE_POLICY).is_some();
-        let may_clear = self.has(DeletePolicy::BeforeCreation)
-            && (self.runs || names_a_policy && desired.method != Method::Object(ApplyMode::Upsert));
-        let found = if may_clear { self.find(object, preview).await.map_err(fail)? } else { None };
-        match (found.filter(is_hook), preview) {
-            (Some(_), true) => {
-                context.call.info(format!("The update will first delete {object}, which an earlier run of this hook has left."));
-                return Ok(desired.previewed(desired.as_object()));
+        let context = self.context;
+        let object = &desired.object;
+        let leftover = self.find_leftover(desired, preview).await;
+        let leftover = leftover.map_err(|cause| Error::cannot("create", object, cause))?;
+        if preview {
+            if leftover.is_none() {
+                return preview::preview_create(context, desired).await;
             }
-            (None, true) => return preview::preview_create(context, desired).await,
-            (Some(leftover), false) => self.delete_and_wait(object, &leftover).await?,
-            (None, false) => {}
+            context.call.info(format!(
+                "The update will first delete {object}, which an earlier run of this hook has left."
+            ));
+            return Ok(desired.previewed(desired.as_object()));
+        }
+        if let Some(leftover) = leftover {
+            self.delete_and_wait(object, &leftover).await?;
         }
         self.create_passive_hooks(desired).await?;
-        self.finish(desired, create::create_named(context, desired).await).await
+        self.apply_delete_policy(desired, create::create_named(context, desired).await).await
     }
 
+    /// The object of an earlier run of the hook, if there is one and the policy deletes it.
+    async fn find_leftover(
+        &self,
+        desired: &Desired,
+        preview: bool,
+    ) -> Result<Option<Json>, client::Error> {
+        let is_upsert = desired.method == Method::Object(ApplyMode::Upsert);
+        let start = if is_upsert { HookStart::Upsert } else { HookStart::Normal };
+        if !self.policy.deletes_existing_object(start) {
+            return Ok(None);
+        }
+        Ok(self.find(&desired.object, preview).await?.filter(is_hook))
+    }
+
+    /// Updates the hook's object in place if it exists, and runs the hook again if it has gone or has
+    /// failed. A hook that has done its work and has gone runs again only for a new `spec`.
     pub async fn update(&self, update: &Update, preview: bool) -> Result<Stored, Error> {
-        let (context, Update { old, desired, .. }) = (self.context, update);
+        let context = self.context;
+        let Update { old, desired, .. } = update;
         let found = self.find(&old.object, preview).await;
         let found = found.map_err(|cause| Error::cannot("update", &old.object, cause))?;
-        let changes_its_work = || {
-            let mut changes = update.changes(Schema::default()).into_iter();
-            self.runs && changes.any(|it| it.path.top_key() == Some("spec"))
+        let must_run_again = match found {
+            Some(live) => {
+                let has_failed = has_finished(&live) && !has_succeeded(&live);
+                has_failed && self.policy.recreates_failed_object()
+            }
+            None if self.is_done(old) && !self.has_new_work(update) => {
+                return Ok(update.stored(old.state.live.clone()));
+            }
+            None => true,
         };
-        let has_failed = |live: &Json| has_finished(live) && !has_succeeded(live);
-        match found {
-            None if self.is_done(old) && !changes_its_work() => {
-                Ok(update.stored(old.state.live.clone()))
+        if must_run_again {
+            if preview {
+                return Ok(update.stored(desired.as_object()));
             }
-            Some(live) if !has_failed(&live) || !self.has(DeletePolicy::BeforeCreation) => {
-                match preview {
-                    true => preview::preview_update(context, update).await,
-                    false => {
-                        self.create_passive_hooks(desired).await?;
-                        self.finish(desired, update::update(context, update).await).await
-                    }
-                }
-            }
-            _ if preview => Ok(update.stored(desired.as_object())),
-            _ => self.create(desired, false).await,
+            return self.create(desired, false).await;
         }
+        if preview {
+            return preview::preview_update(context, update).await;
+        }
+        self.create_passive_hooks(desired).await?;
+        self.apply_delete_policy(desired, update::update(context, update).await).await
     }
 
+    /// Whether the hook is a Job or a Pod whose `spec` this update changes.
+    fn has_new_work(&self, update: &Update) -> bool {
+        let changes = update.changes(Schema::default());
+        let changes_spec = changes.iter().any(|change| change.path.top_key() == Some("spec"));
+        self.policy.runs_to_completion() && changes_spec
+    }
+
+    /// Refreshes like an ordinary object, except that a hook that has done its work stays in the state
+    /// when its object has gone.
     pub async fn refresh(&self, method: Method, old: Existing) -> Result<Option<Stored>, Error> {
         let unchanged = self
             .is_done(&old)
             .then(|| Stored::new(old.id.clone(), old.state.clone().into_outputs()));
         let refreshed = read::refresh(self.context, method, old).await?;
+        if refreshed.is_some() {
+            return Ok(refreshed);
+        }
         // `deleteUnreachable` drops a hook like any other resource.
-        Ok(refreshed.or(unchanged.filter(|_| self.context.api().has_answered())))
+        Ok(if self.context.api().has_answered() { unchanged } else { None })
     }
 
-    /// A preview may be made without its cluster, or without the right to look.
+    /// The object on the cluster. A preview may be made without its cluster, or without the right
+    /// to read, and then finds nothing.
     async fn find(&self, object: &ObjectRef, preview: bool) -> Result<Option<Json>, client::Error> {
         let api = self.context.api();
         match api.find(self.context.budget(), object).await {
@@ -161,41 +200,38 @@ impl<'a> Hook<'a> {
         }
     }
 
-    /// Applies the delete policies to the outcome of a write and its wait.
-    async fn finish(
+    /// Deletes the hook's object if its policy asks for that after this `outcome` of its write and wait.
+    async fn apply_delete_policy(
         &self,
         desired: &Desired,
         outcome: Result<Stored, Error>,
     ) -> Result<Stored, Error> {
-        let written = |stored: &Stored| known_json(&stored.outputs);
+        let deletes_after = |outcome| self.policy.cleanup(outcome) == HookCleanup::DeleteNow;
         match outcome {
-            Ok(stored) if !self.runs => {
+            Ok(stored) => {
                 self.note_passive(desired, true);
-                Ok(stored)
-            }
-            Ok(stored) if self.has(DeletePolicy::Succeeded) && is_success(&stored.outputs) => {
-                clean_up(self.context, &desired.object, &written(&stored)).await;
-                Ok(stored)
-            }
-            Err(Error::Partial { stored, reason })
-                if self.runs && self.has(DeletePolicy::Failed) =>
-            {
-                // With no object and no state, the next update runs the hook again.
-                match clean_up(self.context, &desired.object, &written(&stored)).await {
-                    true => Err(Error::Failed(format!(
-                        "{reason}\nThe hook is deleted, as its policy hook-failed asks."
-                    ))),
-                    false => Err(Error::Partial { stored, reason }),
+                if deletes_after(HookOutcome::Succeeded) && shows_success(&stored.outputs) {
+                    delete_or_warn(self.context, &desired.object, &known_json(&stored.outputs))
+                        .await;
                 }
+                Ok(stored)
             }
-            outcome => outcome,
+            Err(Error::Partial { stored, reason }) if deletes_after(HookOutcome::Failed) => {
+                let written = known_json(&stored.outputs);
+                if !delete_or_warn(self.context, &desired.object, &written).await {
+                    return Err(Error::Partial { stored, reason });
+                }
+                // With no object and no state, the next update runs the hook again.
+                Err(Error::Failed(format!(
+                    "{reason}\nThe hook is deleted, as its policy hook-failed asks."
+                )))
+            }
+            Err(error) => Err(error),
         }
     }
 
-    fn is_passive(&self) -> bool {
-        !self.runs && self.has(DeletePolicy::Succeeded)
-    }
-
+    /// If this hook is passive, tells the run of it and of whether its object `exists`, so that a
+    /// later Job can create it again.
     fn note_passive(&self, desired: &Desired, exists: bool) {
         if self.is_passive() {
             let Desired { object, inputs, manager, .. } = desired;
@@ -209,10 +245,12 @@ impl<'a> Hook<'a> {
         }
     }
 
-    /// A Job may need the hooks before it, which have not changed, and which an earlier run has deleted.
+    /// Before a Job or a Pod runs, creates the passive hooks that come before it and are missing.
+    /// They have not changed, so the engine does not create them, and an earlier run has deleted
+    /// them.
     async fn create_passive_hooks(&self, own: &Desired) -> Result<(), Error> {
         let Context { run, call, .. } = self.context;
-        if !self.runs {
+        if !self.policy.runs_to_completion() {
             return Ok(());
         }
         let missing = run.state().passive_hooks_missing_before(call.urn(), &own.object);
@@ -240,6 +278,7 @@ impl<'a> Hook<'a> {
         Ok(())
     }
 
+    /// Deletes the `live` object of an earlier run of the hook, and waits until it has gone.
     async fn delete_and_wait(&self, object: &ObjectRef, live: &Json) -> Result<(), Error> {
         let Context { cluster, call, .. } = self.context;
         let deleted = delete(self.context, object, live).await;
@@ -253,29 +292,36 @@ impl<'a> Hook<'a> {
     }
 }
 
-/// Ends a Chart's Construct, and gets the outputs of its hooks. A hook may need those before it, so
-/// none of those goes until the last Job has succeeded.
+/// Deletes a Chart's passive hooks at the end of its Construct, given the `outputs` of its hooks. A
+/// Job may need the hooks before it, so none of those goes unless every Job has succeeded.
 ///
-/// Another process may have served the children, so only their outputs and the cluster can tell.
+/// Another process may have served the children, so only their outputs and the cluster show what
+/// has happened.
 pub async fn delete_used_hooks(context: Context<'_>, outputs: &[Value]) {
-    let hooks: Vec<_> =
-        outputs.iter().filter_map(|it| Some((Hook::of_child(context, it)?, it))).collect();
-    if hooks.iter().any(|(hook, outputs)| hook.runs && !is_success(outputs)) {
+    let hooks: Vec<_> = outputs
+        .iter()
+        .filter_map(|outputs| Some((Hook::of_child(context, outputs)?, outputs)))
+        .collect();
+    if hooks
+        .iter()
+        .any(|(hook, outputs)| hook.policy.runs_to_completion() && !shows_success(outputs))
+    {
         return;
     }
     for (_, outputs) in hooks.iter().rev().filter(|(hook, _)| hook.is_passive()) {
         let state = State::from_outputs((*outputs).clone(), &Value::Null);
         let Some(object) = known_json(&state.live).object_ref() else { continue };
-        // It has another UID than the state's if it was created again for a later Job.
         let is_the_childs = |live: &Json| {
-            let has_manager = |manager| writers(live).contains(&manager);
-            DeletePolicy::Succeeded.is_of(live)
-                && (live.uid() == state.uid()
-                    || state.field_manager.as_deref().is_some_and(has_manager))
+            let policy = HookPolicy::in_chart(&object.gvk, live);
+            let is_still_to_delete = policy.cleanup(HookOutcome::Succeeded) != HookCleanup::Keep;
+            // It has another UID than the state's if it was created again for a later Job.
+            let manager = state.field_manager.as_deref();
+            let has_our_manager = manager.is_some_and(|manager| writers(live).contains(&manager));
+            is_still_to_delete && (live.uid() == state.uid() || has_our_manager)
         };
         match context.api().find(context.budget(), &object).await {
             Ok(Some((_, live))) if is_the_childs(&live) => {
-                clean_up(context, &object, &live).await;
+                delete_or_warn(context, &object, &live).await;
             }
             Ok(_) => {}
             Err(cause) => {
@@ -285,13 +331,19 @@ pub async fn delete_used_hooks(context: Context<'_>, outputs: &[Value]) {
     }
 }
 
-fn is_success(live: &Value) -> bool {
-    let part = |key| (key, live.get(key).to_json().unwrap_or_default());
-    has_succeeded(&["apiVersion", "kind", "status"].map(part).into_iter().collect())
+/// Whether the outputs of a Job or a Pod say that it has succeeded.
+fn shows_success(outputs: &Value) -> bool {
+    let field = |key| outputs.get(key).to_json().unwrap_or_default();
+    has_succeeded(&json!({
+        "apiVersion": field("apiVersion"),
+        "kind": field("kind"),
+        "status": field("status"),
+    }))
 }
 
-/// Deletes the object that was `seen`, and says whether it has gone. A hook that stays only draws a warning.
-async fn clean_up(context: Context<'_>, object: &ObjectRef, seen: &Json) -> bool {
+/// Deletes the object that was `seen`, and returns whether it has gone. A hook that stays only
+/// draws a warning.
+async fn delete_or_warn(context: Context<'_>, object: &ObjectRef, seen: &Json) -> bool {
     if seen.uid().is_none() {
         return false;
     }
@@ -305,7 +357,8 @@ async fn clean_up(context: Context<'_>, object: &ObjectRef, seen: &Json) -> bool
     }
 }
 
-/// In the background, as Helm does. `None` if the kind is no longer served.
+/// Deletes the object with background propagation, as Helm does. `None` if its kind is no longer
+/// served.
 async fn delete(
     context: Context<'_>,
     object: &ObjectRef,

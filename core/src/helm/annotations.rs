@@ -1,6 +1,6 @@
 //! The annotations and comments with which a chart tells Helm how to treat an object.
 
-use k8s::object::{Gvk, Json, Object};
+use k8s::object::{Json, Object};
 
 /// The annotation that makes an object a hook. It lists the events that the hook runs on.
 pub const HOOK: &str = "helm.sh/hook";
@@ -11,52 +11,23 @@ pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 /// Starts the comment in which Helm names the template that a document came from.
 pub(crate) const SOURCE_COMMENT: &str = "# Source: ";
 
-/// When a hook's object is deleted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DeletePolicy {
-    BeforeCreation,
-    Succeeded,
-    Failed,
-}
-
-impl DeletePolicy {
-    /// A hook that names no policy has `before-hook-creation`.
-    pub fn is_among<'a>(self, names: impl Iterator<Item = &'a str>) -> bool {
-        let own = match self {
-            Self::BeforeCreation => "before-hook-creation",
-            Self::Succeeded => "hook-succeeded",
-            Self::Failed => "hook-failed",
-        };
-        let mut names = names.peekable();
-        names.peek().is_none() && self == Self::BeforeCreation
-            || names.any(|name| name.trim().eq_ignore_ascii_case(own))
-    }
-
-    pub fn is_of(self, hook: &Json) -> bool {
-        self.is_among(hook.annotation(HOOK_DELETE_POLICY).into_iter().flat_map(|it| it.split(',')))
-    }
-}
-
-/// Whether Helm waits until a hook of this kind has ended. Any other only has to exist.
-pub fn is_run_to_its_end(gvk: &Gvk) -> bool {
-    matches!(gvk.group_kind(), ("batch", "Job") | ("", "Pod"))
-}
-
+/// Whether the object has the annotation [`HOOK`].
 pub fn is_hook(object: &Json) -> bool {
     object.annotation(HOOK).is_some()
 }
 
 /// Whether a hook runs on an event such as `post-install`.
 pub fn runs_on(hook: &Json, event: &str) -> bool {
-    events(hook).any(|it| it.eq_ignore_ascii_case(event))
+    events(hook).any(|name| name.eq_ignore_ascii_case(event))
 }
 
-/// Helm 2's events `test-success` and `test-failure` count too.
+/// Whether a hook is one for `helm test`. Helm 2's events `test-success` and `test-failure` count
+/// too.
 pub fn is_test_hook(hook: &Json) -> bool {
     events(hook).any(|event| event.contains("test"))
 }
 
-/// As in Helm, a weight that is not an integer counts as 0.
+/// The weight by which hooks are ordered. As in Helm, one that is not an integer counts as 0.
 pub fn hook_weight(hook: &Json) -> i64 {
     let weight = &hook["metadata"]["annotations"][HOOK_WEIGHT];
     weight.as_i64().or_else(|| weight.as_str()?.parse().ok()).unwrap_or(0)

@@ -1,27 +1,32 @@
 //! A release's revisions, by the labels of the Secrets or ConfigMaps that hold their records.
 
-use k8s::object::{Json, Object};
+use jiff::Timestamp;
+use k8s::object::{Json, Object, text};
 use serde_json::json;
 
 use super::ownership::GO_MANAGER;
 use super::record::Status;
 use crate::resource::ownership::writers;
 
-/// `<digest of the URN>-<revision>`. Helm copies labels to its next record, where the number no longer fits.
+/// The label whose value is `<digest of the URN>-<revision>`. Helm copies labels to its next
+/// record, where the number no longer fits. So a record that Helm has made is not taken for ours.
 const RESOURCE: &str = "pulumi-revision";
+/// The label with [`Author::owner`].
 const OWNER: &str = "pulumi-owner";
+/// The label that marks a revision which `atomic` has made to roll back.
 const ROLLBACK: &str = "pulumi-rollback";
-/// It changes every few seconds while a run is at work on the revision.
+/// The label that changes every few seconds while a run is at work on the revision.
 pub const HEARTBEAT: &str = "pulumi-heartbeat";
 /// The [`HEARTBEAT`] of an uninstall that has given up.
 pub const STOPPED: &str = "stopped";
 
-/// The resource that has made a revision, or that is about to.
+/// The Pulumi resource that has made a revision, or that is about to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Author {
     /// A digest of its URN, which is all that a create has to go by.
     resource: String,
-    /// A random ID in its outputs, which outlasts a new URN. Go and older releases have none.
+    /// A random ID in its outputs, which outlasts a new URN. State that the Go plugin or an older
+    /// version of this one wrote has none.
     pub owner: Option<String>,
 }
 
@@ -30,7 +35,9 @@ impl Author {
         Self { resource: crate::stored_text::digest(urn, 6), owner }
     }
 
-    pub fn is(&self, other: &Self) -> bool {
+    /// Whether both are the same resource: by their owner IDs if both have one, and else by their
+    /// URNs.
+    pub fn is_same_resource(&self, other: &Self) -> bool {
         match (&self.owner, &other.owner) {
             (Some(own), Some(others)) => own == others,
             _ => self.has_urn_of(other),
@@ -48,32 +55,37 @@ impl Author {
     }
 }
 
-/// One revision, without its record.
+/// One revision, as the labels of its Secret or ConfigMap describe it. The record itself is not
+/// loaded.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub number: u64,
     pub status: Status,
-    /// `None` for Helm itself, or Go.
+    /// `None` if Helm itself, or the Go plugin, has made the revision.
     pub author: Option<Author>,
-    /// An object with only the `metadata`.
+    /// The Secret or ConfigMap, with only its `metadata`.
     pub object: Json,
 }
 
-/// How to tell whether the run behind an unfinished revision is still alive.
+/// How to detect whether the run behind an unfinished revision is still alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Liveness {
+    /// The run is known to have ended.
     Dead,
+    /// The run is alive for as long as its [`HEARTBEAT`] changes.
     ByHeartbeat,
-    /// Go and older releases give up after the release's timeout.
+    /// The Go plugin and older versions of this one give up after the release's timeout.
     ByAge,
-    /// Helm may have been given any timeout.
+    /// There is no way to detect it, since Helm may have been given any timeout.
     Unknown,
 }
 
 impl Entry {
+    /// Reads the labels of a Secret or a ConfigMap. `None` if it has no revision number.
     pub fn of(stored: &Json) -> Option<Self> {
         let number = stored.label("version")?.parse().ok()?;
-        let resource = stored.label(RESOURCE).and_then(|it| it.strip_suffix(&format!("-{number}")));
+        let resource =
+            stored.label(RESOURCE).and_then(|label| label.strip_suffix(&format!("-{number}")));
         let owner = stored.label(OWNER).map(String::from);
         Some(Self {
             number,
@@ -83,14 +95,22 @@ impl Entry {
         })
     }
 
+    /// Whether a resource with the URN of `author` has made this revision.
     pub fn has_urn_of(&self, author: &Author) -> bool {
-        self.author.as_ref().is_some_and(|it| it.has_urn_of(author))
+        self.author.as_ref().is_some_and(|own| own.has_urn_of(author))
     }
 
+    /// The [`HEARTBEAT`] label, unless Helm has only copied it from an earlier revision.
     pub fn heartbeat(&self) -> Option<&str> {
         self.author.as_ref().and(self.object.label(HEARTBEAT))
     }
 
+    /// When the Secret or ConfigMap was created, by the server's clock.
+    pub fn created_at(&self) -> Option<Timestamp> {
+        text(&self.object["metadata"]["creationTimestamp"])?.parse().ok()
+    }
+
+    /// How the resource `own` can detect whether somebody still works on this unfinished revision.
     pub fn liveness(&self, own: &Author) -> Liveness {
         match self.heartbeat() {
             Some(STOPPED) => Liveness::Dead,
@@ -116,7 +136,7 @@ impl Entry {
     }
 }
 
-/// Oldest first.
+/// All revisions of a release, oldest first.
 #[derive(Clone, Debug, Default)]
 pub struct History(Vec<Entry>);
 
@@ -135,7 +155,7 @@ impl History {
         self.0.last()
     }
 
-    /// Takes note of a write to the latest revision.
+    /// Replaces the latest entry, after a write to its Secret or ConfigMap has returned `stored`.
     pub fn set_latest(&mut self, stored: &Json) {
         if let (Some(latest), Some(entry)) = (self.0.last_mut(), Entry::of(stored)) {
             *latest = entry;
@@ -146,64 +166,68 @@ impl History {
         self.latest().map_or(0, |entry| entry.number) + 1
     }
 
-    /// Helm's own upgrades and rollbacks leave a release with the resource that had it.
+    /// The last Pulumi resource that has made a revision. Helm's own upgrades and rollbacks leave a
+    /// release with the resource that had it.
     pub fn author(&self) -> Option<&Author> {
         self.0.iter().rev().find_map(|entry| entry.author.as_ref())
     }
 
     /// Whether another resource has installed the release, or has updated it since an import.
-    pub fn is_anothers(&self, own: &Author) -> bool {
-        self.author().is_some_and(|it| it.owner.is_some() && !it.is(own))
+    pub fn belongs_to_another(&self, own: &Author) -> bool {
+        self.author().is_some_and(|author| author.owner.is_some() && !author.is_same_resource(own))
     }
 
-    /// The revision that an upgrade starts from, and the failed ones since.
+    /// The revision that an upgrade starts from, and the failed ones since. An upgrade starts from the
+    /// last deployed revision, or from the latest one if none is deployed.
     pub fn since_deployed(&self) -> &[Entry] {
         let deployed = self.0.iter().rposition(|entry| entry.status == Status::Deployed);
-        &self.0[deployed.unwrap_or(self.0.len().saturating_sub(1))..]
+        let latest = self.0.len().saturating_sub(1);
+        &self.0[deployed.unwrap_or(latest)..]
     }
 
-    /// The revisions whose place a new one takes. For an upgrade, that is also a failed one that it starts from.
-    pub fn superseded_by(&self, is_upgrade: bool) -> Vec<&Entry> {
-        let base = self
-            .since_deployed()
-            .first()
-            .filter(|it| is_upgrade || it.status == Status::Uninstalled);
-        let is_base = |entry: &Entry| base.is_some_and(|it| it.number == entry.number);
-        self.0.iter().filter(|it| it.status == Status::Deployed || is_base(it)).collect()
+    /// The revisions that become `superseded` once a new one is deployed: each deployed one, and the
+    /// one that the operation starts from if that is uninstalled or the operation is an upgrade.
+    pub fn to_supersede(&self, is_upgrade: bool) -> Vec<&Entry> {
+        let base = self.since_deployed().first();
+        let base = base.filter(|base| is_upgrade || base.status == Status::Uninstalled);
+        let is_base = |entry: &Entry| base.is_some_and(|base| base.number == entry.number);
+        self.0.iter().filter(|entry| entry.status == Status::Deployed || is_base(entry)).collect()
     }
 
-    /// Those that a run has left deployed, which was killed between its last two writes.
+    /// The older revisions that still say `deployed`, because our run was killed after it had
+    /// deployed the latest one and before it had superseded them.
     pub fn not_superseded(&self) -> Vec<&Entry> {
-        let Some((_, older)) = self
-            .0
-            .split_last()
-            .filter(|(it, _)| it.status == Status::Deployed && it.author.is_some())
-        else {
+        let Some((latest, older)) = self.0.split_last() else { return Vec::new() };
+        if latest.status != Status::Deployed || latest.author.is_none() {
             return Vec::new();
-        };
-        older.iter().filter(|it| it.status == Status::Deployed).collect()
+        }
+        older.iter().filter(|entry| entry.status == Status::Deployed).collect()
     }
 
-    /// What `atomic` goes back to.
+    /// The last revision that came up, to which `atomic` rolls back.
     pub fn last_good(&self) -> Option<&Entry> {
-        self.0.iter().rev().find(|it| matches!(it.status, Status::Deployed | Status::Superseded))
+        let came_up =
+            |entry: &&Entry| matches!(entry.status, Status::Deployed | Status::Superseded);
+        self.0.iter().rev().find(came_up)
     }
 
-    /// The oldest revisions, which make room for one more. A limit of 0 keeps all, and the deployed one always stays.
+    /// The oldest revisions, which must be deleted so that one more fits within `limit`. A limit of 0
+    /// keeps all, and the deployed revision always stays.
     pub fn excess(&self, limit: usize) -> Vec<&Entry> {
-        let deployed = self.since_deployed().first().filter(|it| it.status == Status::Deployed);
-        let count = if limit == 0 { 0 } else { (self.0.len() + 1).saturating_sub(limit) };
-        self.0
-            .iter()
-            .filter(|it| deployed.is_none_or(|kept| kept.number != it.number))
-            .take(count)
-            .collect()
+        if limit == 0 {
+            return Vec::new();
+        }
+        let deployed = self.since_deployed().first().filter(|base| base.status == Status::Deployed);
+        let may_delete = |entry: &&Entry| deployed.is_none_or(|kept| kept.number != entry.number);
+        let count = (self.0.len() + 1).saturating_sub(limit);
+        self.0.iter().filter(may_delete).take(count).collect()
     }
 
-    /// Whether a killed run has taken the release past the `stored` revision, or it is gone.
+    /// Whether a killed run of the resource `own` has taken the release past the revision that is
+    /// `stored` in the state, or the release is gone.
     pub fn is_ahead_of(&self, stored: u64, own: &Author) -> bool {
         let Some(latest) = self.latest() else { return true };
-        let is_own = latest.author.as_ref().is_some_and(|it| it.is(own));
+        let is_own = latest.author.as_ref().is_some_and(|author| author.is_same_resource(own));
         match latest.status {
             Status::Uninstalling | Status::Uninstalled => true,
             Status::Deployed if latest.object.label(ROLLBACK).is_some() => false,

@@ -1,8 +1,11 @@
-//! A Release's checked inputs: a fixed set of keys, with zero values written out.
+//! A Release's inputs. [`check`] gives them the shape that is stored, which is a fixed set of keys
+//! with zero values written out. [`ReleaseInputs`] is the typed view from which all other code reads.
 
 use std::time::Duration;
 
-use crate::options::{self, Layer, Options};
+use super::hooks::HookMode;
+use super::plan::Operation;
+use crate::options::{self, Guard, Layer, Options};
 use crate::pulumi::findings::Findings;
 use crate::pulumi::inputs::{Input, InputType};
 use crate::pulumi::value::{Map, Value};
@@ -51,7 +54,186 @@ const OTHERS: [&str; 9] = [
     options::INPUT,
 ];
 
+/// The inputs that decide which chart is fetched.
+const CHART_SOURCE: [&str; 7] =
+    ["chart", "dependencyUpdate", "devel", "keyring", "repositoryOpts", "verify", "version"];
+
+/// In seconds.
 const DEFAULT_TIMEOUT: u32 = 300;
+
+/// The inputs of a Release, read once into their types.
+///
+/// A secret input reads as its plain value, so this type is not `Debug`. An input that is unknown,
+/// of another type or empty text reads as unset. So a caller that may see unknown inputs, as Check and
+/// a preview do, must ask [`has_unknown_chart`](Self::has_unknown_chart) or look at `raw` first.
+#[derive(Clone, Copy)]
+pub struct ReleaseInputs<'a> {
+    /// All inputs with their secrets and unknowns, for the outputs and for comparing with the state.
+    pub raw: &'a Value,
+    pub name: Option<&'a str>,
+    pub namespace: Option<&'a str>,
+    pub chart: ChartInputs<'a>,
+    /// The chart's values, with their secrets and unknowns.
+    pub values: &'a Value,
+    /// Takes the place of Helm's own description of a deployed revision.
+    pub description: Option<&'a str>,
+    /// The command that filters the rendered manifest.
+    pub postrender: Option<&'a str>,
+    /// How many revisions an upgrade keeps. 0 keeps all.
+    pub max_history: u64,
+    /// How long each hook, and the wait, may take.
+    pub timeout: Duration,
+    pub allow_null_values: bool,
+    /// Uninstall after a failed install, and roll back after a failed upgrade.
+    pub atomic: bool,
+    /// Delete the objects that a failed upgrade has created.
+    pub cleanup_on_fail: bool,
+    pub create_namespace: bool,
+    pub disable_openapi_validation: bool,
+    /// Replace each object with a PUT, and don't patch it.
+    pub force_update: bool,
+    pub lint: bool,
+    pub recreate_pods: bool,
+    pub render_subchart_notes: bool,
+    /// Let an install reuse the name of a release that has failed or was uninstalled.
+    pub replace: bool,
+    pub reset_values: bool,
+    pub reuse_values: bool,
+    pub skip_crds: bool,
+    /// Write over objects that exist without the release's label and annotations.
+    pub take_ownership: bool,
+    pub wait_for_jobs: bool,
+    /// Read through [`options`](Self::options).
+    skip_await: bool,
+    /// Despite its name, this input turns off all hooks of an install, as it does in the Go plugin.
+    disable_webhooks: bool,
+    /// Despite its name, this input turns off all hooks of an upgrade and of a rollback.
+    disable_crd_hooks: bool,
+}
+
+/// The inputs that say which chart a Release has, and how to fetch it.
+#[derive(Clone, Copy)]
+pub struct ChartInputs<'a> {
+    /// The input `chart`: a path, a URL, or a name in a repository.
+    pub reference: &'a str,
+    pub version: Option<&'a str>,
+    pub repository: RepositoryInputs<'a>,
+    pub dependency_update: bool,
+    pub devel: bool,
+    pub verify: bool,
+    pub keyring: Option<&'a str>,
+}
+
+/// The input `repositoryOpts`.
+#[derive(Clone, Copy)]
+pub struct RepositoryInputs<'a> {
+    /// The repository's URL, or the name under which Helm knows it.
+    pub repo: Option<&'a str>,
+    pub username: Option<&'a str>,
+    pub password: Option<&'a str>,
+    pub ca_file: Option<&'a str>,
+    pub cert_file: Option<&'a str>,
+    pub key_file: Option<&'a str>,
+}
+
+impl<'a> ReleaseInputs<'a> {
+    /// Reads the inputs. It never fails, since [`check`] reports what is wrong with them.
+    pub fn parse(raw: &'a Value) -> Self {
+        let flag = |key| raw.get(key).as_bool() == Some(true);
+        let text = |key| raw.get(key).text();
+        let number = |key| raw.get(key).as_f64().unwrap_or_default();
+        let in_repository = |key| raw.at(&["repositoryOpts", key]).text();
+        let timeout_seconds = match number("timeout") as u32 {
+            0 => DEFAULT_TIMEOUT,
+            seconds => seconds,
+        };
+        Self {
+            raw,
+            name: text("name"),
+            namespace: text("namespace"),
+            chart: ChartInputs {
+                reference: text("chart").unwrap_or_default(),
+                version: text("version"),
+                repository: RepositoryInputs {
+                    repo: in_repository("repo"),
+                    username: in_repository("username"),
+                    password: in_repository("password"),
+                    ca_file: in_repository("caFile"),
+                    cert_file: in_repository("certFile"),
+                    key_file: in_repository("keyFile"),
+                },
+                dependency_update: flag("dependencyUpdate"),
+                devel: flag("devel"),
+                verify: flag("verify"),
+                keyring: text("keyring"),
+            },
+            values: raw.get("values"),
+            description: text("description"),
+            postrender: text("postrender"),
+            max_history: number("maxHistory") as u64,
+            timeout: Duration::from_secs(timeout_seconds.into()),
+            allow_null_values: flag("allowNullValues"),
+            atomic: flag("atomic"),
+            cleanup_on_fail: flag("cleanupOnFail"),
+            create_namespace: flag("createNamespace"),
+            disable_openapi_validation: flag("disableOpenapiValidation"),
+            force_update: flag("forceUpdate"),
+            lint: flag("lint"),
+            recreate_pods: flag("recreatePods"),
+            render_subchart_notes: flag("renderSubchartNotes"),
+            replace: flag("replace"),
+            reset_values: flag("resetValues"),
+            reuse_values: flag("reuseValues"),
+            skip_crds: flag("skipCrds"),
+            take_ownership: flag(TAKE_OWNERSHIP),
+            wait_for_jobs: flag("waitForJobs"),
+            skip_await: flag(SKIP_AWAIT),
+            disable_webhooks: flag("disableWebhooks"),
+            disable_crd_hooks: flag("disableCRDHooks"),
+        }
+    }
+
+    /// Whether any input that decides which chart to fetch is not known yet.
+    pub fn has_unknown_chart(&self) -> bool {
+        CHART_SOURCE.iter().any(|key| self.raw.get(key).contains_unknown())
+    }
+
+    /// Whether the values can't be merged yet, because `values` as a whole or a values file is unknown.
+    pub fn has_unknown_values(&self) -> bool {
+        self.values.is_unknown() || self.raw.get("valueYamlFiles").contains_unknown()
+    }
+
+    /// Whether the program gives the release a name, which may not be known yet.
+    pub fn is_named(&self) -> bool {
+        self.name.is_some() || self.raw.get("name").is_unknown()
+    }
+
+    /// Whether `operation` runs the chart's hooks. No input turns off those of an uninstall.
+    pub fn hook_mode(&self, operation: Operation) -> HookMode {
+        let is_disabled = match operation {
+            Operation::Install => self.disable_webhooks,
+            Operation::Upgrade | Operation::Rollback => self.disable_crd_hooks,
+            Operation::Uninstall => false,
+        };
+        if is_disabled { HookMode::Skip } else { HookMode::Run }
+    }
+
+    /// The options that the Release gives to each of its objects: `pulumiOptions`, over the input `skipAwait`.
+    pub fn options(&self, findings: &mut Findings) -> Layer {
+        let mut from_inputs = Value::object();
+        // As in Helm, `atomic` implies a wait, since it has to see a failure in order to roll back.
+        if self.skip_await && !self.atomic {
+            from_inputs.set(&[SKIP_AWAIT], true.into());
+        }
+        let explicit = Layer::of_map(self.raw.get(options::INPUT), options::INPUT, findings);
+        explicit.or(&Layer::of_map(&from_inputs, "", findings))
+    }
+
+    /// The value of `guardData` that the Release gives to its objects.
+    pub fn guard_data(&self) -> Guard {
+        Options::from(self.options(&mut Findings::default())).guard_data
+    }
+}
 
 /// The values of inputs that the program leaves out.
 pub struct Defaults<'a> {
@@ -66,8 +248,8 @@ pub struct Defaults<'a> {
 pub fn check(given: &Value, values: Value, defaults: &Defaults, findings: &mut Findings) -> Value {
     let mut checked = copy_inputs(given, findings);
     warn_of_unrecognized_inputs(given, findings);
-    let is_on = |flag| is_on(given, flag);
-    let keyring = if is_on("verify") { defaults.keyring } else { "" };
+    let inputs = ReleaseInputs::parse(given);
+    let keyring = if inputs.chart.verify { defaults.keyring } else { "" };
     for (key, default) in
         [("name", defaults.name), ("namespace", defaults.namespace), ("keyring", keyring)]
     {
@@ -76,7 +258,7 @@ pub fn check(given: &Value, values: Value, defaults: &Defaults, findings: &mut F
         }
     }
     if checked.get("timeout").is_null() {
-        let seconds = if is_on(SKIP_AWAIT) { 0 } else { DEFAULT_TIMEOUT };
+        let seconds = if inputs.skip_await { 0 } else { DEFAULT_TIMEOUT };
         checked.set(&["timeout"], Value::Number(seconds.into()));
     }
     checked.set(&["values"], values);
@@ -94,34 +276,15 @@ pub fn check(given: &Value, values: Value, defaults: &Defaults, findings: &mut F
             ),
         );
     }
-    if is_on("allowNullValues") {
+    if inputs.allow_null_values {
         findings.warn("allowNullValues has no effect: null values are always kept.");
     }
-    options(&checked, findings);
+    // Reading the options reports those that are wrong.
+    ReleaseInputs::parse(&checked).options(findings);
     checked
 }
 
-/// The options that a Release gives to each of its objects.
-pub fn options(inputs: &Value, findings: &mut Findings) -> Layer {
-    let mut flags = Value::object();
-    // As in Helm, `atomic` implies a wait, since it has to see a failure in order to roll back.
-    if is_on(inputs, SKIP_AWAIT) && !is_on(inputs, "atomic") {
-        flags.set(&[SKIP_AWAIT], true.into());
-    }
-    Layer::of_map(inputs.get(options::INPUT), options::INPUT, findings)
-        .or(&Layer::of_map(&flags, "", findings))
-}
-
-pub fn is_on(inputs: &Value, flag: &str) -> bool {
-    inputs.get(flag).as_bool() == Some(true)
-}
-
-/// How long each hook, and the wait, may take.
-pub fn timeout(inputs: &Value) -> Duration {
-    let seconds = inputs.get("timeout").as_f64().map_or(0, |seconds| seconds as u32);
-    Duration::from_secs(if seconds == 0 { DEFAULT_TIMEOUT } else { seconds }.into())
-}
-
+/// Whether Helm accepts this name: DNS labels that are joined by dots, of at most 53 characters in all.
 fn is_release_name(name: &str) -> bool {
     let is_label = |label: &str| {
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
@@ -150,7 +313,10 @@ fn copy_inputs(given: &Value, findings: &mut Findings) -> Value {
     for key in COUNTS {
         set(&[key], copy::<u64>(given, key, None, findings));
     }
-    set(&[options::INPUT], Some(given.at(&[options::INPUT])).filter(|it| !it.is_null()).cloned());
+    let options = given.at(&[options::INPUT]);
+    if !options.is_null() {
+        set(&[options::INPUT], Some(options.clone()));
+    }
     set(&["repositoryOpts"], copy::<&Map>(given, "repositoryOpts", None, findings));
     if given.get("repositoryOpts").as_object().is_some() {
         for key in REPOSITORY {
@@ -158,12 +324,16 @@ fn copy_inputs(given: &Value, findings: &mut Findings) -> Value {
             set(&["repositoryOpts", key], copy::<&str>(given, &path, Some("".into()), findings));
         }
     }
-    let password = checked.at_mut(&["repositoryOpts", "password"]);
-    password.filter(|it| it.text().is_some()).into_iter().for_each(Value::hide);
+    if let Some(password) = checked.at_mut(&["repositoryOpts", "password"])
+        && password.text().is_some()
+    {
+        password.hide();
+    }
     checked
 }
 
-/// The input as it was given, secret or unknown, unless it is not a `T`.
+/// The input at `path` as it was given, even if it is secret or unknown, or `zero` if it is unset.
+/// An input that is not a `T` is reported, and gives `None`.
 fn copy<'a, T: InputType<'a>>(
     given: &'a Value,
     path: &str,
@@ -174,7 +344,8 @@ fn copy<'a, T: InputType<'a>>(
     if input.value.is_null() {
         return zero;
     }
-    (input.value.is_unknown() || input.read::<T>(findings).is_some()).then(|| input.value.clone())
+    let is_valid = input.value.is_unknown() || input.read::<T>(findings).is_some();
+    is_valid.then(|| input.value.clone())
 }
 
 fn warn_of_unrecognized_inputs(given: &Value, findings: &mut Findings) {

@@ -6,18 +6,20 @@ use k8s::openapi::Schema;
 
 use crate::resource::three_way;
 
-/// The `live` object after a write of `new`. `earlier` has it as the last deployed revision and the failed ones since did.
+/// What the `live` object becomes when Helm writes the manifest `new`. `earlier` are the object's
+/// manifests in the last deployed revision and in the failed ones since.
 ///
-/// A built-in kind gets a three-way merge. Any other gets only what differs between two manifests, so an
-/// edit by somebody else stays, unless the write is to `restore` each value.
+/// A built-in kind gets a three-way merge. Any other kind gets only what differs between two
+/// manifests, so an edit by somebody else stays, unless the write is to `restore` each value.
 pub fn updated(earlier: &[&Json], new: &Json, live: &Json, schema: Schema, restore: bool) -> Json {
     let earlier = if earlier.is_empty() { &[new][..] } else { earlier };
     let is_built_in = new.gvk().is_some_and(|gvk| kinds::is_built_in(&gvk));
     let mut object = live.clone();
     for old in earlier {
-        match is_built_in {
-            true => object = three_way::merge(old, new, &object, schema),
-            false => json_patch::merge(&mut object, &three_way::patch(old, new)),
+        if is_built_in {
+            object = three_way::merge(old, new, &object, schema);
+        } else {
+            json_patch::merge(&mut object, &three_way::patch(old, new));
         }
     }
     if restore && !is_built_in {

@@ -3,6 +3,7 @@
 
 pub mod annotations;
 pub mod history;
+pub mod hooks;
 pub mod inputs;
 pub mod merge;
 pub mod objects;
@@ -36,6 +37,6 @@ pub struct Revision {
     pub app_version: String,
     /// Only the values that the user gave, without the chart's defaults.
     pub values: Json,
-    /// As the manifest names them.
+    /// The objects as the manifest names them, which may be without a namespace.
     pub objects: Vec<ObjectRef>,
 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::annotations::{RESOURCE_POLICY, SOURCE_COMMENT, is_keep_policy};
-use crate::expression::Expression;
 use crate::manifest::{self, ManifestError, Origin, Separator};
 use crate::options::{self, Layer, Options};
 use crate::pulumi::findings::Findings;
@@ -13,7 +12,8 @@ use crate::pulumi::value::Value;
 use k8s::key::ObjectKey;
 use k8s::object::{Gvk, Json, Object, ObjectRef};
 
-/// The text of each document, with its separator. Together they are the stream.
+/// Splits a YAML stream into the text of each document, with its separator. Joined, they are the
+/// stream again.
 pub fn documents(stream: &str) -> impl Iterator<Item = &str> {
     manifest::split(stream, Separator::Yaml).into_iter().map(|part| part.text)
 }
@@ -31,11 +31,12 @@ pub fn read_with(
     expand(reader.read_text(source(document), document)?)
 }
 
-/// The objects in a document that Helm has read as this `object`.
+/// The objects in a document that our parser refuses, and that Helm has read as this `object`.
 pub fn of_json(document: &str, object: Json) -> Result<Vec<Json>, ManifestError> {
     expand(vec![manifest::Document { object, origin: Origin::new(source(document)) }])
 }
 
+/// Replaces each List by its items, and fails for an object that can't be identified.
 fn expand(documents: Vec<manifest::Document>) -> Result<Vec<Json>, ManifestError> {
     let check = |manifest::Document { object, origin }| match identify(&object) {
         Some(_) => Ok(object),
@@ -44,7 +45,8 @@ fn expand(documents: Vec<manifest::Document>) -> Result<Vec<Json>, ManifestError
     manifest::expand_lists(documents)?.into_iter().map(check).collect()
 }
 
-/// The name is empty for a hook that leaves it to the server.
+/// The kind, namespace and name that a manifest gives to an object. The name is empty for a hook
+/// that has a `generateName`.
 pub fn identify(object: &Json) -> Option<ObjectRef> {
     let is_generated = object["metadata"]["generateName"].is_string();
     let name = object.name().or(is_generated.then_some(""))?.into();
@@ -68,11 +70,59 @@ pub fn may_have(manifest: &str, namespace: &str, object: &ObjectKey) -> bool {
 /// The kind that a CRD defines, in a version that it serves.
 pub fn defined_kind(crd: &Json) -> Option<Gvk> {
     let spec = &crd["spec"];
-    let version = k8s::object::items(&spec["versions"]).iter().find(|it| it["served"] == true)?;
+    let versions = k8s::object::items(&spec["versions"]);
+    let version = versions.iter().find(|version| version["served"] == true)?;
     Some(Gvk::new(
         &format!("{}/{}", spec["group"].as_str()?, version["name"].as_str()?),
         spec["names"]["kind"].as_str()?,
     ))
+}
+
+/// The API group of the kind that a CRD defines.
+pub fn defined_group(crd: &Json) -> Option<&str> {
+    crd["spec"]["group"].as_str()
+}
+
+/// Whether a CRD defines this group and kind, in any version.
+pub fn defines(crd: &Json, gvk: &Gvk) -> bool {
+    let spec = &crd["spec"];
+    spec["group"] == gvk.group && spec["names"]["kind"] == gvk.kind
+}
+
+/// A CRD with only its group, names and scope. It leaves out the schemas, which may be large.
+pub fn crd_without_versions(crd: &Json) -> Json {
+    let spec = &crd["spec"];
+    json!({"spec": {"group": spec["group"], "names": spec["names"], "scope": spec["scope"]}})
+}
+
+pub fn have_same_spec(first: &Json, second: &Json) -> bool {
+    first["spec"] == second["spec"]
+}
+
+pub fn have_same_pod_template(first: &Json, second: &Json) -> bool {
+    first["spec"]["template"] == second["spec"]["template"]
+}
+
+/// Whether the cluster deletes this Job by itself, some time after it has finished.
+pub fn has_time_to_live(job: &Json) -> bool {
+    !job["spec"]["ttlSecondsAfterFinished"].is_null()
+}
+
+/// The part of an object that decides which options hold for it: its identity and labels, which the
+/// provider's rules match, and its option annotations. Those are in `stub` if they were taken off.
+pub fn for_option_lookup(reference: &ObjectRef, manifest: &Json, stub: Option<&Json>) -> Value {
+    let mut object = Value::from(json!({
+        "apiVersion": manifest["apiVersion"],
+        "kind": manifest["kind"],
+        "metadata": {
+            "name": reference.name,
+            "namespace": reference.namespace,
+            "labels": manifest["metadata"]["labels"],
+        },
+    }));
+    let annotations = &stub.unwrap_or(manifest)["metadata"]["annotations"];
+    options::put_back(&mut object, &json!({"metadata": {"annotations": annotations}}).into());
+    object
 }
 
 /// The template that a document came from.
@@ -83,7 +133,7 @@ fn source(document: &str) -> &str {
         .unwrap_or("the release's manifest")
 }
 
-/// The output `resourceNames`.
+/// The output `resourceNames`: the objects' IDs, under keys such as `Deployment.apps/apps/v1`.
 pub(super) fn names(objects: &[ObjectRef]) -> Json {
     let mut names = BTreeMap::<_, BTreeSet<_>>::new();
     for object in objects {
@@ -105,8 +155,8 @@ pub fn is_kept_by_uninstall(manifest: &Json) -> bool {
     manifest["metadata"]["annotations"].get(RESOURCE_POLICY).is_some_and(|policy| !policy.is_null())
 }
 
-/// By default a Release waits only for the kinds that `helm --wait` does, so that a chart that Helm
-/// installs does not hang here.
+/// Whether a Release waits for an object of this kind. By default it waits only for the kinds that
+/// `helm --wait` does, so that a chart that Helm installs does not hang here.
 pub fn may_be_awaited(gvk: &Gvk, options: &Options, wait_for_jobs: bool) -> bool {
     let helm_waits = match gvk.group_kind() {
         ("", "Pod" | "Service" | "PersistentVolumeClaim" | "ReplicationController")
@@ -118,22 +168,8 @@ pub fn may_be_awaited(gvk: &Gvk, options: &Options, wait_for_jobs: bool) -> bool
     helm_waits || !options.wait_for.is_empty() || !options.fail_when.is_empty()
 }
 
-/// The options of a hook. Helm waits for a Job or a Pod to end, and for no other kind.
-pub fn options_of_hook(gvk: &Gvk, mut options: Options) -> Options {
-    let phase = |phase| Expression::parse(&format!("jsonpath={{.status.phase}}={phase}"));
-    match gvk.group_kind() {
-        _ if !options.wait_for.is_empty() => {}
-        ("", "Pod") => {
-            options.wait_for.extend(phase("Succeeded"));
-            options.fail_when.extend(phase("Failed"));
-        }
-        ("batch", "Job") => {}
-        _ => options.skip_await |= options.fail_when.is_empty(),
-    }
-    options
-}
-
-/// Takes the options off an object. If it had any, gives a stub with only its identity and those.
+/// Removes our option annotations from an object. If it had any, returns a stub: an object with
+/// only its identity and those annotations.
 pub fn take_off_options(object: &mut Json) -> Option<Json> {
     // The rest of the object may have integers that a `Value` would round.
     let with_options =
@@ -156,11 +192,13 @@ pub fn take_off_options(object: &mut Json) -> Option<Json> {
     stub.to_json().ok()
 }
 
-/// A document in the place of one whose objects have changed.
+/// The YAML that takes the place of `document` once its `objects` have been edited. It keeps the
+/// comment that names the template.
 pub fn rewrite(document: &str, objects: &[Json]) -> String {
-    let write =
-        |it| format!("---\n{SOURCE_COMMENT}{}\n{}", source(document), manifest::to_yaml(it));
-    objects.iter().map(write).collect()
+    let template = source(document);
+    let to_document =
+        |object| format!("---\n{SOURCE_COMMENT}{template}\n{}", manifest::to_yaml(object));
+    objects.iter().map(to_document).collect()
 }
 
 /// Checks the option annotations of one of a chart's objects, and names it in each finding.
@@ -168,10 +206,12 @@ pub fn check_options(object: &Json, findings: &mut Findings) {
     let Some(name) = identify(object) else { return };
     let mut own = Findings::default();
     Layer::of_object(&json!({"metadata": object["metadata"]}).into(), &mut own);
-    own.failures
-        .iter()
-        .for_each(|it| findings.fail("chart", format!("{name}: the annotation {}", it.reason)));
-    own.warnings.iter().for_each(|warning| findings.warn(format!("{name}: {warning}")));
+    for failure in &own.failures {
+        findings.fail("chart", format!("{name}: the annotation {}", failure.reason));
+    }
+    for warning in &own.warnings {
+        findings.warn(format!("{name}: {warning}"));
+    }
 }
 
 /// A label selector for the pods of a workload. `None` for another kind, or if it would match every pod.

@@ -8,17 +8,19 @@ use crate::resource::ownership::{MANAGER_PREFIX, adopter, owns_only_helm_marks};
 
 /// The field manager of the `helm` program, and ours for a Release.
 pub const MANAGER: &str = "helm";
-/// That of the Helm inside the Go plugin.
+/// The field manager of the Helm library inside the Go plugin.
 pub const GO_MANAGER: &str = "pulumi-resource-kubernetes";
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const NAME: &str = "meta.helm.sh/release-name";
 const NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
+/// Whether this field manager writes a release's objects.
 pub fn is_helm(manager: &str) -> bool {
     manager == MANAGER || manager == GO_MANAGER
 }
 
+/// The name and the namespace that identify a release.
 #[derive(Clone, Copy)]
 pub struct ReleaseId<'a> {
     pub name: &'a str,
@@ -32,7 +34,7 @@ pub enum Holder {
     OtherRelease,
     /// A Pulumi resource has adopted, imported or created it.
     Resource,
-    /// It names no release.
+    /// The object's annotations name no release.
     Stranger,
 }
 
@@ -57,26 +59,41 @@ impl<'a> ReleaseId<'a> {
         live.label(MANAGED_BY) == Some("Helm") && self.is_named_by(live)
     }
 
+    /// Whether the object's annotations name this release.
     fn is_named_by(self, live: &Json) -> bool {
-        (live.annotation(NAME), live.annotation(NAMESPACE))
-            == (Some(self.name), Some(self.namespace))
+        live.annotation(NAME) == Some(self.name)
+            && live.annotation(NAMESPACE) == Some(self.namespace)
     }
 
+    /// Who has the `live` object now, as seen from this release.
     pub fn holder(self, live: &Json) -> Holder {
-        let mut of_helm = entries(live).iter().filter(|entry| is_helm(manager(entry)));
-        // A Patch has an entry too, but leaves the rest of the object to Helm.
-        let is_inherited = entries(live).iter().any(|it| manager(it).starts_with(MANAGER_PREFIX))
-            && of_helm.all(owns_only_helm_marks);
-        match live.annotation(NAME) {
-            _ if adopter(live).map_or(is_inherited, |name| name != MANAGER) => Holder::Resource,
-            Some(_) if self.is_named_by(live) => Holder::Release,
-            Some(_) => Holder::OtherRelease,
-            None => Holder::Stranger,
+        if belongs_to_a_resource(live) {
+            Holder::Resource
+        } else if self.is_named_by(live) {
+            Holder::Release
+        } else if live.annotation(NAME).is_some() {
+            Holder::OtherRelease
+        } else {
+            Holder::Stranger
         }
     }
 }
 
-/// The merge patch that leaves an adopted object to its resource, whose updates would conflict with Helm's fields.
+/// Whether a Pulumi resource other than a Release has adopted the object, or has taken all of Helm's fields.
+fn belongs_to_a_resource(live: &Json) -> bool {
+    if let Some(adopter) = adopter(live) {
+        return adopter != MANAGER;
+    }
+    let has_pulumi_manager =
+        entries(live).iter().any(|entry| manager(entry).starts_with(MANAGER_PREFIX));
+    // A Patch has an entry too, but leaves the rest of the object to Helm.
+    let mut helm_entries = entries(live).iter().filter(|entry| is_helm(manager(entry)));
+    has_pulumi_manager && helm_entries.all(owns_only_helm_marks)
+}
+
+/// The merge patch that removes Helm's field managers and annotations from an object that a Pulumi
+/// resource has adopted. That resource's updates would otherwise conflict with Helm's fields.
+/// `None` if no resource has adopted the object.
 pub fn handover(live: &Json) -> Option<Json> {
     adopter(live).filter(|name| *name != MANAGER)?;
     let others: Vec<_> = entries(live).iter().filter(|entry| !is_helm(manager(entry))).collect();

@@ -28,26 +28,30 @@ pub enum Effect {
     Leave,
 }
 
-/// `noun` is `install` or `upgrade`. `mask` hides the text of secrets, before a value is cut.
+/// The message that lists the effects by verb, and then the changed fields of each object.
+///
+/// `noun` is `install`, `upgrade` or `update`. `mask` hides the text of secrets, before a long
+/// value is cut.
 pub fn describe(
     noun: &str,
     effects: &[(ObjectRef, Effect)],
     mask: impl Fn(&str) -> String,
 ) -> String {
-    let (mut verbs, mut details) = (BTreeMap::<_, Vec<_>>::new(), Vec::<(_, Vec<String>)>::new());
+    let mut verbs: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    let mut details: Vec<(&ObjectRef, Vec<String>)> = Vec::new();
     for (object, effect) in effects {
         let verb = match effect {
             Effect::Add => "add",
             Effect::Change(old, new) => {
                 let fields = changed_fields(old, new).into_iter();
-                details.push((
-                    object,
-                    fields.map(|it| format!("{}: {}", it.path, it.values(&mask))).collect(),
-                ));
+                let lines = fields.map(|field| format!("{}: {}", field.path, field.values(&mask)));
+                details.push((object, lines.collect()));
                 "change"
             }
             Effect::Repair(paths) => {
-                details.extend((!paths.is_empty()).then(|| (object, paths.clone())));
+                if !paths.is_empty() {
+                    details.push((object, paths.clone()));
+                }
                 "repair"
             }
             Effect::Remove => "remove",
@@ -67,16 +71,18 @@ pub fn describe(
         for field in fields.iter().take(MAX_FIELDS) {
             let _ = write!(text, "\n  {field}");
         }
-        if let Some(more @ 1..) = fields.len().checked_sub(MAX_FIELDS) {
-            let _ = write!(text, "\n  and {more} more");
+        if fields.len() > MAX_FIELDS {
+            let _ = write!(text, "\n  and {} more", fields.len() - MAX_FIELDS);
         }
     }
     text
 }
 
-/// The objects of a manifest, with all that a preview must not show as secret. A Secret keeps its keys.
+/// The objects of a manifest, with everything that a preview must not show marked as secret. The
+/// keys of a Secret's data stay visible.
 ///
-/// Nothing is shown on a guess: if the chart took no stand-in for some secret, all is hidden.
+/// Nothing is shown on a guess: if the chart accepted no stand-in for some secret, all contents are
+/// hidden.
 pub fn with_secrets(objects: impl Iterator<Item = Json>, others: &OtherRenderings) -> Vec<Value> {
     let mut objects: Vec<_> = objects.map(Value::from).collect();
     others.hide_differences(&mut objects.iter_mut().collect::<Vec<_>>());
@@ -92,13 +98,14 @@ pub fn with_secrets(objects: impl Iterator<Item = Json>, others: &OtherRendering
     objects
 }
 
-/// The paths up to where they enter a secret of the object, whose keys may be secret too.
+/// Cuts each path where it enters a secret part of the object, because the keys in there may be
+/// secret too.
 pub fn outside_secrets(paths: Vec<String>, object: &Value) -> Vec<String> {
     let cut = |text: String| {
         let Ok(Path(steps)) = Path::parse(&text) else { return text };
         let mut prefixes = (1..steps.len()).map(|length| Path(steps[..length].into()));
-        let secret = prefixes.find(|it| it.find(object).is_some_and(Value::is_secret));
-        secret.map_or(text, |it| it.to_string())
+        let secret = prefixes.find(|prefix| prefix.find(object).is_some_and(Value::is_secret));
+        secret.map_or(text, |prefix| prefix.to_string())
     };
     let mut paths: Vec<_> = paths.into_iter().map(cut).collect();
     paths.dedup();

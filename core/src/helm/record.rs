@@ -2,17 +2,18 @@
 
 use std::fmt;
 
-use super::annotations::DeletePolicy;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use k8s::object::{Json, ObjectRef, items, text};
 use serde_json::json;
 
 use super::Revision;
+use super::ownership::ReleaseId;
 
 /// The description of a revision that was killed or cancelled, as opposed to one that failed by itself.
 pub const INTERRUPTED: &str = "Interrupted";
 
+/// The status of a revision, as `helm history` shows it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Status {
     Deployed,
@@ -39,12 +40,16 @@ const STATUSES: [(Status, &str); 8] = [
 ];
 
 impl Status {
+    /// The status that Helm spells like this. Any other text, or none, is `Unknown`.
     pub fn named(name: Option<&str>) -> Self {
-        STATUSES.iter().find(|it| Some(it.1) == name).map_or(Self::Unknown, |it| it.0)
+        let found = STATUSES.iter().find(|(_, spelling)| Some(*spelling) == name);
+        found.map_or(Self::Unknown, |(status, _)| *status)
     }
 
+    /// The status as Helm spells it.
     pub fn name(self) -> &'static str {
-        STATUSES.iter().find(|it| it.0 == self).map_or("unknown", |it| it.1)
+        let found = STATUSES.iter().find(|(status, _)| *status == self);
+        found.map_or("unknown", |(_, spelling)| spelling)
     }
 
     /// Whether an operation is in progress, or was killed.
@@ -65,6 +70,7 @@ impl fmt::Display for Status {
     }
 }
 
+/// Helm's record of one revision: its chart, values, manifest, hooks and status.
 #[derive(Clone)]
 pub struct Record(Json);
 
@@ -73,12 +79,19 @@ pub struct Record(Json);
 pub struct Hook<'a>(&'a Json);
 
 impl Record {
-    /// `None` unless it has the shape of a record.
+    /// Wraps a release as Helm prints or stores it. `None` unless it has the shape of a record.
     pub fn new(release: Json) -> Option<Self> {
         let has_shape = release["info"].is_object()
             && release["version"].is_u64()
             && items(&release["hooks"]).iter().all(Json::is_object);
         has_shape.then_some(Self(release))
+    }
+
+    /// Stands for a release that may exist, but of which nothing is known. Its number is 0.
+    pub fn unknown(release: ReleaseId<'_>) -> Self {
+        Self(
+            json!({"name": release.name, "namespace": release.namespace, "version": 0, "info": {}}),
+        )
     }
 
     /// Reads the record in a Secret or a ConfigMap. Helm encodes it in base64, and a Secret its data once more.
@@ -94,6 +107,7 @@ impl Record {
         &self.0
     }
 
+    /// The number of the revision.
     pub fn number(&self) -> u64 {
         self.0["version"].as_u64().unwrap_or_default()
     }
@@ -102,16 +116,20 @@ impl Record {
         Status::named(text(&self.0["info"]["status"]))
     }
 
+    /// Whether the run that worked on this revision was killed or cancelled, and did not fail by
+    /// itself.
     pub fn was_interrupted(&self) -> bool {
         self.0["info"]["description"] == INTERRUPTED && self.status() != Status::Deployed
     }
 
-    /// It is the same in all revisions since one install, and so tells that install from another.
+    /// When the release was installed. It is the same in all revisions since that install, and so
+    /// distinguishes it from another install of the same name.
     pub fn first_deployed(&self) -> Option<Timestamp> {
         text(&self.0["info"]["first_deployed"])?.parse().ok()
     }
 
-    /// Helm 4 applies on the server side unless it is told not to, and later revisions follow the first.
+    /// Whether the release's objects are written by server-side apply. Helm 4 does that unless it
+    /// is told not to, and later revisions follow the first.
     pub fn is_server_side(&self) -> bool {
         self.0["apply_method"] == "ssa"
     }
@@ -120,6 +138,7 @@ impl Record {
         text(&self.0["manifest"]).unwrap_or_default()
     }
 
+    /// The values that the user gave, without the chart's defaults.
     pub fn values(&self) -> &Json {
         &self.0["config"]
     }
@@ -128,6 +147,7 @@ impl Record {
         items(&self.0["hooks"]).iter().map(Hook).collect()
     }
 
+    /// Sets the status. Without a `description`, the record keeps the one that it has.
     pub fn set_status(&mut self, status: Status, description: Option<&str>) {
         self.0["info"]["status"] = status.name().into();
         if let Some(description) = description {
@@ -143,10 +163,12 @@ impl Record {
         self.0["hooks"][hook]["manifest"] = manifest.into();
     }
 
+    /// Records when the hook with this index ran, and how it ended.
     pub fn set_last_run(
         &mut self,
         hook: usize,
-        [started, completed]: [Timestamp; 2],
+        started: Timestamp,
+        completed: Timestamp,
         has_succeeded: bool,
     ) {
         self.0["hooks"][hook]["last_run"] = json!({
@@ -156,12 +178,14 @@ impl Record {
         });
     }
 
+    /// Records that the hook with this index has not run.
     pub fn clear_last_run(&mut self, hook: usize) {
         self.0["hooks"][hook]["last_run"] = json!({"phase": ""});
     }
 
-    /// Makes a rendering the revision with this number. An upgrade has a `previous` one.
-    pub fn follow(&mut self, number: u64, previous: Option<&Self>) {
+    /// Gives the record its revision number. After a `previous` revision, it also inherits the time
+    /// of the install and the apply method.
+    pub fn place_in_history(&mut self, number: u64, previous: Option<&Self>) {
         self.0["version"] = number.into();
         let Some(Self(previous)) = previous else { return };
         self.0["info"]["first_deployed"] = previous["info"]["first_deployed"].clone();
@@ -170,17 +194,18 @@ impl Record {
         }
     }
 
-    /// The revision that brings this one back after the `failed` one.
-    pub fn restored(&self, failed: &Self, now: Timestamp) -> Self {
+    /// The pending revision that rolls back to this one, after the `failed` one.
+    pub fn rollback_after(&self, failed: &Self, now: Timestamp) -> Self {
         let mut restored = self.clone();
-        restored.follow(failed.number() + 1, Some(failed));
+        restored.place_in_history(failed.number() + 1, Some(failed));
         restored.0["info"]["last_deployed"] = now.to_string().into();
         restored
             .set_status(Status::PendingRollback, Some(&format!("Rollback to {}", self.number())));
         restored
     }
 
-    /// As much as Helm needs in order to render the revision after `number` as an upgrade from this one.
+    /// As much of this record as Helm needs in order to render an upgrade from it. Helm sees it as
+    /// the deployed revision `number`. It needs the values only if the upgrade reuses them.
     pub fn for_rendering(&self, number: u64, with_values: bool) -> Json {
         let Self(own) = self;
         let mut release = json!({
@@ -197,7 +222,7 @@ impl Record {
         release
     }
 
-    /// `objects` are those of its manifest.
+    /// What a Release's outputs say of this revision. `objects` are those of its manifest.
     pub fn revision(&self, objects: Vec<ObjectRef>) -> Revision {
         let string = |value| text(value).unwrap_or_default().to_owned();
         let chart = &self.0["chart"]["metadata"];
@@ -236,7 +261,8 @@ impl<'a> Hook<'a> {
         self.0["last_run"]["phase"] == "Succeeded"
     }
 
-    pub fn has_policy(self, policy: DeletePolicy) -> bool {
-        policy.is_among(items(&self.0["delete_policies"]).iter().filter_map(Json::as_str))
+    /// The names in its `helm.sh/hook-delete-policy`.
+    pub fn delete_policies(self) -> Vec<&'a str> {
+        items(&self.0["delete_policies"]).iter().filter_map(Json::as_str).collect()
     }
 }

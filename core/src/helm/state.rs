@@ -27,7 +27,7 @@ const LEFT: &str = "__left";
 /// Older Go plugins stored these among the inputs.
 const OBSOLETE: [&str; 2] = ["checksum", "resourceNames"];
 
-/// The outputs that Go has not.
+/// The outputs that this plugin stores in addition to those of the Go plugin.
 #[derive(Clone, Default)]
 pub struct Extras {
     /// See [`Author`](super::history::Author). An import has none until its first update.
@@ -43,6 +43,7 @@ pub struct Extras {
 }
 
 impl Extras {
+    /// Reads them from a Release's outputs. Any that is absent gets its default.
     pub fn of(outputs: &Value) -> Self {
         let mut drift = BTreeMap::new();
         for (object, wants_repair) in outputs.get(DRIFT).as_object().into_iter().flatten() {
@@ -62,40 +63,35 @@ impl Extras {
         }
         Self {
             owner: outputs.get(OWNER).text().map(String::from),
-            first_deployed: outputs.get(FIRST_DEPLOYED).text().and_then(|it| it.parse().ok()),
+            first_deployed: outputs.get(FIRST_DEPLOYED).text().and_then(|time| time.parse().ok()),
             options: items(&outputs.get(OPTIONS).to_json().unwrap_or_default()).into(),
             drift,
             left,
         }
     }
 
+    /// The outputs with those of these extras that are not empty.
     pub fn added_to(self, mut outputs: Value) -> Value {
+        let first_deployed = self.first_deployed.map(|time| time.to_string());
+        let drift: Json =
+            self.drift.iter().map(|(key, wants_repair)| (key.to_string(), *wants_repair)).collect();
+        let left: Json = self
+            .left
+            .iter()
+            .map(|(key, object)| (key.to_string(), object.gvk.api_version()))
+            .collect();
+        // A template may have made an object's name or options from a secret value.
         let has_secrets = outputs.get("values").contains_secret();
-        for (key, value) in [
-            (OWNER, json!(self.owner)),
-            (FIRST_DEPLOYED, json!(self.first_deployed.map(|it| it.to_string()))),
-            (OPTIONS, json!(self.options)),
-            (
-                DRIFT,
-                self.drift
-                    .iter()
-                    .map(|(key, wants_repair)| (key.to_string(), *wants_repair))
-                    .collect(),
-            ),
-            (
-                LEFT,
-                self.left
-                    .iter()
-                    .map(|(key, object)| (key.to_string(), object.gvk.api_version()))
-                    .collect(),
-            ),
+        for (key, value, is_secret) in [
+            (OWNER, json!(self.owner), false),
+            (FIRST_DEPLOYED, json!(first_deployed), false),
+            (OPTIONS, json!(self.options), has_secrets),
+            (DRIFT, drift, has_secrets),
+            (LEFT, left, has_secrets),
         ] {
             let value = Value::from(value);
             if !value.is_empty() {
-                outputs.set(
-                    &[key],
-                    value.secret_if(has_secrets && [OPTIONS, DRIFT, LEFT].contains(&key)),
-                );
+                outputs.set(&[key], value.secret_if(is_secret));
             }
         }
         outputs
@@ -176,7 +172,8 @@ pub fn outputs(inputs: &Value, revision: Option<&Revision>, old: &Value) -> Valu
     outputs
 }
 
-/// A secret that is also the name of the release or of the chart, as a user name often is, does not count.
+/// Whether the name of any object contains a secret value. A secret that is also the name of the
+/// release or of the chart, as a user name often is, does not count.
 fn has_secret_in_a_name(revision: &Revision, values: &Value) -> bool {
     let mut redactor = Redactor::default();
     redactor.learn(values);
@@ -187,7 +184,9 @@ fn has_secret_in_a_name(revision: &Revision, values: &Value) -> bool {
 /// The inputs that outputs were made from.
 pub fn inputs_of(outputs: &Value) -> Value {
     let mut inputs = outputs.get(INPUTS).plain().clone();
-    OBSOLETE.iter().for_each(|key| drop(inputs.remove(&[key])));
+    for key in OBSOLETE {
+        inputs.remove(&[key]);
+    }
     // Secrets inside a secret don't always survive the engine, and the outputs have the same ones.
     copy_secrets(&mut inputs, outputs);
     if !outputs.get(CHECKSUM).is_null() {
@@ -217,53 +216,85 @@ pub fn changes(
     // state that this plugin wrote, which has a checksum.
     let is_ours = |stored: &Value| !stored.get(CHECKSUM).is_null();
     changes.retain(|change| {
-        let adds_nulls = change.kind == Kind::Add && change.path.find(new).is_none();
-        !adds_nulls
-            || is_ours(outputs)
-            || is_ours(engine_inputs) && !has_key(engine_inputs, &change.path)
+        let adds_null = change.kind == Kind::Add && change.path.find(new).is_none();
+        let is_new_to_the_engine = is_ours(engine_inputs) && !has_key(engine_inputs, &change.path);
+        !adds_null || is_ours(outputs) || is_new_to_the_engine
     });
-    let checksum = outputs.get(CHECKSUM).text().or(engine_inputs.get(CHECKSUM).text());
-    if checksum.zip(new.get(CHECKSUM).text()).is_some_and(|(old, new)| old != new) {
+    let old_checksum = outputs.get(CHECKSUM).text().or(engine_inputs.get(CHECKSUM).text());
+    if let Some(old_checksum) = old_checksum
+        && let Some(new_checksum) = new.get(CHECKSUM).text()
+        && old_checksum != new_checksum
+    {
         changes.push(Change { path: Path::of(&[CHECKSUM]), kind: Kind::Update, doubt: None });
     }
-    let (chart, ignored) = (Path::of(&["chart"]), PathSet::from_iter(ignored));
+    // To ignore `chart` is also to ignore edits to a local chart's files.
+    let ignored = PathSet::from_iter(ignored);
+    let ignores_chart = ignored.covers(&Path::of(&["chart"]));
     changes.retain(|change| {
-        let path = if change.path.top_key() == Some(CHECKSUM) { &chart } else { &change.path };
-        !ignored.covers(path) && !ignored.covers(&change.path)
+        let is_ignored_edit = ignores_chart && change.path.top_key() == Some(CHECKSUM);
+        !is_ignored_edit && !ignored.covers(&change.path)
     });
     changes
 }
 
+/// The status of the revision that the outputs describe.
 pub fn status(outputs: &Value) -> Status {
     Status::named(outputs.at(&["status", "status"]).text())
 }
 
+/// The number of the revision that the outputs describe, or 0 if they describe none.
 pub fn revision(outputs: &Value) -> u64 {
     outputs.at(&["status", "revision"]).as_f64().unwrap_or_default() as u64
 }
 
+/// The chart values in the outputs, with their secrets.
+pub fn values(outputs: &Value) -> &Value {
+    outputs.get("values")
+}
+
+/// Sets the input `version` to the one that is installed, for a program that ignores changes to it.
+pub fn keep_installed_version(inputs: &mut Value, outputs: &Value, ignored: &[Path]) {
+    let installed = outputs.get("version");
+    if ignored.contains(&Path::of(&["version"])) && installed.text().is_some() {
+        inputs.set(&["version"], installed.clone());
+    }
+}
+
+/// Compares each input but the checksum. See [`compare`] for the three arguments.
 fn compare_inputs(old: &Value, current: &Value, new: &Value) -> Vec<Change> {
     let mut changes = Vec::new();
     for key in keys(old, new).into_iter().filter(|key| *key != CHECKSUM) {
-        let values = [old, current, new].map(|inputs| inputs.get(key));
+        let old = old.get(key);
+        let current = current.get(key);
+        let new = new.get(key);
         // Each version of the plugin writes out the zero values of the inputs that it knows.
-        if !values.into_iter().all(is_zero) {
-            let [old, current, new] = values.map(|value| Some(value).filter(|it| !it.is_null()));
-            compare(&mut Path::of(&[key]), old, current, new, &mut changes);
+        if is_zero(old) && is_zero(current) && is_zero(new) {
+            continue;
         }
+        compare(&mut Path::of(&[key]), if_set(old), if_set(current), if_set(new), &mut changes);
     }
     changes
+}
+
+fn if_set(input: &Value) -> Option<&Value> {
+    (!input.is_null()).then_some(input)
+}
+
+/// The field of a map, even if its value is null.
+fn field<'a>(map: Option<&'a Value>, key: &str) -> Option<&'a Value> {
+    map?.as_object()?.get(key)
 }
 
 /// Whether the path exists, even if its value is null.
 fn has_key(value: &Value, path: &Path) -> bool {
     let step = |value, step: &Step| match step {
-        Step::Key(key) => Value::as_object(value)?.get(key),
+        Step::Key(key) => field(Some(value), key),
         _ => None,
     };
     path.0.iter().try_fold(value, step).is_some()
 }
 
+/// The keys that either of two maps has.
 fn keys<'a>(first: &'a Value, second: &'a Value) -> BTreeSet<&'a str> {
     let maps = [first, second].into_iter().filter_map(Value::as_object);
     maps.flat_map(Map::keys).map(String::as_str).collect()
@@ -273,6 +304,9 @@ fn is_zero(value: &Value) -> bool {
     value.is_empty() || value.as_bool() == Some(false) || value.as_str() == Some("")
 }
 
+/// Adds the changes at and under `path`. A `new` input is compared with the `current` value, and
+/// the `old` input only shows which keys the program has removed.
+///
 /// A null in `values` differs from an absent key, because it removes the chart's default.
 fn compare(
     path: &mut Path,
@@ -287,8 +321,9 @@ fn compare(
         (None, Some(_)) => Kind::Add,
         (Some(current), Some(new)) if current.as_object().and(new.as_object()).is_some() => {
             for key in keys(old.unwrap_or(new), new) {
-                let [old, current, new] = [old, Some(current), Some(new)]
-                    .map(|value| value.and_then(|value| value.as_object()?.get(key)));
+                let old = field(old, key);
+                let current = field(Some(current), key);
+                let new = field(Some(new), key);
                 path.within(Step::Key(key.into()), |path| {
                     compare(path, old, current, new, changes)
                 });

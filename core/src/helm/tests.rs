@@ -3,9 +3,10 @@ use k8s::openapi::Schema;
 use serde_json::json;
 
 use super::history::{Author, History, Liveness};
-use super::inputs::{self, Defaults};
+use super::hooks::HookMode;
+use super::inputs::{self, Defaults, ReleaseInputs};
 use super::ownership::{Holder, ReleaseId};
-use super::plan::{Operation, Request, plan};
+use super::plan::{Operation, Pruning, Request, plan, plan_repair};
 use super::preview::{Effect, describe, outside_secrets, with_secrets};
 use super::record::{Record, Status};
 use super::secrets::OtherRenderings;
@@ -57,6 +58,24 @@ fn unset_inputs_get_their_defaults() {
     ] {
         assert_eq!(*check(given).0.get(key), yaml(expected), "{given}");
     }
+}
+
+#[test]
+fn a_secret_input_is_read_and_an_unknown_one_is_unset() {
+    let raw = yaml(
+        "{atomic: {secret: true}, lint: '?', name: '?', description: '', maxHistory: {secret: 3},
+          timeout: 0, disableCRDHooks: true, repositoryOpts: {password: {secret: p}, repo: '?'},
+          values: {a: {secret: 1}}}",
+    );
+    let inputs = ReleaseInputs::parse(&raw);
+    assert!(inputs.atomic && !inputs.lint);
+    assert!(inputs.name.is_none() && inputs.is_named());
+    assert_eq!((inputs.description, inputs.max_history, inputs.timeout.as_secs()), (None, 3, 300));
+    assert_eq!(inputs.chart.repository.password, Some("p"));
+    assert!(inputs.has_unknown_chart() && !inputs.has_unknown_values());
+    assert!(inputs.values.contains_secret());
+    assert_eq!(inputs.hook_mode(Operation::Install), HookMode::Run);
+    assert_eq!(inputs.hook_mode(Operation::Rollback), HookMode::Skip);
 }
 
 #[test]
@@ -210,34 +229,55 @@ fn a_plan_has_hooks_by_weight_around_objects_by_kind() {
             .map(named);
     let hooks = "[{name: b, events: [pre-upgrade, pre-delete], last_run: {phase: Succeeded}},
         {name: a, events: [pre-upgrade, post-delete]}, {name: c, weight: -1, events: [pre-upgrade, post-upgrade]}]";
-    let (pre, writes) =
-        (r#"RunHooks { event: "pre-upgrade", hooks: [2, 1, 0] }"#, "Write([0, 1]), Write([2])");
-    let (delete, post) =
-        ("Delete([[1], [2], [0]])", r#"RunHooks { event: "post-delete", hooks: [1] }"#);
-    for (operation, status, expected) in [
-        (Operation::Install, "deployed", format!("[{writes}, Delete([[1], [0]]), Wait]")),
+    let pre = "RunHooks { event: PreUpgrade, hooks: [2, 1, 0] }";
+    let post = "RunHooks { event: PostUpgrade, hooks: [2] }";
+    let writes = "Write([0, 1]), Write([2]), FailOnRefusedUpdate";
+    let prune = "Delete([[1], [0]])";
+    let wait = "RestartConsumers, Wait";
+    let pre_delete = "RunHooks { event: PreDelete, hooks: [0] }, SaveRecord";
+    let delete = "Delete([[1], [2], [0]])";
+    let post_delete = "RunHooks { event: PostDelete, hooks: [1] }";
+    use HookMode::{Run, Skip};
+    use Operation::{Install, Uninstall, Upgrade};
+    use Pruning::{AfterWait, BeforeWait};
+    for (operation, status, hook_mode, pruning, expected) in [
+        (Install, "deployed", Run, BeforeWait, vec![writes, prune, wait]),
         (
-            Operation::Upgrade,
+            Upgrade,
             "deployed",
-            format!(
-                r#"[{pre}, {writes}, Delete([[1], [0]]), RecreatePods, Wait, RunHooks {{ event: "post-upgrade", hooks: [2] }}]"#
-            ),
+            Run,
+            BeforeWait,
+            vec![pre, writes, prune, "RecreatePods", wait, post],
         ),
-        (
-            Operation::Uninstall,
-            "deployed",
-            format!(r#"[RunHooks {{ event: "pre-delete", hooks: [0] }}, {delete}, {post}]"#),
-        ),
-        (Operation::Uninstall, "uninstalling", format!("[{delete}, {post}]")),
+        (Upgrade, "deployed", Run, AfterWait, vec![pre, writes, "RecreatePods", wait, prune, post]),
+        (Upgrade, "deployed", Skip, BeforeWait, vec![writes, prune, "RecreatePods", wait]),
+        (Uninstall, "deployed", Run, BeforeWait, vec![pre_delete, delete, post_delete]),
+        (Uninstall, "deployed", Skip, BeforeWait, vec![delete]),
+        (Uninstall, "uninstalling", Run, BeforeWait, vec![delete, post_delete]),
     ] {
         let record =
             &Record::new(json!({"version": 1, "info": {"status": status}, "hooks": object(hooks)}))
                 .unwrap();
-        let new = if operation == Operation::Uninstall { &[] } else { &new[..] };
-        let request =
-            Request { operation, record, old: &old, new, runs_hooks: true, recreates_pods: true };
-        assert_eq!(format!("{:?}", plan(&request)), expected);
+        let new = if operation == Uninstall { &[] } else { &new[..] };
+        let request = Request {
+            operation,
+            record,
+            old: &old,
+            new,
+            hooks: hook_mode,
+            pruning,
+            recreates_pods: true,
+        };
+        assert_eq!(format!("{:?}", plan(&request)), format!("[{}]", expected.join(", ")));
     }
+}
+
+#[test]
+fn a_repair_ends_at_the_first_refused_update() {
+    assert_eq!(
+        format!("{:?}", plan_repair(&[0, 2], vec![1])),
+        "[Write([0]), FailOnRefusedUpdate, Write([2]), FailOnRefusedUpdate, WaitIncluding([1])]"
+    );
 }
 
 /// Each revision is a status, with `!` if `author` has made it.
@@ -277,8 +317,8 @@ fn the_history_says_what_to_start_from_and_what_to_drop() {
     }
     let history = history("deployed! pending-upgrade", &own);
     assert_eq!(history.latest().unwrap().liveness(&own), Liveness::Unknown);
-    assert!(!history.is_anothers(&Author::new("alias", Some("a".into()))));
-    assert!(history.is_anothers(&Author::new("urn", Some("b".into()))));
+    assert!(!history.belongs_to_another(&Author::new("alias", Some("a".into()))));
+    assert!(history.belongs_to_another(&Author::new("urn", Some("b".into()))));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A chart's values.
 
-use crate::pulumi::value::Value;
+use crate::pulumi::value::{Map, Value};
 
 /// Merges `overlay` into `base` as Helm does: maps merge, and anything else replaces. Secrets stay secret.
 pub fn merge_values(base: &mut Value, overlay: Value) {
@@ -8,14 +8,16 @@ pub fn merge_values(base: &mut Value, overlay: Value) {
         *base = overlay;
         return;
     }
-    let fields = |value: Value| {
-        let is_secret = value.is_secret();
-        let Value::Object(map) = value.into_plain() else { return Vec::new() };
-        map.into_iter().map(|(key, field)| (key, field.secret_if(is_secret))).collect()
-    };
-    let mut merged: crate::pulumi::value::Map = fields(std::mem::take(base)).into_iter().collect();
-    for (key, field) in fields(overlay) {
+    let mut merged = into_fields(std::mem::take(base));
+    for (key, field) in into_fields(overlay) {
         merge_values(merged.entry(key).or_default(), field);
     }
     *base = merged.into();
+}
+
+/// The fields of a map. If the map is secret as a whole, each field becomes secret.
+fn into_fields(map: Value) -> Map {
+    let is_secret = map.is_secret();
+    let Value::Object(fields) = map.into_plain() else { return Map::new() };
+    fields.into_iter().map(|(key, field)| (key, field.secret_if(is_secret))).collect()
 }

@@ -1,30 +1,16 @@
-//! The operations on a `helm.sh/v3:Release`. Helm fetches and renders. We write the objects and
-//! Helm's records, run the hooks and wait.
+//! The operations on a `helm.sh/v3:Release`. Helm fetches and renders the chart. We write the objects
+//! and Helm's records, run the hooks and wait.
+//!
+//! - [`operations`] has Pulumi's calls, from Check to Delete. It uses the three modules below.
+//! - [`execution`] carries out the plan of an install, an upgrade, a rollback or an uninstall.
+//! - [`render`] gets the next revision from Helm, and reads the objects of a manifest.
+//! - [`storage`] keeps Helm's records on the cluster, and locks the release.
 
-mod by_helm;
-mod check;
-mod consumers;
-mod delete;
-mod deploy;
-mod deployment;
-mod diff;
-mod drift;
 mod execution;
-mod existence;
-mod hooks;
-mod left;
-mod lock;
-mod members;
-mod preview;
-mod read;
-mod records;
-mod removal;
+mod failure;
+mod operations;
 mod render;
-mod rollback;
-mod secrets;
-mod unchanged;
-mod undo;
-mod write;
+mod storage;
 
 use std::time::Duration;
 
@@ -32,29 +18,21 @@ use client::Api;
 use futures_util::FutureExt;
 use k8s::object::{Gvk, ObjectRef};
 use provider_core::helm::history::Author;
-use provider_core::helm::inputs;
+use provider_core::helm::inputs::ReleaseInputs;
 use provider_core::helm::ownership::ReleaseId;
 use provider_core::helm::record::Record;
 use provider_core::helm::state::{self, Extras};
-use provider_core::manifest::ManifestError;
-use provider_core::options::{Guard, Layer, Options};
+use provider_core::options::{Layer, Options};
 use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::value::Value;
-use provider_core::run::Holding;
 
-pub use check::check;
-pub use delete::delete;
-pub use deploy::{create, update};
-pub use diff::diff;
-pub use read::read;
-
+use self::failure::Failure;
+pub use self::operations::{check, create, delete, diff, read, update};
 use crate::call::Call;
-use crate::cluster::{self, Cluster, Target, WriteError};
+use crate::cluster::{self, Cluster, Target};
 use crate::helm::program::{Handle, Helm};
-use crate::object;
-use crate::resource::Error;
+use crate::resource::{Error, Stored};
 use crate::run::Run;
-use crate::sys::SysError;
 
 /// What a Release uses of the configured provider.
 pub struct Context<'a> {
@@ -63,111 +41,71 @@ pub struct Context<'a> {
     pub helm: Helm<'a>,
 }
 
-/// Why an operation on a release has not succeeded.
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error(transparent)]
-    Api(#[from] client::Error),
-    #[error(transparent)]
-    Helm(#[from] SysError),
-    #[error(transparent)]
-    Manifest(#[from] ManifestError),
-    #[error(transparent)]
-    Restart(#[from] object::RestartError),
-    #[error(transparent)]
-    Stopped(#[from] client::Stop),
-    #[error("cannot {verb} {object}: {cause}")]
-    Object { verb: &'static str, object: Box<ObjectRef>, cause: Box<WriteError> },
-    #[error("the {event} hook failed: {cause}")]
-    Hook { event: &'static str, cause: Box<Failure> },
-    #[error("somebody else has taken revision {0} for an abandoned one, or has deleted it")]
-    LockLost(u64),
-    /// The message of a wait.
-    #[error("{0}")]
-    Unready(String),
-    /// The inputs, the chart or the cluster don't allow it. The message has the way out.
-    #[error("{0}")]
-    Refused(String),
-    /// It would lose data that must stay. The message has the way out.
-    #[error("{0}")]
-    Guarded(String),
-}
-
-impl From<WriteError> for Failure {
-    fn from(error: WriteError) -> Self {
-        match error {
-            WriteError::Api(error) => Self::Api(error),
-            other => Self::Refused(other.to_string()),
-        }
+impl Context<'_> {
+    /// What names the release with this Pulumi ID, in messages and in the state of the run.
+    fn release_identity(&self, id: &str) -> ObjectRef {
+        let mut identity = ObjectRef::from_id(Gvk::new("helm.sh/v3", "Release"), id);
+        identity.namespace.get_or_insert_with(|| self.run.default_namespace.clone());
+        identity
     }
 }
 
-impl Failure {
-    fn of(verb: &'static str, object: &ObjectRef, cause: impl Into<WriteError>) -> Self {
-        Self::Object { verb, object: object.clone().into(), cause: cause.into().into() }
-    }
-}
-
-/// One release, and the means to act on it.
+/// One Release resource during one call from the engine, and the means to act on it.
 #[derive(Clone)]
 struct Release<'a> {
     context: &'a Context<'a>,
     cluster: &'a Cluster,
-    /// Has a timeout only if `customTimeouts` or `timeoutSeconds` sets one for the whole.
+    /// It has a timeout only if `customTimeouts` or `timeoutSeconds` sets one for the whole call.
     call: Call,
-    /// Names it in messages and in the state of the run.
+    /// Names the release in messages and in the state of the run.
     identity: ObjectRef,
-    inputs: &'a Value,
-    /// What it gives to each of its objects.
+    inputs: ReleaseInputs<'a>,
+    /// The options that the Release gives to each of its objects.
     options: Layer,
-    /// Null for a create.
+    /// The outputs in Pulumi's state. They are null for a create.
     old_outputs: &'a Value,
+    /// Our own part of `old_outputs`.
     extras: Extras,
+    /// This resource, as the labels of its records name it.
     author: Author,
-    /// Whether an update changes nothing but options.
-    is_same_chart: bool,
 }
 
 impl<'a> Release<'a> {
+    /// Sends no request. It fails, with "cannot `verb` …", if the provider has no cluster.
     fn open(
         context: &'a Context<'a>,
         call: &Call,
         verb: &str,
         id: &str,
-        inputs: &'a Value,
+        inputs: ReleaseInputs<'a>,
         old_outputs: &'a Value,
     ) -> Result<Self, Error> {
-        let identity = identity(context, id);
+        let identity = context.release_identity(id);
         let cluster =
             context.target.cluster().map_err(|cause| Error::cannot(verb, &identity, cause))?;
-        let options = inputs::options(inputs, &mut Findings::default());
+        let options = inputs.options(&mut Findings::default());
         let call = call.with_timeout(Options::from(options.clone()).timeout);
-        call.learn_secrets(old_outputs.get("values"));
+        call.learn_secrets(state::values(old_outputs));
         let extras = Extras::of(old_outputs);
         let author = Author::new(call.urn(), extras.owner.clone());
-        Ok(Self {
-            context,
-            cluster,
-            call,
-            identity,
-            inputs,
-            options,
-            old_outputs,
-            extras,
-            author,
-            is_same_chart: false,
-        })
+        Ok(Self { context, cluster, call, identity, inputs, options, old_outputs, extras, author })
     }
 
-    /// For a call that writes records. A resource without an owner's ID takes the one that a killed run of it has `recorded`, or a new one.
-    fn into_owner(mut self, recorded: Option<&Author>) -> Self {
-        let own = recorded.filter(|it| it.is(&self.author)).and_then(|it| it.owner.clone());
-        self.author.owner =
-            self.author.owner.or(own).or_else(|| Some(format!("{:016x}", fastrand::u64(..))));
+    /// Makes sure that the resource has an owner ID, which a call needs in order to write records. If
+    /// the state has none, it takes the one that a killed run of this resource has `recorded`, or
+    /// else a random one.
+    fn with_owner_id(mut self, recorded: Option<&Author>) -> Self {
+        if self.author.owner.is_none() {
+            let killed_run = recorded.filter(|author| author.is_same_resource(&self.author));
+            let recorded_id = killed_run.and_then(|author| author.owner.clone());
+            let id = recorded_id.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
+            self.author.owner = Some(id);
+        }
         self
     }
 
-    /// For a release that is opened with its stored inputs. What the program now has for `guardData` counts at once.
+    /// Takes the `guardData` that the program has now, which counts at once. This is for a release
+    /// that was opened with its stored inputs.
     fn with_present_guard(mut self) -> Self {
         let guard = self.context.run.state().present_guard(self.call.urn(), &self.identity);
         if let Some(guard) = guard {
@@ -176,14 +114,33 @@ impl<'a> Release<'a> {
         self
     }
 
-    /// Whether the release was uninstalled and installed again since the state was stored.
-    fn is_other_install(&self, latest: &Record) -> bool {
+    /// The same release with its whole timeout again. This is for cleaning up after a failure, which
+    /// may have been that the timeout ran out.
+    fn with_new_timeout(&self) -> Self {
+        let budget = &self.call.budget;
+        let budget = if budget.has_own_timeout() {
+            budget.renewed(budget.timeout())
+        } else {
+            budget.clone()
+        };
+        Self { call: self.call.with_budget(budget), ..self.clone() }
+    }
+
+    /// Whether the call is Pulumi's Create, for which there is no state yet.
+    fn is_create(&self) -> bool {
+        self.old_outputs.is_null()
+    }
+
+    /// Whether the `latest` record shows that the release was uninstalled and installed again since
+    /// the state was stored.
+    fn was_reinstalled(&self, latest: &Record) -> bool {
         match self.extras.first_deployed {
-            Some(own) => latest.first_deployed().is_some_and(|it| it != own),
+            Some(stored) => latest.first_deployed().is_some_and(|recorded| recorded != stored),
             None => latest.number() < self.stored_revision(),
         }
     }
 
+    /// Whether the user has pressed Ctrl-C.
     fn is_cancelled(&self) -> bool {
         self.call.budget.cancelled().now_or_never().is_some()
     }
@@ -197,90 +154,68 @@ impl<'a> Release<'a> {
         &*self.cluster.api
     }
 
-    fn objects<'c>(&'c self, call: &'c Call) -> cluster::Context<'c> {
+    /// What the `cluster` module needs in order to read or write objects within the budget of `call`.
+    fn cluster_context<'c>(&'c self, call: &'c Call) -> cluster::Context<'c> {
         cluster::Context { run: self.context.run, cluster: self.cluster, call }
     }
 
+    /// The Helm program, pointed at this release on its cluster.
     async fn helm(&self) -> Result<Handle<'a>, Failure> {
-        let (Context { run, helm, .. }, ReleaseId { name, namespace }) = (self.context, self.id());
-        let kubeconfig = self.cluster.kubeconfig(&self.for_one_step()).await?;
+        let Context { run, helm, .. } = self.context;
+        let ReleaseId { name, namespace } = self.id();
+        let kubeconfig = self.cluster.kubeconfig(&self.call_for_step()).await?;
         Ok(helm.release(&kubeconfig, &run.config.client, namespace, name).await?)
     }
 
-    fn is_on(&self, flag: &str) -> bool {
-        inputs::is_on(self.inputs, flag)
-    }
-
+    /// The number of the revision in Pulumi's state, or 0 for a create.
     fn stored_revision(&self) -> u64 {
         state::revision(self.old_outputs)
     }
 
+    /// The state to store for a revision. `objects` are those of its manifest.
+    fn state_for(&self, record: &Record, objects: Vec<ObjectRef>, extras: Extras) -> Stored {
+        let revision = record.revision(objects);
+        let outputs = state::outputs(self.inputs.raw, Some(&revision), self.old_outputs);
+        Stored::new(self.identity.id(), extras.added_to(outputs))
+    }
+
+    /// The error "cannot `verb` this release: `cause`".
     fn error(&self, verb: &str, cause: impl std::fmt::Display) -> Error {
         Error::cannot(verb, &self.identity, cause)
     }
 
     /// The limit on each hook and on the wait.
     fn timeout(&self) -> Duration {
-        match self.call.budget.has_own_timeout() {
-            true => self.call.budget.timeout(),
-            false => inputs::timeout(self.inputs),
+        if self.call.budget.has_own_timeout() {
+            self.call.budget.timeout()
+        } else {
+            self.inputs.timeout
         }
     }
 
     /// The call with the budget of one step, such as a hook or the wait.
-    fn for_one_step(&self) -> Call {
-        self.for_object(None)
+    fn call_for_step(&self) -> Call {
+        self.call_for_object(None)
     }
 
-    /// The same for an object, whose own `timeoutSeconds` takes the place of the input `timeout`.
-    fn for_object(&self, own: Option<Duration>) -> Call {
-        let budget = &self.call.budget;
-        self.call.with_budget(match budget.has_own_timeout() {
-            true => own.map_or_else(|| budget.clone(), |it| budget.at_most(it)),
-            false => budget.renewed(own.unwrap_or(self.timeout())),
-        })
-    }
-
-    /// For what is undone after a failure, which may have been the timeout of the whole.
-    fn with_new_timeout(&self) -> Self {
-        let budget = &self.call.budget;
-        let budget = if budget.has_own_timeout() {
-            budget.renewed(budget.timeout())
+    /// The call with the budget of one step on an object. The object's own `timeoutSeconds` takes the
+    /// place of the input `timeout`, but can't extend a timeout that is set for the whole call.
+    fn call_for_object(&self, object_timeout: Option<Duration>) -> Call {
+        let whole = &self.call.budget;
+        let budget = if !whole.has_own_timeout() {
+            whole.renewed(object_timeout.unwrap_or(self.timeout()))
+        } else if let Some(object_timeout) = object_timeout {
+            whole.at_most(object_timeout)
         } else {
-            budget.clone()
+            whole.clone()
         };
-        Self { call: self.call.with_budget(budget), ..self.clone() }
+        self.call.with_budget(budget)
     }
 
-    /// Whether the error lets `deleteUnreachable` drop the release from the state, which it then says.
-    fn is_dropped_for(&self, error: &client::Error) -> bool {
-        self.cluster.drop_if_unreachable(
-            &self.context.run.config,
-            &self.call,
-            &self.identity,
-            error,
-        )
+    /// Whether `deleteUnreachable` drops the release from the state after this error. If so, the user
+    /// gets a message.
+    fn drop_if_unreachable(&self, error: &client::Error) -> bool {
+        let config = &self.context.run.config;
+        self.cluster.drop_if_unreachable(config, &self.call, &self.identity, error)
     }
-}
-
-fn identity(context: &Context<'_>, id: &str) -> ObjectRef {
-    let mut identity = ObjectRef::from_id(Gvk::new("helm.sh/v3", "Release"), id);
-    identity.namespace.get_or_insert_with(|| context.run.default_namespace.clone());
-    identity
-}
-
-/// Tells the later calls of the run that the program has this release, with the objects in these outputs.
-fn note_as_held(run: &Run, call: &Call, release: &ObjectRef, inputs: &Value, outputs: &Value) {
-    let (mut state, urn) = (run.state(), call.urn());
-    state.forget_holdings(urn);
-    state.note_holder(release.key(), urn, Holding::Release);
-    for object in state::objects_with_data(outputs, release.namespace.as_deref()) {
-        state.note_guard(object.clone(), guard_of(inputs));
-        state.note_holder(object, urn, Holding::InManifest);
-    }
-}
-
-/// The value of `guardData` that a Release gives to its objects.
-fn guard_of(inputs: &Value) -> Guard {
-    Options::from(inputs::options(inputs, &mut Findings::default())).guard_data
 }

@@ -36,8 +36,9 @@ pub enum Coverage {
 }
 
 impl OtherRenderings {
-    /// Makes secret each field that differs in some other rendering, and all of an object that one
-    /// lacks. Gives the indexes of the objects whose name or namespace is not in each.
+    /// Marks as secret each field that differs in some other rendering, and all contents of an
+    /// object that some other rendering lacks. Returns the indexes of the objects whose name or
+    /// namespace depends on a secret.
     pub fn hide_differences(&self, objects: &mut [&mut Value]) -> BTreeSet<usize> {
         let mut renamed = BTreeSet::new();
         for others in &self.objects {
@@ -56,37 +57,53 @@ impl OtherRenderings {
     }
 }
 
-/// For each object, the other one of its name, or else the next of its kind that is left over.
+/// For each object, the one among the `others` that has its name, or else the next one of its kind
+/// that is left over.
 ///
-/// A wrong pair only hides more: no object of the others was made from the secrets.
+/// A wrong pair only hides more, because none of the `others` was made from the secrets.
 fn counterparts<'a>(objects: &[&mut Value], others: &'a [Value]) -> Vec<Option<&'a Value>> {
-    fn pair<K: Eq + Hash>(
-        objects: &[&mut Value],
-        others: &mut [Option<&Value>],
-        key: fn(&Value) -> K,
-        pairs: &mut [Option<usize>],
-    ) {
-        let mut free = HashMap::<_, VecDeque<_>>::new();
-        for (index, other) in others.iter().enumerate() {
-            other.iter().for_each(|other| free.entry(key(other)).or_default().push_back(index));
-        }
-        for (object, pair) in objects.iter().zip(pairs).filter(|(_, pair)| pair.is_none()) {
-            *pair = free.get_mut(&key(object)).and_then(VecDeque::pop_front);
-            pair.iter().for_each(|index| others[*index] = None);
-        }
-    }
-    let (mut free, mut pairs) =
-        (others.iter().map(Some).collect::<Vec<_>>(), vec![None; objects.len()]);
-    pair(objects, &mut free, identity, &mut pairs);
-    pair(objects, &mut free, |object| object.get("kind").text().map(String::from), &mut pairs);
+    let mut unpaired: Vec<_> = others.iter().map(Some).collect();
+    let mut pairs = vec![None; objects.len()];
+    pair_by(identity, objects, &mut unpaired, &mut pairs);
+    pair_by(
+        |object| object.get("kind").text().map(String::from),
+        objects,
+        &mut unpaired,
+        &mut pairs,
+    );
     pairs.into_iter().map(|pair| Some(&others[pair?])).collect()
 }
 
-fn identity(object: &Value) -> [Option<String>; 3] {
-    [&["kind"][..], &NAMESPACE, &NAME].map(|keys| object.at(keys).text().map(String::from))
+/// Gives each object that has no pair yet the index of the first `unpaired` object with the same
+/// `key`, and takes that one out of `unpaired`.
+fn pair_by<K: Eq + Hash>(
+    key: fn(&Value) -> K,
+    objects: &[&mut Value],
+    unpaired: &mut [Option<&Value>],
+    pairs: &mut [Option<usize>],
+) {
+    let mut candidates = HashMap::<_, VecDeque<_>>::new();
+    for (index, other) in unpaired.iter().enumerate() {
+        if let Some(other) = other {
+            candidates.entry(key(other)).or_default().push_back(index);
+        }
+    }
+    for (object, pair) in objects.iter().zip(pairs).filter(|(_, pair)| pair.is_none()) {
+        *pair = candidates.get_mut(&key(object)).and_then(VecDeque::pop_front);
+        if let Some(index) = *pair {
+            unpaired[index] = None;
+        }
+    }
 }
 
-/// A map with other keys, or a list of another length, is hidden whole: those tell of a secret too.
+/// The kind, the namespace and the name.
+fn identity(object: &Value) -> [Option<String>; 3] {
+    let text_at = |keys: &[&str]| object.at(keys).text().map(String::from);
+    [text_at(&["kind"]), text_at(&NAMESPACE), text_at(&NAME)]
+}
+
+/// Marks as secret each part of `value` that differs in `other`. A map with other keys, or a list
+/// of another length, is hidden whole, because those reveal something of a secret too.
 fn hide_difference(value: &mut Value, other: &Value) {
     match (&mut *value, other) {
         (Value::Object(fields), Value::Object(others)) if fields.keys().eq(others.keys()) => {

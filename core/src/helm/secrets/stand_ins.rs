@@ -59,17 +59,20 @@ impl<'a> StandIns<'a> {
         Self { values, by_size }
     }
 
-    /// `None` if the values have no secret.
+    /// The attempt that replaces every secret by something wholly different. `None` if the values
+    /// have no secret.
     pub fn first_attempt(&self) -> Option<Attempt> {
         let count = self.by_size.len();
         (count > 0).then_some(Attempt { secrets: 0..count, likeness: Likeness::Nothing })
     }
 
-    /// What to try if the chart does not render. Together they replace the same secrets, and the
-    /// longer ones come first. Empty if nothing is left to try.
+    /// The attempts to make if the chart did not render with the `refused` one. Together they
+    /// replace the same secrets, and the longer secrets come first. Empty if nothing is left to
+    /// try.
     pub fn after_refusal(&self, refused: &Attempt) -> Vec<Attempt> {
         let Range { start, end } = refused.secrets;
-        let (count, is_all) = (end - start, end - start == self.by_size.len());
+        let count = end - start;
+        let is_all = count == self.by_size.len();
         let (groups, likeness) = match refused.likeness {
             Likeness::Nothing if is_all && count > 1 => (count.min(GROUPS), Likeness::Nothing),
             Likeness::Nothing => (1, Likeness::Shape),
@@ -81,18 +84,20 @@ impl<'a> StandIns<'a> {
         (0..groups).rev().map(|number| Attempt { secrets: group(number), likeness }).collect()
     }
 
-    /// The values to render.
+    /// The chart's values, with stand-ins for the secrets that this attempt replaces.
     pub fn values(&self, attempt: &Attempt) -> Json {
         let mut is_replaced = vec![false; self.by_size.len()];
-        self.by_size[attempt.secrets.clone()].iter().for_each(|it| is_replaced[*it] = true);
+        for &position in &self.by_size[attempt.secrets.clone()] {
+            is_replaced[position] = true;
+        }
         let mut is_replaced = is_replaced.into_iter();
         let mut choose = |_: &Value| is_replaced.next()?.then_some(attempt.likeness);
         replace(self.values, false, &mut choose).to_json().unwrap_or_default()
     }
 }
 
-/// Asks `choose` about each secret text, number, flag, list and map, always in the same order. It
-/// answers `None` for no stand-in.
+/// A copy of `value` with stand-ins for its secrets. It asks `choose` about each secret text,
+/// number, flag, list and map, always in the same order. `choose` answers `None` to keep the value.
 ///
 /// The keys and the length of a collection are secret too, so its stand-in has more elements.
 fn replace(
@@ -117,7 +122,7 @@ fn replace(
         (Value::Object(fields), _) => {
             let added = if grows { outer_fields(fields) } else { Vec::new() };
             let fields =
-                fields.iter().map(|(key, it)| (key.clone(), replace(it, is_secret, choose)));
+                fields.iter().map(|(key, field)| (key.clone(), replace(field, is_secret, choose)));
             added.into_iter().chain(fields).collect::<Map>().into()
         }
         (Value::String(text), Some(Likeness::Prefix)) => with_same_prefix(text).into(),
@@ -146,11 +151,13 @@ fn outer_fields(fields: &Map) -> Vec<(String, Value)> {
     ends.into_iter().filter_map(field).collect()
 }
 
+/// A stand-in for all of `value` that keeps its lengths, its punctuation and its keys.
 fn in_same_shape(value: &Value) -> Value {
     replace(value, true, &mut |_| Some(Likeness::Shape))
 }
 
-/// A URL keeps its scheme, JSON and YAML their keys, and base64 holds the stand-in of what it held.
+/// A stand-in that a chart can still parse. A URL keeps its scheme, JSON and YAML keep their keys,
+/// and base64 holds the stand-in of what it held.
 fn text_in_same_shape(text: &str) -> String {
     let url = || {
         let (scheme, rest) = text.split_once("://")?;
@@ -158,9 +165,14 @@ fn text_in_same_shape(text: &str) -> String {
         is_scheme.then(|| format!("{scheme}://{}", shifted(rest, true, 0)))
     };
     let document = || {
-        let read =
-            manifest::read_value("", text).ok().filter(|it| it.is_object() || it.is_array())?;
-        let other = in_same_shape(&read.clone().into()).to_json().ok().filter(|it| *it != read)?;
+        let read = manifest::read_value("", text).ok()?;
+        if !read.is_object() && !read.is_array() {
+            return None;
+        }
+        let other = in_same_shape(&read.clone().into()).to_json().ok()?;
+        if other == read {
+            return None;
+        }
         let is_json = text.trim_start().starts_with(['{', '[']);
         Some(if is_json { other.to_string() } else { manifest::to_yaml(&other) })
     };
@@ -171,7 +183,8 @@ fn text_in_same_shape(text: &str) -> String {
     url().or_else(document).or_else(encoded).unwrap_or_else(|| shifted(text, true, 0))
 }
 
-/// The prefix ends at the last punctuation in the text's first half, or else after four characters at most.
+/// A stand-in that starts like the text. The prefix ends at the last punctuation in the text's
+/// first half, or else after four characters at most.
 fn with_same_prefix(text: &str) -> String {
     let half = &text[..text.floor_char_boundary(text.len() / 2)];
     let punctuation = half.rfind(|it: char| it.is_ascii_punctuation());
@@ -191,13 +204,14 @@ fn shifted(text: &str, keeps_punctuation: bool, growth: usize) -> String {
             None if keeps_punctuation && byte.is_ascii() => return char::from(byte),
             None => &CLASSES[2],
         };
-        let (start, size) = (*class.start(), class.end() - class.start() + 1);
+        let start = *class.start();
+        let size = class.end() - start + 1;
         let step = |step| start + (byte.wrapping_sub(start) % size + step) % size;
         // Half way round the class, a digit has the other parity, and a byte other high bits.
         let first = step(size / 2);
-        let is_unfit = from_end.is_some_and(|it| it.eq_ignore_ascii_case(&first))
-            || position == 0 && first == b'0';
-        char::from(if is_unfit { step(size / 2 + 2) } else { first })
+        let matches_from_end = from_end.is_some_and(|byte| byte.eq_ignore_ascii_case(&first));
+        let is_leading_zero = position == 0 && first == b'0';
+        char::from(if matches_from_end || is_leading_zero { step(size / 2 + 2) } else { first })
     };
     (0..bytes.len() + growth).map(other).collect()
 }

@@ -3,87 +3,124 @@
 use std::collections::HashSet;
 
 use jiff::Timestamp;
+use k8s::key::ObjectKey;
 use k8s::object::{Json, Object, ObjectRef};
+use provider_core::helm::objects::have_same_pod_template;
 use provider_core::options::Options;
+use provider_core::pulumi::value::Value;
 use provider_core::rollout::consumer::{has_other_data, is_config};
 use provider_core::rollout::replaces_all_pods;
 
-use super::Failure;
-use super::execution::{Awaited, Execution};
-use super::members::Member;
+use super::Execution;
+use super::wait::Awaited;
+use crate::helm::release::Failure;
+use crate::helm::release::render::ReleaseObject;
 use crate::object::Consumers;
 
 impl Execution<'_> {
-    /// Says what [`Execution::restart_consumers`] will do.
+    /// Says, in a preview, what [`Execution::restart_consumers`] will do.
     pub async fn announce_restarts(&self) {
-        for config in self.with_new_data() {
-            self.announce(config).await;
+        for config in self.configs_with_new_data() {
+            self.announce_consumers_of(config).await;
         }
     }
 
-    async fn announce(&self, Member { object: config, options, .. }: &Member) {
-        let is_covered = &|workload: &ObjectRef| {
-            self.with_manifests().any(|(member, earlier)| {
-                let is_other =
-                    |it: &&Json| it["spec"]["template"] != member.json["spec"]["template"];
-                member.object.key() == workload.key()
-                    && (earlier.is_empty()
-                        || earlier.iter().any(is_other)
-                        || self.release.is_on("recreatePods"))
-            })
+    /// Names the workloads that use this ConfigMap or Secret, and that the upgrade itself does not
+    /// give new pods. It restarts nothing.
+    async fn announce_consumers_of(&self, config: &ReleaseObject) {
+        let call = &self.release.call_for_step();
+        let is_covered = &|workload: &ObjectRef| self.will_get_new_pods(workload);
+        let consumers = Consumers {
+            context: self.release.cluster_context(call),
+            config: &config.reference,
+            options: &config.options,
+            is_covered,
         };
-        let call = &self.release.for_one_step();
-        Consumers { context: self.release.objects(call), config, options, is_covered }
-            .announce(&[])
-            .await;
+        consumers.announce(&[]).await;
     }
 
-    /// Restarts or names the consumers, after the writes. Gives those to wait for.
-    pub async fn restart_consumers(&self) -> Result<Vec<Awaited>, Failure> {
-        let (release, since) = (self.release, Timestamp::now());
-        let rolling = self.written().filter(|(_, it)| {
-            let has_new_pods = |before| replaces_all_pods(before, &it.after);
-            it.before.as_ref().is_none_or(has_new_pods) || release.is_on("recreatePods")
-        });
-        let rolling: HashSet<_> = rolling.map(|(member, _)| member.object.key()).collect();
-        let (call, mut awaited) = (&release.for_one_step(), Vec::<Awaited>::new());
-        let is_covered = &|workload: &ObjectRef| rolling.contains(&workload.key());
-        for member in self.with_new_data() {
-            if !member.options.restart_consumers {
-                self.announce(member).await;
+    /// Whether, by its manifests, this operation gives a workload new pods anyway.
+    fn will_get_new_pods(&self, workload: &ObjectRef) -> bool {
+        self.with_previous_manifests().any(|(object, previous)| {
+            if object.reference.key() != workload.key() {
+                return false;
+            }
+            let has_new_template =
+                previous.iter().any(|old| !have_same_pod_template(old, &object.manifest));
+            previous.is_empty() || has_new_template || self.release.inputs.recreate_pods
+        })
+    }
+
+    /// After the writes, restarts the consumers of each ConfigMap or Secret that has new data and
+    /// `restartConsumers`, and names the consumers of the others. Returns the restarted workloads.
+    pub(super) async fn restart_consumers(&self) -> Result<Vec<Awaited>, Failure> {
+        let release = self.release;
+        let since = Timestamp::now();
+        let has_new_pods = self.written_with_new_pods();
+        let is_covered = &|workload: &ObjectRef| has_new_pods.contains(&workload.key());
+        let call = &release.call_for_step();
+        let mut restarted: Vec<Awaited> = Vec::new();
+        for config in self.configs_with_new_data() {
+            if !config.options.restart_consumers {
+                self.announce_consumers_of(config).await;
                 continue;
             }
-            // A Release waits for no ConfigMap to be ready, so only this tells whether `skipAwait` is set.
+            // A Release waits for no ConfigMap to be ready, so only `awaits_deletion` shows whether
+            // the user has set `skipAwait`.
             let options =
-                &Options { skip_await: !member.awaits_deletion, ..member.options.clone() };
+                &Options { skip_await: !config.awaits_deletion, ..config.options.clone() };
             let consumers = Consumers {
-                context: release.objects(call),
-                config: &member.object,
+                context: release.cluster_context(call),
+                config: &config.reference,
                 options,
                 is_covered,
             };
             for (resource, live, options) in consumers.restart(since).await?.workloads {
-                let own = self.written().find(|(_, it)| it.after.uid() == live.uid());
-                if !awaited.iter().any(|(_, other, _)| other.uid() == live.uid()) {
-                    awaited.push((
-                        resource,
-                        live,
-                        own.map_or(options, |(it, _)| it.options.clone()),
-                    ));
+                if restarted.iter().any(|(_, other, _)| other.uid() == live.uid()) {
+                    continue;
                 }
+                // A workload of this release is awaited by its own options.
+                let own = self.written().find(|(_, written)| written.after.uid() == live.uid());
+                let options = own.map_or(options, |(object, _)| object.options.clone());
+                restarted.push((resource, live, options));
             }
         }
-        Ok(awaited)
+        Ok(restarted)
     }
 
-    /// The manifests decide, so that an upgrade after one that has failed finishes its restarts.
-    fn with_new_data(&self) -> Vec<&Member> {
-        let configs = self.with_manifests().filter(|(member, _)| is_config(&member.object.gvk));
-        let changed = configs.filter(|(member, earlier)| {
-            earlier
-                .iter()
-                .any(|it| has_other_data(&(*it).clone().into(), &member.json.clone().into()))
-        });
-        changed.map(|(member, _)| member).collect()
+    /// The written objects that need no restart: they are new, or all of their pods are being replaced.
+    fn written_with_new_pods(&self) -> HashSet<ObjectKey> {
+        let mut keys = HashSet::new();
+        for (object, written) in self.written() {
+            let rolls_out = match &written.before {
+                Some(before) => replaces_all_pods(before, &written.after),
+                None => true,
+            };
+            if rolls_out || self.release.inputs.recreate_pods {
+                keys.insert(object.reference.key());
+            }
+        }
+        keys
+    }
+
+    /// The ConfigMaps and Secrets whose data differs from that in any previous manifest. The manifests
+    /// decide, and not the live objects, so that an upgrade after a failed one finishes its restarts.
+    fn configs_with_new_data(&self) -> Vec<&ReleaseObject> {
+        let mut configs = Vec::new();
+        for (object, previous) in self.with_previous_manifests() {
+            if !is_config(&object.reference.gvk) {
+                continue;
+            }
+            let new = Value::from(object.manifest.clone());
+            if previous.iter().any(|&old| has_other_data(&old.clone().into(), &new)) {
+                configs.push(object);
+            }
+        }
+        configs
+    }
+
+    /// Each new object, with its manifests in the previous revisions.
+    fn with_previous_manifests(&self) -> impl Iterator<Item = (&ReleaseObject, &[&Json])> {
+        self.rendering.objects.iter().zip(self.previous_manifests.iter().map(Vec::as_slice))
     }
 }

@@ -1,146 +1,165 @@
-//! Runs a release's hooks, and deletes them by their policies.
+//! Runs a release's hooks, and deletes their objects as their [`HookPolicy`] says.
 
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use k8s::kinds;
 use k8s::object::Object;
-use k8s::refusal::Refusal;
-use provider_core::helm::annotations::{DeletePolicy, is_run_to_its_end};
+use provider_core::helm::hooks::{
+    HookCleanup, HookEvent, HookMode, HookOutcome, HookPolicy, HookStart, hooks_to_run,
+};
+use provider_core::helm::record::Record;
 use provider_core::safety::Cause;
 
-use super::execution::{Awaited, Execution};
-use super::members::{Member, Role};
-use super::write::{HelmMethod, HelmWrite};
-use super::{Failure, Release};
+use super::Execution;
+use super::previous::LastOutcome;
+use super::removal::Removal;
+use super::wait::Awaited;
+use super::write::IfExists;
+use crate::helm::release::render::{ReleaseObject, Role};
+use crate::helm::release::{Failure, Release};
+
+/// A hook whose objects were created, and whose wait has ended.
+struct EndedHook {
+    objects: Vec<ReleaseObject>,
+    cleanup: HookCleanup,
+    /// What the data guard is told about a delete of these objects.
+    delete_cause: Cause,
+    /// Why the wait has failed, if it has.
+    failure: Option<Failure>,
+}
 
 impl Execution<'_> {
+    /// Runs the record's hooks with these indexes, one after the other, until one fails. Then it
+    /// deletes those whose policy asks for that, in reverse order.
     pub(super) async fn run_hooks(
         &mut self,
-        event: &'static str,
-        hooks: &[usize],
+        event: HookEvent,
+        indexes: &[usize],
     ) -> Result<(), Failure> {
-        self.found.clear();
-        let result = self.run_in_order(event, hooks).await;
-        result.map_err(|cause| Failure::Hook { event, cause: cause.into() })
-    }
-
-    async fn run_in_order(&mut self, event: &str, hooks: &[usize]) -> Result<(), Failure> {
-        let (mut done, mut failure) = (Vec::new(), None);
-        for &hook in hooks {
-            let manifest = self.record.hooks()[hook].manifest();
-            let mut members =
-                self.release.members(manifest, &self.rendering.stubs, Role::Hook).await?;
-            // What a killed run has left is in the way. Unless it runs or was to go, it may hold data, and is kept.
-            let runs = members.iter().all(|it| is_run_to_its_end(&it.object.gvk));
-            let is_leftover = self.earlier.was_interrupted
-                && (runs || self.has_policy(hook, DeletePolicy::Succeeded));
-            let mut has_stayed = false;
-            if is_leftover || self.has_policy(hook, DeletePolicy::BeforeCreation) {
-                has_stayed =
-                    self.release.delete_at_once(&deletable(&members), Cause::SideEffect).await?;
-            }
-            // The chart asks to lose what this run of the hook has stored, and not what was there before.
-            let cause = if has_stayed { Cause::UnforeseenSideEffect } else { Cause::Requested };
-            let started = Timestamp::now();
-            let (is_created, result) = match self.create_hook(event, &mut members, has_stayed).await
-            {
-                Ok(created) => (true, self.release.until_ready(created).await),
-                Err(failure) => (false, Err(failure)),
-            };
-            self.record.set_last_run(hook, [started, Timestamp::now()], result.is_ok());
-            match result {
-                Ok(()) => done.push((hook, members, DeletePolicy::Succeeded, cause)),
-                Err(error) if !is_created => return Err(error),
-                Err(error) => {
-                    done.push((hook, members, DeletePolicy::Failed, cause));
-                    failure = Some(error);
-                    break;
-                }
+        let mut ended = Vec::new();
+        let mut failure = None;
+        for &index in indexes {
+            let mut hook = self.run_hook(event, index).await?;
+            failure = hook.failure.take();
+            ended.push(hook);
+            if failure.is_some() {
+                break;
             }
         }
         // A hook may need those before it, such as its ServiceAccount, so none goes until the last has run.
-        for (hook, members, outcome, cause) in done.iter().rev() {
-            if self.has_policy(*hook, *outcome)
-                && let Err(error) = self
-                    .release
-                    .with_new_timeout()
-                    .delete_at_once(&deletable(members), *cause)
-                    .await
-            {
+        for hook in ended.iter().rev() {
+            if hook.cleanup == HookCleanup::Keep {
+                continue;
+            }
+            let release = self.release.with_new_timeout();
+            let objects = deletable(&hook.objects);
+            if let Err(error) = release.delete_hook_objects(&objects, hook.delete_cause).await {
                 return Err(failure.unwrap_or(error));
             }
         }
-        failure.map_or(Ok(()), Err)
-    }
-
-    fn has_policy(&self, hook: usize, policy: DeletePolicy) -> bool {
-        self.record.hooks()[hook].has_policy(policy)
-    }
-
-    /// Gives what there is to wait for, and names the members that the server has named.
-    async fn create_hook(
-        &self,
-        event: &str,
-        members: &mut [Member],
-        may_exist: bool,
-    ) -> Result<Vec<Awaited>, Failure> {
-        let created = try_join_all(
-            members
-                .iter()
-                .map(|it| {
-                    self.release.create_object(
-                        it,
-                        may_exist || self.earlier.was_interrupted || kinds::is_crd(&it.object.gvk),
-                    )
-                })
-                .collect::<Vec<_>>(),
-        );
-        if let Some(first) = members.first() {
-            self.release.call.status(format!("Running the {event} hook {}", first.written));
+        match failure {
+            Some(failure) => Err(failure),
+            None => Ok(()),
         }
-        let created = created.await?;
-        for (member, created) in members.iter_mut().zip(&created) {
-            if let Some(name) = created.as_ref().and_then(|(_, live, _)| live.name()) {
-                member.object.name = name.into();
+    }
+
+    /// Creates one hook's objects, waits for them, and notes the outcome in the record. It is an `Err`
+    /// only if the objects could not be created.
+    async fn run_hook(&mut self, event: HookEvent, index: usize) -> Result<EndedHook, Failure> {
+        let release = self.release;
+        let hook = self.record.hooks()[index];
+        let option_stubs = &self.rendering.option_stubs;
+        let mut objects = release.objects_in(hook.manifest(), option_stubs, Role::Hook).await?;
+        let policy =
+            HookPolicy::in_release(hook, objects.iter().map(|object| &object.reference.gvk));
+        let start = match self.previous.last_outcome {
+            LastOutcome::Interrupted => HookStart::AfterInterruption,
+            LastOutcome::Deployed | LastOutcome::Failed => HookStart::Normal,
+        };
+
+        let mut has_kept_data = false;
+        if policy.deletes_existing_object(start) {
+            has_kept_data =
+                release.delete_hook_objects(&deletable(&objects), Cause::SideEffect).await?;
+        }
+        let may_exist = has_kept_data || start == HookStart::AfterInterruption;
+        let if_exists = if may_exist { IfExists::Keep } else { IfExists::Fail };
+
+        let started = Timestamp::now();
+        let created = match release.create_hook_objects(event, &mut objects, if_exists).await {
+            Ok(created) => created,
+            Err(failure) => {
+                self.record.set_last_run(index, started, Timestamp::now(), false);
+                return Err(failure);
+            }
+        };
+        let failure = release.wait_until_ready(created).await.err();
+        self.record.set_last_run(index, started, Timestamp::now(), failure.is_none());
+
+        let outcome = if failure.is_none() { HookOutcome::Succeeded } else { HookOutcome::Failed };
+        // The chart asks to lose what this run of the hook has stored, and not what was there before.
+        let delete_cause =
+            if has_kept_data { Cause::UnforeseenSideEffect } else { Cause::Requested };
+        Ok(EndedHook { objects, cleanup: policy.cleanup(outcome), delete_cause, failure })
+    }
+}
+
+impl Release<'_> {
+    /// Creates a hook's objects concurrently, and returns those to wait for. An object with a
+    /// `generateName` gets the name that the server has chosen.
+    async fn create_hook_objects(
+        &self,
+        event: HookEvent,
+        objects: &mut [ReleaseObject],
+        if_exists: IfExists,
+    ) -> Result<Vec<Awaited>, Failure> {
+        if let Some(first) = objects.first() {
+            self.call.status(format!("Running the {event} hook {}", first.as_declared));
+        }
+        let mut creates = Vec::new();
+        for object in objects.iter() {
+            // A CRD is never deleted, so an earlier run of the hook may have left it.
+            let is_crd = kinds::is_crd(&object.reference.gvk);
+            creates
+                .push(self.create_object(object, if is_crd { IfExists::Keep } else { if_exists }));
+        }
+        let created = try_join_all(creates).await?;
+        for (object, created) in objects.iter_mut().zip(&created) {
+            if let Some((_, live, _)) = created
+                && let Some(name) = live.name()
+            {
+                object.reference.name = name.into();
             }
         }
         Ok(created.into_iter().flatten().collect())
     }
-}
 
-/// Deleting a CRD would delete all of its objects, so Helm never does that to a hook.
-fn deletable(members: &[Member]) -> Vec<&Member> {
-    members
-        .iter()
-        .filter(|it| !kinds::is_crd(&it.object.gvk) && !it.object.name.is_empty())
-        .collect()
-}
-
-impl Release<'_> {
-    /// Creates a hook, or an object of `crds/`. Neither gets the release's label and annotations. `None` if it exists and `may_exist`.
-    pub(super) async fn create_object(
+    /// Whether an uninstall runs the `requested` hooks. A chart's delete hooks clean up after objects
+    /// that are to go, so they are skipped, with a warning, if somebody has taken over any object.
+    pub(super) fn delete_hook_mode(
         &self,
-        member: &Member,
-        may_exist: bool,
-    ) -> Result<Option<Awaited>, Failure> {
-        let write = HelmWrite {
-            object: &member.object,
-            body: &member.body(),
-            options: &member.options,
-            method: HelmMethod::Create,
-            manifests: &[],
-            is_incidental: false,
-            may_overwrite: &|_| false,
-            awaits_deletion: false,
-            found: None,
-            dry_run: false,
-        };
-        match write.send(self.objects(&self.for_object(member.options.timeout))).await {
-            Ok(written) => Ok(Some((written.resource, written.after, member.options.clone()))),
-            Err(error) if may_exist && error.refusal().is_some_and(Refusal::is_already_exists) => {
-                Ok(None)
-            }
-            Err(error) => Err(Failure::of("create", &member.object, error)),
+        requested: HookMode,
+        record: &Record,
+        removal: &Removal<'_>,
+    ) -> HookMode {
+        if requested == HookMode::Skip || !removal.has_taken_over_objects() {
+            return requested;
         }
+        let has_hooks = |event| !hooks_to_run(record, event).is_empty();
+        if has_hooks(HookEvent::PreDelete) || has_hooks(HookEvent::PostDelete) {
+            self.call.warn(
+                "The chart's delete hooks are not run, since some of its objects have been taken over.",
+            );
+        }
+        HookMode::Skip
     }
+}
+
+/// Those of a hook's objects that may be deleted. Deleting a CRD would delete all of its objects, so
+/// Helm never does that to a hook. An object that the server has yet to name does not exist.
+fn deletable(objects: &[ReleaseObject]) -> Vec<&ReleaseObject> {
+    objects
+        .iter()
+        .filter(|object| !kinds::is_crd(&object.reference.gvk) && !object.reference.name.is_empty())
+        .collect()
 }

@@ -7,12 +7,13 @@ use provider_core::helm::ownership::Holder;
 use provider_core::helm::state::Extras;
 use provider_core::pulumi::value::Value;
 
-use super::{Context, Failure, Release};
 use crate::call::Call;
+use crate::helm::release::{Context, Failure, Release};
 use crate::resource::{Error, Stored};
 
-/// Adds to the result of an install or an upgrade what that has left. `old` is the state before it.
-pub(super) fn remember(
+/// Adds the objects that an install or an upgrade has left for their data to the state in its
+/// `result`. `old` is the state before the operation.
+pub fn remember(
     context: &Context<'_>,
     call: &Call,
     result: Result<Stored, Error>,
@@ -39,11 +40,12 @@ pub(super) fn remember(
 }
 
 impl Release<'_> {
-    /// For an uninstall: those that still exist, and that nobody has taken over. They keep their Namespace and their CRD.
-    pub(super) async fn find_left(&self) -> Result<Vec<&ObjectRef>, Failure> {
+    /// For an uninstall: the objects that earlier upgrades have left, that still exist, and that
+    /// nobody has taken over. It tells the run of them, so that their Namespace and their CRD stay.
+    pub async fn find_left(&self) -> Result<Vec<&ObjectRef>, Failure> {
         let mut found = Vec::new();
         for object in self.extras.left.values() {
-            let live = self.api().find(&self.for_one_step().budget, object).await?;
+            let live = self.api().find(&self.call_for_step().budget, object).await?;
             if live.is_some_and(|(_, live)| self.id().holder(&live) == Holder::Release) {
                 self.context.run.state().note_left(self.call.urn(), object);
                 found.push(object);
@@ -52,7 +54,8 @@ impl Release<'_> {
         Ok(found)
     }
 
-    pub(super) fn name_left(&self, left: &[&ObjectRef]) {
+    /// Warns of each object that [`find_left`](Self::find_left) has found.
+    pub fn warn_of_left(&self, left: &[&ObjectRef]) {
         for object in left {
             self.call.warn(format!(
                 "{object} stays on the cluster: an earlier upgrade has left it there for its data. Once you \

@@ -14,17 +14,17 @@ use provider_core::helm::ownership::{MANAGER, handover};
 use provider_core::safety::{Cause, Guard, Loss};
 use provider_core::suggest::some_of;
 
-use super::members::Member;
-use super::{Failure, Release};
 use crate::call::Call;
 use crate::cluster::{Decision, Deleted, Deletion, Owner, Seen, Spared, Verb, Writer};
+use crate::helm::release::render::ReleaseObject;
+use crate::helm::release::{Failure, Release};
 
 /// How long an operator gets to finalize the release's custom resources, before it is deleted itself.
 const FINALIZER_LIMIT: Duration = Duration::from_secs(30);
 
 /// Why objects leave a release.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reason {
+pub enum Reason {
     Uninstall,
     /// Our Diff is about to replace the Release, for a new name or namespace.
     Replacement,
@@ -37,6 +37,7 @@ pub(super) enum Reason {
 }
 
 impl Reason {
+    /// What the data guard is told about the deletes.
     fn cause(self) -> Cause {
         match self {
             Self::Uninstall => Cause::Requested,
@@ -51,13 +52,13 @@ impl Reason {
         let is_uninstall = !matches!(self, Self::WillBeDropped | Self::Dropped);
         objects::is_kept(live)
             || objects::is_kept(manifest)
-            || is_uninstall && objects::is_kept_by_uninstall(manifest)
+            || (is_uninstall && objects::is_kept_by_uninstall(manifest))
     }
 }
 
-/// An object that exists.
+/// An object of the manifest that exists on the cluster.
 struct Found<'a> {
-    member: &'a Member,
+    declared: &'a ReleaseObject,
     resource: ApiResource,
     live: Json,
 }
@@ -65,18 +66,16 @@ struct Found<'a> {
 impl Found<'_> {
     /// Whether this is a Namespace or a CRD whose deletion would take the `other` object along.
     fn contains(&self, other: &ObjectRef) -> bool {
-        let (object, spec) = (&self.member.object, &self.live["spec"]);
-        if kinds::is_namespace(&object.gvk) {
-            return other.namespace.as_ref() == Some(&object.name);
+        let container = &self.declared.reference;
+        if kinds::is_namespace(&container.gvk) {
+            return other.namespace.as_ref() == Some(&container.name);
         }
-        kinds::is_crd(&object.gvk)
-            && spec["group"] == other.gvk.group
-            && spec["names"]["kind"] == other.gvk.kind
+        kinds::is_crd(&container.gvk) && objects::defines(&self.live, &other.gvk)
     }
 }
 
 /// What becomes of some objects that leave a release.
-pub(super) struct Removal<'a> {
+pub struct Removal<'a> {
     release: &'a Release<'a>,
     reason: Reason,
     /// To be deleted, one group after the other.
@@ -94,22 +93,24 @@ pub(super) struct Removal<'a> {
 }
 
 impl<'a> Release<'a> {
-    /// Reads the objects, and sorts out which may go. Those with a UID in `written` don't.
+    /// Reads the objects, and sorts out which of them may be deleted. It deletes nothing, and
+    /// passes over any object whose UID is in `written`.
     ///
-    /// It fails if deleting any of them is refused, and so before the first is deleted.
-    pub(super) async fn plan_deletions(
+    /// It fails if the data guard refuses to delete any of them, and so before the first is
+    /// deleted.
+    pub async fn plan_deletions(
         &'a self,
-        groups: &[Vec<&'a Member>],
+        groups: &[Vec<&'a ReleaseObject>],
         written: &HashSet<&str>,
         reason: Reason,
     ) -> Result<Removal<'a>, Failure> {
         let mut lives = self.find_all(&groups.concat()).await?.into_iter();
         let mut candidates = Vec::new();
         for (position, group) in groups.iter().enumerate() {
-            for &member in group {
+            for &declared in group {
                 let Some((resource, live)) = lives.next().flatten() else { continue };
                 if !live.uid().is_some_and(|uid| written.contains(uid)) {
-                    candidates.push((position, Found { member, resource, live }));
+                    candidates.push((position, Found { declared, resource, live }));
                 }
             }
         }
@@ -127,7 +128,7 @@ impl<'a> Release<'a> {
         };
         let mut refused = Vec::new();
         for (position, found) in candidates {
-            refused.extend(removal.sort(position, found).await?);
+            refused.extend(removal.classify(position, found).await?);
         }
         if !refused.is_empty() {
             return Err(refusal(reason, &refused));
@@ -136,16 +137,16 @@ impl<'a> Release<'a> {
         Ok(removal)
     }
 
-    /// Deletes whatever has these names, as Helm does with a hook, and waits until it has gone.
-    /// Says whether any of them has stayed for its data.
-    pub(super) async fn delete_at_once(
+    /// Deletes whatever has the names of a hook's objects, as Helm does, and waits until each has
+    /// gone. Returns whether any of them has stayed for its data.
+    pub async fn delete_hook_objects(
         &self,
-        members: &[&Member],
+        objects: &[&ReleaseObject],
         cause: Cause,
     ) -> Result<bool, Failure> {
         let mut has_stayed = false;
-        for Member { object, options, json, .. } in members {
-            let call = &self.for_object(options.timeout);
+        for ReleaseObject { reference: object, options, manifest, .. } in objects {
+            let call = &self.call_for_object(options.timeout);
             let Some(resource) = &self.api().resolve_any_version(&call.budget, &object.gvk).await?
             else {
                 continue;
@@ -154,14 +155,11 @@ impl<'a> Release<'a> {
                 propagation: options.propagation,
                 cause,
                 guard: options.guard_data,
-                declared: &[json],
-                ..Deletion::new(self.objects(call), resource, object)
+                declared: &[manifest],
+                ..Deletion::new(self.cluster_context(call), resource, object)
             };
-            match deletion
-                .run(Seen::Never)
-                .await
-                .map_err(|error| Failure::of("delete", object, error))?
-            {
+            let deleted = deletion.run(Seen::Never).await;
+            match deleted.map_err(|error| Failure::cannot("delete", object, error))? {
                 Deleted::Accepted(reply) => self.until_gone(call, resource, object, reply).await?,
                 Deleted::Absent => {}
                 Deleted::Spared(spared) => {
@@ -173,9 +171,11 @@ impl<'a> Release<'a> {
         Ok(has_stayed)
     }
 
-    /// `recreatePods`.
-    pub(super) async fn recreate_pods(&self, workloads: &[&Json]) -> Result<(), Failure> {
-        let (call, pods) = (&self.for_one_step(), ApiResource::built_in("v1", "Pod", "pods"));
+    /// Deletes the pods of these workloads, for the input `recreatePods`, and waits until they have
+    /// gone.
+    pub async fn recreate_pods(&self, workloads: &[&Json]) -> Result<(), Failure> {
+        let call = &self.call_for_step();
+        let pods = ApiResource::built_in("v1", "Pod", "pods");
         let mut deleted = Vec::new();
         for workload in workloads {
             let Some(selector) = objects::pod_selector(workload) else { continue };
@@ -186,11 +186,11 @@ impl<'a> Release<'a> {
             let options = ListOptions { metadata_only: true, ..ListOptions::default() };
             for pod in self.api().list(&call.budget, &collection, options).await?.items {
                 let Some(object) = pod.object_ref() else { continue };
-                let result = Deletion::new(self.objects(call), &pods, &object)
+                let result = Deletion::new(self.cluster_context(call), &pods, &object)
                     .run(Seen::JustNow(&pod))
                     .await;
                 if let Deleted::Accepted(reply) =
-                    result.map_err(|error| Failure::of("delete", &object, error))?
+                    result.map_err(|error| Failure::cannot("delete", &object, error))?
                 {
                     deleted.push((object, reply));
                 }
@@ -214,10 +214,12 @@ impl<'a> Release<'a> {
             .waiter
             .until_gone(call, resource, object, reply)
             .await
-            .map_err(|it| Failure::Unready(it.message))
+            .map_err(|unready| Failure::Unready(unready.message))
     }
 }
 
+/// The failure that names the data that would be lost, and the edit that lets the operation go
+/// ahead.
 fn refusal(reason: Reason, losses: &[Loss]) -> Failure {
     let losses: Vec<_> = losses.iter().map(Loss::to_string).collect();
     let losses = losses.join(", and ");
@@ -238,19 +240,25 @@ fn refusal(reason: Reason, losses: &[Loss]) -> Failure {
 }
 
 impl<'a> Removal<'a> {
-    /// Files an object under what becomes of it. Gives what it would lose, if its deletion is refused.
-    async fn sort(&mut self, position: usize, found: Found<'a>) -> Result<Option<Loss>, Failure> {
-        let (member, call) = (found.member, &self.release.for_one_step());
-        let object = &member.object;
-        let is_kept = self.reason.keeps(&member.json, &found.live);
-        let declared = [&member.json];
-        let mut deletion = self.deletion(call, &found, &declared);
+    /// Decides what becomes of an object of the group at `position`, and adds it to the list for
+    /// that. If the data guard refuses to delete it, returns the data that would be lost.
+    async fn classify(
+        &mut self,
+        position: usize,
+        found: Found<'a>,
+    ) -> Result<Option<Loss>, Failure> {
+        let declared = found.declared;
+        let call = &self.release.call_for_step();
+        let object = &declared.reference;
+        let is_kept = self.reason.keeps(&declared.manifest, &found.live);
+        let manifests = [&declared.manifest];
+        let mut deletion = self.deletion(call, &found, &manifests);
         if is_kept {
-            // Only whose it is matters.
+            // It stays anyway, so it only matters who has it now.
             deletion.guard = Guard::Off;
         }
         let decision = deletion.decide(&found.live).await;
-        match decision.map_err(|error| Failure::of("tell what would go with", object, error))? {
+        match decision.map_err(|error| Failure::cannot("tell what would go with", object, error))? {
             Decision::Delete(_) if is_kept => self.kept.push(object),
             Decision::Delete(_) => {
                 if !kinds::is_built_in(&object.gvk) {
@@ -262,18 +270,19 @@ impl<'a> Removal<'a> {
             Decision::Spare(Spared::Foreign) => self.foreign.push(object),
             Decision::Spare(spared) => self.left.push((object, spared)),
             Decision::Refuse(loss) => return Ok(Some(loss)),
-            Decision::NotNow(error) => return Err(Failure::of("delete", object, error)),
+            Decision::NotNow(error) => return Err(Failure::cannot("delete", object, error)),
         }
         Ok(None)
     }
 
+    /// The delete of one object, as the `cluster` module judges and sends it.
     fn deletion<'d>(
         &'d self,
         call: &'d Call,
         found: &'d Found<'_>,
         declared: &'d [&'d Json],
     ) -> Deletion<'d> {
-        let Member { object, options, .. } = found.member;
+        let ReleaseObject { reference, options, .. } = found.declared;
         Deletion {
             owner: Owner::Release(self.release.id()),
             propagation: options.propagation,
@@ -282,14 +291,14 @@ impl<'a> Removal<'a> {
             declared,
             is_replacement: self.reason == Reason::Replacement,
             deleted_anyway: &self.deleted_uids,
-            ..Deletion::new(self.release.objects(call), &found.resource, object)
+            ..Deletion::new(self.release.cluster_context(call), &found.resource, reference)
         }
     }
 
-    /// A Namespace or a CRD stays if it would take along an object that stays.
+    /// Keeps each Namespace or CRD whose deletion would take along an object that stays.
     fn spare_containers(&mut self) {
         let mut staying: Vec<_> =
-            self.taken_over.iter().map(|found| &found.member.object).collect();
+            self.taken_over.iter().map(|found| &found.declared.reference).collect();
         staying.extend(self.left.iter().map(|(object, _)| *object));
         let kept_data: Vec<_> = self
             .kept
@@ -297,92 +306,100 @@ impl<'a> Removal<'a> {
             .filter(|object| GroupKind::from(&object.gvk).may_have_volumes())
             .collect();
         let must_stay = |found: &mut Found| {
-            staying.iter().any(|object| found.contains(object))
-                || found.member.is_guarded()
-                    && kept_data.iter().any(|object| found.contains(object))
+            let contains_staying = staying.iter().any(|object| found.contains(object));
+            let contains_kept_data = kept_data.iter().any(|object| found.contains(object));
+            contains_staying || (contains_kept_data && found.declared.is_guarded())
         };
         for group in &mut self.groups {
-            self.foreign.extend(group.extract_if(.., must_stay).map(|found| &found.member.object));
+            self.foreign
+                .extend(group.extract_if(.., must_stay).map(|found| &found.declared.reference));
         }
     }
 
-    pub fn is_handover(&self) -> bool {
+    /// Whether a resource or another release has taken over any of the objects.
+    pub fn has_taken_over_objects(&self) -> bool {
         !self.taken_over.is_empty()
     }
 
-    pub fn deleted(&self) -> impl Iterator<Item = &Member> {
-        self.groups.iter().flatten().map(|it| it.member)
+    /// The objects that are to be deleted.
+    pub fn deleted(&self) -> impl Iterator<Item = &ReleaseObject> {
+        self.groups.iter().flatten().map(|found| found.declared)
     }
 
-    /// A preview says the same as the upgrade.
+    /// Warns of each object that stays for its data. A preview says the same as the upgrade.
     pub fn warn_of_data_that_stays(&self) {
         for (object, spared) in &self.left {
             self.release.call.warn(spared.warning(object));
         }
     }
 
-    /// For an upgrade. As in Helm, it waits for nothing, and an object that the server won't delete does not fail it.
+    /// Deletes the objects for an upgrade. As in Helm, it waits for nothing, and an object that the
+    /// server won't delete only draws a warning.
     pub async fn prune(self) -> Result<(), Failure> {
         self.hand_over().await?;
         for group in &self.groups {
             for result in self.delete(group).await {
-                match result {
-                    Err(failure) if matches!(&failure, Failure::Object { cause, .. } if cause.refusal().is_some_and(|it| !it.is_transient())) =>
-                    {
-                        self.release.call.warn(format!(
-                            "The chart no longer has an object that stays on the cluster: {failure}"
-                        ));
-                    }
-                    result => drop(result?),
+                let Err(failure) = result else { continue };
+                let is_refused_for_good =
+                    failure.object_refusal().is_some_and(|refusal| !refusal.is_transient());
+                if !is_refused_for_good {
+                    return Err(failure);
                 }
+                self.release.call.warn(format!(
+                    "The chart no longer has an object that stays on the cluster: {failure}"
+                ));
             }
         }
         Ok(())
     }
 
-    /// For an uninstall. It waits for each object without `skipAwait`.
+    /// Deletes the objects for an uninstall, and waits until each one without `skipAwait` has gone.
     pub async fn uninstall(self) -> Result<(), Failure> {
         let release = self.release;
         self.hand_over().await?;
-        let mut leaving = Vec::new();
+        let is_built_in = |found: &Found<'_>| kinds::is_built_in(&found.resource.gvk);
+        let mut terminating: Vec<(&Found<'_>, Json)> = Vec::new();
         for group in &self.groups {
-            let is_custom = group.first().is_some_and(|it| !kinds::is_built_in(&it.resource.gvk));
-            if !is_custom
-                && leaving.iter().all(|(it, _): &(&Found, _)| !kinds::is_built_in(&it.resource.gvk))
-            {
-                let call = &release
-                    .call
-                    .with_budget(release.for_one_step().budget.at_most(FINALIZER_LIMIT));
+            // Before the first built-in objects go, which may be an operator, it gets some time to
+            // finalize its custom resources.
+            let are_all_custom = terminating.iter().all(|(found, _)| !is_built_in(found));
+            if are_all_custom && group.first().is_none_or(is_built_in) {
+                let budget = release.call_for_step().budget.at_most(FINALIZER_LIMIT);
+                let call = &release.call.with_budget(budget);
+                let waits: Vec<_> = terminating
+                    .iter()
+                    .map(|(found, reply)| self.until_gone(call, found, reply))
+                    .collect();
                 // Those that have not gone by then are waited for again below.
-                join_all(
-                    leaving
-                        .iter()
-                        .map(|(it, reply)| self.until_gone(call, it, reply))
-                        .collect::<Vec<_>>(),
-                )
-                .await;
+                join_all(waits).await;
             }
             for (found, reply) in group.iter().zip(self.delete(group).await) {
-                leaving.extend(
-                    reply?.filter(|_| found.member.awaits_deletion).map(|reply| (found, reply)),
-                );
+                if let Some(reply) = reply?
+                    && found.declared.awaits_deletion
+                {
+                    terminating.push((found, reply));
+                }
             }
         }
-        let gone = async |found: &Found<'_>, reply: &Json| {
-            self.until_gone(&release.for_object(found.member.options.timeout), found, reply).await
+        let until_gone = async |found: &Found<'_>, reply: &Json| {
+            let call = &release.call_for_object(found.declared.options.timeout);
+            self.until_gone(call, found, reply).await
         };
-        try_join_all(leaving.iter().map(|(found, reply)| gone(found, reply)).collect::<Vec<_>>())
-            .await
-            .map(drop)
+        let waits: Vec<_> =
+            terminating.iter().map(|(found, reply)| until_gone(found, reply)).collect();
+        try_join_all(waits).await?;
+        Ok(())
     }
 
-    /// For each object the server's reply, unless it has gone already or has turned out to stay.
+    /// Deletes a group concurrently. Returns the server's reply for each object, or `None` if it
+    /// had gone already or has turned out to stay.
     async fn delete(&self, group: &[Found<'_>]) -> Vec<Result<Option<Json>, Failure>> {
-        let call = &self.release.for_one_step();
+        let call = &self.release.call_for_step();
         let delete = async |found: &Found<'_>| {
-            let Member { object, json, .. } = found.member;
-            let deleted = self.deletion(call, found, &[json]).run(Seen::JustNow(&found.live)).await;
-            match deleted.map_err(|error| Failure::of("delete", object, error))? {
+            let ReleaseObject { reference: object, manifest, .. } = found.declared;
+            let deleted =
+                self.deletion(call, found, &[manifest]).run(Seen::JustNow(&found.live)).await;
+            match deleted.map_err(|error| Failure::cannot("delete", object, error))? {
                 Deleted::Accepted(reply) => return Ok(Some(reply)),
                 Deleted::Spared(spared) => call.warn(spared.warning(object)),
                 Deleted::Absent => {}
@@ -398,13 +415,17 @@ impl<'a> Removal<'a> {
         found: &Found<'_>,
         reply: &Json,
     ) -> Result<(), Failure> {
-        self.release.until_gone(call, &found.resource, &found.member.object, reply.clone()).await
+        self.release
+            .until_gone(call, &found.resource, &found.declared.reference, reply.clone())
+            .await
     }
 
-    /// Names all that stays, and leaves what has been taken over to its new owner.
+    /// Warns of every object that stays, and leaves those that have been taken over to their new
+    /// owners.
     async fn hand_over(&self) -> Result<(), Failure> {
         let Release { context, call, .. } = self.release;
-        let taken_over: Vec<_> = self.taken_over.iter().map(|found| &found.member.object).collect();
+        let taken_over: Vec<_> =
+            self.taken_over.iter().map(|found| &found.declared.reference).collect();
         for (what, objects) in [
             ("What another resource or release has taken over", &taken_over),
             ("What the release has not made, or what holds an object that stays,", &self.foreign),
@@ -420,20 +441,22 @@ impl<'a> Removal<'a> {
             context.run.state().note_left(call.urn(), object);
         }
         let given_up = self.taken_over.iter().map(|found| self.give_up_fields(found));
-        try_join_all(given_up.collect::<Vec<_>>()).await.map(drop)
+        try_join_all(given_up.collect::<Vec<_>>()).await?;
+        Ok(())
     }
 
+    /// Removes Helm's field managers and annotations from an object that a resource has adopted.
     async fn give_up_fields(
         &self,
-        Found { member, resource, live }: &Found<'_>,
+        Found { declared, resource, live }: &Found<'_>,
     ) -> Result<(), Failure> {
-        let call = &self.release.for_one_step();
-        let writer = &Writer::new(self.release.objects(call), &member.object, false);
+        let call = &self.release.call_for_step();
+        let writer = &Writer::new(self.release.cluster_context(call), &declared.reference, false);
         let give_up = |live: Option<Json>| async move {
             let Some(patch) = &live.as_ref().and_then(handover) else { return Ok(()) };
             writer.send(Verb::MergePatch, resource, patch, MANAGER, live.as_ref()).await.map(drop)
         };
         let result = writer.on_latest(resource, Some(Some(live.clone())), give_up).await;
-        result.map_err(|error| Failure::of("hand over", &member.object, error))
+        result.map_err(|error| Failure::cannot("hand over", &declared.reference, error))
     }
 }

@@ -15,10 +15,14 @@ use provider_core::resource::ownership::{
 use provider_core::resource::replicas::{Replicas, Strategy, count_at};
 use provider_core::resource::three_way::patch_to;
 
+use super::wait::Awaited;
 use crate::cluster::{Blocker, Context, Intent, Verb, WriteError, Writer, retry_while_blocked};
+use crate::helm::release::render::ReleaseObject;
+use crate::helm::release::{Failure, Release};
 use crate::object::keep_replicas;
 
-pub(super) struct HelmWrite<'a> {
+/// One write of one object.
+pub struct HelmWrite<'a> {
     pub object: &'a ObjectRef,
     pub body: &'a Json,
     pub options: &'a Options,
@@ -31,32 +35,85 @@ pub(super) struct HelmWrite<'a> {
     pub may_overwrite: &'a (dyn Fn(&Json) -> bool + Sync),
     /// Whether to wait until an object that is being deleted has gone.
     pub awaits_deletion: bool,
-    /// What a read has just found, if there was one.
-    pub found: Option<Option<&'a Json>>,
+    pub found: LiveObject<'a>,
     pub dry_run: bool,
 }
 
+/// What is known of an object on the cluster, before it is written.
 #[derive(Clone, Copy)]
-pub(super) enum HelmMethod<'a> {
-    /// For a hook, and for what is in `crds/`.
+pub enum LiveObject<'a> {
+    /// It has not been read, or may have changed since.
+    Unknown,
+    Absent,
+    Exists(&'a Json),
+}
+
+/// How an object is written. `earlier` are its manifests in the previous revisions.
+#[derive(Clone, Copy)]
+pub enum HelmMethod<'a> {
+    /// A POST, for a hook and for what is in `crds/`.
     Create,
-    /// See [`updated`].
+    /// Helm 3's client-side merge. See [`updated`].
     Merge { earlier: &'a [&'a Json], restore: bool },
-    /// `forceUpdate`.
+    /// A PUT, for `forceUpdate`.
     Replace,
-    /// With `restore`, it takes its fields from whoever owns them.
+    /// Helm 4's server-side apply. With `restore`, it takes its fields from whoever owns them.
     Apply { earlier: &'a [&'a Json], restore: bool },
 }
 
-pub(super) struct HelmWritten {
+/// What a create does if its object exists already.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfExists {
+    Fail,
+    /// Leave the object as it is, and succeed.
+    Keep,
+}
+
+/// The result of a [`HelmWrite`].
+pub struct HelmWritten {
     pub resource: ApiResource,
     /// `None` if the write has created the object.
     pub before: Option<Json>,
     pub after: Json,
 }
 
+impl Release<'_> {
+    /// Creates a hook, an object of `crds/` or the release's Namespace, none of which gets the
+    /// release's label and annotations. Returns `None` if the object exists and is kept.
+    pub async fn create_object(
+        &self,
+        object: &ReleaseObject,
+        if_exists: IfExists,
+    ) -> Result<Option<Awaited>, Failure> {
+        let write = HelmWrite {
+            object: &object.reference,
+            body: &object.body(),
+            options: &object.options,
+            method: HelmMethod::Create,
+            manifests: &[],
+            is_incidental: false,
+            may_overwrite: &|_| false,
+            awaits_deletion: false,
+            found: LiveObject::Unknown,
+            dry_run: false,
+        };
+        let call = &self.call_for_object(object.options.timeout);
+        let error = match write.send(self.cluster_context(call)).await {
+            Ok(written) => {
+                return Ok(Some((written.resource, written.after, object.options.clone())));
+            }
+            Err(error) => error,
+        };
+        if if_exists == IfExists::Keep && error.refusal().is_some_and(Refusal::is_already_exists) {
+            return Ok(None);
+        }
+        Err(Failure::cannot("create", &object.reference, error))
+    }
+}
+
 impl HelmWrite<'_> {
-    /// Like any other write, it is retried while a kind, a namespace or a webhook is not there yet.
+    /// Writes the object. Like any other write, it is retried while a kind, a namespace or a
+    /// webhook is not there yet.
     pub async fn send(&self, context: Context<'_>) -> Result<HelmWritten, WriteError> {
         context.call.learn_name(self.object);
         let intent = if self.is_incidental {
@@ -76,20 +133,24 @@ impl HelmWrite<'_> {
         Ok(HelmWritten { resource, before, after })
     }
 
+    /// Whether this write takes into the release an object that another Pulumi resource has had.
     fn takes_from_a_resource(&self, live: &Json) -> bool {
         !self.dry_run
             && self.manifests.is_empty()
             && (is_written_by_pulumi(live) || adopter(live).is_some())
     }
 
-    /// Gives the object as it was before the write, if it existed, and as it is after.
+    /// Creates the object or writes over it. Returns it as it was before, if it existed, and as it
+    /// is after.
     async fn write(
         &self,
         writer: &Writer<'_>,
         resource: &ApiResource,
     ) -> Result<(Option<Json>, Json), WriteError> {
         let mut body = self.body.clone();
-        if let Some(metadata) = body["metadata"].as_object_mut().filter(|_| !resource.namespaced) {
+        if !resource.namespaced
+            && let Some(metadata) = body["metadata"].as_object_mut()
+        {
             metadata.remove("namespace");
         }
         let body = &body;
@@ -121,10 +182,18 @@ impl HelmWrite<'_> {
             };
             Ok((live, written))
         };
-        let found = self.found.filter(|found| !found.is_some_and(Object::is_being_deleted));
-        writer.on_latest(resource, found.map(Option::<&Json>::cloned), attempt).await
+        // With `None`, the writer reads the object first.
+        let known = match self.found {
+            LiveObject::Unknown => None,
+            LiveObject::Exists(live) if live.is_being_deleted() => None,
+            LiveObject::Exists(live) => Some(Some(live.clone())),
+            LiveObject::Absent => Some(None),
+        };
+        writer.on_latest(resource, known, attempt).await
     }
 
+    /// Updates the `live` object by this write's method. A merge or an apply keeps a number of
+    /// replicas that an autoscaler has set, and a merge that would change nothing is not sent.
     async fn write_over(
         &self,
         writer: &Writer<'_>,
@@ -144,19 +213,25 @@ impl HelmWrite<'_> {
                 return writer.send(Verb::Update, resource, body, MANAGER, Some(live)).await;
             }
         };
-        let last = |keys: &[&str]| earlier.iter().rev().find_map(|it| count_at(it, keys));
+        let last_declared =
+            |keys: &[&str]| earlier.iter().rev().find_map(|manifest| count_at(manifest, keys));
         let owners = FieldManager::renamed(MANAGER, MANAGER).owners(live);
-        if let Some(replicas) = Replicas::changed_by(body, live, last, &owners, strategy)
-            && !(replicas.is_edited() || self.options.patch_force && replicas.is_declared())
-            && let Some(warning) =
-                keep_replicas(writer.context, body, replicas, live, &Json::Null).await?
-        {
-            writer.context.call.warn(warning);
+        if let Some(replicas) = Replicas::changed_by(body, live, last_declared, &owners, strategy) {
+            let is_forced = self.options.patch_force && replicas.is_declared();
+            if !replicas.is_edited()
+                && !is_forced
+                && let Some(warning) =
+                    keep_replicas(writer.context, body, replicas, live, &Json::Null).await?
+            {
+                writer.context.call.warn(warning);
+            }
         }
         if strategy != Strategy::Merge {
             let verb = Verb::Apply { force: strategy == Strategy::ForcedApply };
             return match writer.send(verb, resource, body, MANAGER, Some(live)).await {
-                Err(error) if error.is_refusal(|it| it.conflicts_only_with(is_kubectl)) => {
+                Err(error)
+                    if error.is_refusal(|refusal| refusal.conflicts_only_with(is_kubectl)) =>
+                {
                     writer.apply_over_hand_edits(resource, body, live, MANAGER).await
                 }
                 result => result,
@@ -167,7 +242,8 @@ impl HelmWrite<'_> {
         } else {
             None
         };
-        let schema = document.as_ref().map_or(Schema::default(), |it| it.schema(&resource.gvk));
+        let schema =
+            document.as_ref().map_or(Schema::default(), |document| document.schema(&resource.gvk));
         let merged = updated(earlier, body, live, schema, restore);
         if merged == *live {
             return Ok(merged);

@@ -1,82 +1,110 @@
-//! What follows an install or an upgrade that has failed.
+//! What follows an install or an upgrade that has failed: `cleanupOnFail`, `atomic`, and the error.
 
 use std::collections::HashSet;
 
+use futures_util::FutureExt;
 use jiff::Timestamp;
+use provider_core::helm::history::History;
 use provider_core::helm::plan::Operation;
 
-use super::Failure;
 use super::delete::uninstall;
-use super::deployment::{Deployment, Outcome};
-use super::execution::Execution;
-use super::members::Role;
-use super::records::Records;
-use super::removal::Reason;
-use super::render::Rendering;
+use super::release_operation::{ReleaseOperation, RevisionFailure};
+use crate::helm::release::Failure;
+use crate::helm::release::execution::{Execution, Reason};
+use crate::helm::release::render::{Rendering, Role};
+use crate::helm::release::storage::Records;
+use crate::resource::Error;
 
-impl Deployment<'_> {
-    /// `cleanupOnFail`, and `atomic` or else `rollbackOnFailure`. Says what one of the last two has done.
-    pub(super) async fn clean_up(
+impl ReleaseOperation<'_> {
+    /// Cleans up after the `failed` execution as the inputs ask, and returns the error for the engine.
+    /// The error carries the failed revision's state, unless there is none or it has been undone.
+    pub async fn handle_failure(&self, failed: &Execution<'_>, failure: RevisionFailure) -> Error {
+        let error = |message: String| self.release.error(self.operation.verb(), message);
+        let cause = match failure {
+            RevisionFailure::Recorded(cause) => cause,
+            RevisionFailure::Unrecorded(cause) => return error(cause.to_string()),
+            RevisionFailure::Unconfirmed { cause, record_failure } => {
+                let message = format!(
+                    "{cause}\nThe next `pulumi up` finds out what Helm's record says: {record_failure}"
+                );
+                return error(message).keeping(self.finish(failed));
+            }
+        };
+        let state = self.finish(failed);
+        let release = &self.release.with_new_timeout();
+        if release.is_cancelled() {
+            let message = format!(
+                "{cause}\nSince the update was cancelled, its revision is recorded as failed."
+            );
+            return error(message).keeping(state);
+        }
+        let records = &self.records.for_release(release);
+        match self.clean_up(records, failed, &cause).boxed().await {
+            Ok(Some(undone)) => error(format!("{cause}\n{undone}")),
+            Ok(None) => error(cause.to_string()).keeping(state),
+            Err(second) => {
+                error(format!("{cause}\nCleaning up failed too: {second}")).keeping(state)
+            }
+        }
+    }
+
+    /// Applies `cleanupOnFail`, and then `atomic` or else `rollbackOnFailure`. If one of the last two
+    /// has undone anything, returns a sentence that says what.
+    async fn clean_up(
         &self,
         records: &Records<'_>,
         failed: &Execution<'_>,
         cause: &Failure,
     ) -> Result<Option<String>, Failure> {
         let release = records.release;
-        if self.operation == Operation::Upgrade && release.is_on("cleanupOnFail") {
-            release
-                .plan_deletions(&[failed.created()], &HashSet::new(), Reason::Dropped)
-                .await?
-                .prune()
-                .await?;
+        if self.operation == Operation::Upgrade && release.inputs.cleanup_on_fail {
+            let created = [failed.created_objects()];
+            let removal =
+                release.plan_deletions(&created, &HashSet::new(), Reason::Dropped).await?;
+            removal.prune().await?;
         }
-        if !release.is_on("atomic") {
+        if !release.inputs.atomic {
             return match cause {
                 Failure::Unready(_) => self.roll_back_workloads(records, failed).await,
                 _ => Ok(None),
             };
         }
-        let history = records.history().await?;
-        if history.next_number() != failed.record.number() + 1 {
-            return Err(Failure::LockLost(failed.record.number()));
-        }
+        let history = records.history_ending_with(&failed.record).await?;
         if self.operation == Operation::Install {
-            uninstall(
-                records,
-                &history,
-                failed.record.clone(),
-                &failed.rendering.stubs,
-                Reason::FailedInstall,
-                failed.runs_hooks,
-            )
-            .await?;
+            let record = failed.record.clone();
+            let option_stubs = &failed.rendering.option_stubs;
+            let hooks = release.inputs.hook_mode(Operation::Install);
+            uninstall(records, &history, record, option_stubs, Reason::FailedInstall, hooks)
+                .await?;
             return Ok(Some("The release was uninstalled, since atomic is set.".into()));
         }
-        let good = history
-            .last_good()
-            .ok_or_else(|| Failure::Refused("no earlier revision ever came up".into()))?;
-        release.call.status(format!("Rolling back to revision {}", good.number));
-        let (record, stubs) = (
-            records.load(good).await?.restored(&failed.record, Timestamp::now()),
-            release.extras.options.clone(),
-        );
-        let rendering = Rendering {
-            members: release.members(record.manifest(), &stubs, Role::Object).await?,
-            record,
-            stubs,
+        let number = self.roll_back_release(records, &history, failed).await?;
+        Ok(Some(format!("The release was rolled back to revision {number}, since atomic is set.")))
+    }
+
+    /// Deploys the last revision that came up once more, as a new revision after the `failed` one.
+    /// Returns the number of the revision that it went back to.
+    async fn roll_back_release(
+        &self,
+        records: &Records<'_>,
+        history: &History,
+        failed: &Execution<'_>,
+    ) -> Result<u64, Failure> {
+        let release = records.release;
+        let Some(good) = history.last_good() else {
+            return Err(Failure::Refused("no earlier revision ever came up".into()));
         };
-        let earlier = failed.undone();
-        let mut rollback = Execution::new(release, Operation::Rollback, &rendering, &earlier);
-        match self.deploy(&mut rollback, &history, &format!("Rollback to {}", good.number)).await {
-            Ok(()) => Ok(Some(format!(
-                "The release was rolled back to revision {}, since atomic is set.",
-                good.number
-            ))),
-            Err(
-                Outcome::Unrecorded(cause)
-                | Outcome::Failed(cause)
-                | Outcome::Unconfirmed(cause, _),
-            ) => Err(cause),
-        }
+        release.call.status(format!("Rolling back to revision {}", good.number));
+        let record = records.load(good).await?.rollback_after(&failed.record, Timestamp::now());
+        let option_stubs = release.extras.options.clone();
+        let objects = release.objects_in(record.manifest(), &option_stubs, Role::Object).await?;
+        let rendering = Rendering { record, option_stubs, objects };
+        let previous = failed.previous.after_failed_attempt(&failed.rendering.objects);
+        let mut rollback =
+            Execution::for_revision(release, Operation::Rollback, &rendering, &previous);
+        let description = format!("Rollback to {}", good.number);
+        let deployed = self.deploy_revision(&mut rollback, history, &description).await;
+        deployed.map_err(RevisionFailure::into_cause)?;
+        Ok(good.number)
     }
 }

@@ -1,13 +1,11 @@
 //! Check: gives the inputs their fixed shape, and finds the chart.
 
-use std::path::Path;
-
 use client::{Collection, ListOptions};
 use k8s::object::Object;
 use provider_core::component::chart::Rendered;
 use provider_core::component::known_json;
 use provider_core::helm::history::{Author, Entry};
-use provider_core::helm::inputs::{self, Defaults, is_on};
+use provider_core::helm::inputs::{self, Defaults, ReleaseInputs};
 use provider_core::helm::record::Status;
 use provider_core::helm::{CHECKSUM, objects};
 use provider_core::pulumi::findings::Findings;
@@ -15,130 +13,147 @@ use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::naming;
 
-use super::{Context, guard_of};
 use crate::call::Call;
 use crate::cluster::{Cluster, record_kind};
-use crate::helm::program::{Capabilities, Chart, ChartSource, Dependencies, Pem, Render};
+use crate::helm::program::{Capabilities, Chart, Render};
+use crate::helm::release::Context;
+use crate::helm::release::render::chart_source;
 use crate::helm::values;
 use crate::resource::Checked;
 use crate::sys::SysError;
-use crate::sys::url::Login;
 
-/// The inputs that decide which chart it is.
-const SOURCE: [&str; 7] =
-    ["chart", "dependencyUpdate", "devel", "keyring", "repositoryOpts", "verify", "version"];
-
+/// Validates the `given` inputs, and fills in the merged values, the name and the chart's version.
+/// `old` are the inputs that Check returned last time, if the resource exists.
 pub async fn check(context: &Context<'_>, call: &Call, old: &Value, given: &Value) -> Checked {
+    let old = ReleaseInputs::parse(old);
+    let given = ReleaseInputs::parse(given);
     let mut findings = Findings::default();
-    call.learn_secret_text(given.at(&["repositoryOpts", "password"]).text().unwrap_or_default());
-    let values =
-        match given.get("values").is_unknown() || given.get("valueYamlFiles").contains_unknown() {
-            true => Ok(Value::Unknown),
-            false => values::merged(&context.run.downloads, call, given).await,
-        };
-    let values = values.unwrap_or_else(|error| {
-        findings.fail("", error.to_string());
-        Value::object()
-    });
-    if given.get("name").text().is_some() {
+    call.learn_secret_text(given.chart.repository.password.unwrap_or_default());
+    let values = merged_values(context, call, &given, &mut findings).await;
+    if given.name.is_some() {
         context.run.state().note_named_by_program(call.urn());
     }
-    let name = naming::with_suffix(Urn::parse(call.urn()).name, &fastrand::u128(..).to_be_bytes());
-    let is_unnamed = old.get("name").text().is_none()
-        && given.get("name").text().is_none()
-        && !given.get("name").is_unknown();
-    let namespace = given.get("namespace").text().unwrap_or(&context.run.default_namespace);
-    let killed = match is_unnamed {
-        true => killed_install(context, call, namespace).await,
-        false => Ok(None),
-    };
-    let name = killed
-        .unwrap_or_else(|error| {
-            findings.fail(
-                "name",
-                format!("cannot look for an install that a killed run has left: {error}"),
-            );
-            None
-        })
-        .unwrap_or(name);
     let defaults = Defaults {
-        name: old.get("name").text().unwrap_or(&name),
+        name: &default_name(context, call, &old, &given, &mut findings).await,
         namespace: &context.run.default_namespace,
         keyring: &format!("{}/.gnupg/pubring.gpg", std::env::var("HOME").unwrap_or_default()),
     };
-    let mut inputs = inputs::check(given, values, &defaults, &mut findings);
+    let mut checked = inputs::check(given.raw, values, &defaults, &mut findings);
 
-    if SOURCE.iter().any(|key| inputs.get(key).contains_unknown()) {
-        if inputs.get("version").text().is_none() {
-            inputs.set(&["version"], Value::Unknown);
+    let inputs = ReleaseInputs::parse(&checked);
+    if inputs.has_unknown_chart() {
+        if inputs.chart.version.is_none() {
+            checked.set(&["version"], Value::Unknown);
         }
     } else if findings.failures.is_empty() {
-        match call.budget.within(resolve(context, old, &mut inputs, &mut findings)).await {
+        match call.budget.within(resolve_chart(context, &old, &mut checked, &mut findings)).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => findings.fail("chart", error.to_string()),
             Err(stop) => findings.fail("chart", stop.to_string()),
         }
     }
-    context.run.state().on_checked(call.urn(), !old.is_empty(), &inputs, guard_of(&inputs));
-    Checked::new(call, inputs, findings)
+    let guard = ReleaseInputs::parse(&checked).guard_data();
+    context.run.state().on_checked(call.urn(), !old.raw.is_empty(), &checked, guard);
+    Checked::new(call, checked, findings)
+}
+
+/// The values files with the input `values` over them. If they can't be read, that is reported and
+/// the values are empty.
+async fn merged_values(
+    context: &Context<'_>,
+    call: &Call,
+    given: &ReleaseInputs<'_>,
+    findings: &mut Findings,
+) -> Value {
+    if given.has_unknown_values() {
+        return Value::Unknown;
+    }
+    match values::merged(&context.run.downloads, call, given.raw).await {
+        Ok(values) => values,
+        Err(error) => {
+            findings.fail("", error.to_string());
+            Value::object()
+        }
+    }
+}
+
+/// The name of a release that the program does not name: the one that it has already, or else the one
+/// that a killed install gave it, or else the resource's name with a random suffix.
+async fn default_name(
+    context: &Context<'_>,
+    call: &Call,
+    old: &ReleaseInputs<'_>,
+    given: &ReleaseInputs<'_>,
+    findings: &mut Findings,
+) -> String {
+    if let Some(name) = old.name {
+        return name.into();
+    }
+    if !given.is_named() {
+        let namespace = given.namespace.unwrap_or(&context.run.default_namespace);
+        match name_of_killed_install(context, call, namespace).await {
+            Ok(Some(name)) => return name,
+            Ok(None) => {}
+            Err(error) => findings.fail(
+                "name",
+                format!("cannot look for an install that a killed run has left: {error}"),
+            ),
+        }
+    }
+    naming::with_suffix(Urn::parse(call.urn()).name, &fastrand::u128(..).to_be_bytes())
 }
 
 /// The name that a killed run gave to this resource's release, which no state has.
-async fn killed_install(
+async fn name_of_killed_install(
     context: &Context<'_>,
     call: &Call,
     namespace: &str,
 ) -> Result<Option<String>, client::Error> {
-    let (Ok(Cluster { api, .. }), Some(resource)) =
-        (context.target.cluster(), record_kind(&context.run.config))
-    else {
-        return Ok(None);
-    };
+    let Ok(Cluster { api, .. }) = context.target.cluster() else { return Ok(None) };
+    let Some(resource) = record_kind(&context.run.config) else { return Ok(None) };
     let label_selector = Some(format!("owner=helm,status={}", Status::PendingInstall));
     let collection = Collection { label_selector, ..resource.collection(Some(namespace)) };
-    let pending = match api
-        .list(
-            &call.budget,
-            &collection,
-            ListOptions { metadata_only: true, ..ListOptions::default() },
-        )
-        .await
-    {
+    let options = ListOptions { metadata_only: true, ..ListOptions::default() };
+    let pending = match api.list(&call.budget, &collection, options).await {
         // A preview may be made without the cluster, or without the right to read Secrets.
         Err(error) if !api.has_answered() || error.code() == Some(403) => return Ok(None),
         page => page?.items,
     };
     let author = Author::new(call.urn(), None);
-    let own =
-        pending.iter().find(|it| Entry::of(it).is_some_and(|entry| entry.has_urn_of(&author)));
-    Ok(own.and_then(|it| it.label("name")).map(String::from))
+    let own = pending
+        .iter()
+        .find(|stored| Entry::of(stored).is_some_and(|entry| entry.has_urn_of(&author)));
+    Ok(own.and_then(|stored| stored.label("name")).map(String::from))
 }
 
-/// Writes the chart's exact version into the inputs, so that an unpinned chart upgrades by itself.
-async fn resolve(
+/// Fetches the chart, and writes its exact version and its checksum into the `checked` inputs, so that
+/// an unpinned or edited chart upgrades by itself. It also checks the chart's option annotations.
+async fn resolve_chart(
     context: &Context<'_>,
-    old: &Value,
-    inputs: &mut Value,
+    old: &ReleaseInputs<'_>,
+    checked: &mut Value,
     findings: &mut Findings,
 ) -> Result<(), SysError> {
     let helm = &context.helm;
-    let chart = helm.fetch(&source(inputs)).await?;
+    let source = chart_source(&ReleaseInputs::parse(checked).chart);
+    let chart = helm.fetch(&source).await?;
     if chart.metadata.is_deprecated {
         findings.warn(format!("The chart {} is deprecated.", chart.metadata.name));
     }
-    inputs.set(&["version"], chart.metadata.version.as_str().into());
-    let (contents, values) = (chart.contents().await?, known_json(inputs.get("values")));
+    checked.set(&["version"], chart.metadata.version.as_str().into());
+    let contents = chart.contents().await?;
     let checksum = if chart.is_local() { contents.checksum() } else { String::new() };
-    inputs.set(&[CHECKSUM], checksum.into());
+    checked.set(&[CHECKSUM], checksum.into());
+
+    let inputs = ReleaseInputs::parse(checked);
+    let values = known_json(inputs.values);
     if contents.mentions_options || values.to_string().contains("pulumi.com") {
-        check_options(context, &chart, inputs, findings).await;
+        check_option_annotations(context, &chart, &inputs, findings).await;
     }
-    // Objects of these kinds may be checked before the release is installed.
-    // The install reports what is wrong with them.
-    if old.get("version").text() != inputs.get("version").text()
-        && !is_on(inputs, "skipCrds")
-        && contents.has_crds
-    {
+    // The run learns of the chart's CRDs, because objects of their kinds may be checked before the
+    // release is installed. If anything is wrong with the CRDs, the install reports it.
+    let is_new_version = old.chart.version != inputs.chart.version;
+    if is_new_version && contents.has_crds && !inputs.skip_crds {
         let text = helm.crds(&chart, &values, None).await.unwrap_or_default();
         for crd in objects::documents(&text).flat_map(objects::read).flatten() {
             context.run.state().note_crd(&crd.into());
@@ -147,18 +162,19 @@ async fn resolve(
     Ok(())
 }
 
-/// A chart that can't be rendered without its cluster has its options checked when Helm renders it.
-async fn check_options(
+/// Renders the chart without its cluster, and reports wrong option annotations on its objects. A chart
+/// that can't be rendered like this has them checked later, when it is rendered for its install.
+async fn check_option_annotations(
     context: &Context<'_>,
     chart: &Chart,
-    inputs: &Value,
+    inputs: &ReleaseInputs<'_>,
     findings: &mut Findings,
 ) {
-    let Ok(values) = inputs.get("values").to_json() else { return };
+    let Ok(values) = inputs.values.to_json() else { return };
     let request = Render {
         chart,
-        release: inputs.get("name").text().unwrap_or("release"),
-        namespace: inputs.get("namespace").text().unwrap_or(&context.run.default_namespace),
+        release: inputs.name.unwrap_or("release"),
+        namespace: inputs.namespace.unwrap_or(&context.run.default_namespace),
         values: &values,
         capabilities: &Capabilities::default(),
         include_crds: false,
@@ -168,37 +184,5 @@ async fn check_options(
     let Ok(output) = context.helm.render(&request).await else { return };
     for document in Rendered::read(&output).unwrap_or_default().manifests {
         objects::check_options(&document.object, findings);
-    }
-}
-
-pub(super) fn source(inputs: &Value) -> ChartSource {
-    let repository = |key| inputs.at(&["repositoryOpts", key]).text();
-    let file = |path: Option<&str>| path.map(|path| Pem::Path(path.into()));
-    let chart = inputs.get("chart").text().unwrap_or_default();
-    let is_local = Path::new(chart).is_file() || Path::new(chart).join("Chart.yaml").exists();
-    let (chart, url) = match repository("repo") {
-        _ if chart.starts_with("oci://") => (chart.into(), None),
-        Some(url) if url.contains("://") => (chart.into(), Some(url.into())),
-        Some(name) if !chart.contains('/') && !is_local => (format!("{name}/{chart}"), None),
-        _ => (chart.into(), None),
-    };
-    let [username, password] =
-        ["username", "password"].map(|key| repository(key).unwrap_or_default().into());
-    ChartSource {
-        chart,
-        repository: url,
-        version: inputs.get("version").text().map(String::from),
-        devel: is_on(inputs, "devel"),
-        login: Some(Login { username, password }).filter(|login| *login != Login::default()),
-        ca: file(repository("caFile")),
-        certificate: file(repository("certFile")),
-        key: file(repository("keyFile")),
-        verify: is_on(inputs, "verify"),
-        keyring: file(inputs.get("keyring").text()),
-        plain_http: false,
-        dependencies: match is_on(inputs, "dependencyUpdate") {
-            true => Dependencies::Update,
-            false => Dependencies::Leave,
-        },
     }
 }

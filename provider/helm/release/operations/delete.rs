@@ -1,52 +1,62 @@
 //! Delete: uninstalls the release, unless it has become another resource's.
 
-use std::collections::HashSet;
-
+use futures_util::FutureExt;
 use k8s::object::Json;
 use provider_core::helm::history::History;
-use provider_core::helm::plan::{Operation, Step, hooks_to_run};
+use provider_core::helm::hooks::{HookEvent, HookMode, hooks_to_run};
+use provider_core::helm::inputs::ReleaseInputs;
 use provider_core::helm::record::{Record, Status};
 use provider_core::helm::state;
 use provider_core::pulumi::urn::Urn;
 
-use super::execution::{Earlier, Execution};
-use super::lock::Lock;
-use super::records::Records;
-use super::removal::Reason;
-use super::render::Rendering;
-use super::{Context, Failure, Release, by_helm};
+use super::by_helm;
 use crate::call::Call;
 use crate::cluster::WriteError;
+use crate::helm::release::execution::{Execution, PreviousObjects, Reason};
+use crate::helm::release::render::Rendering;
+use crate::helm::release::storage::{Lock, Records};
+use crate::helm::release::{Context, Failure, Release};
 use crate::resource::{Error, Stored};
+
+/// What a Delete has done with the release.
+enum Outcome {
+    Gone,
+    /// The release stays on the cluster, for this reason.
+    Stays(&'static str),
+}
 
 pub async fn delete(context: &Context<'_>, call: &Call, stored: Stored) -> Result<(), Error> {
     let inputs = state::inputs_of(&stored.outputs);
-    let release = Release::open(context, call, "uninstall", &stored.id, &inputs, &stored.outputs)?;
+    let inputs = ReleaseInputs::parse(&inputs);
+    let release = Release::open(context, call, "uninstall", &stored.id, inputs, &stored.outputs)?;
     let release = &release.with_present_guard();
     // The replacement of an install that failed takes over its name.
     let installed = context.run.state().installed_revision(&release.identity);
     let is_anothers = context.run.state().is_anothers(&release.identity, call.urn());
-    let result = match Records::of(release) {
-        _ if installed > Some(release.stored_revision()) => {
-            Ok(Some("this run has just installed it"))
-        }
-        _ if is_anothers => Ok(Some("another resource of the program has it")),
-        Some(records) => uninstall_own(&records).await,
-        None => {
-            check_is_not_wanted(release).map_err(|cause| release.error("uninstall", cause))?;
-            by_helm::uninstall(release).await.map(|()| None)
-        }
+    let result = if installed > Some(release.stored_revision()) {
+        Ok(Outcome::Stays("this run has just installed it"))
+    } else if is_anothers {
+        Ok(Outcome::Stays("another resource of the program has it"))
+    } else if let Some(records) = Records::of(release) {
+        uninstall_own(&records).await
+    } else {
+        check_is_not_wanted(release).map_err(|cause| release.error("uninstall", cause))?;
+        by_helm::uninstall(release).await.map(|()| Outcome::Gone)
     };
     match result {
-        Ok(Some(why)) => call.warn(format!("{} stays on the cluster: {why}.", release.identity)),
-        Ok(None) => context.run.state().forget_holder(&release.identity.key(), call.urn()),
-        Err(Failure::Api(error)) if release.is_dropped_for(&error) => {}
+        Ok(Outcome::Stays(why)) => {
+            call.warn(format!("{} stays on the cluster: {why}.", release.identity))
+        }
+        Ok(Outcome::Gone) => context.run.state().forget_holder(&release.identity.key(), call.urn()),
+        Err(Failure::Api(error)) if release.drop_if_unreachable(&error) => {}
         Err(cause) => return Err(release.error("uninstall", cause)),
     }
     Ok(())
 }
 
-/// A Release that is renamed without an alias fails to install. With `--continue-on-error`, the engine deletes the old one all the same.
+/// Fails if another resource of this run has tried to install a release of this name. A Release that
+/// is renamed without an alias fails to install, and with `--continue-on-error` the engine deletes the
+/// old one all the same.
 fn check_is_not_wanted(release: &Release<'_>) -> Result<(), Failure> {
     let wanting =
         release.context.run.state().wanted_by_another(&release.identity, release.call.urn());
@@ -56,127 +66,92 @@ fn check_is_not_wanted(release: &Release<'_>) -> Result<(), Failure> {
     }
 }
 
-/// Says why, if the release stays.
-async fn uninstall_own(records: &Records<'_>) -> Result<Option<&'static str>, Failure> {
+/// Uninstalls the release, unless its records show that it is no longer this resource's.
+async fn uninstall_own(records: &Records<'_>) -> Result<Outcome, Failure> {
     let release = records.release;
     let mut history = records.history().await?;
-    // An uninstall that Helm has begun is only finished.
-    let is_begun = history
-        .latest()
-        .is_some_and(|it| it.status == Status::Uninstalling && it.heartbeat().is_none());
-    if !is_begun && !history.is_anothers(&release.author) {
-        history = records.settled(history).await?;
+    // We don't wait for an uninstall that Helm has begun, but finish it.
+    let is_begun_by_helm = history.latest().is_some_and(|latest| {
+        latest.status == Status::Uninstalling && latest.heartbeat().is_none()
+    });
+    if !is_begun_by_helm && !history.belongs_to_another(&release.author) {
+        history = records.wait_for_other_runs(history).await?;
     }
-    let Some(latest) = history.latest() else { return Ok(None) };
-    if history.is_anothers(&release.author) {
-        return Ok(Some("another resource or stack has installed or imported it"));
+    let Some(latest) = history.latest() else { return Ok(Outcome::Gone) };
+    if history.belongs_to_another(&release.author) {
+        return Ok(Outcome::Stays("another resource or stack has installed or imported it"));
     }
     let record = records.load(latest).await?;
-    let has_own_labels = history.author().is_some_and(|it| it.owner.is_some());
-    if !has_own_labels && release.is_other_install(&record) {
-        return Ok(Some(
+    let has_own_labels = history.author().is_some_and(|author| author.owner.is_some());
+    if !has_own_labels && release.was_reinstalled(&record) {
+        return Ok(Outcome::Stays(
             "the release of this resource is gone, and somebody has installed one of that name",
         ));
     }
     check_is_not_wanted(release)?;
     let left = release.find_left().await?;
-    uninstall(records, &history, record, &release.extras.options, Reason::Uninstall, true).await?;
-    release.name_left(&left);
-    Ok(None)
+    let option_stubs = &release.extras.options;
+    uninstall(records, &history, record, option_stubs, Reason::Uninstall, HookMode::Run).await?;
+    release.warn_of_left(&left);
+    Ok(Outcome::Gone)
 }
 
-/// `latest` is the record of the last revision in `history`.
-pub(super) async fn uninstall(
+/// Runs the delete hooks, and deletes the release's objects and then its records. `latest` is the
+/// record of the last revision in `history`, and `option_stubs` have the options of its objects.
+pub async fn uninstall(
     records: &Records<'_>,
     history: &History,
     latest: Record,
-    stubs: &[Json],
+    option_stubs: &[Json],
     reason: Reason,
-    runs_hooks: bool,
+    hooks: HookMode,
 ) -> Result<(), Failure> {
-    let release = records.release;
-    let Some((entry, older)) = history.entries().split_last() else { return Ok(()) };
-    let purge = async || {
-        // The last record stays until the end, for the next run to go on from.
-        records.delete(&older.iter().collect::<Vec<_>>()).await?;
-        records.delete(&[entry]).await
-    };
+    let Some(entry) = history.latest() else { return Ok(()) };
     if entry.status == Status::Uninstalled {
-        return Ok(purge().await?);
+        return delete_records(records, history).await;
     }
-
-    // A revision that failed has not deleted what the one before it had.
-    let recent = history.since_deployed();
-    let mut recent = records.load_all(&recent[..recent.len() - 1]).await?;
-    recent.push(latest.clone());
-    let release = &Release {
-        extras: state::Extras { options: stubs.into(), ..release.extras.clone() },
-        ..release.clone()
+    let mut release = records.release.clone();
+    release.extras.options = option_stubs.into();
+    let release = &release;
+    let previous = objects_to_uninstall(release, records, history, &latest).await?;
+    let rendering = Rendering {
+        record: latest.clone(),
+        option_stubs: option_stubs.into(),
+        objects: Vec::new(),
     };
-    let mut earlier = Earlier::of(release, &recent).await?;
-    earlier.base.append(&mut earlier.failed);
-    let rendering = Rendering { record: latest.clone(), stubs: stubs.into(), members: Vec::new() };
-    let mut execution = Execution::new(release, Operation::Uninstall, &rendering, &earlier);
-    let groups = execution.dropped();
-    let plan_deletions = async || release.plan_deletions(&groups, &HashSet::new(), reason).await;
-    let removal = plan_deletions().await?;
-    let mut removal = Some(removal);
-    // The hooks of a chart clean up after objects that are to go.
-    execution.runs_hooks = runs_hooks && removal.as_ref().is_some_and(|it| !it.is_handover());
-    let has_hooks =
-        Operation::Uninstall.events().iter().any(|it| !hooks_to_run(&latest, it).is_empty());
-    if runs_hooks && has_hooks && !execution.runs_hooks {
-        release.call.warn(
-            "The chart's delete hooks are not run, since some of its objects have been taken over.",
-        );
-    }
-    let steps = execution.steps();
-
-    hooks_to_run(&latest, "pre-delete")
-        .into_iter()
-        .for_each(|hook| execution.record.clear_last_run(hook));
-    execution.record.set_status(Status::Uninstalling, Some("Deletion in progress"));
     let lock = Lock::new(records, entry.number);
-    let (mut has_deleted, mut last_failure) = (latest.status() == Status::Uninstalling, None);
+    let mut execution =
+        Execution::for_uninstall(release, &rendering, &previous, &lock, reason, hooks).await?;
+
+    for hook in hooks_to_run(&latest, HookEvent::PreDelete) {
+        execution.record.clear_last_run(hook);
+    }
+    execution.record.set_status(Status::Uninstalling, Some("Deletion in progress"));
     let work = async {
         lock.take(entry, &execution.record).await?;
-        for step in steps {
-            match step {
-                Step::RunHooks { event: event @ "pre-delete", hooks } => {
-                    execution.run_hooks(event, &hooks).await?;
-                    lock.save(&execution.record).await?;
-                    removal = None;
-                }
-                // As in Helm, the release is gone all the same. Else no `destroy` could ever pass.
-                Step::RunHooks { event, hooks } => {
-                    last_failure = execution.run_hooks(event, &hooks).await.err()
-                }
-                _ => {
-                    has_deleted = true;
-                    match removal.take() {
-                        Some(removal) => removal.uninstall().await?,
-                        None => plan_deletions().await?.uninstall().await?,
-                    }
-                }
-            }
-        }
-        match last_failure.take() {
-            Some(cause) if release.is_cancelled() => Err(cause),
-            last_failure => Ok(last_failure),
-        }
+        execution.run().boxed().await
     };
     let result = lock.hold(work).await;
-    let cause = match result {
-        Ok(last_failure) => match purge().await {
-            Ok(()) => return last_failure.map_or(Ok(()), Err),
-            Err(error) => error.into(),
-        },
-        Err(cause) => cause,
+
+    // As in Helm, the release is gone even if a `post-delete` hook fails. Else no `destroy` could ever pass.
+    let is_gone = match &result {
+        Ok(()) => true,
+        Err(Failure::Hook { event: HookEvent::PostDelete, .. }) => !release.is_cancelled(),
+        Err(_) => false,
     };
-    // After a hook that has failed, the release is what it was.
-    let is_begun = has_deleted || release.is_cancelled() && matches!(cause, Failure::Hook { .. });
-    let record =
-        if is_begun || latest.status().is_unfinished() { &execution.record } else { &latest };
+    let cause = match result {
+        Err(cause) if !is_gone => cause,
+        result => match delete_records(records, history).await {
+            Ok(()) => return result,
+            Err(cause) => cause,
+        },
+    };
+
+    // After a `pre-delete` hook that has failed by itself, the release is what it was, and gets its old record back.
+    let was_hook_cancelled = release.is_cancelled() && matches!(cause, Failure::Hook { .. });
+    let stays_uninstalling =
+        execution.has_begun_deleting() || was_hook_cancelled || latest.status().is_unfinished();
+    let record = if stays_uninstalling { &execution.record } else { &latest };
     if let Err(second @ Failure::Api(_)) = lock.close(record).await {
         release.call.warn(format!(
             "Revision {} still says that a run is at work on it: {second}",
@@ -184,4 +159,28 @@ pub(super) async fn uninstall(
         ));
     }
     Err(cause)
+}
+
+/// The objects of the `latest` revision, and of those back to the last deployed one. A revision that
+/// has failed has not deleted what the one before it had.
+async fn objects_to_uninstall(
+    release: &Release<'_>,
+    records: &Records<'_>,
+    history: &History,
+    latest: &Record,
+) -> Result<PreviousObjects, Failure> {
+    let entries = history.since_deployed();
+    let mut recent = records.load_all(&entries[..entries.len() - 1]).await?;
+    recent.push(latest.clone());
+    let mut previous = PreviousObjects::of(release, &recent).await?;
+    previous.base.append(&mut previous.failed);
+    Ok(previous)
+}
+
+/// Deletes all records of the release. The latest goes last, for the next run to go on from if this one ends early.
+async fn delete_records(records: &Records<'_>, history: &History) -> Result<(), Failure> {
+    let Some((latest, older)) = history.entries().split_last() else { return Ok(()) };
+    records.delete(&older.iter().collect::<Vec<_>>()).await?;
+    records.delete(&[latest]).await?;
+    Ok(())
 }

@@ -1,59 +1,113 @@
-//! Create and Update: find out what the release's history allows, and begin a deployment.
+//! Create and Update: find out what the release's history allows, and begin an install or an upgrade.
 
 use provider_core::helm::history::History;
-use provider_core::helm::plan::Operation;
+use provider_core::helm::inputs::ReleaseInputs;
 use provider_core::helm::state;
-use provider_core::options;
-use provider_core::pulumi::path::Path;
 use provider_core::pulumi::value::Value;
 use provider_core::run::{Holding, StepKind};
 
-use super::deployment::Deployment;
 use super::existence::check_name_is_free;
-use super::records::Records;
-use super::{Context, Failure, Release, by_helm, left, note_as_held, preview};
+use super::release_operation::{EngineCall, ReleaseOperation};
+use super::unchanged::InputChange;
+use super::{by_helm, note_as_held, preview};
 use crate::call::Call;
+use crate::helm::release::execution::left;
+use crate::helm::release::storage::Records;
+use crate::helm::release::{Context, Failure, Release};
 use crate::resource::{Edit, Error, Stored};
 
+/// Installs the release, or in a preview says what that will do.
 pub async fn create(
     context: &Context<'_>,
     call: &Call,
     inputs: &Value,
     step: StepKind,
 ) -> Result<Stored, Error> {
-    let [namespace, name] =
-        ["namespace", "name"].map(|key| inputs.get(key).text().unwrap_or_default());
-    let release = Release::open(
-        context,
-        call,
-        "install",
-        &format!("{namespace}/{name}"),
-        inputs,
-        &Value::Null,
-    );
+    let inputs = ReleaseInputs::parse(inputs);
+    let id =
+        format!("{}/{}", inputs.namespace.unwrap_or_default(), inputs.name.unwrap_or_default());
+    let release = Release::open(context, call, "install", &id, inputs, &Value::Null);
     if step != StepKind::Preview {
-        let wanted = super::identity(context, &format!("{namespace}/{name}"));
+        let wanted = context.release_identity(&id);
         context.run.state().note_holder(wanted.key(), call.urn(), Holding::Wanted);
     }
-    if step != StepKind::Real {
-        let release = release.ok().filter(|_| step == StepKind::Preview);
-        return preview::preview(release, inputs, &Value::Null).await;
+    if step == StepKind::Real {
+        let release = &release?.with_owner_id(None);
+        return pass_on(release, install(release).await, None);
     }
-    let release = &release?.into_owner(None);
-    finish(release, install(release).await, None)
+    // A step that the engine skips, and a preview without a cluster, only give the outputs.
+    if step == StepKind::Preview
+        && let Ok(release) = &release
+    {
+        preview::preview(release, InputChange::NeedsRevision).await?;
+    }
+    Ok(previewed_state(inputs.raw, &Value::Null))
+}
+
+/// Upgrades the release, or in a preview says what that will do.
+pub async fn update(
+    context: &Context<'_>,
+    call: &Call,
+    edit: Edit,
+    step: StepKind,
+) -> Result<Stored, Error> {
+    let Edit { old, mut inputs, ignored } = edit;
+    state::keep_installed_version(&mut inputs, &old.outputs, &ignored);
+    let change = InputChange::of(&state::changes(&old.outputs, &old.inputs, &inputs, &ignored));
+    let inputs = ReleaseInputs::parse(&inputs);
+    let release = Release::open(context, call, "upgrade", &old.id, inputs, &old.outputs);
+    if step == StepKind::Real {
+        let release = &release?;
+        return pass_on(release, upgrade(release, change).await, Some(&old));
+    }
+    // A step that the engine skips, and a preview without a cluster, only give the outputs.
+    if step == StepKind::Preview
+        && let Ok(release) = &release
+    {
+        preview::preview(release, change).await?;
+    }
+    Ok(previewed_state(inputs.raw, &old.outputs))
 }
 
 async fn install(release: &Release<'_>) -> Result<Stored, Error> {
-    let _work = release.context.run.begin_write(&release.identity);
+    let _write_in_progress = release.context.run.begin_write(&release.identity);
     let Some(records) = &Records::of(release) else { return by_helm::deploy(release).await };
-    let begin = async {
-        Deployment::begin(records, reclaim(records).await?, Some(Operation::Install)).await
-    };
-    begin.await.map_err(|cause| release.error("install", cause))?.run().await
+    let fail = |cause: Failure| release.error("install", cause);
+    let history = history_for_install(records).await.map_err(fail)?;
+    let install =
+        ReleaseOperation::begin(records, history, EngineCall::Create).await.map_err(fail)?;
+    install.run().await
+}
+
+/// The history that a create goes on from. It fails unless that is empty, is of this resource's own
+/// install that never came up, or may be reused under the input `replace`.
+async fn history_for_install(records: &Records<'_>) -> Result<History, Failure> {
+    let mut history = records.history().await?;
+    if history.latest().is_some_and(|latest| latest.has_urn_of(&records.release.author)) {
+        history = records.wait_for_other_runs(history).await?;
+    }
+    check_name_is_free(records.release, &history)?;
+    Ok(history)
+}
+
+/// Makes a new revision, unless the deployed one is still what the inputs ask for.
+async fn upgrade(release: &Release<'_>, change: InputChange) -> Result<Stored, Error> {
+    let _write_in_progress = release.context.run.begin_write(&release.identity);
+    let Some(records) = &Records::of(release) else { return by_helm::deploy(release).await };
+    let fail = |cause: Failure| release.error("upgrade", cause);
+    let history = records.history().await.map_err(|error| fail(error.into()))?;
+    let history = records.wait_for_other_runs(history).await.map_err(fail)?;
+    let keeps_revision = release.can_keep_revision(&history, change);
+    let owner = &release.clone().with_owner_id(history.author());
+    let records = &records.for_release(owner);
+    let upgrade =
+        ReleaseOperation::begin(records, history, EngineCall::Update).await.map_err(fail)?;
+    if keeps_revision { upgrade.keep_revision().await } else { upgrade.run().await }
 }
 
 /// Passes on what an install or an upgrade has done, to the later calls of the run and to the state.
-fn finish(
+/// `old` is the state before it.
+fn pass_on(
     release: &Release<'_>,
     result: Result<Stored, Error>,
     old: Option<&Stored>,
@@ -65,45 +119,7 @@ fn finish(
     left::remember(context, call, result, old)
 }
 
-pub async fn update(
-    context: &Context<'_>,
-    call: &Call,
-    edit: Edit,
-    step: StepKind,
-) -> Result<Stored, Error> {
-    let Edit { old, mut inputs, ignored } = edit;
-    if ignored.contains(&Path::of(&["version"])) && old.outputs.get("version").text().is_some() {
-        inputs.set(&["version"], old.outputs.get("version").clone());
-    }
-    let changes = state::changes(&old.outputs, &old.inputs, &inputs, &ignored);
-    let is_same_chart = changes.iter().all(|change| change.path.top_key() == Some(options::INPUT));
-    let release = Release::open(context, call, "upgrade", &old.id, &inputs, &old.outputs)
-        .map(|it| Release { is_same_chart, ..it });
-    if step != StepKind::Real {
-        let release = release.ok().filter(|_| step == StepKind::Preview);
-        return preview::preview(release, &inputs, &old.outputs).await;
-    }
-    let release = &release?;
-    finish(release, upgrade(release).await, Some(&old))
-}
-
-async fn upgrade(release: &Release<'_>) -> Result<Stored, Error> {
-    let _work = release.context.run.begin_write(&release.identity);
-    let Some(records) = &Records::of(release) else { return by_helm::deploy(release).await };
-    let fail = |cause: Failure| release.error("upgrade", cause);
-    let history = async { records.settled(records.history().await?).await }.await.map_err(fail)?;
-    let (is_current, owner) =
-        (release.is_current(&history), &release.clone().into_owner(history.author()));
-    let records = &records.for_release(owner);
-    let deployment = Deployment::begin(records, history, None).await.map_err(fail)?;
-    if is_current { deployment.keep_revision().await } else { deployment.run().await }
-}
-
-/// The history that a create may go on from: none, that of its own install which never came up, or what `replace` allows.
-async fn reclaim(records: &Records<'_>) -> Result<History, Failure> {
-    let mut history = records.history().await?;
-    if history.latest().is_some_and(|it| it.has_urn_of(&records.release.author)) {
-        history = records.settled(history).await?;
-    }
-    check_name_is_free(records.release, &history).map(|()| history)
+/// The state of a step that makes no revision, in which what depends on the revision is unknown.
+fn previewed_state(inputs: &Value, old_outputs: &Value) -> Stored {
+    Stored { outputs: state::outputs(inputs, None, old_outputs), ..Stored::default() }
 }

@@ -3,58 +3,71 @@
 use std::collections::HashSet;
 
 use k8s::refusal::Refusal;
+use provider_core::helm::inputs::ReleaseInputs;
 use provider_core::helm::record::Status;
 use provider_core::helm::state::{self, Extras};
+use provider_core::pulumi::value::Value;
 use provider_core::run::{Removal, Replacement, StoredObject};
 
-use super::members::Role;
-use super::records::Records;
-use super::removal::Reason;
-use super::{Context, Failure, Release, by_helm, guard_of, identity, note_as_held};
+use super::{by_helm, note_as_held};
 use crate::call::Call;
-use crate::resource::{Difference, Edit, Entry, Error};
+use crate::helm::release::execution::Reason;
+use crate::helm::release::render::Role;
+use crate::helm::release::storage::Records;
+use crate::helm::release::{Context, Failure, Release};
+use crate::resource::{Difference, Edit, Entry, Error, Stored};
 
-/// `is_planned` is false for the Diff of a refresh.
+/// Says whether the release needs an update or a replacement. `is_planned` is false for the Diff of a
+/// refresh, which must neither refuse anything nor tell the run what the program has.
 pub async fn diff(
     context: &Context<'_>,
     call: &Call,
     edit: &Edit,
     is_planned: bool,
 ) -> Result<Difference, Error> {
-    let (run, outputs) = (context.run, &edit.old.outputs);
-    let changes = state::changes(outputs, &edit.old.inputs, &edit.inputs, &edit.ignored);
-    let entries = changes.into_iter().map(|change| Entry {
-        replaces: matches!(change.path.top_key(), Some("name" | "namespace")),
-        old_is_input: change.path.find(outputs).is_none(),
-        kind: change.kind,
-        path: change.path,
-    });
-    let entries: Vec<_> = entries.collect();
-    let (identity, is_replaced) =
-        (identity(context, &edit.old.id), entries.iter().any(|it| it.replaces));
+    let run = context.run;
+    let outputs = &edit.old.outputs;
+    let inputs = ReleaseInputs::parse(&edit.inputs);
+    let identity = context.release_identity(&edit.old.id);
+    let entries: Vec<_> = state::changes(outputs, &edit.old.inputs, &edit.inputs, &edit.ignored)
+        .into_iter()
+        .map(|change| Entry {
+            replaces: matches!(change.path.top_key(), Some("name" | "namespace")),
+            old_is_input: change.path.find(outputs).is_none(),
+            kind: change.kind,
+            path: change.path,
+        })
+        .collect();
+    let is_replaced = entries.iter().any(|entry| entry.replaces);
     if is_planned {
         run.state()
             .note_stored(call.urn(), StoredObject { object: identity.clone(), is_imported: false });
-        run.state().note_guard(identity.key(), guard_of(&edit.inputs));
+        run.state().note_guard(identity.key(), inputs.guard_data());
         if is_replaced {
             check_replacement(context, call, edit, &entries).await?;
             run.state().note_replacement(call.urn(), Replacement::Planned);
         } else {
-            note_as_held(run, call, &identity, &edit.inputs, outputs);
+            note_as_held(run, call, &identity, &inputs, outputs);
         }
     }
+
+    let is_not_deployed = state::status(outputs) != Status::Deployed;
+    let wants_repair = Extras::of(outputs).drift.values().any(|wants_repair| *wants_repair);
     // An update installs a release again that has gone with its Namespace.
-    let forced = state::status(outputs) != Status::Deployed
-        || Extras::of(outputs).drift.values().any(|wants_repair| *wants_repair)
-        || run.state().planned_removal(&identity) == Some(Removal::Deleted)
-        || run.state().has_deleted(&identity)
-        || entries.is_empty() && is_out_of_step(context, call, edit).await?;
-    // For a replacement that the engine decides on. A generated name is another one next time.
+    let will_be_deleted = run.state().planned_removal(&identity) == Some(Removal::Deleted);
+    let was_deleted = run.state().has_deleted(&identity);
+    let mut forced = is_not_deployed || wants_repair || will_be_deleted || was_deleted;
+    if !forced && entries.is_empty() {
+        forced = records_need_update(context, call, &edit.old, inputs).await?;
+    }
+    // If the engine decides on a replacement by itself, a release that keeps its name must be
+    // uninstalled first. A generated name is another one next time.
     let keeps_its_name = !is_replaced && run.state().is_named_by_program(call.urn());
     Ok(Difference { forced, delete_first: keeps_its_name, ..Difference::of(entries) })
 }
 
-/// Fails if the uninstall that ends a replacement would lose data.
+/// Fails if the uninstall that ends a replacement would lose data. It only warns if the new name or
+/// namespace is unknown, and so may turn out to be the old one.
 async fn check_replacement(
     context: &Context<'_>,
     call: &Call,
@@ -64,76 +77,84 @@ async fn check_replacement(
     if context.target.cluster().is_err() {
         return Ok(());
     }
-    let inputs = state::inputs_of(&edit.old.outputs);
+    let old_inputs = state::inputs_of(&edit.old.outputs);
+    let old_inputs = ReleaseInputs::parse(&old_inputs);
     let release =
-        Release::open(context, call, "replace", &edit.old.id, &inputs, &edit.old.outputs)?;
+        Release::open(context, call, "replace", &edit.old.id, old_inputs, &edit.old.outputs)?;
     let release = &release.with_present_guard();
     let Some(records) = Records::of(release) else { return Ok(()) };
-    let check = async {
-        let history = records.history().await?;
-        if history.is_anothers(&release.author) {
-            return Ok(());
-        }
-        let mut members = Vec::new();
-        for record in records.load_all(history.since_deployed()).await? {
-            members.extend(
-                release.members(record.manifest(), &release.extras.options, Role::Object).await?,
-            );
-        }
-        let groups = [members.iter().filter(|member| member.is_guarded()).collect()];
-        release.plan_deletions(&groups, &HashSet::new(), Reason::Replacement).await.map(drop)
-    };
-    let is_known = |entry: &Entry| !entry.path.find(&edit.inputs).is_some_and(|it| it.is_unknown());
-    let is_sure = entries.iter().any(|entry| entry.replaces && is_known(entry));
-    match check.await {
-        Ok(()) => Ok(()),
-        // A preview may be made without the cluster, or without the right to read Secrets.
-        Err(Failure::Api(error))
-            if release.api().is_unreachable(&error)
-                || error.is_refusal(Refusal::is_unauthorized_verb) =>
-        {
-            Ok(())
-        }
-        Err(cause) if is_sure => Err(release.error("replace", cause)),
-        Err(cause) => {
-            call.warn(format!(
-                "If the name or the namespace, which is not known yet, turns out to have changed, the update \
-                 will refuse to replace {}: {cause}",
-                release.identity
-            ));
-            Ok(())
-        }
+    let Err(cause) = check_uninstall_keeps_data(&records).await else { return Ok(()) };
+    if has_no_access(release, &cause) {
+        return Ok(());
     }
+    let is_known = |entry: &Entry| !entry.path.find(&edit.inputs).is_some_and(Value::is_unknown);
+    if entries.iter().any(|entry| entry.replaces && is_known(entry)) {
+        return Err(release.error("replace", cause));
+    }
+    call.warn(format!(
+        "If the name or the namespace, which is not known yet, turns out to have changed, the update \
+         will refuse to replace {}: {cause}",
+        release.identity
+    ));
+    Ok(())
 }
 
-/// Whether the records need an update that the inputs don't. A killed run leaves the state as it was.
-async fn is_out_of_step(context: &Context<'_>, call: &Call, edit: &Edit) -> Result<bool, Error> {
+/// Fails if the data guard would refuse to delete any of the release's objects for a replacement.
+async fn check_uninstall_keeps_data(records: &Records<'_>) -> Result<(), Failure> {
+    let release = records.release;
+    let history = records.history().await?;
+    if history.belongs_to_another(&release.author) {
+        return Ok(());
+    }
+    let mut objects = Vec::new();
+    for record in records.load_all(history.since_deployed()).await? {
+        let option_stubs = &release.extras.options;
+        objects.extend(release.objects_in(record.manifest(), option_stubs, Role::Object).await?);
+    }
+    let groups = [objects.iter().filter(|object| object.is_guarded()).collect()];
+    release.plan_deletions(&groups, &HashSet::new(), Reason::Replacement).await?;
+    Ok(())
+}
+
+/// Whether Helm's records need an update although the inputs have not changed, as after a killed run,
+/// which leaves the state as it was. The answer is no if the records can't be accessed.
+async fn records_need_update(
+    context: &Context<'_>,
+    call: &Call,
+    old: &Stored,
+    inputs: ReleaseInputs<'_>,
+) -> Result<bool, Error> {
     if context.target.cluster().is_err() {
         return Ok(false);
     }
-    let release =
-        &Release::open(context, call, "read", &edit.old.id, &edit.inputs, &edit.old.outputs)?;
-    let look = async {
-        let Some(records) = Records::of(release) else {
-            let is_dependent = context.run.state().is_dependent(call.urn());
-            return Ok(is_dependent && by_helm::latest(release).await?.is_none());
-        };
-        let history = records.history().await?;
-        let is_anothers = history.author().is_some_and(|it| !it.is(&release.author));
-        // An import only reads, so its first update labels the record. Until then the former stack could uninstall it.
-        let is_imported = release.extras.owner.is_none() && release.extras.first_deployed.is_some();
-        Ok(is_anothers && is_imported
-            || !history.not_superseded().is_empty()
-            || history.is_ahead_of(release.stored_revision(), &release.author))
-    };
-    match look.await {
-        // A preview may be made without the cluster, or without the right to read Secrets.
-        Err(Failure::Api(error))
-            if release.api().is_unreachable(&error)
-                || error.is_refusal(Refusal::is_unauthorized_verb) =>
-        {
-            Ok(false)
-        }
-        result => result.map_err(|cause| release.error("read", cause)),
+    let release = &Release::open(context, call, "read", &old.id, inputs, &old.outputs)?;
+    match records_differ_from_state(release).await {
+        Ok(differ) => Ok(differ),
+        Err(cause) if has_no_access(release, &cause) => Ok(false),
+        Err(cause) => Err(release.error("read", cause)),
     }
+}
+
+/// Whether the release is gone, or its records are ahead of the state, unfinished or not labelled as ours.
+async fn records_differ_from_state(release: &Release<'_>) -> Result<bool, Failure> {
+    let Some(records) = Records::of(release) else {
+        // Helm is asked only if the release may have gone with a resource that it depends on.
+        let is_dependent = release.context.run.state().is_dependent(release.call.urn());
+        return Ok(is_dependent && by_helm::latest(release).await?.is_none());
+    };
+    let history = records.history().await?;
+    // An import only reads, so its first update labels the record. Until then the former stack could uninstall it.
+    let is_imported = release.extras.owner.is_none() && release.extras.first_deployed.is_some();
+    let has_other_labels =
+        history.author().is_some_and(|author| !author.is_same_resource(&release.author));
+    Ok((is_imported && has_other_labels)
+        || !history.not_superseded().is_empty()
+        || history.is_ahead_of(release.stored_revision(), &release.author))
+}
+
+/// Whether the failure is that the cluster can't be reached, or that the user may not read Helm's
+/// records. A preview may be made like that.
+fn has_no_access(release: &Release<'_>, failure: &Failure) -> bool {
+    let Failure::Api(error) = failure else { return false };
+    release.api().is_unreachable(error) || error.is_refusal(Refusal::is_unauthorized_verb)
 }

@@ -7,16 +7,19 @@ use provider_core::helm::record::Status;
 use provider_core::pulumi::token;
 use provider_core::pulumi::urn::Urn;
 
-use super::{Failure, Release};
+use crate::helm::release::{Failure, Release};
 use crate::object::say_it_exists;
 
-pub(super) fn check_name_is_free(release: &Release<'_>, history: &History) -> Result<(), Failure> {
+/// Fails if a release of this name exists, with a message that says how to adopt it. An install may
+/// go on from this resource's own that never came up and, under the input `replace`, from one that
+/// has failed or was uninstalled.
+pub fn check_name_is_free(release: &Release<'_>, history: &History) -> Result<(), Failure> {
     let Release { call, author, identity, .. } = release;
     let Some(latest) = history.latest() else { return Ok(()) };
-    let (is_own, is_free) =
-        (latest.has_urn_of(author), matches!(latest.status, Status::Uninstalled | Status::Failed));
+    let is_own = latest.has_urn_of(author);
     let never_came_up = history.last_good().is_none() || latest.status == Status::Uninstalling;
-    if is_own && never_came_up || is_free && release.is_on("replace") {
+    let is_replaceable = matches!(latest.status, Status::Uninstalled | Status::Failed);
+    if (is_own && never_came_up) || (is_replaceable && release.inputs.replace) {
         return Ok(());
     }
     let mut message = String::from("it already exists");
@@ -24,10 +27,10 @@ pub(super) fn check_name_is_free(release: &Release<'_>, history: &History) -> Re
         message += ", from a run of this resource that could not record it";
     }
     let _ = write!(message, " (revision {}, {}).", latest.number, latest.status);
-    if history.author().is_some_and(|it| !it.has_urn_of(author)) {
+    if history.author().is_some_and(|recorded| !recorded.has_urn_of(author)) {
         message += " If this resource was renamed, give it its old name in the `aliases` option.";
     }
-    let replace = if is_free { " set replace: true, or" } else { "" };
+    let replace = if is_replaceable { " set replace: true, or" } else { "" };
     let _ = write!(
         message,
         " If this is to be a second release, choose another name. Otherwise{replace} adopt it with"
@@ -42,13 +45,13 @@ pub(super) fn check_name_is_free(release: &Release<'_>, history: &History) -> Re
     Err(Failure::Refused(message))
 }
 
-/// For a preview.
-pub(super) fn warn_if_exists(release: &Release<'_>, history: &History) {
+/// Says in a preview that the name is taken, unless this run uninstalls that release first.
+pub fn warn_if_exists(release: &Release<'_>, history: &History) {
     let Release { context, call, identity, author, .. } = release;
     if let Err(cause) = check_name_is_free(release, history)
         && !context.run.state().deletes_first(call.urn(), identity)
     {
-        let may_be_own = history.author().is_none_or(|it| it.has_urn_of(author));
+        let may_be_own = history.author().is_none_or(|recorded| recorded.has_urn_of(author));
         say_it_exists(context.run, call, identity, cause, may_be_own);
     }
 }

@@ -1,4 +1,4 @@
-//! Create and Update in a preview: says what will change, field by field, and has the server try it.
+//! Create and Update in a preview: says what will change, field by field, and sends the writes as dry runs.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,149 +8,225 @@ use k8s::object::ObjectRef;
 use provider_core::helm::history::History;
 use provider_core::helm::plan::{Operation, Step};
 use provider_core::helm::preview::{Effect, describe, outside_secrets, with_secrets};
-use provider_core::helm::state;
+use provider_core::helm::record::Record;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::{EarlierWrites, Forecast};
 use provider_core::suggest::some_of;
 
-use super::deployment::Deployment;
-use super::execution::Execution;
 use super::existence::warn_if_exists;
-use super::members::Member;
-use super::records::Records;
-use super::removal::Reason;
-use super::{Failure, Release};
+use super::release_operation::{EngineCall, ReleaseOperation};
+use super::unchanged::InputChange;
 use crate::cluster::WriteError;
-use crate::resource::{Error, Stored};
+use crate::helm::release::execution::{Execution, LiveObject, Reason};
+use crate::helm::release::render::ReleaseObject;
+use crate::helm::release::storage::Records;
+use crate::helm::release::{Failure, Release};
+use crate::resource::Error;
 
-/// `release` is `None` without a cluster.
-pub(super) async fn preview(
-    release: Option<Release<'_>>,
-    inputs: &Value,
-    old_outputs: &Value,
-) -> Result<Stored, Error> {
-    let stored = Stored { outputs: state::outputs(inputs, None, old_outputs), ..Stored::default() };
-    let Some(records) = release.as_ref().and_then(Records::of) else { return Ok(stored) };
-    let Release { call, .. } = records.release;
-    let noun = if old_outputs.is_null() { "install" } else { "upgrade" };
-    if inputs.contains_unknown() {
-        call.info(format!(
+/// What a preview has found out about the real install or upgrade.
+enum Prediction {
+    MaySucceed,
+    WillFail(Failure),
+}
+
+/// Says what the install or the upgrade will do. It fails only if the real one is sure to fail.
+pub async fn preview(release: &Release<'_>, change: InputChange) -> Result<(), Error> {
+    let Some(records) = &Records::of(release) else { return Ok(()) };
+    let noun = if release.is_create() { "install" } else { "upgrade" };
+    if release.inputs.raw.contains_unknown() {
+        release.call.info(format!(
             "The objects that the {noun} will change depend on inputs that are not known yet."
         ));
-        return Ok(stored);
+        return Ok(());
     }
-    match rehearse(&records, noun).await {
-        Ok(None) => {}
-        Ok(Some(refusal)) | Err(refusal @ Failure::Guarded(_)) => {
-            return Err(records.release.error(noun, refusal));
+    match preview_changes(records, change, noun).await {
+        Ok(Prediction::MaySucceed) => {}
+        Ok(Prediction::WillFail(refusal)) | Err(refusal @ Failure::Guarded(_)) => {
+            return Err(release.error(noun, refusal));
         }
-        Err(Failure::Api(error))
-            if old_outputs.is_null() && records.release.api().is_unreachable(&error) => {}
-        // What stands in the way may be gone by then.
+        Err(Failure::Api(error)) if release.is_create() && release.api().is_unreachable(&error) => {
+        }
+        // What stands in the way may be gone by the time of the real run.
         Err(cause) => {
-            call.warn(format!("Cannot tell which objects the {noun} will change: {cause}"))
+            release.call.warn(format!("Cannot tell which objects the {noun} will change: {cause}"));
         }
     }
-    Ok(stored)
+    Ok(())
 }
 
-/// Gives the refusal that the update is sure to meet, if there is one.
-async fn rehearse(records: &Records<'_>, noun: &str) -> Result<Option<Failure>, Failure> {
+/// Reads the release's history, and previews whichever operation follows from it.
+async fn preview_changes(
+    records: &Records<'_>,
+    change: InputChange,
+    noun: &str,
+) -> Result<Prediction, Failure> {
     let release = records.release;
-    let is_create = release.old_outputs.is_null();
-    // The release that a create replaces will have gone, or has another name.
-    let history = if is_create {
-        warn_if_exists(release, &records.history().await?);
-        History::default()
-    } else {
-        records.history().await?
-    };
-    let is_current = release.is_current(&history);
-    let deployment = Deployment::open(records, history, None).await?;
-    let mask = |text: &str| release.call.redactor().mask(text);
-    if let Some(record) = deployment.recent.last().filter(|_| is_current) {
-        let (rendering, _) = deployment.kept(record).await?;
-        let repaired = rendering.members.iter().filter(|it| release.wants_repair(it));
-        let effects: Vec<_> =
-            repaired.map(|it| (it.written.clone(), Effect::Repair(Vec::new()))).collect();
-        release.call.info(describe("update", &effects, mask));
-        return Ok(None);
+    let mut history = records.history().await?;
+    if release.is_create() {
+        warn_if_exists(release, &history);
+        // The release that a create replaces will have gone, or has another name.
+        history = History::default();
     }
-    let crds =
-        if deployment.operation == Operation::Install { release.crds().await? } else { Vec::new() };
-    let next = deployment.next_revision();
-    let others = async { Ok(next.other_renderings_since(deployment.recent.first()).await) };
-    let ((rendering, earlier), (old_others, new_others)) =
-        tokio::try_join!(deployment.prepare(), others)?;
-    let old = with_secrets(earlier.base.iter().map(Member::body), &old_others);
-    let new = with_secrets(rendering.members.iter().map(Member::body), &new_others);
-    let mut execution = Execution::new(release, deployment.operation, &rendering, &earlier);
-    let inspected = execution.inspect().await;
-    let effects = changes(&execution, &old, &new).await?;
-    let changed: Vec<_> = effects.iter().map(|(index, _)| *index).collect();
-    let mut effects: Vec<_> = effects
-        .into_iter()
-        .map(|(index, effect)| (rendering.members[index].written.clone(), effect))
-        .collect();
-    effects.extend(removals(&execution).await?);
-    let new_crds = crds
-        .iter()
-        .zip(release.find_all(&crds.iter().collect::<Vec<_>>()).await?)
-        .filter(|it| it.1.is_none());
-    effects.splice(..0, new_crds.map(|(crd, _)| (crd.written.clone(), Effect::Add)));
-    release.call.info(describe(noun, &effects, mask));
-    describe_steps(&execution, noun);
-    execution.announce_restarts().await;
-    next.learn_secrets(&rendering.members, &new_others);
-    match inspected {
-        Ok(()) => Ok(try_out(&execution, &changed).await),
-        Err(cause) => {
-            release.call.warn(format!(
-                "The {noun} fails, unless what comes before it changes this: {cause}"
-            ));
-            Ok(None)
-        }
+    let keeps_revision = release.can_keep_revision(&history, change);
+    let call = if release.is_create() { EngineCall::Create } else { EngineCall::Update };
+    let operation = ReleaseOperation::open(records, history, call).await?;
+    if keeps_revision && let Some(deployed) = operation.recent.last() {
+        preview_repair(&operation, deployed).await?;
+        return Ok(Prediction::MaySucceed);
     }
+    preview_revision(&operation, noun).await
 }
 
-/// What happens to each object of the new manifest that is not left as it is. `old` and `new` are the
-/// objects of the two manifests, with their secrets marked.
-async fn changes(
+/// Names the objects that an update without a new revision will repair.
+async fn preview_repair(
+    operation: &ReleaseOperation<'_>,
+    deployed: &Record,
+) -> Result<(), Failure> {
+    let release = operation.release;
+    let (rendering, _) = operation.deployed_objects(deployed).await?;
+    let effects: Vec<_> = rendering
+        .objects
+        .iter()
+        .filter(|object| release.wants_repair(object))
+        .map(|object| (object.as_declared.clone(), Effect::Repair(Vec::new())))
+        .collect();
+    announce_effects(release, "update", &effects);
+    Ok(())
+}
+
+/// Renders the next revision, says how it differs from the last one, and has the server try its writes.
+async fn preview_revision(
+    operation: &ReleaseOperation<'_>,
+    noun: &str,
+) -> Result<Prediction, Failure> {
+    let release = operation.release;
+    let crds = if operation.operation == Operation::Install {
+        release.crds_to_install().await?
+    } else {
+        Vec::new()
+    };
+    let next = operation.next_revision();
+    let base = operation.recent.first();
+    let with_stand_ins = async { Ok(next.render_old_and_new_with_stand_ins(base).await) };
+    let ((rendering, previous), (old_with_stand_ins, new_with_stand_ins)) =
+        tokio::try_join!(operation.new_and_old_objects(), with_stand_ins)?;
+    let old = with_secrets(previous.base.iter().map(ReleaseObject::body), &old_with_stand_ins);
+    let new = with_secrets(rendering.objects.iter().map(ReleaseObject::body), &new_with_stand_ins);
+    let mut execution =
+        Execution::for_revision(release, operation.operation, &rendering, &previous);
+    let checked = execution.check_objects().await;
+
+    let mut changed_indexes = Vec::new();
+    let mut effects = Vec::new();
+    for (index, effect) in effects_of_writes(&execution, &old, &new).await? {
+        changed_indexes.push(index);
+        effects.push((rendering.objects[index].as_declared.clone(), effect));
+    }
+    effects.extend(effects_of_deletes(&execution).await?);
+    // The CRDs are listed first, as they are installed first.
+    let mut all_effects = effects_of_crds(release, &crds).await?;
+    all_effects.extend(effects);
+    announce_effects(release, noun, &all_effects);
+    announce_other_steps(&execution, noun);
+    execution.announce_restarts().await;
+
+    next.learn_secrets(&rendering.objects, &new_with_stand_ins);
+    if let Err(cause) = checked {
+        release
+            .call
+            .warn(format!("The {noun} fails, unless what comes before it changes this: {cause}"));
+        return Ok(Prediction::MaySucceed);
+    }
+    Ok(dry_run_objects(&execution, changed_indexes).await)
+}
+
+/// The index of each new object that will be added, changed or repaired, with that effect. `old` and
+/// `new` are the objects of the two manifests, with their secrets marked.
+async fn effects_of_writes(
     execution: &Execution<'_>,
     old: &[Value],
     new: &[Value],
 ) -> Result<Vec<(usize, Effect)>, Failure> {
-    let Execution { rendering, earlier, .. } = execution;
-    let old = earlier.base.iter().zip(old);
-    let old: HashMap<_, _> = old.map(|it| (it.0.object.key(), it)).collect();
-    let effect = async |index: usize, member: &Member| {
-        let effect = match (old.get(&member.object.key()), execution.found.get(index)) {
-            (None, _) | (_, Some(None)) => Some(Effect::Add),
-            (Some((earlier, old)), _) if earlier.body() != member.json => {
-                Some(Effect::Change(Value::clone(old), new[index].clone()))
-            }
-            // A failed revision, or a person, may have changed it.
-            (Some(_), Some(Some(live))) => {
-                let paths = execution
-                    .paths_to_write(index, live)
-                    .await
-                    .map_err(|it| Failure::of("read", &member.object, it))?;
-                (!paths.is_empty()).then(|| Effect::Repair(outside_secrets(paths, &new[index])))
-            }
-            (Some(_), None) => None,
+    let mut old_by_key = HashMap::new();
+    for (object, with_secrets) in execution.previous.base.iter().zip(old) {
+        old_by_key.insert(object.reference.key(), (object, with_secrets));
+    }
+    let objects = &execution.rendering.objects;
+    let effect_on = async |index: usize| -> Result<Option<Effect>, Failure> {
+        let object = &objects[index];
+        let live = execution.live_object(index);
+        let Some(&(old, old_with_secrets)) = old_by_key.get(&object.reference.key()) else {
+            return Ok(Some(Effect::Add));
         };
-        Ok::<_, Failure>(effect.map(|effect| (index, effect)))
+        if matches!(live, LiveObject::Absent) {
+            return Ok(Some(Effect::Add));
+        }
+        if old.body() != object.manifest {
+            return Ok(Some(Effect::Change(old_with_secrets.clone(), new[index].clone())));
+        }
+        // The manifest is the same, but a failed revision or a person may have changed the object.
+        let LiveObject::Exists(live) = live else { return Ok(None) };
+        let paths = execution.paths_to_write(index, live).await;
+        let paths = paths.map_err(|cause| Failure::cannot("read", &object.reference, cause))?;
+        Ok((!paths.is_empty()).then(|| Effect::Repair(outside_secrets(paths, &new[index]))))
     };
-    let effects = rendering.members.iter().enumerate().map(|(index, member)| effect(index, member));
-    Ok(try_join_all(effects.collect::<Vec<_>>()).await?.into_iter().flatten().collect())
+    let comparisons: Vec<_> = (0..objects.len()).map(|index| effect_on(index)).collect();
+    let effects = try_join_all(comparisons).await?;
+    Ok(effects
+        .into_iter()
+        .enumerate()
+        .filter_map(|(index, effect)| Some((index, effect?)))
+        .collect())
 }
 
-fn describe_steps(execution: &Execution<'_>, noun: &str) {
+/// For each object that the chart no longer has, whether it will be deleted or left. It also warns of
+/// the data that stays, and tells the run what goes.
+async fn effects_of_deletes(
+    execution: &Execution<'_>,
+) -> Result<Vec<(ObjectRef, Effect)>, Failure> {
+    let release = execution.release;
+    let mut dropped = execution.dropped_objects();
+    dropped.sort_by_key(|object| &object.as_declared);
+    let groups = std::slice::from_ref(&dropped);
+    let removal = release.plan_deletions(groups, &HashSet::new(), Reason::WillBeDropped).await?;
+    removal.warn_of_data_that_stays();
+    let mut deleted = HashSet::new();
+    for object in removal.deleted() {
+        release.context.run.state().note_dropped(&object.reference);
+        deleted.insert(object.reference.key());
+    }
+    let mut effects = Vec::new();
+    for object in &dropped {
+        let is_deleted = deleted.contains(&object.reference.key());
+        let effect = if is_deleted { Effect::Remove } else { Effect::Leave };
+        effects.push((object.as_declared.clone(), effect));
+    }
+    Ok(effects)
+}
+
+/// An `Add` for each of the chart's `crds` that does not exist yet.
+async fn effects_of_crds(
+    release: &Release<'_>,
+    crds: &[ReleaseObject],
+) -> Result<Vec<(ObjectRef, Effect)>, Failure> {
+    let found = release.find_all(&crds.iter().collect::<Vec<_>>()).await?;
+    let missing = crds.iter().zip(found).filter(|(_, found)| found.is_none());
+    Ok(missing.map(|(crd, _)| (crd.as_declared.clone(), Effect::Add)).collect())
+}
+
+fn announce_effects(release: &Release<'_>, noun: &str, effects: &[(ObjectRef, Effect)]) {
+    let mask = |text: &str| release.call.redactor().mask(text);
+    release.call.info(describe(noun, effects, mask));
+}
+
+/// Says which hooks will run, and whether pods will be deleted.
+fn announce_other_steps(execution: &Execution<'_>, noun: &str) {
     let hooks = execution.record.hooks();
     for step in execution.steps() {
         let what = match step {
-            Step::RunHooks { event, hooks: run } => {
-                let names: Vec<_> = run.iter().map(|it| hooks[*it].name().to_owned()).collect();
+            Step::RunHooks { event, hooks: indexes } => {
+                let names: Vec<_> =
+                    indexes.iter().map(|&index| hooks[index].name().to_owned()).collect();
                 format!("run the {event} hooks {}", some_of(&names, 10))
             }
             Step::RecreatePods => "delete the pods of its workloads (recreatePods)".into(),
@@ -160,59 +236,47 @@ fn describe_steps(execution: &Execution<'_>, noun: &str) {
     }
 }
 
-async fn removals(execution: &Execution<'_>) -> Result<Vec<(ObjectRef, Effect)>, Failure> {
-    let mut dropped = execution.dropped().concat();
-    dropped.sort_by_key(|it| &it.written);
-    let (release, groups) = (execution.release, std::slice::from_ref(&dropped));
-    let removal = release.plan_deletions(groups, &HashSet::new(), Reason::WillBeDropped).await?;
-    removal.warn_of_data_that_stays();
-    removal.deleted().for_each(|it| release.context.run.state().note_dropped(&it.object));
-    let deleted: HashSet<_> = removal.deleted().map(|it| it.object.key()).collect();
-    let effect = |it: &Member| {
-        if deleted.contains(&it.object.key()) { Effect::Remove } else { Effect::Leave }
-    };
-    Ok(dropped.iter().map(|it| (it.written.clone(), effect(it))).collect())
-}
-
-/// Sends these objects as dry runs. A refusal only warns if a hook, or an earlier write, may yet change it.
-async fn try_out(execution: &Execution<'_>, indexes: &[usize]) -> Option<Failure> {
-    let Execution { release, rendering, .. } = execution;
-    let (run, urn) = (release.context.run, release.call.urn());
-    let has_hooks = matches!(execution.steps().first(), Some(Step::RunHooks { .. }));
-    let is_replacement = |index: usize| {
-        release.old_outputs.is_null() && execution.found.get(index).is_none_or(Option::is_some)
-    };
-    let indexes: Vec<_> = indexes
-        .iter()
-        .copied()
-        .filter(|it| rendering.members[*it].is_served && !is_replacement(*it))
-        .collect();
-    // A dry run changes no CRD, so its kinds are tried against the old schema.
-    for member in
-        indexes.iter().map(|it| &rendering.members[*it]).filter(|it| kinds::is_crd(&it.object.gvk))
-    {
-        run.state().note_planned_write(urn, &member.object);
+/// Sends the new objects with these indexes as dry runs. A refusal only draws a warning if a hook, or
+/// an earlier write, may still change the server's answer.
+async fn dry_run_objects(execution: &Execution<'_>, mut indexes: Vec<usize>) -> Prediction {
+    let release = execution.release;
+    let objects = &execution.rendering.objects;
+    let run = release.context.run;
+    let urn = release.call.urn();
+    indexes.retain(|&index| {
+        // An object that exists before a create may be that of a release which the create replaces.
+        let may_be_replaced =
+            release.is_create() && !matches!(execution.live_object(index), LiveObject::Absent);
+        objects[index].is_served && !may_be_replaced
+    });
+    // A dry run changes no CRD, so the objects of its kind are tried against the old schema.
+    for &index in &indexes {
+        if kinds::is_crd(&objects[index].reference.gvk) {
+            run.state().note_planned_write(urn, &objects[index].reference);
+        }
     }
-    let results =
-        join_all(indexes.iter().map(|index| execution.send(*index, true)).collect::<Vec<_>>())
-            .await;
-    let mut sure = None;
-    for (index, cause) in
-        indexes.into_iter().zip(results).filter_map(|(index, it)| Some((index, it.err()?)))
-    {
-        let object = &rendering.members[index].object;
-        let is_related = has_hooks || run.state().has_earlier_write(urn, object);
+    let dry_runs: Vec<_> = indexes.iter().map(|&index| execution.dry_run(index)).collect();
+    let results = join_all(dry_runs).await;
+
+    let runs_hooks_first = matches!(execution.steps().first(), Some(Step::RunHooks { .. }));
+    let mut prediction = Prediction::MaySucceed;
+    for (index, result) in indexes.into_iter().zip(results) {
+        let Err(cause) = result else { continue };
+        let object = &objects[index].reference;
+        let is_related = runs_hooks_first || run.state().has_earlier_write(urn, object);
         let earlier = if is_related { EarlierWrites::Related } else { EarlierWrites::SameRelease };
         let is_refused = cause.refusal().is_some() || matches!(cause, WriteError::WouldLose(_));
         let forecast = if is_refused { cause.forecast(earlier) } else { Forecast::Unknown };
-        let failure = Failure::of("write", object, cause);
+        let failure = Failure::cannot("write", object, cause);
         match forecast {
             Forecast::Unknown => {}
-            Forecast::WillFail if sure.is_none() => sure = Some(failure),
+            Forecast::WillFail if matches!(prediction, Prediction::MaySucceed) => {
+                prediction = Prediction::WillFail(failure);
+            }
             Forecast::WillFail | Forecast::MayFail => release.call.warn(format!(
                 "The update fails, unless what it does before that changes this answer: {failure}"
             )),
         }
     }
-    sure
+    prediction
 }

@@ -1,53 +1,59 @@
 //! Read: refresh, import and `.get`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use provider_core::helm::inputs::{self, Defaults};
+use provider_core::helm::inputs::{self, Defaults, ReleaseInputs};
 use provider_core::helm::record::{Record, Status};
 use provider_core::helm::state::{self, Extras};
 use provider_core::helm::{Revision, objects};
 use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::value::Value;
 
-use super::records::Records;
-use super::{Context, Failure, Release, by_helm};
+use super::by_helm;
 use crate::call::Call;
+use crate::helm::release::storage::Records;
+use crate::helm::release::{Context, Failure, Release};
 use crate::resource::{Error, Stored};
 
+/// The latest revision of a release.
+struct Latest {
+    record: Record,
+    /// Whether the records name another Pulumi resource as the release's owner.
+    belongs_to_another: bool,
+}
+
+/// The state of the release as its latest record has it, or `None` if the release is gone.
 pub async fn read(
     context: &Context<'_>,
     call: &Call,
     stored: Stored,
 ) -> Result<Option<Stored>, Error> {
     let old_inputs = state::inputs_of(&stored.outputs);
-    let release = &Release::open(context, call, "read", &stored.id, &old_inputs, &stored.outputs)?;
     let is_refresh = !old_inputs.is_empty();
-    let unchanged = || Ok(Some(Stored::new(stored.id.clone(), stored.outputs.clone())));
+    let old_inputs = ReleaseInputs::parse(&old_inputs);
+    let release = &Release::open(context, call, "read", &stored.id, old_inputs, &stored.outputs)?;
+    let unchanged = || Stored::new(stored.id.clone(), stored.outputs.clone());
     let fail = |cause| release.error("read", cause);
-    let (record, is_anothers) = match latest(release).await {
-        Err(Failure::Api(error)) if is_refresh && release.is_dropped_for(&error) => {
+
+    let latest = latest_revision(release).await;
+    if is_refresh && let Err(Failure::Api(error)) = &latest {
+        if release.drop_if_unreachable(error) {
             return Ok(None);
         }
-        Err(Failure::Api(error))
-            if is_refresh
-                && release.cluster.skip_if_unreachable(
-                    &context.run.config,
-                    call,
-                    &release.identity,
-                    &error,
-                ) =>
+        if release.cluster.skip_if_unreachable(&context.run.config, call, &release.identity, error)
         {
-            return unchanged();
+            return Ok(Some(unchanged()));
         }
-        latest => match latest.map_err(fail)? {
-            Some((record, is_anothers)) if record.status() != Status::Uninstalled => {
-                (record, is_anothers)
-            }
-            _ => return Ok(None),
-        },
+    }
+    let Some(Latest { record, belongs_to_another }) = latest.map_err(fail)? else {
+        return Ok(None);
     };
-    let objects = release.objects_of(record.manifest()).await.map_err(fail)?;
-    let names = objects.iter().filter_map(objects::identify).collect();
+    if record.status() == Status::Uninstalled {
+        return Ok(None);
+    }
+    let manifests = release.parse_manifest(record.manifest()).await.map_err(fail)?;
+    let names = manifests.iter().filter_map(objects::identify).collect();
     if !is_refresh {
         let revision = record.revision(names);
         let inputs = imported_inputs(context, &revision).await;
@@ -55,56 +61,65 @@ pub async fn read(
         let outputs = extras.added_to(state::outputs(&inputs, Some(&revision), &Value::Null));
         return Ok(Some(Stored { id: release.identity.id(), outputs, inputs }));
     }
-    if is_anothers && release.is_other_install(&record) {
+    if belongs_to_another && release.was_reinstalled(&record) {
         call.warn(format!(
             "{} is not refreshed: the release of this resource is gone, and another resource has \
              installed one of that name. Deleting this resource leaves that one alone.",
             release.identity
         ));
-        return unchanged();
+        return Ok(Some(unchanged()));
     }
-    // Only a managed resource has inputs. The next update writes all of a revision that is not deployed.
-    let drift = match record.status() == Status::Deployed && !stored.inputs.is_empty() {
-        true => release.drift(&record, objects).await.map_err(fail)?,
-        false => Default::default(),
+    // A resource from `.get` has no inputs. Nor does drift matter in a revision that is not deployed,
+    // because the next update writes all of its objects.
+    let is_managed = !stored.inputs.is_empty();
+    let drift = if is_managed && record.status() == Status::Deployed {
+        release.detect_drift(&record, manifests).await.map_err(fail)?
+    } else {
+        BTreeMap::new()
     };
-    let refreshed = release.stored(&record, names, Extras { drift, ..release.extras.clone() });
+    let refreshed = release.state_for(&record, names, Extras { drift, ..release.extras.clone() });
     Ok(Some(Stored { id: stored.id.clone(), ..refreshed }))
 }
 
-/// The latest revision, and whether another resource owns it.
-async fn latest(release: &Release<'_>) -> Result<Option<(Record, bool)>, Failure> {
+/// `None` if the release has no revision.
+async fn latest_revision(release: &Release<'_>) -> Result<Option<Latest>, Failure> {
     let Some(records) = Records::of(release) else {
-        return Ok(by_helm::latest(release).await?.map(|record| (record, false)));
+        let record = by_helm::latest(release).await?;
+        return Ok(record.map(|record| Latest { record, belongs_to_another: false }));
     };
     let history = records.history().await?;
-    let Some(latest) = history.latest() else { return Ok(None) };
-    Ok(Some((records.load(latest).await?, history.is_anothers(&release.author))))
+    let Some(entry) = history.latest() else { return Ok(None) };
+    let record = records.load(entry).await?;
+    Ok(Some(Latest { record, belongs_to_another: history.belongs_to_another(&release.author) }))
 }
 
-/// A release does not record where its chart came from, so this looks where charts usually are.
+/// The inputs that would install this revision, as Check would return them.
 async fn imported_inputs(context: &Context<'_>, revision: &Revision) -> Value {
     let Revision { name, namespace, chart, version, values, .. } = revision;
-    let places = [
-        format!("{chart}-{version}"),
-        format!("{chart}-{version}.tgz"),
-        chart.clone(),
-        format!("{chart}.tgz"),
-    ];
-    let is_chart = |place: &String| match place.ends_with(".tgz") {
-        true => Path::new(place).is_file(),
-        false => Path::new(place).join("Chart.yaml").exists(),
-    };
-    let source = match places.into_iter().find(is_chart) {
-        Some(place) => place,
-        None => context.helm.search(chart, version).await.unwrap_or_else(|| chart.clone()),
-    };
+    let source = guess_chart_source(context, chart, version).await;
     let given = serde_json::json!({"chart": source, "version": version}).into();
     let values = if values.is_object() { values.clone().into() } else { Value::object() };
-    inputs::check(
-        &given,
-        values,
-        &Defaults { name, namespace, keyring: "" },
-        &mut Findings::default(),
-    )
+    let defaults = Defaults { name, namespace, keyring: "" };
+    inputs::check(&given, values, &defaults, &mut Findings::default())
+}
+
+/// A value for the input `chart`. A release does not record where its chart came from, so this looks
+/// in the program's folder and then in the user's repositories, and else gives the chart's bare name.
+async fn guess_chart_source(context: &Context<'_>, chart: &str, version: &str) -> String {
+    for path in [
+        format!("{chart}-{version}"),
+        format!("{chart}-{version}.tgz"),
+        chart.to_owned(),
+        format!("{chart}.tgz"),
+    ] {
+        let is_chart = if path.ends_with(".tgz") {
+            Path::new(&path).is_file()
+        } else {
+            Path::new(&path).join("Chart.yaml").exists()
+        };
+        if is_chart {
+            return path;
+        }
+    }
+    context.helm.search(chart, version).await.unwrap_or_else(|| chart.to_owned())
 }

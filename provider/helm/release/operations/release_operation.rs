@@ -6,232 +6,231 @@
 use std::collections::HashSet;
 
 use futures_util::FutureExt;
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use k8s::kinds;
-use k8s::object::ObjectRef;
 use k8s::refusal::Refusal;
 use provider_core::helm::history::{Entry, History};
 use provider_core::helm::plan::Operation;
 use provider_core::helm::record::{INTERRUPTED, Record, Status};
-use provider_core::helm::state::{self, Extras};
-use provider_core::options::Options;
+use provider_core::helm::state::Extras;
 use serde_json::json;
 
-use super::execution::{Earlier, Execution};
-use super::lock::Lock;
-use super::members::Role;
-use super::records::Records;
-use super::render::{Previous, Rendering};
-use super::secrets::NextRevision;
-use super::{Failure, Release};
+use crate::helm::release::execution::{Execution, IfExists, PreviousObjects};
+use crate::helm::release::render::{NextRevision, PreviousRecords, Rendering, Role};
+use crate::helm::release::storage::{Lock, Records};
+use crate::helm::release::{Failure, Release};
 use crate::resource::{Error, Stored};
 
 /// One install or upgrade.
-pub(super) struct Deployment<'a> {
+pub struct ReleaseOperation<'a> {
     pub release: &'a Release<'a>,
     pub records: &'a Records<'a>,
+    /// The revisions before this operation.
     pub history: History,
-    /// The records of [`History::since_deployed`].
+    /// The records of [`History::since_deployed`]: the base revision first, and the latest one last.
     pub recent: Vec<Record>,
+    /// `Install` or `Upgrade`.
     pub operation: Operation,
 }
 
-impl<'a> Deployment<'a> {
-    /// Reads the records. It writes nothing.
+/// The call from Pulumi's engine that an operation serves.
+#[derive(Clone, Copy)]
+pub enum EngineCall {
+    /// It always installs.
+    Create,
+    /// It upgrades, or installs again if the release is gone or its install was interrupted.
+    Update,
+}
+
+/// How a revision has ended, other than as deployed.
+pub enum RevisionFailure {
+    /// No record was made, and nothing was written.
+    Unrecorded(Failure),
+    /// The record says `failed`.
+    Recorded(Failure),
+    /// The last write of the record has failed too, so the record may still be pending.
+    Unconfirmed { cause: Failure, record_failure: Failure },
+}
+
+impl RevisionFailure {
+    pub fn into_cause(self) -> Failure {
+        match self {
+            Self::Unrecorded(cause) | Self::Recorded(cause) | Self::Unconfirmed { cause, .. } => {
+                cause
+            }
+        }
+    }
+}
+
+impl<'a> ReleaseOperation<'a> {
+    /// Reads the recent records, and decides between an install and an upgrade. It writes nothing.
     pub async fn open(
         records: &'a Records<'a>,
         history: History,
-        operation: Option<Operation>,
+        call: EngineCall,
     ) -> Result<Self, Failure> {
         let recent = records.load_all(history.since_deployed()).await?;
-        let operation = operation.unwrap_or_else(|| Operation::of_update(&history, recent.last()));
+        let operation = match call {
+            EngineCall::Create => Operation::Install,
+            EngineCall::Update => Operation::of_update(&history, recent.last()),
+        };
         Ok(Self { release: records.release, records, history, recent, operation })
     }
 
-    /// `history` is [settled](Records::settled), so an unfinished revision in it is a dead run's.
+    /// [Opens](Self::open) the operation for a real run, and closes the latest revision if that is
+    /// unfinished. `history` must come from [`Records::wait_for_other_runs`], so that an unfinished
+    /// revision in it is a dead run's. It fails if the release has become another resource's.
     pub async fn begin(
         records: &'a Records<'a>,
         history: History,
-        operation: Option<Operation>,
+        call: EngineCall,
     ) -> Result<Self, Failure> {
-        let mut deployment = Self::open(records, history, operation).await?;
-        let (release, history) = (records.release, &deployment.history);
-        let Some((entry, record)) = history.latest().zip(deployment.recent.last_mut()) else {
-            return Ok(deployment);
+        let release = records.release;
+        let mut this = Self::open(records, history, call).await?;
+        let Some((entry, record)) = this.history.latest().zip(this.recent.last_mut()) else {
+            return Ok(this);
         };
-        if history.is_anothers(&release.author) && release.is_other_install(record) {
+        if this.history.belongs_to_another(&release.author) && release.was_reinstalled(record) {
             return Err(Failure::Refused(
                 "the release of this resource is gone, and another resource has installed one of that name. \
                  Choose another name, or take this resource out of the program".into(),
             ));
         }
         if entry.status.is_unfinished() {
-            let status = match (entry.status, deployment.operation) {
-                // It has lost no object, so it is a revision that `atomic` may go back to.
+            let status = match (entry.status, this.operation) {
+                // The uninstall has deleted no object, so `atomic` may go back to this revision.
                 (Status::Uninstalling, Operation::Upgrade) => Status::Superseded,
                 (Status::Uninstalling, _) => Status::Uninstalled,
                 _ => Status::Failed,
             };
-            let stored = records.abandon(entry, record, status).await?;
-            deployment.history.set_latest(&stored);
+            let stored = records.close_interrupted(entry, record, status).await?;
+            this.history.set_latest(&stored);
         }
-        Ok(deployment)
+        Ok(this)
     }
 
-    pub fn previous(&self) -> Option<Previous<'_>> {
-        let (base, latest) = self.recent.first().zip(self.recent.last())?;
-        (self.operation == Operation::Upgrade).then_some(Previous { base, latest })
-    }
-
+    /// The revision that this operation makes.
     pub fn next_revision(&self) -> NextRevision<'_> {
-        NextRevision {
-            release: self.release,
-            number: self.history.next_number(),
-            previous: self.previous(),
-        }
-    }
-
-    /// Renders, and meanwhile fetches what the writes will need.
-    pub async fn prepare(&self) -> Result<(Rendering, Earlier), Failure> {
-        let release = self.release;
-        let is_own = self.operation == Operation::Upgrade
-            || self.history.latest().is_some_and(|it| it.has_urn_of(&release.author));
-        let earlier = async {
-            let earlier = Earlier::of(release, if is_own { &self.recent } else { &[] }).await?;
-            let built_in =
-                earlier.base.iter().filter(|it| it.is_served && kinds::is_built_in(&it.object.gvk));
-            let (gvks, budget): (HashSet<_>, _) =
-                (built_in.map(|it| &it.object.gvk).collect(), self.records.budget());
-            // A write that needs a schema asks again if this has failed.
-            join_all(
-                gvks.into_iter().map(|gvk| release.api().openapi(&budget, gvk)).collect::<Vec<_>>(),
-            )
-            .await;
-            Ok(earlier)
+        let previous = match (self.recent.first(), self.recent.last()) {
+            (Some(base), Some(latest)) if self.operation == Operation::Upgrade => {
+                Some(PreviousRecords { base, latest })
+            }
+            _ => None,
         };
-        tokio::try_join!(release.render(self.history.next_number(), self.previous()), earlier)
+        NextRevision { release: self.release, number: self.history.next_number(), previous }
     }
 
+    /// Renders the next revision, and meanwhile reads the objects of the previous ones.
+    pub async fn new_and_old_objects(&self) -> Result<(Rendering, PreviousObjects), Failure> {
+        tokio::try_join!(self.next_revision().render(), self.previous_objects())
+    }
+
+    /// The objects of the previous revisions. It also fetches the schemas that writing them will need.
+    async fn previous_objects(&self) -> Result<PreviousObjects, Failure> {
+        let release = self.release;
+        // An install under the input `replace` inherits no objects from somebody else's revisions.
+        let is_own_history = self.operation == Operation::Upgrade
+            || self.history.latest().is_some_and(|latest| latest.has_urn_of(&release.author));
+        let records = if is_own_history { self.recent.as_slice() } else { &[] };
+        let previous = PreviousObjects::of(release, records).await?;
+
+        let built_in_kinds: HashSet<_> = previous
+            .base
+            .iter()
+            .filter(|object| object.is_served && kinds::is_built_in(&object.reference.gvk))
+            .map(|object| &object.reference.gvk)
+            .collect();
+        let budget = self.records.budget();
+        let fetches: Vec<_> =
+            built_in_kinds.into_iter().map(|gvk| release.api().openapi(&budget, gvk)).collect();
+        // A write that needs a schema asks again if this has failed.
+        join_all(fetches).await;
+        Ok(previous)
+    }
+
+    /// Renders, checks and deploys the next revision, and returns the state to store.
     pub async fn run(&self) -> Result<Stored, Error> {
         let Self { release, operation, .. } = *self;
         let fail = |cause| release.error(operation.verb(), cause);
-        self.lay_ground().await.map_err(fail)?;
-        let next = self.next_revision();
-        let others = async { Ok(next.other_renderings().boxed().await) };
-        let ((mut rendering, earlier), others) =
-            tokio::try_join!(self.prepare(), others).map_err(fail)?;
-        next.learn_secrets(&rendering.members, &others);
-        let (status, [pending, complete]) = match operation {
+        let (pending_status, pending_description, deployed_description) = match operation {
             Operation::Install => {
-                (Status::PendingInstall, ["Initial install underway", "Install complete"])
+                (Status::PendingInstall, "Initial install underway", "Install complete")
             }
-            _ => (Status::PendingUpgrade, ["Preparing upgrade", "Upgrade complete"]),
+            _ => (Status::PendingUpgrade, "Preparing upgrade", "Upgrade complete"),
         };
-        rendering.record.set_status(status, Some(pending));
-        let mut execution = Execution::new(release, operation, &rendering, &earlier);
-        execution.inspect().await.map_err(fail)?;
+        if operation == Operation::Upgrade {
+            release.lint_if_requested().await.map_err(fail)?;
+        } else {
+            release.install_crds().await.map_err(fail)?;
+        }
+
+        let next = self.next_revision();
+        let with_stand_ins = async { Ok(next.render_with_stand_ins().boxed().await) };
+        let ((mut rendering, previous), with_stand_ins) =
+            tokio::try_join!(self.new_and_old_objects(), with_stand_ins).map_err(fail)?;
+        next.learn_secrets(&rendering.objects, &with_stand_ins);
+        rendering.record.set_status(pending_status, Some(pending_description));
+
+        let mut execution = Execution::for_revision(release, operation, &rendering, &previous);
+        execution.check_objects().await.map_err(fail)?;
         execution.check_guard().await.map_err(fail)?;
         self.create_namespace().await.map_err(fail)?;
 
-        let description = release.inputs.get("description").text().unwrap_or(complete);
-        let Err(failure) = self.deploy(&mut execution, &self.history, description).await else {
-            return Ok(self.stored(&execution));
-        };
-        let (failure, lost) = match failure {
-            Outcome::Unrecorded(cause) => return Err(fail(cause)),
-            Outcome::Failed(cause) => (cause, None),
-            Outcome::Unconfirmed(cause, second) => (cause, Some(second)),
-        };
-        let stored = self.stored(&execution);
-        let error = |more: String| release.error(operation.verb(), format!("{failure}{more}"));
-        let release = &release.with_new_timeout();
-        let cleaned = match lost {
-            Some(second) => {
-                return Err(error(format!(
-                    "\nThe next `pulumi up` finds out what Helm's record says: {second}"
-                ))
-                .keeping(stored));
-            }
-            None if release.is_cancelled() => {
-                let more = "\nSince the update was cancelled, its revision is recorded as failed.";
-                return Err(error(more.into()).keeping(stored));
-            }
-            None => {
-                self.clean_up(&self.records.for_release(release), &execution, &failure)
-                    .boxed()
-                    .await
-            }
-        };
-        Err(match cleaned {
-            Ok(Some(undone)) => error(format!("\n{undone}")),
-            Ok(None) => error(String::new()).keeping(stored),
-            Err(second) => error(format!("\nCleaning up failed too: {second}")).keeping(stored),
-        })
-    }
-
-    /// What comes before the rendering: a lint, or the CRDs that templates may ask about.
-    async fn lay_ground(&self) -> Result<(), Failure> {
-        let release = self.release;
-        if self.operation == Operation::Upgrade {
-            return release.lint().await;
+        let description = release.inputs.description.unwrap_or(deployed_description);
+        match self.deploy_revision(&mut execution, &self.history, description).await {
+            Ok(()) => Ok(self.finish(&execution)),
+            Err(failure) => Err(self.handle_failure(&execution, failure).boxed().await),
         }
-        let crds = release.crds().await?;
-        let created =
-            try_join_all(crds.iter().map(|it| release.create_object(it, true)).collect::<Vec<_>>())
-                .await?;
-        let awaited = created.into_iter().flatten().map(|(resource, live, options)| {
-            (resource, live, Options { skip_await: false, ..options })
-        });
-        release.until_ready(awaited.collect()).await?;
-        // Helm asks the server which kinds it has, and discovery lags a little behind a CRD.
-        release.until_served(&crds).await
     }
 
+    /// Creates the release's Namespace, for an install with the input `createNamespace`.
     async fn create_namespace(&self) -> Result<(), Failure> {
-        let (release, name) = (self.release, self.release.id().namespace);
-        if self.operation != Operation::Install || !release.is_on("createNamespace") {
+        let release = self.release;
+        if self.operation != Operation::Install || !release.inputs.create_namespace {
             return Ok(());
         }
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}});
-        for member in release.place(vec![namespace], &[], Role::Object).await? {
-            match release.create_object(&member, true).await {
-                // It may exist all the same, and the record's create tells.
-                Err(Failure::Object { cause, .. })
-                    if cause.refusal().is_some_and(Refusal::is_unauthorized_verb) => {}
-                created => drop(created?),
+        let name = release.id().namespace;
+        let manifest = json!({
+            "apiVersion": "v1",
+            "kind": "Namespace",
+            "metadata": {"name": name, "labels": {"name": name}},
+        });
+        for namespace in release.resolve_objects(vec![manifest], &[], Role::Object).await? {
+            // For a user who may not create Namespaces, it may exist all the same. If it does not,
+            // the create of the record fails.
+            if let Err(failure) = release.create_object(&namespace, IfExists::Keep).await
+                && !failure.object_refusal().is_some_and(Refusal::is_unauthorized_verb)
+            {
+                return Err(failure);
             }
         }
         Ok(())
     }
 
-    /// Takes the revision from `pending-…` to `deployed` or `failed`. `history` is what came before it.
-    pub async fn deploy(
+    /// Creates the pending record, runs the plan while it holds the lock, and records the revision as
+    /// `deployed`, with this `description`, or as `failed`. `history` has the revisions before it.
+    pub async fn deploy_revision(
         &self,
         execution: &mut Execution<'_>,
         history: &History,
         description: &str,
-    ) -> Result<(), Outcome> {
+    ) -> Result<(), RevisionFailure> {
         let release = execution.release;
+        let is_upgrade = execution.operation == Operation::Upgrade;
         let records = &self.records.for_release(release);
         let lock = Lock::new(records, execution.record.number());
         let result = match lock.create(&execution.record, history).await {
-            // The record may have been stored although no reply came.
-            Err(cause @ Failure::Api(client::Error::Stopped { .. })) => Err(cause),
-            Err(cause) => return Err(Outcome::Unrecorded(cause)),
             Ok(()) => {
-                let is_upgrade = execution.operation == Operation::Upgrade;
-                let limit = release
-                    .inputs
-                    .get("maxHistory")
-                    .as_f64()
-                    .filter(|_| is_upgrade)
-                    .unwrap_or_default();
+                let max_history = if is_upgrade { release.inputs.max_history } else { 0 };
                 let work = async {
-                    records.delete(&history.excess(limit as usize)).await?;
+                    records.delete(&history.excess(max_history as usize)).await?;
                     execution.run().boxed().await
                 };
                 lock.hold(work).await
             }
+            // The record may have been stored although no reply came.
+            Err(cause @ Failure::Api(client::Error::Stopped { .. })) => Err(cause),
+            Err(cause) => return Err(RevisionFailure::Unrecorded(cause)),
         };
         // The cause stays out of the record, since it may quote a secret.
         let (status, description) = match &result {
@@ -240,98 +239,84 @@ impl<'a> Deployment<'a> {
             Err(_) => (Status::Failed, "Failed. The output of Pulumi says why"),
         };
         execution.record.set_status(status, Some(description));
-        match (result, lock.close(&execution.record).await) {
+        let closed = lock.close(&execution.record).await;
+        match (result, closed) {
             (Ok(()), Ok(())) => {
-                self.supersede(
-                    records,
-                    &history.superseded_by(execution.operation == Operation::Upgrade),
-                )
-                .await;
+                self.supersede(records, &history.to_supersede(is_upgrade)).await;
                 Ok(())
             }
-            (Err(cause), Ok(())) => Err(Outcome::Failed(cause)),
+            (Err(cause), Ok(())) => Err(RevisionFailure::Recorded(cause)),
+            // The create that got no reply has not stored the record after all.
             (Err(cause @ Failure::Api(_)), Err(Failure::LockLost(_))) if !lock.was_held() => {
-                Err(Outcome::Unrecorded(cause))
+                Err(RevisionFailure::Unrecorded(cause))
             }
-            (result, Err(second)) => {
+            (result, Err(record_failure)) => {
                 execution.record.set_status(Status::Unknown, None);
                 let cause = result.err().unwrap_or_else(|| {
                     Failure::Refused("its objects are ready, but that may not be recorded".into())
                 });
-                Err(Outcome::Unconfirmed(cause, second))
+                Err(RevisionFailure::Unconfirmed { cause, record_failure })
             }
         }
     }
 
-    /// The new revision is deployed by now, so a failure here only warns. The next update makes up for it.
+    /// Marks these revisions as `superseded`. The new revision is deployed by now, so a failure only
+    /// draws a warning. The next update makes up for it.
     pub async fn supersede(&self, records: &Records<'_>, entries: &[&Entry]) {
         for entry in entries {
-            let supersede = async {
-                let mut record = match self.recent.iter().find(|it| it.number() == entry.number) {
-                    Some(record) => record.clone(),
-                    None => records.load(entry).await?,
-                };
-                record.set_status(Status::Superseded, None);
-                match records.change(&records.budget(), entry, Some(&record), &json!({})).await {
-                    // `maxHistory` has removed it, or the reply to a first attempt was lost.
-                    Err(error)
-                        if error.is_refusal(|it| it.is_object_missing() || it.is_conflict()) =>
-                    {
-                        Ok(())
-                    }
-                    changed => changed.map(drop).map_err(Failure::from),
-                }
-            };
-            if let Err(cause) = supersede.await {
-                records.release.call.warn(format!(
-                    "Revision {} is not marked as superseded: {cause}",
-                    entry.number
-                ));
+            if let Err(cause) = self.supersede_one(records, entry).await {
+                let warning =
+                    format!("Revision {} is not marked as superseded: {cause}", entry.number);
+                records.release.call.warn(warning);
             }
         }
     }
 
-    pub fn extras(&self, execution: &Execution<'_>) -> Extras {
+    async fn supersede_one(&self, records: &Records<'_>, entry: &Entry) -> Result<(), Failure> {
+        let mut record = match self.recent.iter().find(|record| record.number() == entry.number) {
+            Some(record) => record.clone(),
+            None => records.load(entry).await?,
+        };
+        record.set_status(Status::Superseded, None);
+        // `maxHistory` may have removed the record, or the reply to a first attempt may have been lost.
+        let is_harmless = |refusal: &Refusal| refusal.is_object_missing() || refusal.is_conflict();
+        match records.patch(&records.budget(), entry, Some(&record), &json!({})).await {
+            Err(error) if !error.is_refusal(is_harmless) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Our own outputs after `execution`. An object that an earlier upgrade has left for its data is
+    /// no longer listed as left once the chart has it again.
+    pub fn extras_after(&self, execution: &Execution<'_>) -> Extras {
         let mut left = self.release.extras.left.clone();
-        for member in &execution.rendering.members {
-            left.remove(&member.object.key());
+        for object in &execution.rendering.objects {
+            left.remove(&object.reference.key());
         }
         Extras {
             left,
             owner: self.release.author.owner.clone(),
             first_deployed: execution.record.first_deployed(),
-            options: execution.rendering.stubs.clone(),
+            options: execution.rendering.option_stubs.clone(),
             ..Extras::default()
         }
     }
 
-    fn stored(&self, execution: &Execution<'_>) -> Stored {
-        let Release { context, identity, .. } = self.release;
+    /// The state to store for the revision that `execution` has made, deployed or not. After an
+    /// install it also tells the run, so that the Delete of a replaced resource spares the release.
+    pub fn finish(&self, execution: &Execution<'_>) -> Stored {
+        let release = self.release;
         if self.operation == Operation::Install {
-            context.run.state().note_installed(identity, execution.record.number());
+            release
+                .context
+                .run
+                .state()
+                .note_installed(&release.identity, execution.record.number());
         }
-        self.release.stored(&execution.record, execution.names(), self.extras(execution))
-    }
-}
-
-/// How a revision has ended, other than as deployed.
-pub(super) enum Outcome {
-    /// No record was made, and nothing was written.
-    Unrecorded(Failure),
-    Failed(Failure),
-    /// The record may still be pending, for the second reason.
-    Unconfirmed(Failure, Failure),
-}
-
-impl Release<'_> {
-    pub(super) fn stored(
-        &self,
-        record: &Record,
-        objects: Vec<ObjectRef>,
-        extras: Extras,
-    ) -> Stored {
-        let outputs =
-            state::outputs(self.inputs, Some(&record.revision(objects)), self.old_outputs);
-        Stored::new(self.identity.id(), extras.added_to(outputs))
+        release.state_for(
+            &execution.record,
+            execution.declared_names(),
+            self.extras_after(execution),
+        )
     }
 }

@@ -1,81 +1,123 @@
 //! An update that needs no new revision.
 
-use provider_core::helm::history::{Entry, History};
-use provider_core::helm::plan::Operation;
+use std::collections::BTreeMap;
+
+use futures_util::FutureExt;
+use k8s::key::ObjectKey;
+use provider_core::helm::history::History;
 use provider_core::helm::record::{Record, Status};
 use provider_core::helm::state::{self, Extras};
+use provider_core::options;
+use provider_core::resource::diff::Change;
 
-use super::deployment::Deployment;
-use super::execution::{Earlier, Execution};
-use super::members::Role;
-use super::render::Rendering;
-use super::{Failure, Release};
+use super::release_operation::ReleaseOperation;
+use crate::helm::release::execution::{Execution, PreviousObjects};
+use crate::helm::release::render::{ReleaseObject, Rendering, Role};
+use crate::helm::release::{Failure, Release};
 use crate::resource::{Error, Stored};
 
-impl Release<'_> {
-    /// Whether the cluster has deployed what the inputs ask for, by all that the state knows.
-    pub(super) fn is_current(&self, history: &History) -> bool {
-        let is_stored = |latest: &Entry| match state::status(self.old_outputs) {
-            _ if latest.number != self.stored_revision() => false,
-            // The reply to the record's last write was lost.
-            Status::Unknown => latest.has_urn_of(&self.author),
-            status => status == Status::Deployed,
-        };
-        self.is_same_chart
-            && history.latest().is_some_and(|it| it.status == Status::Deployed && is_stored(it))
+/// What an update changes of a Release's inputs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum InputChange {
+    /// Nothing, or only `pulumiOptions`, which are not in Helm's record.
+    OptionsOnly,
+    /// The chart, its values or any other input.
+    NeedsRevision,
+}
+
+impl InputChange {
+    pub fn of(changes: &[Change]) -> Self {
+        if changes.iter().all(|change| change.path.top_key() == Some(options::INPUT)) {
+            Self::OptionsOnly
+        } else {
+            Self::NeedsRevision
+        }
     }
 }
 
-impl Deployment<'_> {
-    /// The deployed `record`, with today's options for its objects.
-    pub(super) async fn kept(&self, record: &Record) -> Result<(Rendering, Earlier), Failure> {
-        let release = self.release;
-        // The state has the chart's own options from this plugin's first write on. An import lacks them.
-        let stubs = async {
-            Ok(match release.extras.owner {
-                Some(_) => release.extras.options.clone(),
-                None => release.render(self.history.next_number(), self.previous()).await?.stubs,
-            })
+impl Release<'_> {
+    /// Whether the update needs no new revision: the latest one is deployed, it is the one in the
+    /// state, and the inputs still ask for it.
+    pub fn can_keep_revision(&self, history: &History, change: InputChange) -> bool {
+        let Some(latest) = history.latest() else { return false };
+        let state_agrees = match state::status(self.old_outputs) {
+            Status::Deployed => true,
+            // The reply to the record's last write was lost.
+            Status::Unknown => latest.has_urn_of(&self.author),
+            _ => false,
         };
-        let (stubs, earlier) =
-            tokio::try_join!(stubs, Earlier::of(release, std::slice::from_ref(record)))?;
-        let objects = earlier.base.iter().map(|member| member.json.clone()).collect();
-        let members = release.place(objects, &stubs, Role::Object).await?;
-        Ok((Rendering { record: record.clone(), stubs, members }, earlier))
+        change == InputChange::OptionsOnly
+            && latest.status == Status::Deployed
+            && latest.number == self.stored_revision()
+            && state_agrees
+    }
+}
+
+impl ReleaseOperation<'_> {
+    /// The objects of the deployed `record`: as the new objects, with the options that hold now, and
+    /// as the previous ones.
+    pub async fn deployed_objects(
+        &self,
+        record: &Record,
+    ) -> Result<(Rendering, PreviousObjects), Failure> {
+        let release = self.release;
+        // The state has the chart's own options from this plugin's first write on. An import lacks
+        // them, so they come from a rendering.
+        let option_stubs = async {
+            if release.extras.owner.is_some() {
+                return Ok(release.extras.options.clone());
+            }
+            Ok(self.next_revision().render().await?.option_stubs)
+        };
+        let previous = PreviousObjects::of(release, std::slice::from_ref(record));
+        let (option_stubs, previous) = tokio::try_join!(option_stubs, previous)?;
+        let manifests = previous.base.iter().map(|object| object.manifest.clone()).collect();
+        let objects = release.resolve_objects(manifests, &option_stubs, Role::Object).await?;
+        Ok((Rendering { record: record.clone(), option_stubs, objects }, previous))
     }
 
-    /// The chart and its values are as they were, so no revision is made. It labels the record as
-    /// this resource's, repairs what has drifted, and waits by today's options.
-    pub(super) async fn keep_revision(&self) -> Result<Stored, Error> {
+    /// Updates the release without a new revision. It labels the record as this resource's, repairs
+    /// what has drifted, and waits by the options that hold now.
+    pub async fn keep_revision(&self) -> Result<Stored, Error> {
         let Self { release, records, .. } = *self;
         let fail = |cause| release.error("update", cause);
         let (Some(entry), Some(record)) = (self.history.latest(), self.recent.last()) else {
             return self.run().await;
         };
-        let (rendering, earlier) = self.kept(record).await.map_err(fail)?;
-        let mut execution = Execution::new(release, Operation::Upgrade, &rendering, &earlier);
+        let (rendering, previous) = self.deployed_objects(record).await.map_err(fail)?;
         if self.history.author() != Some(&release.author) {
             let labels = release.author.labels(entry.number, entry.status);
-            records
-                .change(&records.budget(), entry, None, &labels)
-                .await
-                .map_err(|error| fail(error.into()))?;
+            let labelled = records.patch(&records.budget(), entry, None, &labels).await;
+            labelled.map_err(|error| fail(error.into()))?;
         }
         self.supersede(records, &self.history.not_superseded()).await;
-        let result = execution.repair().await;
-        let mut drift = release.extras.drift.clone();
-        for member in &rendering.members {
-            match (drift.get_mut(&member.object.key()), member.options.repair_drift) {
-                (Some(_), true) if result.is_ok() => drop(drift.remove(&member.object.key())),
-                (Some(wants_repair), is_on) => *wants_repair = is_on,
-                (None, _) => {}
-            }
-        }
-        let stored =
-            release.stored(record, execution.names(), Extras { drift, ..self.extras(&execution) });
+
+        let mut repair = Execution::for_repair(release, &rendering, &previous);
+        let result = repair.run().boxed().await;
+        let drift = remaining_drift(release, &rendering.objects, &result);
+        let extras = Extras { drift, ..self.extras_after(&repair) };
+        let state = release.state_for(record, repair.declared_names(), extras);
         match result {
-            Ok(()) => Ok(stored),
-            Err(cause) => Err(fail(cause).keeping(stored)),
+            Ok(()) => Ok(state),
+            Err(cause) => Err(fail(cause).keeping(state)),
         }
     }
+}
+
+/// The drifted objects that the `repair` has not mended, each with whether it has `repairDrift` now.
+fn remaining_drift(
+    release: &Release<'_>,
+    objects: &[ReleaseObject],
+    repair: &Result<(), Failure>,
+) -> BTreeMap<ObjectKey, bool> {
+    let mut drift = release.extras.drift.clone();
+    for object in objects {
+        let key = object.reference.key();
+        if object.options.repair_drift && repair.is_ok() {
+            drift.remove(&key);
+        } else if let Some(wants_repair) = drift.get_mut(&key) {
+            *wants_repair = object.options.repair_drift;
+        }
+    }
+    drift
 }

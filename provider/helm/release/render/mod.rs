@@ -1,52 +1,95 @@
-//! Has Helm render the next revision, and takes the options off it.
+//! Has Helm render the next revision, and takes our options off its objects.
 
-use std::sync::Arc;
-use std::time::Duration;
+mod chart;
+mod objects;
+mod secrets;
 
 use k8s::object::Json;
+use provider_core::helm::objects::{check_options, rewrite, take_off_options};
 use provider_core::helm::record::Record;
-use provider_core::helm::{objects, state};
+use provider_core::helm::state;
 use provider_core::pulumi::findings::Findings;
 
-use tokio::time::{Instant, sleep};
-
-use super::check::source;
-use super::members::{Member, Role};
+pub use self::chart::chart_source;
+pub use self::objects::{ReleaseObject, Role};
 use super::{Failure, Release};
 use crate::helm::program::{Chart, InstallOrUpgrade, PostRenderer};
 
-const DISCOVERY_LAG: Duration = Duration::from_secs(5);
-
 /// A revision, and its objects.
-pub(super) struct Rendering {
+pub struct Rendering {
     pub record: Record,
-    /// The options that its objects and hooks had.
-    pub stubs: Vec<Json>,
-    pub members: Vec<Member>,
+    /// For each object and hook that had options, a stub with those. The record has no options.
+    pub option_stubs: Vec<Json>,
+    pub objects: Vec<ReleaseObject>,
 }
 
-/// What an upgrade follows.
+/// The revisions that an upgrade follows.
 #[derive(Clone, Copy)]
-pub(super) struct Previous<'a> {
-    /// The last deployed revision, whose values it may reuse.
+pub struct PreviousRecords<'a> {
+    /// The last deployed revision, whose values the upgrade may reuse.
     pub base: &'a Record,
     pub latest: &'a Record,
 }
 
+/// The revision that an install or an upgrade is about to make.
+#[derive(Clone, Copy)]
+pub struct NextRevision<'a> {
+    pub release: &'a Release<'a>,
+    pub number: u64,
+    /// `None` for an install.
+    pub previous: Option<PreviousRecords<'a>>,
+}
+
+impl NextRevision<'_> {
+    /// Renders the revision with the inputs' values, and moves the options of its objects and hooks
+    /// from the record into stubs.
+    pub async fn render(self) -> Result<Rendering, Failure> {
+        let release = self.release;
+        let mut record = self.render_record(&release.values()?).await?;
+        let mut option_stubs = Vec::new();
+        let (manifest, objects) =
+            release.without_options(record.manifest(), &mut option_stubs).await?;
+        record.set_manifest(manifest);
+        for index in 0..record.hooks().len() {
+            let with_options = record.hooks()[index].manifest();
+            let (manifest, _) = release.without_options(with_options, &mut option_stubs).await?;
+            let manifest = manifest.strip_prefix("---\n").unwrap_or(&manifest);
+            record.set_hook_manifest(index, manifest.into());
+        }
+        validate_options(&option_stubs)?;
+        let objects = release.resolve_objects(objects, &option_stubs, Role::Object).await?;
+        Ok(Rendering { record, option_stubs, objects })
+    }
+
+    /// The revision's record as Helm and the post-renderer make it from these values.
+    async fn render_record(self, values: &Json) -> Result<Record, Failure> {
+        let Self { release, number, previous } = self;
+        let chart = release.fetch_chart().await?;
+        let request = release.helm_request(&chart, values, previous.is_some());
+        let base = previous
+            .map(|previous| previous.base.for_rendering(number - 1, release.reuses_values()));
+        let render = async {
+            let mut record = release.helm().await?.render(&request, base).await?;
+            if let Some(post_renderer) = release.post_renderer() {
+                let filtered = post_renderer.filter(&release.call, record.manifest()).await?;
+                record.set_manifest(String::from_utf8_lossy(&filtered).into_owned());
+            }
+            Ok::<_, Failure>(record)
+        };
+        let mut record = release.call_for_step().budget.within(render).await??;
+        record.place_in_history(number, previous.map(|previous| previous.latest));
+        Ok(record)
+    }
+}
+
 impl Release<'_> {
-    pub(super) async fn chart(&self) -> Result<Arc<Chart>, Failure> {
-        Ok(self
-            .for_one_step()
-            .budget
-            .within(self.context.helm.fetch(&source(self.inputs)))
-            .await??)
+    /// The input `values` as Helm takes it. It fails if any value is unknown.
+    pub fn values(&self) -> Result<Json, Failure> {
+        self.inputs.values.to_json().map_err(|error| Failure::Refused(error.to_string()))
     }
 
-    pub(super) fn values(&self) -> Result<Json, Failure> {
-        self.inputs.get("values").to_json().map_err(|error| Failure::Refused(error.to_string()))
-    }
-
-    pub(super) fn request<'r>(
+    /// What `helm install` or `helm upgrade` needs in order to render this release.
+    pub fn helm_request<'r>(
         &self,
         chart: &'r Chart,
         values: &'r Json,
@@ -56,138 +99,59 @@ impl Release<'_> {
             is_upgrade,
             chart,
             values,
-            subchart_notes: self.is_on("renderSubchartNotes"),
+            subchart_notes: self.inputs.render_subchart_notes,
             reset_values: self.resets_values(),
-            reuse_values: self.is_on("reuseValues"),
+            reuse_values: self.inputs.reuse_values,
         }
     }
 
-    pub(super) fn post_renderer(&self) -> Option<PostRenderer> {
-        self.inputs
-            .get("postrender")
-            .text()
-            .map(|command| PostRenderer { command: command.into(), args: Vec::new() })
+    pub fn post_renderer(&self) -> Option<PostRenderer> {
+        let command = self.inputs.postrender?;
+        Some(PostRenderer { command: command.into(), args: Vec::new() })
     }
 
-    /// Whether an upgrade goes on from the values of the last deployed revision.
-    pub(super) fn reuses_values(&self) -> bool {
-        !self.resets_values() && (self.is_on("reuseValues") || self.inputs.get("values").is_empty())
+    /// Whether an upgrade starts from the values of the last deployed revision.
+    fn reuses_values(&self) -> bool {
+        !self.resets_values() && (self.inputs.reuse_values || self.inputs.values.is_empty())
     }
 
+    /// Whether an upgrade gets `--reset-values`. Given no values at all, Helm keeps those of the last
+    /// revision, so a program that has removed all of its values needs the flag too.
     fn resets_values(&self) -> bool {
-        // Given no values at all, Helm keeps those of the last revision.
-        let has_lost_values = self.inputs.get("values").is_empty()
-            && !state::inputs_of(self.old_outputs).get("values").is_empty();
-        self.is_on("resetValues") || has_lost_values && !self.is_on("reuseValues")
+        let has_removed_all_values = self.inputs.values.is_empty()
+            && !state::values(&state::inputs_of(self.old_outputs)).is_empty();
+        self.inputs.reset_values || (has_removed_all_values && !self.inputs.reuse_values)
     }
 
-    /// Revision `number` as Helm and the post-renderer give it: an install, unless there is a `previous` one.
-    pub(super) async fn record(
-        &self,
-        values: &Json,
-        number: u64,
-        previous: Option<Previous<'_>>,
-    ) -> Result<Record, Failure> {
-        let chart = self.chart().await?;
-        let request = self.request(&chart, values, previous.is_some());
-        let stub = previous.map(|it| it.base.for_rendering(number - 1, self.reuses_values()));
-        let render = async {
-            let mut record = self.helm().await?.render(&request, stub).await?;
-            if let Some(post_renderer) = self.post_renderer() {
-                record.set_manifest(
-                    String::from_utf8_lossy(
-                        &post_renderer.filter(&self.call, record.manifest()).await?,
-                    )
-                    .into_owned(),
-                );
-            }
-            Ok::<_, Failure>(record)
-        };
-        let mut record = self.for_one_step().budget.within(render).await??;
-        record.follow(number, previous.map(|it| it.latest));
-        Ok(record)
-    }
-
-    /// The next [`record`](Self::record) for the inputs' values, without options, and its objects.
-    pub(super) async fn render(
-        &self,
-        number: u64,
-        previous: Option<Previous<'_>>,
-    ) -> Result<Rendering, Failure> {
-        let mut record = self.record(&self.values()?, number, previous).await?;
-        let mut stubs = Vec::new();
-        let (manifest, objects) = self.without_options(record.manifest(), &mut stubs).await?;
-        record.set_manifest(manifest);
-        for index in 0..record.hooks().len() {
-            let (manifest, _) =
-                self.without_options(record.hooks()[index].manifest(), &mut stubs).await?;
-            record.set_hook_manifest(
-                index,
-                manifest.strip_prefix("---\n").unwrap_or(&manifest).into(),
-            );
-        }
-        check(&stubs)?;
-        let members = self.place(objects, &stubs, Role::Object).await?;
-        Ok(Rendering { record, stubs, members })
-    }
-
-    pub(super) async fn lint(&self) -> Result<(), Failure> {
-        if self.is_on("lint") {
-            let (chart, values) = (self.chart().await?, self.values()?);
-            self.for_one_step().budget.within(self.context.helm.lint(&chart, &values)).await??;
-        }
-        Ok(())
-    }
-
-    /// Waits a little until the server lists the kinds that these CRDs define.
-    pub(super) async fn until_served(&self, crds: &[Member]) -> Result<(), Failure> {
-        let (budget, deadline) = (self.for_one_step().budget, Instant::now() + DISCOVERY_LAG);
-        for gvk in crds.iter().filter_map(|it| objects::defined_kind(&it.json)) {
-            while self.api().resolve_any_version(&budget, &gvk).await?.is_none()
-                && Instant::now() < deadline
-            {
-                sleep(DISCOVERY_LAG / 100).await;
-            }
-        }
-        Ok(())
-    }
-
-    /// The objects that an install takes from `crds/`.
-    pub(super) async fn crds(&self) -> Result<Vec<Member>, Failure> {
-        let chart = self.chart().await?;
-        if self.is_on("skipCrds") || !chart.contents().await?.has_crds {
-            return Ok(Vec::new());
-        }
-        let (budget, values) = (self.for_one_step().budget, self.values()?);
-        let version = self.api().version(&budget).await?;
-        let text = budget.within(self.context.helm.crds(&chart, &values, Some(&version))).await??;
-        let objects = self.objects_of(&text).await?;
-        check(&objects)?;
-        self.place(objects, &[], Role::Object).await
-    }
-
-    /// The manifest, in which a document without options stays as it is, and its objects.
+    /// Returns a manifest without our options, and its objects, and adds a stub for each object that
+    /// had options. The text of a document that had none stays as it is.
     async fn without_options(
         &self,
         manifest: &str,
-        stubs: &mut Vec<Json>,
+        option_stubs: &mut Vec<Json>,
     ) -> Result<(String, Vec<Json>), Failure> {
-        let (mut text, mut all) = (String::new(), Vec::new());
-        for (document, mut objects) in self.documents(manifest).await? {
-            let before = stubs.len();
-            stubs.extend(objects.iter_mut().filter_map(objects::take_off_options));
-            match stubs.len() == before {
-                true => text.push_str(document),
-                false => text.push_str(&objects::rewrite(document, &objects)),
+        let mut text = String::new();
+        let mut all_objects = Vec::new();
+        for (document, mut objects) in self.parse_documents(manifest).await? {
+            let stubs: Vec<_> = objects.iter_mut().filter_map(take_off_options).collect();
+            if stubs.is_empty() {
+                text.push_str(document);
+            } else {
+                text.push_str(&rewrite(document, &objects));
             }
-            all.extend(objects);
+            option_stubs.extend(stubs);
+            all_objects.extend(objects);
         }
-        Ok((text, all))
+        Ok((text, all_objects))
     }
 }
 
-fn check(objects: &[Json]) -> Result<(), Failure> {
+/// Fails if any of these objects has an option annotation with a wrong value.
+fn validate_options(objects: &[Json]) -> Result<(), Failure> {
     let mut findings = Findings::default();
-    objects.iter().for_each(|object| objects::check_options(object, &mut findings));
-    findings.into_result().map(drop).map_err(|failures| Failure::Refused(failures.to_string()))
+    for object in objects {
+        check_options(object, &mut findings);
+    }
+    findings.into_result().map_err(|failures| Failure::Refused(failures.to_string()))?;
+    Ok(())
 }

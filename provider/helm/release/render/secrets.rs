@@ -1,85 +1,87 @@
-//! Follows a release's secret values into its objects.
+//! Follows a release's secret values into its objects, by rendering the chart again with stand-ins
+//! for them. Whatever differs between the renderings depends on a secret.
 
 use k8s::object::Json;
-use provider_core::helm::objects;
+use provider_core::helm::objects::take_off_options;
 use provider_core::helm::record::Record;
 use provider_core::helm::secrets::{Coverage, OtherRenderings};
+use provider_core::helm::state;
 use provider_core::helm::values::merge_values;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::state::copy_secrets;
 
-use super::members::Member;
-use super::render::Previous;
-use super::{Failure, Release};
+use super::NextRevision;
+use super::objects::ReleaseObject;
+use crate::helm::release::Failure;
 use crate::helm::secrets::render_others;
 
-/// The revision that an install or an upgrade makes.
-#[derive(Clone, Copy)]
-pub(super) struct NextRevision<'a> {
-    pub release: &'a Release<'a>,
-    pub number: u64,
-    pub previous: Option<Previous<'a>>,
-}
-
 impl NextRevision<'_> {
-    /// The chart with stand-ins for the secrets of the new values.
-    pub async fn other_renderings(self) -> OtherRenderings {
-        self.render_others(&self.values()).await
+    /// Renders the chart with stand-ins for the secrets among the new values.
+    pub async fn render_with_stand_ins(self) -> OtherRenderings {
+        self.render_others(&self.new_values()).await
     }
 
-    /// Today's chart with stand-ins for the secrets of the `base`'s values, and for those of the new ones.
-    pub async fn other_renderings_since(
+    /// Renders the new chart with stand-ins twice, and returns in this order: for the values of the
+    /// `base` revision, and for the new values. A preview needs both, as it shows old and new fields.
+    pub async fn render_old_and_new_with_stand_ins(
         self,
         base: Option<&Record>,
     ) -> (OtherRenderings, OtherRenderings) {
-        let new = self.values();
-        // The state says nothing of the secrets of another revision.
-        let old = base.filter(|it| it.number() == self.release.stored_revision());
-        match old.map(|it| self.with_secrets(it.values().clone().into())) {
-            Some(old) if old == new => {
-                let others = self.render_others(&new).await;
-                (others.clone(), others)
-            }
-            Some(old) => tokio::join!(self.render_others(&old), self.render_others(&new)),
-            None => {
-                let unknown =
-                    OtherRenderings { objects: Vec::new(), coverage: Coverage::Incomplete };
-                (unknown, self.render_others(&new).await)
-            }
+        let new = self.new_values();
+        // The state says which values are secret only for the revision that it has.
+        let Some(base) = base.filter(|base| base.number() == self.release.stored_revision()) else {
+            let unknown = OtherRenderings { objects: Vec::new(), coverage: Coverage::Incomplete };
+            return (unknown, self.render_others(&new).await);
+        };
+        let old = self.mark_secrets(base.values().clone().into());
+        if old == new {
+            let others = self.render_others(&new).await;
+            return (others.clone(), others);
         }
+        tokio::join!(self.render_others(&old), self.render_others(&new))
     }
 
-    /// A refusal or a log may quote what a template has made of a secret.
-    pub fn learn_secrets(self, members: &[Member], others: &OtherRenderings) {
-        if !others.objects.is_empty() {
-            let mut objects: Vec<Value> = members.iter().map(|it| it.body().into()).collect();
-            others.hide_differences(&mut objects.iter_mut().collect::<Vec<_>>());
-            members.iter().for_each(|it| self.release.call.learn_name(&it.object));
-            self.release.call.learn_secrets(&Value::Array(objects));
+    /// Has the call mask each field that depends on a secret, because a refusal or a pod's log may
+    /// quote what a template has made of one.
+    pub fn learn_secrets(self, objects: &[ReleaseObject], others: &OtherRenderings) {
+        if others.objects.is_empty() {
+            return;
         }
+        let call = &self.release.call;
+        let mut bodies: Vec<Value> = objects.iter().map(|object| object.body().into()).collect();
+        others.hide_differences(&mut bodies.iter_mut().collect::<Vec<_>>());
+        for object in objects {
+            call.learn_name(&object.reference);
+        }
+        call.learn_secrets(&Value::Array(bodies));
     }
 
-    fn values(self) -> Value {
-        let reused = self.previous.filter(|_| self.release.reuses_values());
-        let mut values = reused.map_or(Value::Null, |it| it.base.values().clone().into());
-        merge_values(&mut values, self.release.inputs.get("values").clone());
-        self.with_secrets(values)
+    /// The values of the next revision, including any that it reuses, with their secrets marked.
+    fn new_values(self) -> Value {
+        let mut values = match self.previous {
+            Some(previous) if self.release.reuses_values() => previous.base.values().clone().into(),
+            _ => Value::Null,
+        };
+        merge_values(&mut values, self.release.inputs.values.clone());
+        self.mark_secrets(values)
     }
 
-    fn with_secrets(self, mut values: Value) -> Value {
-        for marked in [self.release.inputs, self.release.old_outputs] {
-            copy_secrets(&mut values, marked.get("values"));
-        }
+    /// Marks as secret each value that is secret in the inputs or in the state.
+    fn mark_secrets(self, mut values: Value) -> Value {
+        copy_secrets(&mut values, self.release.inputs.values);
+        copy_secrets(&mut values, state::values(self.release.old_outputs));
         values
     }
 
+    /// Renders this revision with stand-ins for the secrets in `values`.
     async fn render_others(self, values: &Value) -> OtherRenderings {
-        let Self { release, number, previous } = self;
         let render = |values: Json| async move {
-            let record = release.record(&values, number, previous).await?;
-            let mut rendered = release.objects_of(record.manifest()).await?;
-            rendered.iter_mut().for_each(|object| drop(objects::take_off_options(object)));
-            Ok::<_, Failure>(rendered.into_iter().map(Value::from).collect())
+            let record = self.render_record(&values).await?;
+            let mut objects = self.release.parse_manifest(record.manifest()).await?;
+            for object in &mut objects {
+                take_off_options(object);
+            }
+            Ok::<_, Failure>(objects.into_iter().map(Value::from).collect())
         };
         render_others(values, render).await
     }

@@ -1,49 +1,57 @@
-//! An unfinished revision is the lock on its release. A heartbeat in its labels tells a live run from a dead one.
+//! The lock on a release, which is its unfinished revision. A heartbeat in the revision's labels lets
+//! other runs detect whether the run that holds the lock is still alive.
 
 use std::time::Duration;
 
 use client::Budget;
 use futures_util::FutureExt;
-use jiff::Timestamp;
-use k8s::object::{Json, Object, text};
+use k8s::object::{Json, Object};
 use k8s::refusal::Refusal;
 use parking_lot::Mutex;
-use provider_core::helm::history::{Entry, HEARTBEAT, History, Liveness, STOPPED};
-use provider_core::helm::record::{INTERRUPTED, Record, Status};
+use provider_core::helm::history::{Entry, HEARTBEAT, History, STOPPED};
+use provider_core::helm::record::{Record, Status};
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::records::Records;
-use super::{Failure, Release};
+use crate::helm::release::Failure;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 /// A run is dead once we have watched its heartbeat stand still for this long. No two clocks are compared.
-const SILENCE: Duration = Duration::from_secs(12);
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// How long the last write of a record may take, and how long after Ctrl-C.
+pub(super) const LEASE: Duration = Duration::from_secs(12);
+/// How long the last write of a record may take.
 const CLOSING_LIMIT: Duration = Duration::from_secs(60);
+/// How long that write may go on after Ctrl-C.
 const CLOSING_GRACE_PERIOD: Duration = Duration::from_secs(3);
 
-pub(super) struct Lock<'a> {
+/// This run's hold on one revision. All writes to that revision's record go through it.
+pub struct Lock<'a> {
     records: &'a Records<'a>,
     number: u64,
-    /// Starts each heartbeat of this run.
-    run: String,
-    /// As we last wrote it. `None` while we don't know whether the first write has arrived.
+    /// A random ID, with which each heartbeat of this run starts.
+    run_id: String,
+    /// The revision as we last wrote it. `None` while we don't know whether the first write has
+    /// arrived.
     entry: Mutex<Option<Entry>>,
 }
 
 impl<'a> Lock<'a> {
+    /// Sends no request. The lock is taken by [`create`](Self::create) or [`take`](Self::take).
     pub fn new(records: &'a Records<'a>, number: u64) -> Self {
-        Self { records, number, run: format!("{:08x}", fastrand::u32(..)), entry: Mutex::default() }
+        Self {
+            records,
+            number,
+            run_id: format!("{:08x}", fastrand::u32(..)),
+            entry: Mutex::default(),
+        }
     }
 
-    /// Creates the pending record of a new revision.
+    /// Takes the lock by creating the pending record of a new revision.
     pub async fn create(&self, record: &Record, history: &History) -> Result<(), Failure> {
         let mut labels = history.latest().map_or(json!({}), Entry::custom_labels);
         json_patch::merge(&mut labels, &self.labels(record));
         let error = match self.records.create(record, &labels).await {
-            Ok(stored) => return self.keep(&stored),
+            Ok(stored) => return self.remember(&stored),
             Err(error) => error,
         };
         if let Some(name) = error.refusal().and_then(Refusal::missing_namespace) {
@@ -56,20 +64,18 @@ impl<'a> Lock<'a> {
         }
         // It is ours if the reply to a first attempt was lost.
         match self.records.get(&self.records.budget(), self.number).await? {
-            Some(stored) if self.holds(&stored) => self.keep(&stored),
-            _ => Err(self.taken()),
+            Some(stored) if self.has_our_heartbeat(&stored) => self.remember(&stored),
+            _ => Err(self.taken_by_another_run()),
         }
     }
 
-    /// Turns the latest revision into one that we are uninstalling.
+    /// Takes the lock for an uninstall, by writing `record` over the latest revision, `entry`.
     pub async fn take(&self, entry: &Entry, record: &Record) -> Result<(), Failure> {
         *self.entry.lock() = Some(entry.clone());
-        self.write(&self.records.budget(), Some(record), &self.labels(record)).await.map_err(
-            |failure| match failure {
-                Failure::LockLost(_) => self.taken(),
-                failure => failure,
-            },
-        )
+        match self.write(&self.records.budget(), Some(record), &self.labels(record)).await {
+            Err(Failure::LockLost(_)) => Err(self.taken_by_another_run()),
+            result => result,
+        }
     }
 
     /// Runs `work` with a heartbeat, and drops it if the lock is lost.
@@ -77,37 +83,44 @@ impl<'a> Lock<'a> {
         &self,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let heartbeat = async {
-            for beat in 1_u64.. {
-                sleep(HEARTBEAT_INTERVAL).await;
-                let budget = self.records.release.call.budget.renewed(SILENCE);
-                let written = self
-                    .write(&budget, None, &json!({HEARTBEAT: format!("{}-{beat}", self.run)}))
-                    .await;
-                // An uninstall may delete its records along with their Namespace. After any other fault, the next beat tries again.
-                let is_uninstall =
-                    self.entry.lock().as_ref().is_some_and(|it| it.status == Status::Uninstalling);
-                if matches!(written, Err(Failure::LockLost(_))) && !is_uninstall {
-                    break;
-                }
-            }
-        };
         tokio::select! {
             biased;
             result = work => result,
-            () = heartbeat => Err(Failure::LockLost(self.number)),
+            () = self.beat_until_lost() => Err(Failure::LockLost(self.number)),
         }
     }
 
+    /// Changes the heartbeat label at each interval, and returns only when the lock is lost. After any
+    /// other fault, the next beat tries again.
+    async fn beat_until_lost(&self) {
+        for beat in 1_u64.. {
+            sleep(HEARTBEAT_INTERVAL).await;
+            let budget = self.records.release.call.budget.renewed(LEASE);
+            let labels = json!({HEARTBEAT: format!("{}-{beat}", self.run_id)});
+            let written = self.write(&budget, None, &labels).await;
+            // An uninstall may delete its own records, along with their Namespace.
+            let is_uninstall = self
+                .entry
+                .lock()
+                .as_ref()
+                .is_some_and(|entry| entry.status == Status::Uninstalling);
+            if matches!(written, Err(Failure::LockLost(_))) && !is_uninstall {
+                return;
+            }
+        }
+    }
+
+    /// Whether this run is known to have had the lock at any time.
     pub fn was_held(&self) -> bool {
         self.entry.lock().is_some()
     }
 
+    /// Stores the record, and keeps the lock.
     pub async fn save(&self, record: &Record) -> Result<(), Failure> {
         self.write(&self.records.budget(), Some(record), &json!({})).await
     }
 
-    /// Writes the record for the last time, also after a timeout or Ctrl-C.
+    /// Writes the record for the last time and ends the heartbeat, even after a timeout or Ctrl-C.
     pub async fn close(&self, record: &Record) -> Result<(), Failure> {
         let budget = &self.records.release.call.budget;
         let labels = json!({HEARTBEAT: record.status().is_unfinished().then_some(STOPPED)});
@@ -118,7 +131,8 @@ impl<'a> Lock<'a> {
         }
     }
 
-    /// Each write holds only for the version that we last saw, so none undoes what another run has recorded.
+    /// Patches the revision's labels and, if one is given, its record. The patch holds only for the
+    /// version that we last saw, so it never undoes what another run has recorded.
     async fn write(
         &self,
         budget: &Budget,
@@ -128,46 +142,42 @@ impl<'a> Lock<'a> {
         loop {
             let known = self.entry.lock().clone();
             if let Some(entry) = &known {
-                match self.records.change(budget, entry, record, labels).await {
-                    Err(error)
-                        if error.is_refusal(|it| it.is_conflict() || it.is_object_missing()) => {}
-                    stored => return self.keep(&stored?),
+                let is_stale =
+                    |refusal: &Refusal| refusal.is_conflict() || refusal.is_object_missing();
+                match self.records.patch(budget, entry, record, labels).await {
+                    Ok(stored) => return self.remember(&stored),
+                    Err(error) if error.is_refusal(is_stale) => {}
+                    Err(error) => return Err(error.into()),
                 }
             }
             // The reply to this write, or to an earlier one of ours, may have been lost.
-            let is_written = |stored: &Json| {
-                let has_status =
-                    record.is_some_and(|it| stored.label("status") == Some(it.status().name()));
-                has_status
-                    && known.is_some()
-                    && labels
-                        .get(HEARTBEAT)
-                        .is_some_and(|it| it.as_str() == stored.label(HEARTBEAT))
-            };
+            let is_written = |stored: &Json| known.is_some() && shows_write(stored, record, labels);
             match self.records.get(budget, self.number).await? {
-                Some(stored) if self.holds(&stored) => self.keep(&stored)?,
-                Some(stored) if is_written(&stored) => return self.keep(&stored),
+                Some(stored) if self.has_our_heartbeat(&stored) => self.remember(&stored)?,
+                Some(stored) if is_written(&stored) => return self.remember(&stored),
                 _ => return Err(Failure::LockLost(self.number)),
             }
         }
     }
 
+    /// The labels that name this resource as the revision's author, and the first heartbeat.
     fn labels(&self, record: &Record) -> Json {
         let mut labels = self.records.release.author.labels(self.number, record.status());
-        labels[HEARTBEAT] = format!("{}-0", self.run).into();
+        labels[HEARTBEAT] = format!("{}-0", self.run_id).into();
         labels
     }
 
-    fn holds(&self, stored: &Json) -> bool {
-        stored.label(HEARTBEAT).is_some_and(|it| it.starts_with(&self.run))
+    fn has_our_heartbeat(&self, stored: &Json) -> bool {
+        stored.label(HEARTBEAT).is_some_and(|heartbeat| heartbeat.starts_with(&self.run_id))
     }
 
-    fn keep(&self, stored: &Json) -> Result<(), Failure> {
+    /// Notes the revision as the server has it now, for the next write to start from.
+    fn remember(&self, stored: &Json) -> Result<(), Failure> {
         *self.entry.lock() = Some(Entry::of(stored).ok_or(Failure::LockLost(self.number))?);
         Ok(())
     }
 
-    fn taken(&self) -> Failure {
+    fn taken_by_another_run(&self) -> Failure {
         Failure::Refused(format!(
             "its name is still in use: somebody else has just begun work on revision {}. Try again",
             self.number
@@ -175,86 +185,12 @@ impl<'a> Lock<'a> {
     }
 }
 
-impl Records<'_> {
-    /// The history, once no run is at work on the release. The revision of one that has died is still unfinished in it.
-    pub async fn settled(&self, mut history: History) -> Result<History, Failure> {
-        let Release { call, author, .. } = self.release;
-        let step = self.release.for_one_step();
-        let mut last_sign: Option<(Json, Instant)> = None;
-        while let Some(latest) = history.latest().filter(|it| it.status.is_unfinished()) {
-            let Entry { number, status, object, .. } = latest;
-            let version = &object["metadata"]["resourceVersion"];
-            let since =
-                last_sign.filter(|(seen, _)| seen == version).map_or_else(Instant::now, |it| it.1);
-            last_sign = Some((version.clone(), since));
-            let created = text(&object["metadata"]["creationTimestamp"])
-                .and_then(|it| it.parse::<Timestamp>().ok());
-            let age = created
-                .and_then(|it| Timestamp::now().duration_since(it).try_into().ok())
-                .unwrap_or_default();
-            let why = match latest.liveness(author) {
-                Liveness::Dead => break,
-                Liveness::ByHeartbeat if since.elapsed() >= SILENCE => break,
-                Liveness::ByAge
-                    if since.elapsed().max(age) + 2 * POLL_INTERVAL >= self.release.timeout() =>
-                {
-                    break;
-                }
-                Liveness::ByHeartbeat | Liveness::ByAge => {
-                    "another run of Pulumi may be at work on it"
-                }
-                Liveness::Unknown => "Pulumi did not start it",
-            };
-            call.status(format!("Waiting: revision {number} is {status}, and {why}"));
-            // However short the timeout, a dead run can be told.
-            let is_silent = latest.liveness(author) == Liveness::ByHeartbeat
-                && since <= step.budget.started() + POLL_INTERVAL;
-            let budget = if is_silent { step.budget.renewed(SILENCE) } else { step.budget.clone() };
-            if let Err(stop) = budget.within(sleep(POLL_INTERVAL)).await {
-                let (id, verb) = (
-                    self.release.id(),
-                    if *status == Status::Uninstalling { "uninstall" } else { "rollback" },
-                );
-                let verb = if *status == Status::PendingInstall { "uninstall" } else { verb };
-                let deleted = if verb == "uninstall" {
-                    "the release's objects"
-                } else {
-                    "any object that only this revision has"
-                };
-                return Err(Failure::Refused(format!(
-                    "{stop} while revision {number} was {status}, and {why}. If nobody is at work on it, end it with the command \
-                     below. That deletes {deleted}, so first save any data there that you need.\n  helm {verb} --namespace {} {}",
-                    id.namespace, id.name
-                )));
-            }
-            history = self.history().await?;
-        }
-        call.status("");
-        Ok(history)
-    }
-
-    /// Records that the run behind an unfinished revision has died, and gives the object that holds the record.
-    pub async fn abandon(
-        &self,
-        entry: &Entry,
-        record: &mut Record,
-        status: Status,
-    ) -> Result<Json, Failure> {
-        let Entry { number, status: left, .. } = entry;
-        record.set_status(status, Some(INTERRUPTED));
-        let stored =
-            match self.change(&self.budget(), entry, Some(record), &json!({HEARTBEAT: null})).await
-            {
-                Err(error) if error.is_refusal(Refusal::is_conflict) => {
-                    return Err(Failure::Refused(format!(
-                        "somebody else is at work on revision {number}. Try again"
-                    )));
-                }
-                changed => changed?,
-            };
-        self.release.call.warn(format!(
-            "An interrupted run left revision {number} {left}. It now counts as {status}."
-        ));
-        Ok(stored)
-    }
+/// Whether the `stored` revision has the status and the heartbeat that a write of `record` and `labels` sets.
+fn shows_write(stored: &Json, record: Option<&Record>, labels: &Json) -> bool {
+    let has_status =
+        record.is_some_and(|record| stored.label("status") == Some(record.status().name()));
+    let has_heartbeat = labels
+        .get(HEARTBEAT)
+        .is_some_and(|heartbeat| heartbeat.as_str() == stored.label(HEARTBEAT));
+    has_status && has_heartbeat
 }

@@ -1,0 +1,155 @@
+//! The plan's `Write` step: chooses how each object is written, and sorts out the results.
+
+use futures_util::future::join_all;
+use k8s::kinds;
+use k8s::object::{Json, Object};
+use k8s::openapi::Schema;
+use provider_core::helm::objects::defined_group;
+use provider_core::helm::ownership::MANAGER;
+use provider_core::helm::plan::Operation;
+use provider_core::options::Options;
+use provider_core::pulumi::value::Value;
+use provider_core::resource::hand_edits::Overwrite;
+use provider_core::resource::normalize::drop_nulls;
+
+use super::previous::LastOutcome;
+use super::write::{HelmMethod, HelmWrite, HelmWritten, LiveObject};
+use super::{Execution, Mode};
+use crate::cluster::WriteError;
+use crate::helm::release::Failure;
+use crate::object::warn_of_lost_edits;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum WriteKind {
+    Real,
+    DryRun,
+}
+
+impl Execution<'_> {
+    /// Writes these new objects concurrently, and waits until any CRDs among them are established.
+    ///
+    /// If the server refuses to update an object, the first such refusal is returned as `Ok`, because
+    /// the plan goes on with its other writes. Any other failure is an `Err`.
+    pub(super) async fn write_objects(
+        &mut self,
+        indexes: &[usize],
+    ) -> Result<Option<Failure>, Failure> {
+        let Self { release, rendering, .. } = *self;
+        let writes: Vec<_> =
+            indexes.iter().map(|&index| self.send(index, WriteKind::Real)).collect();
+        let results = join_all(writes).await;
+        let mut first_refusal = None;
+        let mut first_failure = None;
+        let mut crds = Vec::new();
+        for (&index, result) in indexes.iter().zip(results) {
+            let object = &rendering.objects[index].reference;
+            match result {
+                Ok(written) => {
+                    if written.after.is_being_deleted() {
+                        release.call.warn(format!("{object} is being deleted."));
+                    }
+                    if kinds::is_crd(&object.gvk) {
+                        release
+                            .api()
+                            .forget_schemas(defined_group(&written.after).unwrap_or_default());
+                        let options = Options { like_helm: true, ..Options::default() };
+                        crds.push((written.resource.clone(), written.after.clone(), options));
+                    }
+                    self.written.push((index, written));
+                }
+                Err(cause) if self.is_update(index) && cause.refusal().is_some() => {
+                    first_refusal.get_or_insert(Failure::cannot("update", object, cause));
+                }
+                Err(cause) => {
+                    first_failure.get_or_insert(Failure::cannot("write", object, cause));
+                }
+            }
+        }
+        if let Some(failure) = first_failure {
+            return Err(failure);
+        }
+        release.wait_until_ready(crds).await?;
+        Ok(first_refusal)
+    }
+
+    /// Sends the write of the new object with this index as a dry run.
+    pub async fn dry_run(&self, index: usize) -> Result<HelmWritten, WriteError> {
+        self.send(index, WriteKind::DryRun).await
+    }
+
+    /// Whether the new object exists already: by what was read, or else by the previous manifests.
+    fn is_update(&self, index: usize) -> bool {
+        match self.live_object(index) {
+            LiveObject::Exists(_) => true,
+            LiveObject::Absent => false,
+            LiveObject::Unknown => !self.previous_manifests[index].is_empty(),
+        }
+    }
+
+    fn is_repair(&self) -> bool {
+        matches!(self.mode, Mode::Repair)
+    }
+
+    /// Writes the new object with this index, and warns if that undoes somebody's edit by hand.
+    async fn send(&self, index: usize, kind: WriteKind) -> Result<HelmWritten, WriteError> {
+        let release = self.release;
+        let object = &self.rendering.objects[index];
+        let previous_manifests = &self.previous_manifests[index];
+        let mut body = object.body();
+        if self.is_repair() {
+            // The server has stored such a null as "", which a merge would remove.
+            drop_nulls(&mut body, Schema::default());
+        }
+        let only_the_body = [&body];
+        let write = HelmWrite {
+            object: &object.reference,
+            body: &release.id().mark(body.clone()),
+            options: &object.options,
+            method: self.write_method(index, &only_the_body),
+            manifests: previous_manifests,
+            is_incidental: self.is_repair() || self.operation == Operation::Rollback,
+            may_overwrite: &|live| self.may_overwrite(index, live),
+            awaits_deletion: self.operation == Operation::Install,
+            found: self.live_object(index),
+            dry_run: kind == WriteKind::DryRun,
+        };
+        let call = &release.call_for_object(object.options.timeout);
+        let context = release.cluster_context(call);
+        let written = write.send(context).await?;
+        if !self.is_repair()
+            && let Some(live) = &written.before
+            && let Some(last_manifest) = previous_manifests.last()
+        {
+            let overwrite = Overwrite {
+                seen: last_manifest,
+                live,
+                written: &written.after,
+                inputs: &Value::Null,
+                own_manager: MANAGER,
+                is_imported: false,
+            };
+            warn_of_lost_edits(context, &object.reference, "upgrade", overwrite).await;
+        }
+        Ok(written)
+    }
+
+    /// Chooses how to write the new object with this index. A repair merges from `only_the_body` and
+    /// not from the previous manifests, so that it removes no field.
+    fn write_method<'m>(&'m self, index: usize, only_the_body: &'m [&'m Json]) -> HelmMethod<'m> {
+        let earlier = &self.previous_manifests[index];
+        let restore = self.is_repair() || self.rendering.objects[index].options.repair_drift;
+        let is_forced = self.release.inputs.force_update && self.operation != Operation::Install;
+        if is_forced && !self.is_repair() {
+            HelmMethod::Replace
+        } else if self.record.is_server_side() {
+            HelmMethod::Apply { earlier, restore }
+        } else if self.is_repair() {
+            HelmMethod::Merge { earlier: only_the_body, restore }
+        } else {
+            // What differs between two manifests is only enough if the first is known to be deployed.
+            let is_base_unknown =
+                earlier.is_empty() || self.previous.last_outcome != LastOutcome::Deployed;
+            HelmMethod::Merge { earlier, restore: restore || is_base_unknown }
+        }
+    }
+}
