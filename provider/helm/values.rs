@@ -3,9 +3,8 @@
 use bytes::Bytes;
 use provider_core::helm::values::merge_values;
 use provider_core::manifest;
-use provider_core::pulumi::value::{AssetSource, Value};
-
 use provider_core::pulumi::inputs::Inputs;
+use provider_core::pulumi::value::{AssetSource, Value};
 
 use crate::call::Call;
 use crate::sys::download::{self, Downloads};
@@ -29,8 +28,9 @@ pub enum Error {
     Unreadable(#[from] SysError),
 }
 
-/// The files in order, with `values` over them. Secrets and unknowns stay as they are, except that
-/// an unknown file, or `values` unknown as a whole, is left out.
+/// Merges the input `valueYamlFiles` in order, and then the input `values` over them. Secrets and
+/// unknowns stay as they are, except that an unknown file, or `values` that is unknown as a whole,
+/// is left out.
 pub async fn merged(downloads: &Downloads, call: &Call, inputs: &Value) -> Result<Value, Error> {
     let mut merged = from_files(downloads, call, inputs).await?;
     let mut values = inputs.get("values").clone();
@@ -44,7 +44,8 @@ pub async fn merged(downloads: &Downloads, call: &Call, inputs: &Value) -> Resul
     Ok(merged)
 }
 
-/// `valueYamlFiles` alone. Every value from a secret file is secret.
+/// Merges the files of the input `valueYamlFiles` in order. Every value from a secret file is
+/// secret.
 pub async fn from_files(
     downloads: &Downloads,
     call: &Call,
@@ -97,7 +98,7 @@ pub async fn read_asset(
     }
 }
 
-/// Replaces each asset by its text.
+/// Replaces each asset in `values`, at any depth, by its text.
 async fn read_assets(downloads: &Downloads, values: &mut Value) -> Result<(), Error> {
     let mut pending = vec![("values".to_owned(), values)];
     while let Some((property, value)) = pending.pop() {

@@ -254,7 +254,7 @@ impl<'a> Hook<'a> {
     }
 
     pub fn runs_on(self, event: &str) -> bool {
-        items(&self.0["events"]).iter().any(|it| it == event)
+        items(&self.0["events"]).iter().any(|name| name == event)
     }
 
     pub fn has_succeeded(self) -> bool {

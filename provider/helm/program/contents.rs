@@ -1,4 +1,4 @@
-//! Reads the files of a chart, for what Helm has no command to tell.
+//! Reads the files of a chart, to learn what no Helm command reports.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -23,7 +23,7 @@ pub struct Contents {
     pub calls_lookup: bool,
     /// Whether a template may set an option.
     pub mentions_options: bool,
-    /// A false is certain, and a true is not.
+    /// Whether the chart may have a `crds/` folder. If this is false, it certainly has none.
     pub has_crds: bool,
     /// The digest of each file. Packing a chart anew changes none of them.
     files: BTreeMap<String, [u8; 32]>,
@@ -36,6 +36,7 @@ impl Contents {
         Ok(contents)
     }
 
+    /// A digest of the chart's files, which changes when any of them is edited.
     pub fn checksum(&self) -> String {
         provider_core::stored_text::digest(format!("{:?}", self.files), 16)
     }
@@ -63,30 +64,35 @@ pub(super) fn may_ask_about(path: &Path, values: &str, api_version: &str) -> io:
     Ok(asks_about(&texts, api_version))
 }
 
-/// A question that is not a plain string may be about any group that the texts name.
+/// Whether any of the texts may ask `.Capabilities.APIVersions` for a kind of `api_version`. A question
+/// that is not a plain string may be about any group that the texts name.
 fn asks_about(texts: &[String], api_version: &str) -> bool {
+    let kind_prefix = format!("{api_version}/");
     let group = api_version.split('/').next().unwrap_or_default();
-    let has_group = |text: &&String| {
-        let mut words = text.split(|it: char| !it.is_ascii_alphanumeric() && !"-.".contains(it));
-        words.any(|word| word == group)
-    };
+    let with_group: Vec<_> = texts.iter().filter(|text| names_group(text, group)).collect();
     // A chart that serves the group names it for that reason, and must be able to mend it.
-    let names_group = match texts.iter().filter(has_group).any(|it| it.contains("kind: APIService"))
-    {
-        true => texts.iter().any(|text| text.contains(&format!("{api_version}/"))),
-        false => texts.iter().any(|text| has_group(&text)),
+    let serves_group = with_group.iter().any(|text| text.contains("kind: APIService"));
+    let may_compute_question = if serves_group {
+        texts.iter().any(|text| text.contains(&kind_prefix))
+    } else {
+        !with_group.is_empty()
     };
     let mut uses = texts.iter().flat_map(|text| text.split(".APIVersions").skip(1));
     uses.any(|rest| {
         match rest.strip_prefix(".Has").and_then(|rest| rest.trim_start().strip_prefix('"')) {
-            Some(question) => {
-                question.strip_prefix(api_version).is_some_and(|kind| kind.starts_with('/'))
-            }
-            None => names_group,
+            Some(plain_question) => plain_question.starts_with(&kind_prefix),
+            None => may_compute_question,
         }
     })
 }
 
+/// Whether the text has the name of an API group as a word of its own.
+fn names_group(text: &str, group: &str) -> bool {
+    let is_separator = |c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c);
+    text.split(is_separator).any(|word| word == group)
+}
+
+/// Gets the name and the bytes of a file.
 type Visit<'a> = &'a mut dyn FnMut(String, &[u8]);
 
 /// Visits the name and the bytes of each file of a chart's folder or archive, and of its subcharts.
@@ -104,18 +110,21 @@ pub(super) fn check_size(path: &Path) -> io::Result<()> {
     if path.is_dir() { Ok(()) } else { each_file(path, &mut |_, _| ()) }
 }
 
+/// One visit of all of a chart's files, through its folders and nested archives.
 struct Walk<'a> {
     visit: Visit<'a>,
-    /// Of what all of the chart's archives may unpack to.
+    /// How many more bytes the chart's archives may unpack to, all together.
     bytes_left: u64,
 }
 
 impl Walk<'_> {
+    /// Visits the files in a folder and below it. `prefix` is the folder's path within the chart.
     fn folder(&mut self, folder: &Path, prefix: &str, ignored: &Ignored) -> io::Result<()> {
         // The folder is closed before those in it are opened.
         let entries = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name()));
         for entry in entries.collect::<io::Result<Vec<_>>>()? {
-            let (path, name) = (folder.join(&entry), format!("{prefix}{}", entry.display()));
+            let path = folder.join(&entry);
+            let name = format!("{prefix}{}", entry.display());
             if entry == ".git" || ignored.covers(&name, path.is_dir()) {
                 continue;
             }
@@ -131,7 +140,8 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Takes what can be unpacked. Helm reports a damaged archive.
+    /// Visits the files of a `.tgz`, as far as it can be unpacked. It is Helm that reports a
+    /// damaged archive.
     fn archive(&mut self, prefix: &str, bytes: &[u8], nesting: usize) -> io::Result<()> {
         let mut unpacked = Vec::new();
         let _ = GzDecoder::new(bytes).take(self.bytes_left + 1).read_to_end(&mut unpacked);
@@ -150,6 +160,7 @@ impl Walk<'_> {
         Ok(())
     }
 
+    /// Visits one file, or the files in it if it is a subchart's archive.
     fn file(&mut self, name: String, bytes: &[u8], nesting: usize) -> io::Result<()> {
         if name.ends_with(".tgz") && name.contains("charts/") && nesting < MAX_NESTING {
             return self.archive(&format!("{name}/"), bytes, nesting);
@@ -164,12 +175,14 @@ struct Ignored(Vec<Rule>);
 
 struct Rule {
     pattern: Pattern,
+    /// Whether the pattern is matched against the whole path, and not only against its last part.
     is_for_paths: bool,
     is_for_folders: bool,
 }
 
 impl Ignored {
-    /// A rule that is left out makes more files count, which costs an upgrade at worst.
+    /// Reads a `.helmignore`. A negated or malformed rule is left out. That makes more files count
+    /// towards the checksum, which costs an upgrade at worst.
     fn parse(text: &str) -> Self {
         let lines = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', '!']));
         let rule = |line: &str| {
@@ -187,8 +200,9 @@ impl Ignored {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         let name = path.rsplit('/').next().unwrap_or(path);
         self.0.iter().any(|rule| {
-            (is_folder || !rule.is_for_folders)
-                && rule.pattern.matches_with(if rule.is_for_paths { path } else { name }, options)
+            let applies = is_folder || !rule.is_for_folders;
+            let subject = if rule.is_for_paths { path } else { name };
+            applies && rule.pattern.matches_with(subject, options)
         })
     }
 }

@@ -15,7 +15,8 @@ use crate::sys::temporary::TemporaryFolder;
 const METADATA: [&str; 3] = ["Chart.yaml", "requirements.yaml", "values.yaml"];
 
 impl Helm<'_> {
-    /// Gives the text of the files, as `helm template` prints it. `kube_version` is for the chart's constraint on it.
+    /// The text of the files in `crds/`, as `helm template` prints it. Helm needs `kube_version`
+    /// only to check the chart's constraint on it.
     pub async fn crds(
         &self,
         chart: &Chart,
@@ -38,24 +39,43 @@ impl Helm<'_> {
     }
 }
 
+/// The paths and bytes of a chart's CRDs and metadata, and of its subcharts', with all archives unpacked.
 fn without_templates(chart: &Path) -> std::io::Result<Vec<(String, Vec<u8>)>> {
-    let (is_archive, mut files) = (!chart.is_dir(), Vec::new());
+    let is_archive = !chart.is_dir();
+    let mut files = Vec::new();
     each_file(chart, &mut |name, bytes| {
-        // An archive has its chart in one folder, which takes the archive's place.
-        let mut is_after_archive = is_archive;
-        let segments = name
-            .split('/')
-            .filter(|it| !std::mem::replace(&mut is_after_archive, it.ends_with(".tgz")));
-        let segments: Vec<_> = segments.map(|it| it.trim_end_matches(".tgz")).collect();
-        let mut in_chart = &segments[..];
-        while let ["charts", _, rest @ ..] = in_chart {
-            in_chart = rest;
-        }
-        let is_wanted = matches!(in_chart, ["crds", _, ..])
-            || matches!(in_chart, [file] if METADATA.contains(file));
-        if is_wanted && segments.iter().all(|it| !["", ".."].contains(it)) {
+        let segments = unpacked_path(&name, is_archive);
+        let stays_in_folder = segments.iter().all(|segment| !["", ".."].contains(segment));
+        if is_crd_or_metadata(&segments) && stays_in_folder {
             files.push((segments.join("/"), bytes.to_vec()));
         }
     })?;
     Ok(files)
+}
+
+/// The segments of a file's path once each archive on it is a folder. An archive has its chart in one
+/// top folder, which is left out: `charts/db.tgz/db/Chart.yaml` becomes `charts/db/Chart.yaml`.
+fn unpacked_path(name: &str, starts_in_archive: bool) -> Vec<&str> {
+    let mut segments = Vec::new();
+    let mut is_top_folder = starts_in_archive;
+    for segment in name.split('/') {
+        if !is_top_folder {
+            segments.push(segment.trim_end_matches(".tgz"));
+        }
+        is_top_folder = segment.ends_with(".tgz");
+    }
+    segments
+}
+
+/// Whether the path is under `crds/` or is one of the [`METADATA`] files, in the chart or in a subchart.
+fn is_crd_or_metadata(path: &[&str]) -> bool {
+    let mut in_own_chart = path;
+    while let ["charts", _subchart, rest @ ..] = in_own_chart {
+        in_own_chart = rest;
+    }
+    match in_own_chart {
+        ["crds", _, ..] => true,
+        [file] => METADATA.contains(file),
+        _ => false,
+    }
 }

@@ -84,10 +84,12 @@ impl Chart {
 
     /// Whether a template may ask `.Capabilities` for a kind of this API version.
     pub async fn may_ask_about(&self, api_version: &str, values: &Json) -> Result<bool, SysError> {
-        let (api_version, values) = (api_version.to_owned(), values.to_string());
+        let api_version = api_version.to_owned();
+        let values = values.to_string();
         self.read(move |path| contents::may_ask_about(path, &values, &api_version)).await
     }
 
+    /// Runs `read` on the chart's path, on a thread that may block.
     pub(super) async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Path) -> std::io::Result<T> + Send + 'static,
@@ -97,6 +99,7 @@ impl Chart {
     }
 }
 
+/// What we use of a chart's `Chart.yaml`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Metadata {
     pub name: String,
@@ -123,7 +126,8 @@ impl Helm<'_> {
             Ok(Arc::new(Chart { metadata, path, contents: OnceCell::new(), download }))
         };
         // The temporary folder may have been cleaned.
-        let (charts, is_gone) = (&self.installation.charts, |it: &Arc<Chart>| !it.path.exists());
+        let is_gone = |chart: &Arc<Chart>| !chart.path.exists();
+        let charts = &self.installation.charts;
         charts.forget_if(source, is_gone);
         let chart = charts.get(source.clone(), fetch).await?;
         // A Release asks again, for the version that it found here.
@@ -137,6 +141,7 @@ impl Helm<'_> {
         self.show("values", &chart.path).await
     }
 
+    /// Runs `helm show <part>` for a local chart, and parses the YAML that it prints.
     async fn show(&self, part: &str, path: &Path) -> Result<Json, SysError> {
         let output = self.command(&["show", part]).operands([path]).run().await?;
         let value =
@@ -155,13 +160,15 @@ impl Helm<'_> {
         })
     }
 
+    /// Verifies a local chart and downloads its missing dependencies, as far as `source` asks for
+    /// that.
     async fn prepare_local(
         &self,
         source: &ChartSource,
         path: PathBuf,
     ) -> Result<PathBuf, SysError> {
         let files = TemporaryFolder::new()?;
-        let keyring = place(&files, "keyring", &source.keyring)?;
+        let keyring = path_of_pem(&files, "keyring", &source.keyring)?;
         if source.verify {
             self.command(&["verify"])
                 .options("--keyring", &keyring)
@@ -177,10 +184,10 @@ impl Helm<'_> {
             _ => return Ok(path),
         };
         let listing = self.command(&["dependency", "list"]).operands([&path]).run().await?;
-        if String::from_utf8_lossy(&listing)
-            .lines()
-            .any(|line| line.trim_end().ends_with("\tmissing"))
-        {
+        let listing = String::from_utf8_lossy(&listing);
+        let has_missing_dependency =
+            listing.lines().any(|line| line.trim_end().ends_with("\tmissing"));
+        if has_missing_dependency {
             let command =
                 self.command(&["dependency", verb]).switch("--plain-http", source.plain_http);
             command.options("--keyring", &keyring).operands([&path]).run().await?;
@@ -188,13 +195,14 @@ impl Helm<'_> {
         Ok(path)
     }
 
-    /// Returns the archive, and the folder that holds nothing else.
+    /// Runs `helm pull`. Returns the path of the archive, and the temporary folder that it is in.
     async fn download(&self, source: &ChartSource) -> Result<(PathBuf, TemporaryFolder), SysError> {
-        let (files, destination) = (TemporaryFolder::new()?, TemporaryFolder::new()?);
+        let files = TemporaryFolder::new()?;
+        let destination = TemporaryFolder::new()?;
         let tls = Tls {
-            ca: place(&files, "ca", &source.ca)?,
-            certificate: place(&files, "certificate", &source.certificate)?,
-            key: place(&files, "key", &source.key)?,
+            ca: path_of_pem(&files, "ca", &source.ca)?,
+            certificate: path_of_pem(&files, "certificate", &source.certificate)?,
+            key: path_of_pem(&files, "key", &source.key)?,
         };
         let pull = self
             .command(&["pull"])
@@ -203,11 +211,11 @@ impl Helm<'_> {
             .switch("--devel", source.devel)
             .switch("--plain-http", source.plain_http)
             .switch("--verify", source.verify)
-            .options("--keyring", place(&files, "keyring", &source.keyring)?)
+            .options("--keyring", path_of_pem(&files, "keyring", &source.keyring)?)
             .options("--ca-file", &tls.ca)
             .options("--cert-file", &tls.certificate)
             .options("--key-file", &tls.key);
-        let pulled = async { self.locate(pull, source, &tls, &files).await?.run().await };
+        let pulled = async { self.with_address(pull, source, &tls, &files).await?.run().await };
         pulled.await.map_err(|error| match error {
             SysError::Failed { message, .. } => {
                 SysError::Failed { command: describe(source), message }
@@ -217,16 +225,18 @@ impl Helm<'_> {
         let entries =
             std::fs::read_dir(destination.path()).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let entries = entries.map_err(SysError::io("read the chart"))?;
-        let mut paths = entries.iter().map(|entry| entry.path());
-        let archive =
-            paths.find(|path| path.extension().is_none_or(|extension| extension != "prov"));
+        // With `--verify`, Helm puts the chart's provenance file beside it.
+        let is_archive =
+            |path: &PathBuf| path.extension().is_none_or(|extension| extension != "prov");
+        let archive = entries.iter().map(|entry| entry.path()).find(is_archive);
         let archive = archive
             .ok_or_else(|| SysError::Invalid(format!("{} gave no file", describe(source))))?;
         Ok((archive, destination))
     }
 
-    /// Completes `helm pull` with the chart's address and any login.
-    async fn locate(
+    /// Completes `helm pull` with the chart's address. A password, and a URL's query, which may be
+    /// a token, go into private configuration files in `files` and never into an argument.
+    async fn with_address(
         &self,
         pull: Program,
         source: &ChartSource,
@@ -280,6 +290,7 @@ impl Helm<'_> {
         Ok(private(pull).operands([format!("{PRIVATE}/{name}")]))
     }
 
+    /// The URL of a repository that the user has added with `helm repo add`.
     async fn repository_url(&self, name: &str) -> Result<Url, SysError> {
         let listing = self.command(&["repo", "list"]).args(["--output=json"]).run().await?;
         let listing: Json = parse_json(&listing)?;
@@ -292,13 +303,15 @@ impl Helm<'_> {
     }
 }
 
+/// The paths of the TLS files for a repository.
 struct Tls {
     ca: Option<PathBuf>,
     certificate: Option<PathBuf>,
     key: Option<PathBuf>,
 }
 
-/// A folder that merely shares a chart's name is not taken for it.
+/// The chart's absolute path if it is on the local disk, or `None` if it must be downloaded. A
+/// folder that has no `Chart.yaml`, and merely shares a chart's name, is not taken for it.
 fn local_path(source: &ChartSource) -> Result<Option<PathBuf>, SysError> {
     let path = Path::new(&source.chart);
     if source.repository.is_some() || source.chart.contains("://") {
@@ -317,7 +330,9 @@ fn local_path(source: &ChartSource) -> Result<Option<PathBuf>, SysError> {
     Ok(None)
 }
 
-fn place(
+/// The path at which Helm can read a certificate or a key. One that is given by its contents is
+/// first written to `files`, under this `name`.
+fn path_of_pem(
     files: &TemporaryFolder,
     name: &str,
     pem: &Option<Pem>,
@@ -334,11 +349,13 @@ fn parse_url(text: &str) -> Result<Url, SysError> {
     url::parse(text).ok_or_else(|| SysError::Invalid(problem()))
 }
 
+/// How a message names the download of this chart.
 fn describe(source: &ChartSource) -> String {
     let from = source.repository.as_deref().map(|url| format!(" from {}", url::shown(url)));
     format!("Downloading the chart {}{}", url::shown(&source.chart), from.unwrap_or_default())
 }
 
+/// Helm's registry configuration, with only this login.
 fn registry_config(url: &Url, login: &Login) -> Json {
     let host = match url.authority() {
         "docker.io" | "registry-1.docker.io" => "https://index.docker.io/v1/",
@@ -347,7 +364,8 @@ fn registry_config(url: &Url, login: &Login) -> Json {
     json!({"auths": {host: {"auth": login.encoded()}}})
 }
 
-/// Helm sends the login only to this URL's host, wherever the index points.
+/// Helm's `repositories.yaml`, with only this repository. Helm sends the login only to this URL's
+/// host, wherever the index points.
 fn repository_config(url: &Url, login: &Login, tls: &Tls) -> Json {
     let path =
         |path: &Option<PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into_owned());

@@ -18,7 +18,7 @@ pub use fetch::{Chart, ChartSource, Dependencies, Metadata, Pem};
 use k8s::object::Json;
 pub use post_renderer::PostRenderer;
 use provider_core::config::{Config, HelmSettings};
-pub use releases::{Handle, InstallOrUpgrade};
+pub use releases::{HelmCommand, InstallOrUpgrade, ReleaseCommands};
 use semver::Version;
 pub use template::{Capabilities, Render};
 use tokio::sync::OnceCell;
@@ -81,11 +81,16 @@ impl Kubeconfig {
 }
 
 impl Installation {
-    /// A missing program is no error until it is needed.
+    /// Finds the program, without running it. A missing one is no error until it is needed.
     pub fn new(config: &Config) -> Self {
         let program = bundled::locate("helm", config.helm_path.as_deref());
-        let (version, charts, renderings) = Default::default();
-        Self { program, settings: config.helm.clone(), version, charts, renderings }
+        Self {
+            program,
+            settings: config.helm.clone(),
+            version: OnceCell::new(),
+            charts: Memo::default(),
+            renderings: Memo::default(),
+        }
     }
 
     pub fn for_call<'a>(&'a self, call: &'a Call) -> Helm<'a> {
@@ -98,8 +103,11 @@ impl Helm<'_> {
     pub fn command(&self, words: &[&str]) -> Program {
         let Installation { program, settings, .. } = self.installation;
         let label = format!("helm {}", words.join(" "));
-        let program = Program::new(program, label, ADVICE, self.call.secrets()).args(words);
-        let program = IGNORED_VARIABLES.into_iter().fold(program, Program::without_env);
+        let mut command = Program::new(program, label, ADVICE, self.call.secrets()).args(words);
+        for name in IGNORED_VARIABLES {
+            command = command.without_env(name);
+        }
+        command = command.env("KUBECONFIG", os::NULL_DEVICE);
         let settings = [
             ("HELM_DRIVER", &settings.driver),
             ("HELM_PLUGINS", &settings.plugins_path),
@@ -107,10 +115,12 @@ impl Helm<'_> {
             ("HELM_REPOSITORY_CONFIG", &settings.repository_config_path),
             ("HELM_REPOSITORY_CACHE", &settings.repository_cache),
         ];
-        let set = settings.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
-        set.fold(program.env("KUBECONFIG", os::NULL_DEVICE), |program, (name, value)| {
-            program.env(name, value)
-        })
+        for (name, value) in settings {
+            if let Some(value) = value {
+                command = command.env(name, value);
+            }
+        }
+        command
     }
 
     /// Starts a command against the cluster of a kubeconfig file.
@@ -120,16 +130,16 @@ impl Helm<'_> {
         command.option("--kubeconfig", kubeconfig).option("--namespace", namespace)
     }
 
-    /// Fails unless Helm is installed, in a version that we can drive.
+    /// Helm's version, which is asked for only once. It fails unless Helm 3 or later is installed.
     pub async fn version(&self) -> Result<Version, SysError> {
         let ask = || async {
             let output = self.command(&["version"]).args(["--short"]).run().await?;
             let output = String::from_utf8_lossy(&output);
             let version = provider_core::helm::version::parse(&output);
             version.filter(|version| version.major >= 3).ok_or_else(|| {
-                let (program, version) =
-                    (&self.installation.program, output.lines().next().unwrap_or_default());
-                let version = self.call.show(&version.into());
+                let program = &self.installation.program;
+                let first_line = output.lines().next().unwrap_or_default();
+                let version = self.call.show(&first_line.into());
                 SysError::Invalid(format!("{program:?} gives its version as {version:?}. {ADVICE}"))
             })
         };
@@ -144,16 +154,18 @@ fn with_records(program: Program, records: &[Json]) -> Result<Program, SysError>
     let path = files.write(FILE, yaml_safe_json(&records.into()))?;
     // Helm splits this path at each colon, also at that of a Windows drive.
     let path = without_current_drive(&path);
-    let (program, path) = match path.to_string_lossy().contains(':') {
-        true => (program.in_folder(files.path()), Path::new(FILE)),
-        false => (program, path),
+    let (program, path) = if path.to_string_lossy().contains(':') {
+        (program.in_folder(files.path()), Path::new(FILE))
+    } else {
+        (program, path)
     };
     Ok(program.env("HELM_DRIVER", "memory").env("HELM_MEMORY_DRIVER_DATA", path).keeping(files))
 }
 
+/// A Windows path without its drive, if that is the current one. Any other path stays as it is.
 fn without_current_drive(path: &Path) -> &Path {
     let mut parts = path.components();
-    let is_current = |drive| std::env::current_dir().is_ok_and(|it| it.starts_with(drive));
+    let is_current = |drive| std::env::current_dir().is_ok_and(|folder| folder.starts_with(drive));
     match parts.next() {
         Some(drive @ Component::Prefix(_)) if is_current(drive) => parts.as_path(),
         _ => path,
@@ -166,7 +178,8 @@ pub fn with_values(program: Program, values: &Json) -> Program {
     program.args(["--values=-"]).input(yaml_safe_json(values))
 }
 
-/// Helm reads JSON as YAML, which refuses or folds some characters that JSON leaves unescaped.
+/// The value as JSON that is also valid YAML. Helm reads JSON as YAML, which refuses or folds some
+/// characters that JSON leaves unescaped.
 fn yaml_safe_json(value: &Json) -> String {
     let mut text = String::new();
     for character in value.to_string().chars() {
@@ -186,7 +199,7 @@ fn yaml_safe_json(value: &Json) -> String {
     text + "\n"
 }
 
-/// The error does not quote the output, which may hold secrets.
+/// Parses what Helm has printed. The error does not quote the output, which may hold secrets.
 fn parse_json(output: &[u8]) -> Result<Json, SysError> {
     let problem = |error: serde_json::Error| {
         format!("Helm printed something other than JSON, at line {}", error.line())

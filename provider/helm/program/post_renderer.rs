@@ -16,9 +16,10 @@ const ADVICE: &str =
     "A post-renderer must be on PATH, or be a path from the Pulumi program's folder.";
 const PLUGIN: &str = "pulumi-post-renderer";
 
-/// A post-renderer runs once at a time. Many write their input to a fixed file for kustomize, where
-/// a rendering with stand-ins for the secrets could take the place of the real one.
-static TURNS: LazyLock<Memo<PostRenderer, Arc<Mutex<()>>>> = LazyLock::new(Memo::default);
+/// A lock for each post-renderer, so that it never runs twice at the same time. Many write their
+/// input to a fixed file for kustomize, where a rendering with stand-ins for the secrets could take
+/// the place of the real one.
+static LOCKS: LazyLock<Memo<PostRenderer, Arc<Mutex<()>>>> = LazyLock::new(Memo::default);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PostRenderer {
@@ -27,14 +28,15 @@ pub struct PostRenderer {
 }
 
 impl PostRenderer {
-    /// Runs it without Helm, which makes it behave the same whichever Helm is installed.
+    /// Passes the manifests through the post-renderer. We run it ourselves, so that it behaves the
+    /// same whichever Helm is installed.
     pub async fn filter(
         &self,
         call: &Call,
         manifests: impl Into<Vec<u8>>,
     ) -> Result<Vec<u8>, SysError> {
-        let turn = TURNS.get(self.clone(), async { Ok::<_, SysError>(Arc::default()) }).await?;
-        let _turn = turn.lock().await;
+        let lock = LOCKS.get(self.clone(), async { Ok::<_, SysError>(Arc::default()) }).await?;
+        let _guard = lock.lock().await;
         let label = format!("The post-renderer {}", self.command);
         let output = Program::new(&self.command, &label, ADVICE, call.secrets())
             .args(&self.args)
@@ -50,7 +52,8 @@ impl PostRenderer {
         Ok(output)
     }
 
-    /// What Helm runs: the script, whose words Helm can't alter, or without a shell the command itself.
+    /// The program and the arguments that Helm is to run. That is a shell with the `script`, whose
+    /// words Helm can't alter, or on a system without a shell the command itself.
     fn invocation<'a>(&'a self, script: &'a str) -> (&'a str, Vec<&'a str>) {
         match os::SHELL {
             Some(shell) => (shell, vec![script]),
@@ -58,6 +61,7 @@ impl PostRenderer {
         }
     }
 
+    /// A shell script that runs the command with its arguments.
     fn script(&self) -> String {
         let words = std::iter::once(&self.command).chain(&self.args);
         format!("exec {}\n", k8s::text::command(words.map(String::as_str)))

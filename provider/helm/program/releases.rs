@@ -12,8 +12,8 @@ use super::{Chart, Helm, Kubeconfig, PostRenderer, parse_json, with_records, wit
 use crate::sys::SysError;
 use crate::sys::program::Program;
 
-/// A release on one cluster. It need not exist.
-pub struct Handle<'a> {
+/// Runs Helm's commands for one release on one cluster. The release need not exist.
+pub struct ReleaseCommands<'a> {
     helm: Helm<'a>,
     is_helm_4: bool,
     kubeconfig: Kubeconfig,
@@ -22,10 +22,17 @@ pub struct Handle<'a> {
     namespace: String,
 }
 
+/// Which of `helm install` and `helm upgrade` is run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HelmCommand {
+    Install,
+    Upgrade,
+}
+
 /// What an install or an upgrade renders.
 #[derive(Clone, Copy)]
 pub struct InstallOrUpgrade<'a> {
-    pub is_upgrade: bool,
+    pub command: HelmCommand,
     pub chart: &'a Chart,
     pub values: &'a Json,
     pub subchart_notes: bool,
@@ -34,13 +41,14 @@ pub struct InstallOrUpgrade<'a> {
 }
 
 impl<'a> Helm<'a> {
+    /// The commands for the release of this `name`. It fails if Helm is too old for a Release.
     pub async fn release(
         self,
         kubeconfig: &str,
         client: &'a ClientSettings,
         namespace: &str,
         name: &str,
-    ) -> Result<Handle<'a>, SysError> {
+    ) -> Result<ReleaseCommands<'a>, SysError> {
         let version = self.version().await?;
         if version < OLDEST {
             return Err(SysError::Invalid(format!(
@@ -48,7 +56,7 @@ impl<'a> Helm<'a> {
                 version.major, version.minor
             )));
         }
-        Ok(Handle {
+        Ok(ReleaseCommands {
             helm: self,
             is_helm_4: version.major >= 4,
             kubeconfig: Kubeconfig::write(kubeconfig)?,
@@ -60,7 +68,8 @@ impl<'a> Helm<'a> {
 
     pub async fn lint(&self, chart: &Chart, values: &Json) -> Result<(), SysError> {
         let lint = with_values(self.command(&["lint"]), values).with_errors_on_stdout();
-        lint.args(["--quiet"]).operands([&chart.path]).run().await.map(drop)
+        lint.args(["--quiet"]).operands([&chart.path]).run().await?;
+        Ok(())
     }
 
     /// `<repository>/<chart>`, if the cached index of one of the user's repositories has that version.
@@ -76,16 +85,17 @@ impl<'a> Helm<'a> {
     }
 }
 
-impl Handle<'_> {
-    /// The whole record of the next revision, with the cluster's capabilities and `lookup`. It writes nothing.
+impl ReleaseCommands<'_> {
+    /// Renders the whole record of the next revision, with the cluster's capabilities and `lookup`.
+    /// It writes nothing.
     ///
-    /// An upgrade follows `previous`, whatever the cluster's own records say.
+    /// An upgrade follows the record `previous`, whatever the cluster's own records say.
     pub async fn render(
         &self,
         request: &InstallOrUpgrade<'_>,
         previous: Option<Json>,
     ) -> Result<Record, SysError> {
-        let command = self.request(request).args(["--dry-run=server", "--output=json"]);
+        let command = self.install_or_upgrade(request).args(["--dry-run=server", "--output=json"]);
         let command = with_records(command, previous.as_slice())?
             .operands([self.name.as_ref(), request.chart.path.as_os_str()]);
         Record::new(parse_json(&command.run().await?)?)
@@ -120,7 +130,8 @@ impl Handle<'_> {
         record.map(Some).ok_or_else(problem)
     }
 
-    /// `flags` are spelt as for Helm 3. Once `stop` is ready Helm is told to end, and records the revision as failed.
+    /// Has Helm install or upgrade the release. `flags` are spelt as for Helm 3. Once `stop`
+    /// completes, Helm is told to end, and records the revision as failed.
     pub async fn deploy(
         &self,
         request: &InstallOrUpgrade<'_>,
@@ -128,7 +139,8 @@ impl Handle<'_> {
         post_renderer: Option<PostRenderer>,
         stop: impl Future<Output = ()>,
     ) -> Result<(), SysError> {
-        let mut command = self.request(request).args(flags.iter().map(|flag| self.spell(flag)));
+        let mut command =
+            self.install_or_upgrade(request).args(flags.iter().map(|flag| self.spell(flag)));
         if let Some(renderer) = &post_renderer {
             command = self.helm.with_post_renderer(command, renderer).await?;
         }
@@ -136,8 +148,8 @@ impl Handle<'_> {
             .operands([self.name.as_ref(), request.chart.path.as_os_str()])
             .without_a_turn()
             .run_until(stop)
-            .await
-            .map(drop)
+            .await?;
+        Ok(())
     }
 
     pub async fn uninstall(&self, waits: bool, timeout: Duration) -> Result<(), SysError> {
@@ -147,22 +159,26 @@ impl Handle<'_> {
             .operands([&self.name])
             .without_a_turn()
             .run()
-            .await
-            .map(drop)
+            .await?;
+        Ok(())
     }
 
-    fn request(&self, it: &InstallOrUpgrade<'_>) -> Program {
-        let command = match it.is_upgrade {
-            true => self
+    /// `helm install` or `helm upgrade`, with the values and the flags that affect the rendering.
+    fn install_or_upgrade(&self, request: &InstallOrUpgrade<'_>) -> Program {
+        let command = match request.command {
+            HelmCommand::Install => self.command(&["install"]),
+            HelmCommand::Upgrade => self
                 .command(&["upgrade"])
-                .switch("--reset-values", it.reset_values)
-                .switch("--reuse-values", it.reuse_values),
-            false => self.command(&["install"]),
+                .switch("--reset-values", request.reset_values)
+                .switch("--reuse-values", request.reuse_values),
         };
-        let command = command.switch("--server-side=false", self.is_helm_4);
-        with_values(command.switch("--render-subchart-notes", it.subchart_notes), it.values)
+        let command = command
+            .switch("--server-side=false", self.is_helm_4)
+            .switch("--render-subchart-notes", request.subchart_notes);
+        with_values(command, request.values)
     }
 
+    /// A flag of Helm 3, as the installed Helm spells it.
     fn spell<'f>(&self, flag: &'f str) -> &'f str {
         match flag {
             "--atomic" if self.is_helm_4 => "--rollback-on-failure",
@@ -179,10 +195,12 @@ impl Handle<'_> {
             .options("--burst-limit", self.client.burst.map(|burst| burst.to_string()))
     }
 
+    /// Runs a command on this release, and parses its output as JSON.
     async fn json(&self, command: Program) -> Result<Json, SysError> {
         parse_json(&command.args(["--output=json"]).operands([&self.name]).run().await?)
     }
 
+    /// Runs a command on this release, and returns its output.
     async fn text(&self, command: Program) -> Result<String, SysError> {
         Ok(String::from_utf8_lossy(&command.operands([&self.name]).run().await?).into_owned())
     }

@@ -28,7 +28,8 @@ pub struct Render<'a> {
     pub include_crds: bool,
     /// The kubeconfig file with which `lookup` reads the cluster. Without one, it finds nothing.
     pub kubeconfig: Option<&'a Path>,
-    /// The kubeconfig of the cluster that all of the capabilities are of, if there is one.
+    /// The text of a kubeconfig, if `capabilities` are exactly those of that cluster. Helm may then
+    /// ask the cluster for them itself.
     pub capable_cluster: Option<&'a str>,
 }
 
@@ -41,50 +42,45 @@ pub struct Capabilities {
 }
 
 impl Helm<'_> {
-    /// Returns CRDs, then manifests in Helm's install order, then hooks. Equal requests render once.
+    /// Runs `helm template`, which prints the CRDs, then the manifests in Helm's install order, and
+    /// then the hooks. Equal requests are rendered only once.
     pub async fn render(&self, request: &Render<'_>) -> Result<Arc<str>, SysError> {
-        let Render {
-            chart,
-            release,
-            namespace,
-            values,
-            capabilities,
-            include_crds,
-            kubeconfig,
-            ..
-        } = request;
         let key = (
-            &chart.path,
-            release,
-            namespace,
-            values,
-            capabilities,
-            include_crds,
-            kubeconfig.is_some(),
+            &request.chart.path,
+            request.release,
+            request.namespace,
+            request.values,
+            request.capabilities,
+            request.include_crds,
+            request.kubeconfig.is_some(),
         );
-        let render = async {
-            let version = self.version().await?;
-            let loses_suffix = version.major == 3
-                && version >= DROPS_SUFFIX
-                && capabilities.kube_version.as_ref().is_some_and(|it| it.contains(['-', '+']));
-            let output = match kubeconfig {
-                _ if loses_suffix && request.capable_cluster.is_some() => {
-                    self.render_by_discovery(request).await?
-                }
-                Some(kubeconfig) if chart.uses_lookup(values).await? => {
-                    self.render_with_lookup(request, kubeconfig).await?
-                }
-                _ => self.template(request, Path::new(os::NULL_DEVICE), &[]).run().await?,
-            };
-            let problem =
-                || format!("The chart {} renders text that is not UTF-8.", chart.metadata.name);
-            String::from_utf8(output).map(Arc::from).map_err(|_| SysError::Invalid(problem()))
-        };
         let key = Sha256::digest(format!("{key:?}")).into();
-        self.installation.renderings.get(key, render).await
+        self.installation.renderings.get(key, self.render_uncached(request)).await
     }
 
-    /// Never falls back to an empty `lookup`, with which charts invent new passwords.
+    /// Renders without the cluster, unless the chart or this version of Helm needs it.
+    async fn render_uncached(&self, request: &Render<'_>) -> Result<Arc<str>, SysError> {
+        let chart = request.chart;
+        let version = self.version().await?;
+        let kube_version = request.capabilities.kube_version.as_deref();
+        let has_suffix = kube_version.is_some_and(|version| version.contains(['-', '+']));
+        let loses_suffix = has_suffix && version.major == 3 && version >= DROPS_SUFFIX;
+        let output = if loses_suffix && request.capable_cluster.is_some() {
+            self.render_by_discovery(request).await?
+        } else if let Some(kubeconfig) = request.kubeconfig
+            && chart.uses_lookup(request.values).await?
+        {
+            self.render_with_lookup(request, kubeconfig).await?
+        } else {
+            self.template(request, Path::new(os::NULL_DEVICE), &[]).run().await?
+        };
+        let problem =
+            || format!("The chart {} renders text that is not UTF-8.", chart.metadata.name);
+        String::from_utf8(output).map(Arc::from).map_err(|_| SysError::Invalid(problem()))
+    }
+
+    /// Renders a chart that reads the cluster with `lookup`. It never falls back to an empty
+    /// `lookup`, with which charts invent new passwords.
     async fn render_with_lookup(
         &self,
         request: &Render<'_>,
@@ -113,7 +109,7 @@ impl Helm<'_> {
         })
     }
 
-    /// Has Helm ask the cluster for its version and its kinds.
+    /// Has Helm ask the cluster for its version and its kinds, which keeps the version's suffix.
     async fn render_by_discovery(&self, request: &Render<'_>) -> Result<Vec<u8>, SysError> {
         let kubeconfig = Kubeconfig::write(request.capable_cluster.unwrap_or_default())?;
         let lookup =
@@ -132,7 +128,9 @@ impl Helm<'_> {
         let output = command.operands([Path::new("document"), chart.path()]).run().await?;
         let line = output.split(|byte| *byte == b'\n').find(|line| line.starts_with(b"{"));
         let read = parse_json(line.unwrap_or_default())?["read"].take();
-        Ok(Some(read).filter(|read| read.is_object() && read["Error"].is_null()))
+        // `fromYaml` reports a failure as a map with the key `Error`.
+        let is_read = read.is_object() && read["Error"].is_null();
+        Ok(is_read.then_some(read))
     }
 
     fn template(&self, request: &Render<'_>, kubeconfig: &Path, flags: &[&str]) -> Program {

@@ -30,7 +30,7 @@ use self::failure::Failure;
 pub use self::operations::{check, create, delete, diff, read, update};
 use crate::call::Call;
 use crate::cluster::{self, Cluster, Target};
-use crate::helm::program::{Handle, Helm};
+use crate::helm::program::{Helm, ReleaseCommands};
 use crate::resource::{Error, Stored};
 use crate::run::Run;
 
@@ -160,7 +160,7 @@ impl<'a> Release<'a> {
     }
 
     /// The Helm program, pointed at this release on its cluster.
-    async fn helm(&self) -> Result<Handle<'a>, Failure> {
+    async fn helm(&self) -> Result<ReleaseCommands<'a>, Failure> {
         let Context { run, helm, .. } = self.context;
         let ReleaseId { name, namespace } = self.id();
         let kubeconfig = self.cluster.kubeconfig(&self.call_for_step()).await?;

@@ -134,7 +134,9 @@ fn replace(
         }
         (Value::Number(number), Some(_)) => {
             let other = shifted(&number.to_string(), true, usize::from(grows)).parse();
-            Value::Number(other.ok().filter(|it: &f64| it.is_finite()).unwrap_or(number / 3.0))
+            Value::Number(
+                other.ok().filter(|other: &f64| other.is_finite()).unwrap_or(number / 3.0),
+            )
         }
         (Value::Bool(flag), Some(_)) => Value::Bool(!flag),
         (kept, _) => kept.clone(),
@@ -161,7 +163,7 @@ fn in_same_shape(value: &Value) -> Value {
 fn text_in_same_shape(text: &str) -> String {
     let url = || {
         let (scheme, rest) = text.split_once("://")?;
-        let is_scheme = scheme.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'+');
+        let is_scheme = scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'+');
         is_scheme.then(|| format!("{scheme}://{}", shifted(rest, true, 0)))
     };
     let document = || {
@@ -187,7 +189,7 @@ fn text_in_same_shape(text: &str) -> String {
 /// first half, or else after four characters at most.
 fn with_same_prefix(text: &str) -> String {
     let half = &text[..text.floor_char_boundary(text.len() / 2)];
-    let punctuation = half.rfind(|it: char| it.is_ascii_punctuation());
+    let punctuation = half.rfind(|c: char| c.is_ascii_punctuation());
     let (prefix, rest) =
         text.split_at(punctuation.map_or(half.floor_char_boundary(4), |at| at + 1));
     prefix.to_owned() + &shifted(rest, true, 0)
@@ -197,7 +199,7 @@ fn with_same_prefix(text: &str) -> String {
 fn shifted(text: &str, keeps_punctuation: bool, growth: usize) -> String {
     let bytes = text.as_bytes();
     let other = |position: usize| {
-        let from_end = position.checked_sub(growth).and_then(|it| bytes.get(it));
+        let from_end = position.checked_sub(growth).and_then(|index| bytes.get(index));
         let byte = *bytes.get(position).or(from_end).or(bytes.last()).unwrap_or(&b'x');
         let class = match CLASSES.iter().find(|class| class.contains(&byte)) {
             Some(class) => class,

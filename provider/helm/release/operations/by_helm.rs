@@ -10,6 +10,7 @@ use provider_core::helm::record::{Record, Status};
 use provider_core::helm::state::Extras;
 use provider_core::options::Options;
 
+use crate::helm::program::HelmCommand;
 use crate::helm::release::render::Role;
 use crate::helm::release::{Failure, Release};
 use crate::resource::{Error, Stored};
@@ -46,12 +47,13 @@ pub async fn deploy(release: &Release<'_>) -> Result<Stored, Error> {
     let fail = |cause: &dyn std::fmt::Display| release.error(verb, cause);
     let previous = latest(release).await.map_err(|cause| fail(&cause))?;
     let exists = previous.as_ref().is_some_and(|record| record.status() != Status::Uninstalled);
-    let is_upgrade = exists && !release.is_create();
-    let result = run_helm(release, is_upgrade).await;
+    let command =
+        if exists && !release.is_create() { HelmCommand::Upgrade } else { HelmCommand::Install };
+    let result = run_helm(release, command).await;
 
     match (result, read_back(release).await) {
         (Ok(()), Ok(Some((record, objects)))) => {
-            if !is_upgrade {
+            if command == HelmCommand::Install {
                 release.context.run.state().note_installed(&release.identity, record.number());
             }
             Ok(release.state_for(&record, objects, Extras::default()))
@@ -92,16 +94,17 @@ async fn read_back(release: &Release<'_>) -> Result<Option<(Record, Vec<ObjectRe
 }
 
 /// Runs Helm, with the lint before an upgrade and `recreatePods` after it.
-async fn run_helm(release: &Release<'_>, is_upgrade: bool) -> Result<(), Failure> {
+async fn run_helm(release: &Release<'_>, command: HelmCommand) -> Result<(), Failure> {
+    let is_upgrade = command == HelmCommand::Upgrade;
     let chart = release.fetch_chart().await?;
     let values = release.values()?;
-    let flags = helm_flags(release, is_upgrade);
+    let flags = helm_flags(release, command);
     if is_upgrade {
         release.lint_if_requested().await?;
     }
     release.call.status(if is_upgrade { "Helm is upgrading" } else { "Helm is installing" });
     let helm = release.helm().await?;
-    let request = release.helm_request(&chart, &values, is_upgrade);
+    let request = release.helm_request(&chart, &values, command);
     let mut stop = None;
     let stopped = async { stop = Some(until_stopped(release).await) };
     if let Err(error) = helm.deploy(&request, &flags, release.post_renderer(), stopped).await {
@@ -123,8 +126,9 @@ async fn run_helm(release: &Release<'_>, is_upgrade: bool) -> Result<(), Failure
 }
 
 /// The inputs as flags of `helm upgrade` or `helm install`, spelt as for Helm 3.
-fn helm_flags(release: &Release<'_>, is_upgrade: bool) -> Vec<String> {
+fn helm_flags(release: &Release<'_>, command: HelmCommand) -> Vec<String> {
     let inputs = &release.inputs;
+    let is_upgrade = command == HelmCommand::Upgrade;
     let mut switches = vec![
         ("--atomic", inputs.atomic),
         ("--disable-openapi-validation", inputs.disable_openapi_validation),

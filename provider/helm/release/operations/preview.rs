@@ -170,7 +170,7 @@ async fn effects_of_writes(
         let paths = paths.map_err(|cause| Failure::cannot("read", &object.reference, cause))?;
         Ok((!paths.is_empty()).then(|| Effect::Repair(outside_secrets(paths, &new[index]))))
     };
-    let comparisons: Vec<_> = (0..objects.len()).map(|index| effect_on(index)).collect();
+    let comparisons: Vec<_> = (0..objects.len()).map(&effect_on).collect();
     let effects = try_join_all(comparisons).await?;
     Ok(effects
         .into_iter()

@@ -1,5 +1,6 @@
 //! `rollbackOnFailure` in a release. Unlike `atomic` it makes no revision, and touches only workloads.
 
+use futures_util::FutureExt;
 use k8s::object::Json;
 use k8s::workload::has_rollouts;
 use provider_core::helm::objects::have_same_spec;
@@ -47,9 +48,9 @@ impl ReleaseOperation<'_> {
         let previous = failed.previous.after_failed_attempt(&failed.rendering.objects);
         let mut rollback = Execution::for_workload_rollback(release, &rendering, &previous);
         let call = &release.call_for_step();
+        let work = rollback.run().boxed();
         let result =
-            deleting_stuck_pods(release.cluster_context(call), &live_workloads, rollback.run())
-                .await;
+            deleting_stuck_pods(release.cluster_context(call), &live_workloads, work).await;
         result.map_err(|cause| {
             Failure::Unready(format!("the rollback of {names} did not finish: {cause}"))
         })?;

@@ -13,7 +13,7 @@ use provider_core::pulumi::findings::Findings;
 pub use self::chart::chart_source;
 pub use self::objects::{ReleaseObject, Role};
 use super::{Failure, Release};
-use crate::helm::program::{Chart, InstallOrUpgrade, PostRenderer};
+use crate::helm::program::{Chart, HelmCommand, InstallOrUpgrade, PostRenderer};
 
 /// A revision, and its objects.
 pub struct Rendering {
@@ -65,7 +65,8 @@ impl NextRevision<'_> {
     async fn render_record(self, values: &Json) -> Result<Record, Failure> {
         let Self { release, number, previous } = self;
         let chart = release.fetch_chart().await?;
-        let request = release.helm_request(&chart, values, previous.is_some());
+        let command = if previous.is_some() { HelmCommand::Upgrade } else { HelmCommand::Install };
+        let request = release.helm_request(&chart, values, command);
         let base = previous
             .map(|previous| previous.base.for_rendering(number - 1, release.reuses_values()));
         let render = async {
@@ -93,10 +94,10 @@ impl Release<'_> {
         &self,
         chart: &'r Chart,
         values: &'r Json,
-        is_upgrade: bool,
+        command: HelmCommand,
     ) -> InstallOrUpgrade<'r> {
         InstallOrUpgrade {
-            is_upgrade,
+            command,
             chart,
             values,
             subchart_notes: self.inputs.render_subchart_notes,
