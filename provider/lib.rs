@@ -1,11 +1,16 @@
 //! A Kubernetes provider for Pulumi. `docs/architecture.md` describes the layers.
 
 mod call;
+// A hook runs the operations of `object`, which call the other features. So it is a layer of its own.
+#[path = "features/chart_hooks.rs"]
+mod chart_hooks;
 pub mod cli;
 mod cluster;
 mod components;
+mod features;
 pub mod grpc;
 pub mod helm;
+mod model;
 mod object;
 mod plugin;
 mod resource;

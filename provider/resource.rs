@@ -4,6 +4,7 @@ use provider_core::pulumi::findings::{Failure, Findings};
 use provider_core::pulumi::path::Path;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::Kind;
+use provider_core::resource::state::State;
 
 use crate::call::Call;
 
@@ -24,8 +25,20 @@ impl Stored {
         Self { id, outputs, inputs: Value::Null }
     }
 
+    /// Encodes the state of an object or a Patch, for a reply that leaves the inputs to the engine.
+    pub fn from_state(id: String, state: State) -> Self {
+        Self::new(id, state.into_outputs())
+    }
+
+    /// The same reply for an object or a Patch, with a change to its state.
+    pub fn with_state_changed(self, change: impl FnOnce(&mut State)) -> Self {
+        let mut state = State::from_outputs(self.outputs, &self.inputs);
+        change(&mut state);
+        Self::from_state(self.id, state)
+    }
+
     /// The resource as a success, or as partial state if some `other` work has failed.
-    pub fn unless(self, other: Result<(), Error>) -> Result<Self, Error> {
+    pub fn partial_if_failed(self, other: Result<(), Error>) -> Result<Self, Error> {
         match other {
             Ok(()) => Ok(self),
             Err(error) => Err(error.keeping(self)),
@@ -37,9 +50,11 @@ impl Stored {
 pub struct Edit {
     pub old: Stored,
     pub inputs: Value,
+    /// The paths in `ignoreChanges`.
     pub ignored: Vec<Path>,
 }
 
+/// The result of a Check.
 pub struct Checked {
     pub inputs: Value,
     pub failures: Vec<Failure>,
@@ -48,23 +63,29 @@ pub struct Checked {
 impl Checked {
     /// Shows the warnings, and keeps the failures for the reply.
     pub fn new(call: &Call, inputs: Value, findings: Findings) -> Self {
-        findings.warnings.iter().for_each(|warning| call.warn(warning));
+        for warning in &findings.warnings {
+            call.warn(warning);
+        }
         Self { inputs, failures: findings.failures }
     }
 }
 
+/// The result of a Diff.
 #[derive(Debug, Default)]
 pub struct Difference {
     pub entries: Vec<Entry>,
     /// An update is wanted even without an entry.
     pub forced: bool,
+    /// Whether a replacement must delete the old resource before it creates the new one.
     pub delete_first: bool,
 }
 
+/// One changed path of a [`Difference`].
 #[derive(Debug)]
 pub struct Entry {
     pub path: Path,
     pub kind: Kind,
+    /// Whether this change replaces the resource.
     pub replaces: bool,
     /// Whether the engine should show the old value from the old inputs, and not from the outputs.
     pub old_is_input: bool,

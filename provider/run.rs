@@ -18,7 +18,8 @@ pub struct Run {
     /// The namespace of objects that name none.
     pub default_namespace: String,
     pub downloads: Downloads,
-    /// Held from a list of workloads to their restarts, so that the consumer of two changed objects is restarted once.
+    /// Held from a list of workloads to their restarts, so that the consumer of two changed objects
+    /// is restarted once.
     pub restart_turn: tokio::sync::Mutex<()>,
     state: Mutex<RunState>,
     /// By URN, the calls that have written a Service, for a warning at the end of the run.
@@ -27,7 +28,7 @@ pub struct Run {
 }
 
 /// Counts an object as being written, until it is dropped.
-pub struct Work<'a> {
+pub struct WriteInProgress<'a> {
     run: &'a Run,
     object: ObjectRef,
 }
@@ -45,7 +46,8 @@ impl Run {
         }
     }
 
-    /// Locks the state until the end of the statement. A second call in the same statement would wait for ever.
+    /// Locks the state until the end of the statement. A second call in the same statement would
+    /// wait for ever.
     pub fn state(&self) -> MutexGuard<'_, RunState> {
         self.state.lock()
     }
@@ -55,12 +57,14 @@ impl Run {
         self.started.elapsed()
     }
 
-    pub fn begin_write(&self, object: &ObjectRef) -> Work<'_> {
+    /// Tells the other calls that this object is being written, so that one which needs it can wait.
+    pub fn begin_write(&self, object: &ObjectRef) -> WriteInProgress<'_> {
         self.state().begin_write(object);
-        Work { run: self, object: object.clone() }
+        WriteInProgress { run: self, object: object.clone() }
     }
 
-    /// For each object that the run writes. If it is a Service, its selector is checked when the run ends.
+    /// Call it for each object that the run writes. If that is a Service, its selector is checked
+    /// when the run ends.
     pub fn note_service(&self, call: &Call, object: &ObjectRef, inputs: &Value) {
         let is_service = self.state().note_service(call.urn(), object, inputs);
         if is_service {
@@ -74,7 +78,7 @@ impl Run {
     }
 }
 
-impl Drop for Work<'_> {
+impl Drop for WriteInProgress<'_> {
     fn drop(&mut self) {
         self.run.state().end_write(&self.object);
     }

@@ -24,11 +24,12 @@ use provider_core::run::PassiveHook;
 use provider_core::safety::can_hold_data;
 use serde_json::json;
 
-use super::write::ObjectWriter;
-use super::{Desired, Existing, Method, Update, create, preview, read, update};
 use crate::cluster::Context;
 use crate::cluster::WriteError;
 use crate::cluster::{Deleted, Deletion, Seen};
+use crate::model::{Desired, Existing, Method, Update};
+use crate::object::write::ObjectWriter;
+use crate::object::{create, preview, read, update};
 use crate::resource::{Difference, Error, Stored};
 
 /// How long a delete may take that follows a hook, whose own time may be used up.

@@ -9,6 +9,7 @@ use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::{Map, Value};
 use provider_core::resource::diff::Kind;
 use provider_core::resource::naming::Naming;
+use provider_core::resource::state::keys;
 use tonic::Status;
 
 use super::codec::{decode, encode};
@@ -37,7 +38,7 @@ pub fn stored(
     call.learn_secrets(match Urn::parse(call.urn()).token {
         token::RELEASE => outputs.get("values"),
         _ if inputs.is_empty() => &outputs,
-        _ => outputs.get("__inputs"),
+        _ => outputs.get(keys::INPUTS),
     });
     Ok(Stored { id, outputs, inputs })
 }

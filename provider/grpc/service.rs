@@ -80,7 +80,7 @@ impl Service {
     /// The engine calls Cancel at the end of each run too, and shows what is logged until that returns.
     pub async fn finish(&self) {
         if let Ok(plugin) = self.plugin()
-            && plugin.finish().await
+            && plugin.finish()
         {
             let _ = tokio::time::timeout(LAST_FLUSH_LIMIT, self.engine.flush()).await;
         }

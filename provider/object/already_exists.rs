@@ -1,8 +1,9 @@
 //! The error of a create whose object exists, with the way out that fits whoever made the object.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 
-use k8s::object::{Json, Object, ObjectRef, text};
+use k8s::object::{Json, Object, ObjectRef};
+use k8s::views::Metadata;
 use provider_core::pulumi::token;
 use provider_core::pulumi::urn::Urn;
 use provider_core::resource::ownership::{is_written_by_pulumi, is_written_under_urn, writers};
@@ -12,27 +13,27 @@ use crate::call::Call;
 use crate::cluster::{Context, WriteError};
 use crate::run::Run;
 
-/// `live` is the object that is in the way, if it could be read.
-pub(super) fn error(Context { run, call, .. }: Context<'_>, live: Option<&Json>) -> WriteError {
+/// Says that the object exists, who made it, and what to do. `live` is the object that is in the
+/// way, if it could be read.
+pub(super) fn error(context: Context<'_>, live: Option<&Json>) -> WriteError {
+    let Context { run, call, .. } = context;
     let mut message = String::from("it already exists.");
-    let Some((live, object)) = live.and_then(|live| Some((live, live.object_ref()?))) else {
-        return WriteError::Exists(message);
-    };
+    let Some(live) = live else { return WriteError::Exists(message) };
+    let Some(object) = live.object_ref() else { return WriteError::Exists(message) };
     let data = if can_hold_data(&object.gvk) { ", with any data that it holds" } else { "" };
     let delete_first = format!(
         "give the resource the option `deleteBeforeReplace`, which deletes the old object first{data}"
     );
     if is_own_replacement(run, call, &object, live) {
-        let _ = write!(
-            message,
+        message += &format!(
             " This is a replacement, and the new object has the name of the old one.\nTo replace it under that name, {delete_first}."
         );
         return WriteError::Exists(message);
     }
-    let created = text(&live["metadata"]["creationTimestamp"]).unwrap_or("an unknown time");
-    let _ = write!(message, " It was created at {created}");
+    let created = Metadata(live).creation_timestamp().unwrap_or("an unknown time");
+    message += &format!(" It was created at {created}");
     if !writers(live).is_empty() {
-        let _ = write!(message, " and written by {}", writers(live).join(", "));
+        message += &format!(" and written by {}", writers(live).join(", "));
     }
     let if_replaced = format!("If this is a replacement, as for `--replace`, {delete_first}.");
     // The engine derives a child's alias only while the state has no component of the new name.
@@ -41,24 +42,21 @@ pub(super) fn error(Context { run, call, .. }: Context<'_>, live: Option<&Json>)
     } else {
         " If its component was renamed, take that back and run `pulumi up`, and then rename it with an alias."
     };
-    let _ = if is_written_under_urn(live, call.urn()) == Some(true) {
-        write!(
-            message,
+    let adopt = advice_on_adoption(call, &object);
+    let advice = if is_written_under_urn(live, call.urn()) == Some(true) {
+        format!(
             ". So this very resource made it.\n{if_replaced}\nIf instead the stack has lost track of the \
-             object, after a killed update or with `retainOnDelete`, {}",
-            adoption(call, &object)
+             object, after a killed update or with `retainOnDelete`, {adopt}"
         )
     } else if is_written_by_pulumi(live) {
-        write!(
-            message,
+        format!(
             ". So Pulumi made it: under another resource name, in another stack, or in an update that was killed.\n\
-             If the resource was renamed, give it its old name in the `aliases` option.{of_component}\n{if_replaced}\nOtherwise, {}",
-            adoption(call, &object)
+             If the resource was renamed, give it its old name in the `aliases` option.{of_component}\n{if_replaced}\nOtherwise, {adopt}"
         )
     } else {
-        write!(message, ".\nIf the stack is to manage it, {}", adoption(call, &object))
+        format!(".\nIf the stack is to manage it, {adopt}")
     };
-    WriteError::Exists(message)
+    WriteError::Exists(message + &advice)
 }
 
 /// Whether the engine's calls show that it is replacing the resource whose object this is.
@@ -71,10 +69,13 @@ fn is_own_replacement(run: &Run, call: &Call, object: &ObjectRef, live: &Json) -
     state.replacement(call.urn()).is_some() && was_own && !state.is_anothers(object, call.urn())
 }
 
-/// A resource that `pulumi import` makes has no parent. For a child it would be another resource,
-/// which the next update deletes with its object.
-fn adoption(call: &Call, object: &ObjectRef) -> String {
-    let (urn, id) = (Urn::parse(call.urn()), object.id());
+/// The ways to bring an existing object into the stack.
+///
+/// A child of a component is not told of `pulumi import`. That makes a resource with no parent,
+/// which is another resource, and which the next update deletes with its object.
+fn advice_on_adoption(call: &Call, object: &ObjectRef) -> String {
+    let urn = Urn::parse(call.urn());
+    let id = object.id();
     let by_option = format!("adopt it: give the resource the option `import: {id:?}`");
     if urn.parent_token.is_empty() {
         let command = urn.import_command(&token::of(&object.gvk), &id);
@@ -84,7 +85,8 @@ fn adoption(call: &Call, object: &ObjectRef) -> String {
     }
 }
 
-/// For the preview of a create whose object or Helm release exists. Says whether the create is sure to fail.
+/// For the preview of a create whose object or Helm release exists. Says whether the create is sure
+/// to fail.
 ///
 /// For `--replace`, the engine sends the calls of a new resource and nothing of the old one. So an
 /// object that `may_be_own`, by who made it, gets no warning.

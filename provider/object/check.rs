@@ -17,15 +17,15 @@ use provider_core::resource::state::{gvk_of, hide_secret_data};
 use provider_core::resource::unknown_fields::remove_unknown_fields;
 use provider_core::suggest::nearest;
 
-use super::desired::options_of;
 use crate::call::Call;
 use crate::cluster::Target;
+use crate::model::options_of;
 use crate::resource::Checked;
 use crate::run::Run;
 
 const MANAGED_BY: [&str; 3] = ["metadata", "labels", "app.kubernetes.io/managed-by"];
 
-/// Check works without a cluster, and then knows less.
+/// What one Check has to go by. It works without a cluster too, and then finds fewer problems.
 #[derive(Clone, Copy)]
 pub struct Check<'a> {
     pub run: &'a Run,
@@ -36,14 +36,16 @@ pub struct Check<'a> {
 }
 
 impl Check<'_> {
+    /// Checks the inputs of a whole object, as opposed to a Patch.
     pub async fn object(self, inputs: Value, naming: &Naming<'_>) -> Checked {
         let name_and_label = |inputs: &mut Value, findings: &mut Findings| {
-            self.name(inputs, naming, findings);
-            self.label(inputs);
+            self.assign_name(inputs, naming, findings);
+            self.add_managed_by_label(inputs);
         };
         self.with_naming(inputs, name_and_label).await
     }
 
+    /// The steps of a Check. `name` is the one in which an object and a Patch differ.
     pub(super) async fn with_naming(
         self,
         mut inputs: Value,
@@ -62,19 +64,25 @@ impl Check<'_> {
         normalize(&mut inputs, &gvk);
         hide_secret_data(&mut inputs);
         name(&mut inputs, &mut findings);
-        self.place(&gvk, &mut inputs).await;
+        self.add_default_namespace(&gvk, &mut inputs).await;
         self.check_options(&gvk, &inputs, &mut findings);
         self.check_fields(&gvk, &mut inputs, &mut findings).await;
-        if let Some(name) = self.old_inputs.at(&NAME).text() {
-            self.run.state().note_arrival(&gvk, name, self.run.elapsed());
-        }
-        let guard = options_of(self.run, &inputs, &Self::object_of(&gvk, &inputs)).guard_data;
-        self.run.state().on_checked(self.call.urn(), !self.old_inputs.is_empty(), &inputs, guard);
-        self.run.state().note_pods_of(self.call.urn(), &inputs);
-        if kinds::is_crd(&gvk) {
-            self.run.state().note_crd(&inputs);
-        }
+        self.note_checked(&gvk, &inputs);
         Checked::new(self.call, inputs, findings)
+    }
+
+    /// Tells the run what later calls need to know of the checked inputs.
+    fn note_checked(self, gvk: &Gvk, inputs: &Value) {
+        let Self { run, call, old_inputs, .. } = self;
+        if let Some(name) = old_inputs.at(&NAME).text() {
+            run.state().note_arrival(gvk, name, run.elapsed());
+        }
+        let guard = options_of(run, inputs, &Self::object_of(gvk, inputs)).guard_data;
+        run.state().on_checked(call.urn(), !old_inputs.is_empty(), inputs, guard);
+        run.state().note_pods_of(call.urn(), inputs);
+        if kinds::is_crd(gvk) {
+            run.state().note_crd(inputs);
+        }
     }
 
     /// The object that checked inputs stand for, by which a rule of the provider matches them.
@@ -84,7 +92,8 @@ impl Check<'_> {
         ObjectRef { gvk: gvk.clone(), namespace, name: name.unwrap_or_default().into() }
     }
 
-    fn name(self, inputs: &mut Value, naming: &Naming, findings: &mut Findings) {
+    /// Chooses a name if the inputs have none, and refuses a `generateName` that can't work.
+    fn assign_name(self, inputs: &mut Value, naming: &Naming, findings: &mut Findings) {
         if self.old_inputs.is_empty() && naming::is_named_by_go(inputs) {
             findings.warn("The annotation pulumi.com/autonamed is reserved for the provider. Take it out of the program.");
         }
@@ -104,7 +113,7 @@ impl Check<'_> {
     }
 
     /// Client-side apply labels new objects, and an object that has the label keeps it in either mode.
-    fn label(self, inputs: &mut Value) {
+    fn add_managed_by_label(self, inputs: &mut Value) {
         let value = self.run.config.managed_by.as_str();
         let is_new =
             self.old_inputs.is_empty() && self.run.config.apply_mode == ApplyMode::ClientSide;
@@ -114,11 +123,12 @@ impl Check<'_> {
     }
 
     /// Writes the default namespace into the inputs, so that a later change of the default shows.
-    async fn place(self, gvk: &Gvk, inputs: &mut Value) {
+    async fn add_default_namespace(self, gvk: &Gvk, inputs: &mut Value) {
         if inputs.at(&NAMESPACE).text().is_some() || inputs.at(&NAMESPACE).is_unknown() {
             return;
         }
-        // An unknown scope changes nothing for an existing object, and a write drops a needless namespace.
+        // An unknown scope changes nothing for an existing object, and a write drops a needless
+        // namespace.
         let is_namespaced = match self.scope(gvk).await {
             Ok(Some(scope)) => scope == Scope::Namespaced,
             Ok(None) | Err(_) => {
@@ -133,12 +143,16 @@ impl Check<'_> {
     /// A kind's scope, from the built-in table, the CRDs of this run or the server.
     async fn scope(self, gvk: &Gvk) -> Result<Option<Scope>, client::Error> {
         let known = kinds::scope(gvk).or_else(|| self.run.state().scope(gvk));
-        let (None, Target::Cluster(cluster)) = (known, self.target) else { return Ok(known) };
+        if known.is_some() {
+            return Ok(known);
+        }
+        let Target::Cluster(cluster) = self.target else { return Ok(None) };
         // The engine checks one resource at a time, and the API's own server may be next in line.
         let budget = self.call.budget.with_retries(Retries::ExceptApiServices);
         Ok(cluster.api.resolve(&budget, gvk).await?.map(|resource| resource.scope()))
     }
 
+    /// Validates the resource's options, and warns of an option or a Helm hook that will have no effect.
     fn check_options(self, gvk: &Gvk, inputs: &Value, findings: &mut Findings) {
         let config = &self.run.config;
         let own = options::Layer::of_resource(inputs, self.old_inputs, findings);
@@ -147,9 +161,8 @@ impl Check<'_> {
                 .warn(format!("replaceUnready has no effect on a {}: it is for Jobs.", gvk.kind));
         }
         let hook = inputs.at(&["metadata", "annotations", HOOK]).text();
-        if let Some(hook) =
-            hook.filter(|_| !config.suppress_helm_hook_warnings && !config.run_helm_hooks)
-        {
+        let warns_of_hooks = !config.suppress_helm_hook_warnings && !config.run_helm_hooks;
+        if warns_of_hooks && let Some(hook) = hook {
             findings.warn(format!(
                 "This is a Helm hook ({hook}), but is applied as an ordinary object. To run it as a hook, use a Release, or \
                  a v4 Chart with runHelmHooks. suppressHelmHookWarnings hides this warning."
@@ -161,9 +174,10 @@ impl Check<'_> {
     ///
     /// A custom resource keeps all of its fields: its CRD may be changing in this very run.
     async fn check_fields(self, gvk: &Gvk, inputs: &mut Value, findings: &mut Findings) {
-        let (Target::Cluster(cluster), true) = (self.target, kinds::is_built_in(gvk)) else {
+        let Target::Cluster(cluster) = self.target else { return };
+        if !kinds::is_built_in(gvk) {
             return;
-        };
+        }
         let is_strict = self.run.config.reject_unknown_fields;
         // The old inputs are the result of a Check, and the server has taken them.
         if !is_strict && same(inputs, self.old_inputs) {
@@ -180,24 +194,36 @@ impl Check<'_> {
                     "The fields of this {} can't be checked without the cluster's schema: {error}",
                     gvk.kind
                 );
-                return if is_strict { findings.fail("", problem) } else { findings.warn(problem) };
+                if is_strict {
+                    findings.fail("", problem);
+                } else {
+                    findings.warn(problem);
+                }
+                return;
             }
         };
         let schema = document.schema(gvk);
-        let own = [options::INPUT, naming::AUTO_NAME].map(|key| (key, inputs.remove(&[key])));
+        // No schema has the provider's own inputs, so they are set aside meanwhile.
+        let mut own_inputs = Vec::new();
+        for key in [options::INPUT, naming::AUTO_NAME] {
+            if let Some(value) = inputs.remove(&[key]) {
+                own_inputs.push((key, value));
+            }
+        }
         for field in remove_unknown_fields(schema, inputs) {
             let top = field.path.top_key().unwrap_or_default();
             let meant = field.nearest.as_deref().or(nearest(top, [options::INPUT]));
             let meant = meant.map(|name| format!(" Did you mean {name:?}?")).unwrap_or_default();
             let problem = format!("This cluster's {gvk} has no field {}", field.path);
-            match is_strict && !field.is_zero {
-                true => findings.fail(field.path.to_string(), format!("{problem}.{meant}")),
-                false => findings.warn(format!("{problem}, so it is left out.{meant}")),
+            if is_strict && !field.is_zero {
+                findings.fail(field.path.to_string(), format!("{problem}.{meant}"));
+            } else {
+                findings.warn(format!("{problem}, so it is left out.{meant}"));
             }
         }
-        own.into_iter()
-            .filter_map(|(key, value)| Some((key, value?)))
-            .for_each(|(key, value)| inputs.set(&[key], value));
+        for (key, value) in own_inputs {
+            inputs.set(&[key], value);
+        }
     }
 }
 
@@ -207,15 +233,14 @@ pub fn complete_unchecked(run: &Run, call: &Call, inputs: &mut Value) {
         return;
     };
     let scope = kinds::scope(&gvk).or_else(|| run.state().scope(&gvk));
-    if scope != Some(Scope::Cluster)
-        && inputs.at(&NAMESPACE).is_null()
-        && !inputs.get("metadata").is_unknown()
-    {
+    let lacks_namespace = inputs.at(&NAMESPACE).is_null() && !inputs.get("metadata").is_unknown();
+    if lacks_namespace && scope != Some(Scope::Cluster) {
         inputs.set(&NAMESPACE, run.default_namespace.as_str().into());
     }
 }
 
-/// Finds the kind, and refuses what can never be an object.
+/// Gives the object's kind, and fills in `apiVersion` and `kind` from the token. `None`, with a
+/// failure, for inputs that can never be an object.
 fn identify(token: &str, inputs: &mut Value, findings: &mut Findings) -> Option<Gvk> {
     // Pulumi YAML does not fill in constants as the SDKs do.
     if let Some(gvk) = token::object_gvk(token) {
@@ -247,10 +272,9 @@ fn identify(token: &str, inputs: &mut Value, findings: &mut Findings) -> Option<
     }
     for keys in [NAME, NAMESPACE, GENERATE_NAME] {
         let value = inputs.at(&keys);
-        if !value.is_null()
-            && !value.is_unknown()
-            && value.as_str().is_none_or(|text| text.contains(['/', '%']))
-        {
+        let is_given = !value.is_null() && !value.is_unknown();
+        let is_valid = value.as_str().is_some_and(|text| !text.contains(['/', '%']));
+        if is_given && !is_valid {
             findings.fail(keys.join("."), "must be a string without \"/\" or \"%\"; in YAML, quote one that looks like a number");
         }
     }

@@ -4,25 +4,29 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use client::{Backoff, Retries};
-use k8s::object::{Json, Object, ObjectRef, items};
+use k8s::object::{Json, Object, ObjectRef};
 use k8s::refusal::Refusal;
+use k8s::views::Metadata;
 use provider_core::component::known_json;
 use provider_core::options::{Options, Propagation};
 use provider_core::run::Replacement;
 use provider_core::safety::{Cause, Guard, can_hold_data};
 use serde_json::json;
 
-use super::Existing;
 use crate::cluster::{
     Context, Deleted, Deletion, Owner, Seen, Spared, WriteError, Writer, hand_over,
     retry_while_blocked,
 };
+use crate::model::Existing;
 use crate::resource::Error;
 
 /// How long the garbage collector may take over a foreground delete before we ask whether it can finish.
 const COLLECTOR_DELAY: Duration = Duration::from_secs(2);
 
-/// `options` are the stored ones.
+/// The garbage collector removes this finalizer to end a foreground delete.
+const FOREGROUND_FINALIZER: &str = "foregroundDeletion";
+
+/// Deletes the object and waits until it is gone. `options` are those of the stored inputs.
 pub async fn delete(context: Context<'_>, old: &Existing, options: &Options) -> Result<(), Error> {
     let Context { run, cluster, call } = context;
     let Some(object) = &served(context, old).await? else { return Ok(()) };
@@ -74,6 +78,7 @@ pub(super) async fn served(
     }
 }
 
+/// Completes the deletion with what the state knows of the object's owner and its data, and runs it.
 async fn send(
     deletion: Deletion<'_>,
     old: &Existing,
@@ -84,13 +89,16 @@ async fn send(
     if replacement == Some(Replacement::ObjectIsGone) {
         return check_is_gone(context, deletion).await;
     }
-    let (stored, declared) = if can_hold_data(&object.gvk) {
-        (known_json(&old.state.live), known_json(&old.state.inputs))
+    // For a kind that can hold no data, the deletion needs only the object's identity and its owners.
+    let can_hold_data = can_hold_data(&object.gvk);
+    let declared = if can_hold_data { known_json(&old.state.inputs) } else { Json::Null };
+    let stored = if can_hold_data {
+        known_json(&old.state.live)
     } else {
-        let mut stored = old.state.metadata();
-        stored["apiVersion"] = resource.gvk.api_version().into();
-        stored["kind"] = resource.gvk.kind.as_str().into();
-        (stored, Json::Null)
+        let mut identity = old.state.metadata();
+        identity["apiVersion"] = resource.gvk.api_version().into();
+        identity["kind"] = resource.gvk.kind.as_str().into();
+        identity
     };
     let deletion = Deletion {
         owner: Owner::Resource {
@@ -111,7 +119,8 @@ async fn send(
     deletion.run(Seen::InState(&stored)).await
 }
 
-/// For a replacement whose only reason is that the object had gone. That is no reason to delete one.
+/// Takes the place of the delete in a replacement whose only reason is that the object had gone. If
+/// the object exists after all, this fails and deletes nothing.
 async fn check_is_gone(
     context: Context<'_>,
     deletion: Deletion<'_>,
@@ -126,7 +135,8 @@ async fn check_is_gone(
     }
 }
 
-/// The resource leaves the state, and its object stays.
+/// Lets the resource leave the state although its object stays, and says why. Its fields go to the
+/// resource that has taken the object over. A replacement fails if the object holds data that stays.
 async fn leave(
     context: Context<'_>,
     old: &Existing,
@@ -135,7 +145,7 @@ async fn leave(
 ) -> Result<(), Error> {
     let Context { run, call, .. } = context;
     let is_being_replaced = run.state().is_being_replaced(call.urn());
-    if let (Spared::HoldsStaying(staying), true) = (spared, is_being_replaced) {
+    if is_being_replaced && let Spared::HoldsStaying(staying) = spared {
         let cause = format!(
             "that would take along the {} {}, which the program keeps. To go ahead and lose its data, set \
              the option `guardData: false` on this resource",
@@ -153,6 +163,7 @@ async fn leave(
     Ok(())
 }
 
+/// Whether `skipAwait` also skips the wait for the delete, which it does only for some kinds.
 fn skips_wait(object: &ObjectRef, options: &Options) -> bool {
     options.skip_await
         && matches!(
@@ -171,20 +182,21 @@ async fn bypass_dead_webhook(background: Deletion<'_>, propagation: Propagation)
         return std::future::pending().await;
     }
     let Deletion { context, resource, object, .. } = background;
-    let once = &context.call.with_budget(context.budget().with_retries(Retries::None));
-    let probe = Writer::new(Context { call: once, ..context }, object, true);
+    let without_retries = &context.call.with_budget(context.budget().with_retries(Retries::None));
+    let probe = Writer::new(Context { call: without_retries, ..context }, object, true);
     let mut backoff = Backoff::up_to(Duration::from_secs(30));
     loop {
         tokio::time::sleep(COLLECTOR_DELAY + backoff.delay() * 4).await;
         let Ok(Some(live)) = context.api().get(context.budget(), resource.at(object)).await else {
             continue;
         };
-        let finalizers = items(&live["metadata"]["finalizers"]).iter();
-        let (own, others): (Vec<_>, Vec<_>) =
-            finalizers.partition(|name| *name == "foregroundDeletion");
-        if own.is_empty() {
+        let finalizers = Metadata(&live).finalizers();
+        if !finalizers.contains(&FOREGROUND_FINALIZER) {
             break;
         }
+        // This is a dry run of the garbage collector's write.
+        let others: Vec<_> =
+            finalizers.into_iter().filter(|name| *name != FOREGROUND_FINALIZER).collect();
         let body = &json!({"metadata": {"finalizers": others}});
         let Err(refused) = probe.probe(resource, body).await else { continue };
         let Some((webhook, _)) = refused.refusal().and_then(Refusal::dead_webhook) else {

@@ -1,8 +1,9 @@
 //! Diff: what new inputs would change, and whether that takes a new object.
 
 use futures_util::FutureExt;
-use k8s::object::{Json, Object, items};
+use k8s::object::Object;
 use k8s::openapi::Schema;
+use k8s::views::{ConfigObject, Job};
 use provider_core::options::{Options, is_option_path};
 use provider_core::pulumi::path::{Path, Step};
 use provider_core::resource::diff::{Change, Kind, Mutable, data_at_risk};
@@ -11,28 +12,32 @@ use provider_core::resource::ownership::unfinished_create;
 use provider_core::resource::state::has_secret_in_clear;
 use provider_core::run::{Holding, Removal, Replacement, StoredObject};
 
+use super::guard;
 use super::plan::Plan;
-use super::restart::{Restart, warn_of_old_data};
-use super::{Method, Update, guard, new_data};
 use crate::call::Call;
 use crate::cluster::Context;
+use crate::features::restart::{Restart, new_data, warn_of_old_data};
+use crate::model::{Existing, Method, Update};
 use crate::resource::{Difference, Entry, Error};
 use crate::run::Run;
 
+/// Lists the changes, says which of them replace the object, and tells the run of the plan.
+///
 /// `is_planned` is false in a refresh, which must neither show a restart as drift nor refuse anything.
 pub async fn diff(
     context: Context<'_>,
     update: &Update,
     is_planned: bool,
 ) -> Result<Difference, Error> {
-    let (Context { run, call, .. }, old) = (context, &update.old);
+    let Context { run, call, .. } = context;
+    let old = &update.old;
     let fail = |cause| Error::cannot("plan the update of", &old.object, cause);
     run.state().note_no_orphan(&old.object, &old.state.metadata());
     run.state().note_age(&old.object, &old.state.live);
     let mut entries =
         changed_entries(context, update, update.mutable(&run.config)).await.map_err(fail)?;
     if is_planned && replaces(&entries) {
-        entries = unless_data_is_lost(context, update, entries).boxed().await?;
+        entries = guard_replacement(context, update, entries).boxed().await?;
     }
     if is_unready_job(context, update).await.map_err(fail)? {
         let path = Path::of(&["metadata", "annotations", &Options::REPLACE_UNREADY.annotation()]);
@@ -44,7 +49,7 @@ pub async fn diff(
     if entries.is_empty() && has_secret_in_clear(&old.state.inputs, &update.desired.inputs) {
         call.warn(format!("The state of {} has in clear a value that is now secret. Run `pulumi up --refresh` to encrypt it.", old.object));
     }
-    let removal = removal(context, update).await.map_err(fail)?;
+    let removal = find_removal(context, update).await.map_err(fail)?;
     if is_planned {
         note_plan(run, call, update, replaces(&entries), removal);
     }
@@ -52,8 +57,8 @@ pub async fn diff(
         let path = Path::of(&["metadata", "uid"]);
         entries.push(Entry { path, kind: Kind::Update, replaces: true, old_is_input: false });
     }
-    // An import only reads. The update takes the mark of a killed create off its object.
-    let is_marked =
+    // An import only reads, so it takes an update to remove the field manager that marks a killed create.
+    let is_imported_orphan =
         old.state.imported.is_some() && unfinished_create(&old.state.metadata()).is_some();
     warn_of_old_data(context, old, &entries);
     // A restart has no entry, which `replaceOnChanges` could turn into a replacement.
@@ -62,12 +67,13 @@ pub async fn diff(
         None => is_planned && new_data::note_diff(run, update, &entries),
     };
     let forced = removal == Some(Removal::Recreated)
-        || is_marked
+        || is_imported_orphan
         || restarts
-        || is_planned && declares_kept_replicas(update);
+        || (is_planned && declares_kept_replicas(update));
     Ok(Difference { forced, ..difference(update, entries) })
 }
 
+/// Whether any of the changes replaces the object.
 fn replaces(entries: &[Entry]) -> bool {
     entries.iter().any(|entry| entry.replaces)
 }
@@ -75,10 +81,12 @@ fn replaces(entries: &[Entry]) -> bool {
 /// Tells the later calls of the run what the program has made of this resource.
 fn note_plan(run: &Run, call: &Call, update: &Update, replaces: bool, removal: Option<Removal>) {
     let Update { old, desired, .. } = update;
-    let (mut state, urn) = (run.state(), call.urn());
+    let urn = call.urn();
+    let mut state = run.state();
     if desired.method == Method::Patch {
         let manager = desired.manager.clone();
-        return state.note_holder(old.object.key(), urn, Holding::Fields { manager });
+        state.note_holder(old.object.key(), urn, Holding::Fields { manager });
+        return;
     }
     let is_imported = old.state.imported.is_some();
     state.note_stored(urn, StoredObject { object: old.object.clone(), is_imported });
@@ -94,7 +102,7 @@ fn note_plan(run: &Run, call: &Call, update: &Update, replaces: bool, removal: O
 
 /// Takes the `entries` of a replacement, and fails if that would lose data. A Secret or a ConfigMap
 /// of fixed name that has added keys is updated in place instead, if it can be.
-async fn unless_data_is_lost(
+async fn guard_replacement(
     context: Context<'_>,
     update: &Update,
     mut entries: Vec<Entry>,
@@ -104,8 +112,8 @@ async fn unless_data_is_lost(
         return Ok(entries);
     };
     // The state may be older than the edit that made the object immutable.
-    if update.keeps_its_name() && live["immutable"] != true && guard::has_added_keys(update, &live)
-    {
+    let can_be_updated = update.keeps_its_name() && !ConfigObject(&live).is_immutable();
+    if can_be_updated && guard::has_added_keys(update, &live) {
         let in_place = Mutable { config_maps: true, secrets: true };
         entries = changed_entries(context, update, in_place).await.map_err(fail)?;
     }
@@ -117,12 +125,14 @@ async fn unless_data_is_lost(
 
 /// Whether the program now declares the replicas that an update has kept for their data. The object
 /// stays as it is, but the state must learn that lowering them again is a change.
-fn declares_kept_replicas(Update { old, desired, .. }: &Update) -> bool {
+fn declares_kept_replicas(update: &Update) -> bool {
     const REPLICAS: [&str; 2] = ["spec", "replicas"];
+    let Update { old, desired, .. } = update;
     old.state.admitted.contains(&Path::of(&REPLICAS))
         && old.state.inputs.at(&REPLICAS) != desired.inputs.at(&REPLICAS)
 }
 
+/// The changes, once the server's dry runs have shown which are real and which replace the object.
 /// An object that has not changed costs no request, not even for its schema.
 async fn changed_entries(
     context: Context<'_>,
@@ -142,7 +152,7 @@ async fn changed_entries(
     Ok(plan.decide().map(entry).collect())
 }
 
-/// With no cluster to ask, the fields that never change give the plan.
+/// A Diff with no cluster to ask. Only a field that is known to be immutable replaces the object.
 pub fn diff_offline(run: &Run, call: &Call, update: &Update) -> Difference {
     let plan = Plan::new(update, Schema::default(), update.mutable(&run.config));
     let entries: Vec<_> = plan.decide().map(entry).collect();
@@ -150,43 +160,42 @@ pub fn diff_offline(run: &Run, call: &Call, update: &Update) -> Difference {
     difference(update, entries)
 }
 
+/// The entry for a change, and whether it replaces the object.
 fn entry((change, replaces): (Change, bool)) -> Entry {
-    // The outputs spell `x-kubernetes-*` keys differently, and only the inputs are sure to have an option.
+    // The outputs spell `x-kubernetes-*` keys differently, and only the inputs are sure to have an
+    // option.
     let old_is_input = change.kind == Kind::Delete
         || is_option_path(&change.path)
         || change.path.0.iter().any(|step| matches!(step, Step::Key(key) if is_extension(key)));
     Entry { path: change.path, kind: change.kind, replaces, old_is_input }
 }
 
-/// The engine may decide on a replacement itself, as for `replaceOnChanges`, and then it goes by `delete_first` too.
+/// Sets `delete_first` even if no entry replaces the object. The engine may decide on a replacement
+/// itself, as for `replaceOnChanges`, and then it goes by that flag too.
 fn difference(update: &Update, entries: Vec<Entry>) -> Difference {
     Difference { delete_first: update.keeps_its_name(), ..Difference::of(entries) }
 }
 
-fn warn_of_data_loss(call: &Call, Update { old, desired, .. }: &Update, entries: &[Entry]) {
-    let cause = entries.iter().find(|entry| entry.replaces);
-    if let (Some(cause), Some(data), Method::Object(_)) =
-        (cause, data_at_risk(&old.object.gvk, &old.state.live), desired.method)
+/// Warns if the entries replace an object that holds data.
+fn warn_of_data_loss(call: &Call, update: &Update, entries: &[Entry]) {
+    let Update { old, desired, .. } = update;
+    if desired.method != Method::Patch
+        && let Some(cause) = entries.iter().find(|entry| entry.replaces)
+        && let Some(data) = data_at_risk(&old.object.gvk, &old.state.live)
     {
         call.warn(format!("Changing {} replaces {}. That deletes {data}.", cause.path, old.object));
     }
 }
 
-/// Asks the server only about an object that a replacement may have taken with it.
-async fn removal(
+/// Whether the object has gone, or will go, with a replaced resource such as its Namespace or its
+/// CRD. The server is asked only about an object that a replacement may have taken with it.
+async fn find_removal(
     context: Context<'_>,
-    Update { old, .. }: &Update,
+    update: &Update,
 ) -> Result<Option<Removal>, client::Error> {
-    let (may_be_gone, planned) = {
-        let state = context.run.state();
-        // A Job with a time to live goes by itself, and must not run again for that.
-        let may_be_gone = state.has_deleted(&old.object)
-            || state.predates_its_parent(&old.object, &old.state.live)
-            || state.is_dependent(context.call.urn())
-                && old.state.live.at(&["spec", "ttlSecondsAfterFinished"]).is_null();
-        (may_be_gone, state.planned_removal(&old.object))
-    };
-    if planned.is_some() || !may_be_gone {
+    let old = &update.old;
+    let planned = context.run.state().planned_removal(&old.object);
+    if planned.is_some() || !may_be_gone(context, old) {
         return Ok(planned);
     }
     Ok(match context.api().find(context.budget(), &old.object).await {
@@ -199,19 +208,26 @@ async fn removal(
     })
 }
 
-/// For `replaceUnready`. A preview may be made without its cluster.
-async fn is_unready_job(
-    context: Context<'_>,
-    Update { desired, .. }: &Update,
-) -> Result<bool, client::Error> {
+/// Whether the run has seen anything that may have deleted the object.
+fn may_be_gone(context: Context<'_>, old: &Existing) -> bool {
+    // A Job with a time to live goes by itself, and must not run again for that.
+    let goes_by_itself = !old.state.live.at(&["spec", "ttlSecondsAfterFinished"]).is_null();
+    let state = context.run.state();
+    state.has_deleted(&old.object)
+        || state.predates_its_parent(&old.object, &old.state.live)
+        || (state.is_dependent(context.call.urn()) && !goes_by_itself)
+}
+
+/// Whether this is a Job with `replaceUnready` that has not completed. The answer is no if the
+/// cluster is unreachable, since a preview may be made without it.
+async fn is_unready_job(context: Context<'_>, update: &Update) -> Result<bool, client::Error> {
+    let desired = &update.desired;
     let is_job = desired.object.gvk.group_kind() == ("batch", "Job");
     if !desired.options.replace_unready || !is_job || desired.method == Method::Patch {
         return Ok(false);
     }
-    let is_complete = |it: &Json| it["type"] == "Complete" && it["status"] == "True";
     match context.api().find(context.budget(), &desired.object).await {
-        Ok(found) => Ok(found
-            .is_some_and(|(_, job)| !items(&job["status"]["conditions"]).iter().any(is_complete))),
+        Ok(found) => Ok(found.is_some_and(|(_, job)| !Job(&job).is_complete())),
         Err(error) if context.api().is_unreachable(&error) => Ok(false),
         Err(error) => Err(error),
     }

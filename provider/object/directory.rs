@@ -4,14 +4,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use k8s::kinds;
-use k8s::object::{Object, ObjectRef};
+use k8s::object::{Json, Object, ObjectRef};
 use parking_lot::Mutex;
 use provider_core::manifest::{read_bytes, to_yaml};
 use provider_core::resource::naming::with_suffix;
 use provider_core::run::Rendered;
 
-use super::{Desired, Existing, Update, diff_offline};
+use super::diff_offline;
 use crate::call::Call;
+use crate::model::{Desired, Existing, Update};
 use crate::resource::{Difference, Error, Stored};
 use crate::run::Run;
 use crate::sys::files::{create_private_folder, if_present, remove_if_present, write_whole};
@@ -20,8 +21,9 @@ use crate::sys::os;
 /// Held from the choice of a file until it is written.
 static CHOOSING: Mutex<()> = Mutex::new(());
 
-/// In the order in which `kubectl apply -R` must read them.
-const FOLDERS: [&str; 2] = ["0-crd", "1-manifest"];
+// The names sort in the order in which `kubectl apply -R` must read the folders.
+const CRD_FOLDER: &str = "0-crd";
+const MANIFEST_FOLDER: &str = "1-manifest";
 
 pub fn diff(run: &Run, call: &Call, update: &Update) -> Difference {
     Difference { forced: run.config.always_render, ..diff_offline(run, call, update) }
@@ -34,9 +36,10 @@ pub fn create(
     desired: &Desired,
 ) -> Result<Stored, Error> {
     write(run, call, directory, desired)?;
-    Ok(Stored::new(desired.object.id(), desired.state(desired.as_object()).into_outputs()))
+    Ok(Stored::from_state(desired.object.id(), desired.state(desired.as_object())))
 }
 
+/// Writes the object's file again. A new API version means a new file, and then the old one goes.
 pub fn update(run: &Run, call: &Call, directory: &Path, update: &Update) -> Result<Stored, Error> {
     write(run, call, directory, &update.desired)?;
     if update.old.object != update.desired.object {
@@ -45,7 +48,8 @@ pub fn update(run: &Run, call: &Call, directory: &Path, update: &Update) -> Resu
     Ok(update.stored(update.desired.as_object()))
 }
 
-/// A resource that was renamed, or replaced under its name, has just written the file again.
+/// Removes the object's file, unless a resource that was renamed, or replaced under its name, has
+/// just written that file again.
 pub fn delete(run: &Run, call: &Call, directory: &Path, old: &Existing) -> Result<(), Error> {
     let rendered = run.state().rendered(&old.object);
     if let Some(Rendered { urn, manager, file }) = rendered
@@ -61,48 +65,64 @@ fn remove(directory: &Path, object: &ObjectRef) -> Result<(), Error> {
     let _choosing = CHOOSING.lock();
     let removed = choose_file(directory, object).and_then(|file| remove_if_present(&file));
     let file = file_of(directory, object);
-    removed
-        .map(drop)
-        .map_err(|cause| Error::cannot("delete", object, format!("{}: {cause}", file.display())))
+    match removed {
+        Ok(_) => Ok(()),
+        Err(cause) => Err(Error::cannot("delete", object, format!("{}: {cause}", file.display()))),
+    }
 }
 
+/// Writes the object's file, and tells the run which resource has written it.
 fn write(run: &Run, call: &Call, directory: &Path, desired: &Desired) -> Result<(), Error> {
-    let (object, usual) = (&desired.object, file_of(directory, &desired.object));
+    let object = &desired.object;
+    let usual = file_of(directory, object);
     let body = desired.body().map_err(|cause| Error::cannot("render", object, cause))?;
-    let write = || {
-        FOLDERS.iter().try_for_each(|folder| create_private_folder(&directory.join(folder)))?;
-        let _choosing = CHOOSING.lock();
-        let file = choose_file(directory, object)?;
-        write_whole(&file, to_yaml(&body).as_bytes()).map(|()| file)
-    };
-    let file = write().map_err(|cause| {
+    let file = write_file(directory, object, &body).map_err(|cause| {
         Error::cannot("render", object, format!("{}: {cause}", usual.display()))
     })?;
     if desired.inputs.contains_secret() {
         call.warn(format!("{} holds secret values in clear.", file.display()));
     }
-    let (urn, manager) = (call.urn().into(), desired.manager.clone());
-    run.state().note_rendered(object, Rendered { urn, manager, file: usual });
+    let rendered =
+        Rendered { urn: call.urn().into(), manager: desired.manager.clone(), file: usual };
+    run.state().note_rendered(object, rendered);
     Ok(())
 }
 
-/// `shop/prod-db` and `shop-prod/db` have the same [`file_of`]. The one that comes second gets a suffix, and keeps it.
+/// Gives the path that it has written.
+fn write_file(directory: &Path, object: &ObjectRef, body: &Json) -> io::Result<PathBuf> {
+    for folder in [CRD_FOLDER, MANIFEST_FOLDER] {
+        create_private_folder(&directory.join(folder))?;
+    }
+    let _choosing = CHOOSING.lock();
+    let file = choose_file(directory, object)?;
+    write_whole(&file, to_yaml(body).as_bytes())?;
+    Ok(file)
+}
+
+/// The file that has the object, or is to have it.
+///
+/// `shop/prod-db` and `shop-prod/db` have the same [`file_of`]. The one that comes second gets a
+/// suffix, and keeps it.
 fn choose_file(directory: &Path, object: &ObjectRef) -> io::Result<PathBuf> {
     let usual = file_of(directory, object);
     let stem = usual.file_stem().unwrap_or_default().to_string_lossy();
-    let other = usual.with_file_name(with_suffix(&stem, object.id().as_bytes()) + ".yaml");
-    if other.try_exists()? {
-        return Ok(other);
+    let suffixed = usual.with_file_name(with_suffix(&stem, object.id().as_bytes()) + ".yaml");
+    if suffixed.try_exists()? {
+        return Ok(suffixed);
     }
     let text = if_present(std::fs::read(&usual))?.unwrap_or_default();
     // A file that somebody has made unreadable is overwritten, as any other edit is.
     let documents = read_bytes("", &text).unwrap_or_default();
-    let place =
-        |it: &ObjectRef| (it.namespace.clone().unwrap_or("default".into()), it.name.clone());
+    let namespace_and_name = |object: &ObjectRef| {
+        (object.namespace.clone().unwrap_or("default".into()), object.name.clone())
+    };
     let holder = documents.first().and_then(|document| document.object.object_ref());
-    Ok(if holder.is_some_and(|holder| place(&holder) != place(object)) { other } else { usual })
+    let is_taken =
+        holder.is_some_and(|holder| namespace_and_name(&holder) != namespace_and_name(object));
+    Ok(if is_taken { suffixed } else { usual })
 }
 
+/// The object's usual file, which has the name that Go gives it.
 fn file_of(directory: &Path, object: &ObjectRef) -> PathBuf {
     let ObjectRef { gvk, namespace, name } = object;
     let api_version = gvk.api_version().replace(':', "_");
@@ -112,7 +132,8 @@ fn file_of(directory: &Path, object: &ObjectRef) -> PathBuf {
         namespace.as_deref().unwrap_or("default")
     );
     let file = file.replace(|character| !os::is_allowed_in_a_name(character), "_");
-    directory.join(FOLDERS[usize::from(!kinds::is_crd(gvk))]).join(file)
+    let folder = if kinds::is_crd(gvk) { CRD_FOLDER } else { MANIFEST_FOLDER };
+    directory.join(folder).join(file)
 }
 
 #[cfg(test)]

@@ -12,8 +12,8 @@ use provider_core::run::Replacement;
 use provider_core::safety::added_keys::added_keys;
 use provider_core::safety::{Cause, Fate, Guard, Loss, can_hold_data, declared_before};
 
-use super::{Desired, Method, Update};
 use crate::cluster::{Context, Decision, Deletion, Owner};
+use crate::model::{Desired, Method, Update};
 use crate::resource::{Entry, Error};
 
 const GO_AHEAD: &str = "set the option `guardData: false` on this resource, for example by the annotation \
@@ -22,8 +22,9 @@ const GO_AHEAD: &str = "set the option `guardData: false` on this resource, for 
 /// The object that a Diff is about to replace, if that may lose data. It costs one request.
 pub(super) async fn read_if_guarded(
     context: Context<'_>,
-    Update { old, desired, .. }: &Update,
+    update: &Update,
 ) -> Result<Option<Json>, client::Error> {
+    let Update { old, desired, .. } = update;
     let is_guarded = desired.method != Method::Patch && desired.options.guard_data != Guard::Off;
     if !is_guarded || !can_hold_data(&old.object.gvk) {
         return Ok(None);
@@ -45,7 +46,8 @@ pub(super) fn has_added_keys(update: &Update, live: &Json) -> bool {
 }
 
 /// The object as the program has declared it so far, and as it does now.
-fn manifests(Update { old, desired, .. }: &Update) -> Vec<Json> {
+fn manifests(update: &Update) -> Vec<Json> {
+    let Update { old, desired, .. } = update;
     let mut manifests = declared_before(&old.state, &old.engine_inputs);
     manifests.push(known_json(&desired.inputs));
     manifests
@@ -59,7 +61,8 @@ pub(super) async fn check_planned_replacement(
     live: &Json,
 ) -> Result<(), Error> {
     let Update { old, desired, .. } = update;
-    let (manifests, identity) = (manifests(update), old.identity());
+    let manifests = manifests(update);
+    let identity = old.identity();
     let decide = async {
         let resource = context.api().resolve_any_version(context.budget(), &old.object.gvk).await?;
         let Some(resource) = &resource else { return Ok(Decision::Delete(None)) };
@@ -86,6 +89,7 @@ pub(super) async fn check_planned_replacement(
         Err(error) if context.api().is_unreachable(&error) => return Ok(()),
         Err(error) => return Err(Error::cannot("plan the replacement of", &old.object, error)),
     };
+    // An unknown input may turn out to be unchanged, so only a known change is refused.
     let is_known =
         |entry: &&Entry| !entry.path.find(&desired.inputs).is_some_and(Value::contains_unknown);
     let mut causes = entries.iter().filter(|entry| entry.replaces);
@@ -103,7 +107,10 @@ pub(super) async fn check_planned_replacement(
     }
 }
 
-fn refusal(Update { old, desired, .. }: &Update, cause: &Entry, loss: &Loss) -> Error {
+/// The error for a planned replacement that would lose data, with the way to keep it and the way to
+/// go ahead.
+fn refusal(update: &Update, cause: &Entry, loss: &Loss) -> Error {
+    let Update { old, desired, .. } = update;
     let is_auto_named = !is_named(&desired.inputs) || is_named_by_go(&desired.inputs);
     let keep = if loss.fate == Fate::LeftBehind && is_auto_named {
         format!(
@@ -131,28 +138,33 @@ pub(super) async fn check_engines_replacement(
     is_preview: bool,
     may_exist: bool,
 ) -> Result<(), Error> {
-    let (urn, guard) = (context.call.urn(), desired.options.guard_data);
-    let is_asked = guard == Guard::On || guard == Guard::Unset && is_preview;
-    if !is_asked || desired.method == Method::Patch || !can_hold_data(&desired.object.gvk) {
+    let urn = context.call.urn();
+    let guard = desired.options.guard_data;
+    let has_something_to_say = guard == Guard::On || (guard == Guard::Unset && is_preview);
+    if !has_something_to_say
+        || desired.method == Method::Patch
+        || !can_hold_data(&desired.object.gvk)
+    {
         return Ok(());
     }
+    // Our Diff has judged a replacement of its own, and an object that is gone has nothing to lose.
     let replacement = context.run.state().replacement(urn);
+    if matches!(replacement, Some(Replacement::Planned | Replacement::ObjectIsGone)) {
+        return Ok(());
+    }
     let stored = context.run.state().stored(urn).map(|stored| stored.object);
-    let may_be_taken = may_exist
+    let name_may_be_taken = may_exist
         && !desired.object.name.is_empty()
         && desired.method != Method::Object(ApplyMode::Upsert);
     let old = match &stored {
-        _ if matches!(replacement, Some(Replacement::Planned | Replacement::ObjectIsGone)) => {
-            return Ok(());
-        }
         Some(old) => old,
-        None if may_be_taken => &desired.object,
+        None if name_may_be_taken => &desired.object,
         None => return Ok(()),
     };
-    let is_a_resources = |live: &Json| {
-        stored.is_some() || unfinished_create(live).is_none() && is_written_by_pulumi(live)
+    let belongs_to_a_resource = |live: &Json| {
+        stored.is_some() || (unfinished_create(live).is_none() && is_written_by_pulumi(live))
     };
-    match requested_loss(context, desired, old, is_a_resources).await {
+    match decide_on_requested_delete(context, desired, old, belongs_to_a_resource).await {
         Ok(Decision::Refuse(loss)) => Err(Error::cannot(
             "replace",
             old,
@@ -173,14 +185,16 @@ pub(super) async fn check_engines_replacement(
     }
 }
 
-async fn requested_loss(
+/// What would become of a delete of the `old` object that the program asks for. An object that is
+/// missing, or that belongs to no Pulumi resource, loses nothing.
+async fn decide_on_requested_delete(
     context: Context<'_>,
     desired: &Desired,
     old: &ObjectRef,
-    is_a_resources: impl Fn(&Json) -> bool,
+    belongs_to_a_resource: impl Fn(&Json) -> bool,
 ) -> Result<Decision, client::Error> {
     let found = context.api().find(context.budget(), old).await?;
-    let Some((resource, live)) = &found.filter(|(_, live)| is_a_resources(live)) else {
+    let Some((resource, live)) = &found.filter(|(_, live)| belongs_to_a_resource(live)) else {
         return Ok(Decision::Delete(None));
     };
     let manifest = known_json(&desired.inputs);

@@ -1,46 +1,38 @@
-//! Check to Delete of one Kubernetes object, or of a Patch.
+//! Check to Delete of one Kubernetes object, or of a Patch. Each operation is a list of steps, some
+//! of which are [features](crate::features).
 
 mod already_exists;
 mod check;
-mod compact;
-mod consumers;
-mod create;
+pub mod create;
 mod delete;
-mod desired;
+mod dependent;
 mod diff;
 pub mod directory;
 mod existence;
+mod finish;
 mod guard;
-mod hand_edits;
-mod hook;
+mod import;
 mod list;
-mod new_data;
 pub mod patch;
 mod plan;
-mod preview;
-mod read;
-mod restart;
-mod rollback;
-mod selector_warning;
-mod stuck_pods;
-mod update;
-mod write;
+pub mod preview;
+pub mod read;
+pub mod update;
+pub mod write;
 
 pub use self::already_exists::say_it_exists;
 pub use self::check::{Check, complete_unchecked};
-pub use self::compact::{Compaction, Purpose, wait_again, was_ready};
-pub use self::consumers::{Consumers, RestartError};
 pub use self::create::{check_before_create, create};
 pub use self::delete::delete;
-pub use self::desired::{Desired, Existing, Method, Update};
+pub use self::dependent::diff_dependent;
 pub use self::diff::{diff, diff_offline};
-pub use self::hand_edits::warn_of_lost_edits;
-pub use self::hook::{Hook, delete_used_hooks};
+pub use self::import::import;
 pub use self::list::{Page, Query, list};
 pub use self::preview::{preview_create, preview_update};
-pub use self::read::{import, refresh};
-pub use self::restart::note_dependent;
-pub use self::selector_warning::warn_of_misspelt_selectors;
-pub use self::stuck_pods::deleting_stuck_pods;
-pub use self::update::update;
-pub use self::write::keep_replicas;
+pub use self::read::refresh;
+pub use self::update::{update, was_ready};
+// A Release shares these features with an object.
+pub use crate::features::autoscaling::keep_replicas;
+pub use crate::features::hand_edits::warn_of_lost_edits;
+pub use crate::features::restart::{Consumers, RestartError};
+pub use crate::features::rollback::deleting_stuck_pods;

@@ -5,12 +5,14 @@ use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::naming;
 
+use super::Check;
 use super::delete::served;
-use super::{Check, Existing, new_data};
-use crate::cluster::Context;
-use crate::cluster::give_up_fields;
+use crate::cluster::{Context, give_up_fields};
+use crate::features::restart::new_data;
+use crate::model::Existing;
 use crate::resource::{Checked, Error};
 
+/// Checks the inputs as those of an object, but requires a name in place of choosing one.
 pub async fn check(check: Check<'_>, inputs: Value) -> Checked {
     let require_name = |inputs: &mut Value, findings: &mut Findings| {
         if check.run.config.apply_mode == ApplyMode::ClientSide {
@@ -24,6 +26,7 @@ pub async fn check(check: Check<'_>, inputs: Value) -> Checked {
     check.with_naming(inputs, require_name).await
 }
 
+/// Takes the Patch's fields off the object, which stays.
 pub async fn delete(context: Context<'_>, old: &Existing) -> Result<(), Error> {
     let Some(object) = served(context, old).await? else { return Ok(()) };
     // The new half of a replacement, or the Patch under a new name, may have the same patchFieldManager.

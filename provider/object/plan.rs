@@ -2,6 +2,7 @@
 
 use k8s::object::Json;
 use k8s::openapi::Schema;
+use k8s::refusal::Refusal;
 use provider_core::options::put_back;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::{
@@ -13,21 +14,23 @@ use provider_core::resource::state::without_bookkeeping;
 use provider_core::run::KeptDryRun;
 
 use super::write::ObjectWriter;
-use super::{Method, Update};
-use crate::cluster::Context;
-use crate::cluster::WriteError;
+use crate::cluster::{Context, WriteError};
+use crate::model::{Method, Update};
 
 /// The changes, and what the server has said about them.
 pub struct Plan<'a> {
     update: &'a Update,
     shape: Shape<'a>,
+    /// Each change, with the rule for when it replaces the object.
     changes: Vec<(Change, Replace)>,
     dry_runs: DryRuns,
 }
 
 impl<'a> Plan<'a> {
+    /// Lists the changes. The server is not asked until [`Plan::ask_server`].
     pub fn new(update: &'a Update, schema: Schema<'a>, mutable: Mutable) -> Self {
-        let (shape, live) = (update.comparison(schema).shape(), &update.old.state.live);
+        let shape = update.comparison(schema).shape();
+        let live = &update.old.state.live;
         let with_rule = |change: Change| {
             let rule = match update.desired.method {
                 Method::Object(_) => {
@@ -53,26 +56,35 @@ impl<'a> Plan<'a> {
         &self.update.old.state.live
     }
 
+    /// For each change, whether it replaces the object if the dry runs have these results.
     fn replaces(&self, dry_runs: &DryRuns) -> Vec<bool> {
         dry_runs.replace(&self.changes, self.shape.gvk, self.live())
     }
 
+    /// The changes that replace the object if the dry runs have these results.
     fn replacing(&self, dry_runs: &DryRuns) -> impl Iterator<Item = &(Change, Replace)> {
         self.changes
             .iter()
             .zip(self.replaces(dry_runs))
-            .filter_map(|(it, replaces)| replaces.then_some(it))
+            .filter_map(|(change, replaces)| replaces.then_some(change))
+    }
+
+    /// Whether the dry runs so far mean a replacement.
+    fn is_replacement(&self) -> bool {
+        self.replacing(&self.dry_runs).next().is_some()
+    }
+
+    fn any_change(&self, test: impl Fn(&Change, Replace) -> bool) -> bool {
+        self.changes.iter().any(|(change, rule)| test(change, *rule))
     }
 
     /// Spends a dry run only on a change that may be none, or that may replace the object under its name.
     pub async fn ask_server(&mut self, context: Context<'_>) -> Result<(), client::Error> {
-        let (gvk, live) = (self.shape.gvk, self.live());
-        let any = |test: &dyn Fn(&Change, Replace) -> bool| {
-            self.changes.iter().any(|it| test(&it.0, it.1))
-        };
-        let is_decided = any(&|change, rule| rule == Replace::ByPolicy && change.doubt.is_none());
-        let is_open = any(&|change, rule| change.doubt.is_some() || rule != Replace::Never);
-        if any(&|change, _| changes_identity(change, gvk, live)) || !is_open {
+        let is_other_object =
+            self.any_change(|change, _| changes_identity(change, self.shape.gvk, self.live()));
+        let has_question =
+            self.any_change(|change, rule| change.doubt.is_some() || rule != Replace::Never);
+        if is_other_object || !has_question {
             return Ok(());
         }
         let inputs = &self.update.desired.inputs;
@@ -80,52 +92,63 @@ impl<'a> Plan<'a> {
         if inputs.contains_unknown() {
             let is_known =
                 |change: &Change| !change.path.find(inputs).is_some_and(Value::contains_unknown);
-            let may_replace = any(&|change, rule| rule != Replace::Never && is_known(change));
-            if !may_replace || self.replacing(&self.dry_runs).next().is_some() {
+            let may_replace =
+                self.any_change(|change, rule| rule != Replace::Never && is_known(change));
+            if !may_replace || self.is_replacement() {
                 return Ok(());
             }
         }
         let Ok(body) = self.update.known_body() else { return Ok(()) };
-        if !is_decided {
+        let is_replaced_by_policy =
+            self.any_change(|change, rule| rule == Replace::ByPolicy && change.doubt.is_none());
+        if !is_replaced_by_policy {
             self.ask_about_update(context, &body).await?;
         }
         self.ask_about_create(context, body).await
     }
 
+    /// Sends the update as a dry run, and drops each doubtful change that turns out to change nothing.
+    /// The run keeps the reply, so that the preview of the update need not ask again.
     async fn ask_about_update(
         &mut self,
         context: Context<'_>,
         body: &Json,
     ) -> Result<(), client::Error> {
-        let (update, writer) = (self.update, ObjectWriter::for_update(context, self.update, true));
+        let update = self.update;
+        let writer = ObjectWriter::for_update(context, update, true);
         let send = async |writer: &ObjectWriter<'_>| {
             let resource = context.resolve(&update.desired.object.gvk).await?;
             writer.update(&resource, body.clone(), update).await
         };
-        let (mut reply, warnings) = (send(&writer).await, writer.writer.take_warnings());
+        let mut reply = send(&writer).await;
+        let warnings = writer.writer.take_warnings();
         let reusable = reply.as_ref().ok().cloned();
         // A conflict hides whether the object could take the change.
-        if reply.as_ref().is_err_and(|it| it.refusal().is_some_and(|it| !it.conflicts().is_empty()))
-        {
+        let has_conflicts = |refusal: &Refusal| !refusal.conflicts().is_empty();
+        if reply.as_ref().is_err_and(|error| error.refusal().is_some_and(has_conflicts)) {
             reply = send(&writer.forced()).await;
         }
-        let reply = dry_run(reply);
+        let reply = as_dry_run(reply);
         self.dry_runs.update = result_of(context, &reply)?;
         if let Ok(DryRun::Accepted(result)) = reply {
             let mut result = Value::from(result);
             put_back(&mut result, &update.old.state.inputs);
-            let [seen, result] = [self.live().clone(), result].map(without_bookkeeping);
+            let seen = without_bookkeeping(self.live().clone());
+            let result = without_bookkeeping(result);
             let mut is_void = is_void_in(self.shape, &seen, &result);
-            self.changes.retain(|(it, _)| it.doubt.is_none() || !is_void(it));
+            self.changes.retain(|(change, _)| change.doubt.is_none() || !is_void(change));
         }
-        if let Some(reply) = reusable.filter(|_| !self.changes.is_empty()) {
+        if let Some(reply) = reusable
+            && !self.changes.is_empty()
+        {
             let dry_run = KeptDryRun { body: body.clone(), reply, warnings };
             context.run.state().keep_dry_run(context.call.urn(), dry_run);
         }
         Ok(())
     }
 
-    /// Asks only if a valid new object would replace the old one.
+    /// Sends a create as a dry run, if a valid new object would replace the old one. It warns if the
+    /// answer stops that replacement.
     async fn ask_about_create(
         &mut self,
         context: Context<'_>,
@@ -133,30 +156,33 @@ impl<'a> Plan<'a> {
     ) -> Result<(), client::Error> {
         let if_valid =
             DryRuns { update: self.dry_runs.update.clone(), create: DryRunResult::Valid };
-        let Some(path) = self.replacing(&if_valid).next().map(|(it, _)| it.path.clone()) else {
+        let Some(path) = self.replacing(&if_valid).next().map(|(change, _)| change.path.clone())
+        else {
             return Ok(());
         };
-        let (writer, live) = (ObjectWriter::for_update(context, self.update, true), self.live());
+        let writer = ObjectWriter::for_update(context, self.update, true);
+        let live = self.live();
         let resolve = || context.resolve(&self.update.desired.object.gvk);
 
         // The update may be invalid only together with a field that another manager has set.
-        if !holds_data(self.shape.gvk)
-            && self.replacing(&if_valid).all(|it| it.1 == Replace::IfRefused)
-        {
-            let reply = dry_run(
-                async { writer.dry_run_whole(&resolve().await?, body.clone()).await }.await,
-            );
+        let is_only_refused =
+            self.replacing(&if_valid).all(|(_, rule)| *rule == Replace::IfRefused);
+        if is_only_refused && !holds_data(self.shape.gvk) {
+            let send_whole = async { writer.dry_run_whole(&resolve().await?, body.clone()).await };
+            let reply = as_dry_run(send_whole.await);
             let result = result_of(context, &reply)?;
             if !matches!(result, DryRunResult::Invalid(_)) {
                 self.dry_runs.update = result;
                 return Ok(());
             }
         }
-        let reply =
-            dry_run(async { writer.dry_run_create(&resolve().await?, body, live).await }.await);
+        let send_create = async { writer.dry_run_create(&resolve().await?, body, live).await };
+        let reply = as_dry_run(send_create.await);
         self.dry_runs.create = result_of(context, &reply)?;
+        if self.is_replacement() {
+            return Ok(());
+        }
         let cause = match reply {
-            _ if self.replacing(&self.dry_runs).next().is_some() => return Ok(()),
             Ok(DryRun::Accepted(_)) => return Ok(()),
             // The update fails with the same words.
             Ok(DryRun::Refused(_)) if self.dry_runs.is_invalid_either_way() => return Ok(()),
@@ -177,7 +203,8 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn dry_run(reply: Result<Json, WriteError>) -> Result<DryRun, WriteError> {
+/// Takes a refusal for an answer, and leaves any other error one.
+fn as_dry_run(reply: Result<Json, WriteError>) -> Result<DryRun, WriteError> {
     match reply {
         Ok(object) => Ok(DryRun::Accepted(object)),
         Err(WriteError::Api(client::Error::Refused { refusal, .. })) => {
@@ -187,13 +214,15 @@ fn dry_run(reply: Result<Json, WriteError>) -> Result<DryRun, WriteError> {
     }
 }
 
-/// A failed request is inconclusive, and never a refusal. Only Ctrl-C or a timeout fails the Diff.
+/// What a reply means for the plan. A failed request is inconclusive, and never a refusal.
+/// Only Ctrl-C or a timeout fails the Diff.
 fn result_of(
     context: Context<'_>,
     reply: &Result<DryRun, WriteError>,
 ) -> Result<DryRunResult, client::Error> {
     match reply {
-        // The server's own admission may want what a preview has not really written, such as a PriorityClass.
+        // The server's own admission may want what a preview has not really written, such as a
+        // PriorityClass.
         Ok(dry_run @ DryRun::Refused(refusal))
             if context.run.state().is_preview()
                 && !refusal.is_denial()

@@ -1,28 +1,34 @@
-//! Create and Update in a preview. The outputs come from a dry run if one is possible, and else from the inputs.
+//! Create and Update in a preview. The outputs come from a dry run if one is possible, and else
+//! from the inputs.
 
 use std::time::Duration;
 
 use client::Retries;
 use futures_util::FutureExt;
 use k8s::object::Json;
+use k8s::refusal::Refusal;
 use provider_core::config::ApplyMode;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::{EarlierWrites, Forecast};
 use provider_core::resource::naming::{GENERATE_NAME, NAME, is_named};
+use provider_core::resource::update_kind::{Circumstances, UpdateKind};
 use provider_core::run::KeptDryRun;
 use provider_core::safety::Guard;
 
-use super::existence::{Existence, warn_if_exists, warn_of_replaced_edits};
-use super::restart::Restart;
+use super::existence::{Existence, warn_if_exists};
 use super::write::{self, ObjectWriter};
-use super::{Desired, Method, Update, already_exists, create, guard, new_data, update};
+use super::{already_exists, create, guard, update};
 use crate::call::Call;
-use crate::cluster::Context;
-use crate::cluster::WriteError;
+use crate::cluster::{Context, WriteError};
+use crate::features::hand_edits;
+use crate::features::restart::{Restart, new_data};
+use crate::model::{Desired, Method, Update};
 use crate::resource::{Error, Stored};
 
+/// How long the requests may take that only serve a warning.
 const WARNING_LIMIT: Duration = Duration::from_secs(10);
 
+/// Sends a create as a dry run, gives its warnings, and fails if the real create is sure to.
 pub async fn preview_create(context: Context<'_>, desired: &Desired) -> Result<Stored, Error> {
     context.run.state().note_planned_write(context.call.urn(), &desired.object);
     let mut existence = Existence::Unknown;
@@ -30,14 +36,20 @@ pub async fn preview_create(context: Context<'_>, desired: &Desired) -> Result<S
         Ok(body) => Some(dry_run_create(context, desired, body, &mut existence).await),
         Err(_) => None,
     };
-    let may_exist = existence == Existence::Exists
-        || existence == Existence::Unknown && desired.options.guard_data == Guard::On;
+    let may_exist = match existence {
+        Existence::Exists => true,
+        Existence::Free => false,
+        Existence::Unknown => desired.options.guard_data == Guard::On,
+    };
     guard::check_engines_replacement(context, desired, true, may_exist).boxed().await?;
-    let looking = Context { call: &for_a_warning(context.call), ..context };
-    warn_of_replaced_edits(looking, desired).await;
-    if !warn_if_exists(looking, desired, existence).await && existence == Existence::Exists {
+
+    let warning_context = Context { call: &for_a_warning(context.call), ..context };
+    hand_edits::warn_for_replacement(warning_context, desired).await;
+    let is_sure_to_fail = warn_if_exists(warning_context, desired, existence).await;
+    if existence == Existence::Exists && !is_sure_to_fail {
         context.run.state().note_created_again(&desired.object, &desired.inputs);
     }
+
     let mut live = match written {
         Some(Ok(written)) => {
             let mut live = context.run.state().with_secrets(&desired.object, written.into());
@@ -57,11 +69,13 @@ pub async fn preview_create(context: Context<'_>, desired: &Desired) -> Result<S
     Ok(desired.previewed(live))
 }
 
-/// A request that only serves a warning must not hold up the preview.
+/// The call with a short time limit and no retries, since a request that only serves a warning must
+/// not hold up the preview.
 fn for_a_warning(call: &Call) -> Call {
     call.with_budget(call.budget.at_most(WARNING_LIMIT).with_retries(Retries::None))
 }
 
+/// Gives the object that the create would make, and notes in `existence` whether one is in its way.
 async fn dry_run_create(
     context: Context<'_>,
     desired: &Desired,
@@ -91,7 +105,7 @@ async fn dry_run_create(
     // object can have, such as a node port.
     let exists = matches!(error, WriteError::Exists(_));
     let may_collide =
-        error.refusal().is_some_and(|it| it.is_invalid()) && desired.method != Method::Patch;
+        error.refusal().is_some_and(Refusal::is_invalid) && desired.method != Method::Patch;
     if !exists && !may_collide {
         return Err(error);
     }
@@ -107,29 +121,38 @@ async fn dry_run_create(
             *existence = Existence::Exists;
             Err(already_exists::error(context, None))
         }
-        Err(invalid) => Err(if exists { invalid } else { error }),
+        Err(invalid) if exists => Err(invalid),
+        Err(_) => Err(error),
     }
 }
 
+/// Sends an update as a dry run, gives its warnings, and fails if the real update is sure to.
 pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<Stored, Error> {
     let Update { old, desired, .. } = update;
     context.run.state().note_planned_write(context.call.urn(), &desired.object);
-    let of_diff = context.run.state().take_dry_run(context.call.urn());
+    let kept_by_diff = context.run.state().take_dry_run(context.call.urn());
     new_data::preview(context, desired, new_data::of_update(context.run, update)).await;
-    if let Some(stored) = Restart::due(context, update).and_then(|restart| restart.preview()) {
-        return Ok(stored);
+    let restart = Restart::due(context, update);
+    if let Some(restart) = &restart {
+        restart.announce();
     }
+    let kind = update
+        .kind(Circumstances { is_restart_due: restart.is_some(), ..Circumstances::default() });
+    if kind == UpdateKind::RestartOnly {
+        return Ok(Stored::from_state(old.id.clone(), old.state.clone()));
+    }
+
     let Ok(body) = desired.body() else {
         report_ahead(context, update, None).await?;
         return Ok(update.stored(desired.as_object()));
     };
     let writer = ObjectWriter::for_update(context, update, true);
-    let written = match of_diff {
+    let written = match kept_by_diff {
         Some(KeptDryRun { body: sent, reply, warnings }) if sent == body => {
             context.warn_of_write(warnings);
             Ok(reply)
         }
-        _ => update::write(&writer, update, body).await.map(|(_, live)| live),
+        _ => update::write(&writer, update, kind, body).await.map(|(_, live)| live),
     };
     // Something earlier in the run may yet make the object of a Patch.
     let must_exist = desired.method != Method::Patch && old.state.unconfirmed.is_none();
@@ -143,7 +166,7 @@ pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<Sto
             Err(Error::cannot("update", &old.object, cause))
         }
         Err(cause) if will_fail(context, desired, &cause) => {
-            Err(update::failure(&writer, update, cause).await)
+            Err(update::explain_failure(&writer, update, cause).await)
         }
         Err(_) => {
             report_ahead(context, update, None).await?;
@@ -152,15 +175,17 @@ pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<Sto
     }
 }
 
-/// Fails only if the update is sure to be refused for the data that it would lose.
+/// Gives the warnings that the real update will give. It fails only if that is sure to be refused
+/// for the data that it would lose.
 async fn report_ahead(
     context: Context<'_>,
     update: &Update,
     dry_run: Option<&Json>,
 ) -> Result<(), Error> {
-    let looking = Context { call: &for_a_warning(context.call), ..context };
+    let warning_context = Context { call: &for_a_warning(context.call), ..context };
     let object = &update.old.object;
-    match ObjectWriter::for_update(looking, update, true).report_ahead(update, dry_run).await {
+    let writer = ObjectWriter::for_update(warning_context, update, true);
+    match writer.report_ahead(update, dry_run).await {
         Err(cause @ WriteError::WouldLose(_)) => {
             return Err(Error::cannot("update", object, cause));
         }

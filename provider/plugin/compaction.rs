@@ -5,31 +5,26 @@ use k8s::object::ObjectRef;
 use provider_core::pulumi::findings::Failure;
 use provider_core::pulumi::path::Path;
 use provider_core::pulumi::value::Value;
-use provider_core::readiness::is_awaited;
 use provider_core::resource::crd_schemas::{describe, schema_of};
 use provider_core::resource::diff::Kind;
 use provider_core::resource::state::compact::{self, Form, Schemas};
 use provider_core::resource::state::{gvk_of, is_crd};
 
-use super::Update;
-use super::create::finish;
-use super::write::ObjectWriter;
 use crate::call::Call;
-use crate::cluster::Context;
 use crate::cluster::Target;
-use crate::cluster::WriteError;
+use crate::model::Update;
 use crate::resource::{Checked, Difference, Edit, Entry, Error, Stored};
 use crate::run::Run;
 
-/// What one call has taken off the engine's values.
+/// Expands and compacts the values of one call, and keeps the compressed schemas in between.
 pub struct Compaction<'a> {
     run: &'a Run,
     call: &'a Call,
     /// All the compressed schemas that the call has got.
     known: Schemas,
-    /// Those in the inputs that the engine will store.
+    /// The compressed schemas in the inputs that the engine will store.
     in_inputs: Schemas,
-    /// That of the outputs that an edit starts from.
+    /// Whether the old outputs were stored compact or plain.
     form: Form,
 }
 
@@ -42,10 +37,17 @@ pub enum Purpose {
 
 impl<'a> Compaction<'a> {
     pub fn new(run: &'a Run, call: &'a Call) -> Self {
-        let (known, in_inputs) = Default::default();
-        Self { run, call, known, in_inputs, form: Form::Either }
+        Self {
+            run,
+            call,
+            known: Schemas::default(),
+            in_inputs: Schemas::default(),
+            form: Form::Either,
+        }
     }
 
+    /// Expands a CRD's new inputs for a Check, and gives a failure for each schema that is lost.
+    ///
     /// `ignoreChanges` may have copied digests from the old inputs into the new. Some engines leave
     /// those in for a replacement, which must then fail here, before the old CRD is deleted.
     pub fn expand_unchecked(&mut self, inputs: &mut Value, old_inputs: &Value) -> Vec<Failure> {
@@ -61,8 +63,8 @@ impl<'a> Compaction<'a> {
             compact::keep_ignored_schemas(inputs, &old_inputs);
             self.known = Schemas::of(&old_inputs);
         }
-        self.expand(inputs);
-        // Without the key, render mode writes even a CRD that no server would take.
+        self.expand_crd_inputs(inputs);
+        // Without `compactState`, render mode writes even a CRD that no server would take.
         let config = &self.run.config;
         let is_rendered_as_it_is = config.render_directory.is_some()
             && !config.compact_state
@@ -76,13 +78,14 @@ impl<'a> Compaction<'a> {
         compact::lost_schemas(inputs).into_iter().map(failure).collect()
     }
 
+    /// Puts the schemas back into a CRD's inputs. Other inputs are never compact.
     pub fn expand_inputs(&mut self, inputs: &mut Value) {
         if is_crd(inputs) {
-            self.expand(inputs);
+            self.expand_crd_inputs(inputs);
         }
     }
 
-    fn expand(&mut self, inputs: &mut Value) {
+    fn expand_crd_inputs(&mut self, inputs: &mut Value) {
         self.in_inputs = Schemas::take_from(inputs);
         self.known.extend(&self.in_inputs);
         if !self.known.is_empty() {
@@ -91,7 +94,10 @@ impl<'a> Compaction<'a> {
         }
     }
 
-    pub fn expand_stored(&mut self, Stored { inputs, outputs, .. }: &mut Stored) {
+    /// Expands the inputs and the outputs of a stored resource. The digest of a schema that neither
+    /// has stays.
+    pub fn expand_stored(&mut self, stored: &mut Stored) {
+        let Stored { inputs, outputs, .. } = stored;
         if is_crd(outputs) {
             self.known.extend(&Schemas::take_from(outputs));
         }
@@ -99,8 +105,11 @@ impl<'a> Compaction<'a> {
         compact::expand_outputs(outputs, &self.known);
     }
 
-    /// If the state lacks a schema, the cluster has it. Once somebody has edited that, a Diff goes by
-    /// the old inputs, since an edit alone is no change, and an Update by what it will write over.
+    /// Expands the stored resource and the new inputs.
+    ///
+    /// A schema that the state lacks is read from the cluster. If somebody has edited it there, a Diff
+    /// takes the schema of the old inputs, since an edit alone is no change. An Update takes the edited
+    /// one, which it will write over.
     pub async fn expand_edit(
         &mut self,
         edit: &mut Edit,
@@ -114,23 +123,28 @@ impl<'a> Compaction<'a> {
         let Some(gvk) = gvk_of(outputs).filter(|_| compact::has_digests(outputs)) else {
             return Ok(());
         };
-        let (crd, mut live) = (ObjectRef::from_id(gvk, id), None);
-        if let Target::Cluster(cluster) = target {
-            match cluster.api.find(&self.call.budget, &crd).boxed().await {
-                Ok(found) => live = found.map(|(_, live)| Value::from(live)),
-                Err(error) if cluster.api.is_unreachable(&error) => {}
-                Err(error) => return Err(Error::cannot("read", &crd, error)),
-            }
-        }
-        let live = live.filter(|live| match purpose {
-            Purpose::Diff => compact::has_lacking_schemas(live, outputs),
-            Purpose::Update => true,
-        });
-        compact::fill_schemas(outputs, live.as_ref().unwrap_or(inputs));
+        let live = self.read_crd(target, &ObjectRef::from_id(gvk, id)).await?;
+        let source = match (&live, purpose) {
+            (Some(live), Purpose::Update) => live,
+            (Some(live), Purpose::Diff) if compact::has_lacking_schemas(live, outputs) => live,
+            _ => &*inputs,
+        };
+        compact::fill_schemas(outputs, source);
         Ok(())
     }
 
-    /// For a refresh, to which all that differs from the inputs is then drift.
+    /// `None` if the CRD does not exist, or if there is no cluster to ask.
+    async fn read_crd(&self, target: Target<'_>, crd: &ObjectRef) -> Result<Option<Value>, Error> {
+        let Target::Cluster(cluster) = target else { return Ok(None) };
+        match cluster.api.find(&self.call.budget, crd).boxed().await {
+            Ok(found) => Ok(found.map(|(_, live)| Value::from(live))),
+            Err(error) if cluster.api.is_unreachable(&error) => Ok(None),
+            Err(error) => Err(Error::cannot("read", crd, error)),
+        }
+    }
+
+    /// Expands a stored resource, and takes any schema that the outputs lack from the inputs. The
+    /// refresh then sees each difference from the inputs as drift.
     pub fn expand_for_refresh(&mut self, stored: &mut Stored) {
         self.expand_stored(stored);
         if compact::has_digests(&stored.outputs) {
@@ -138,6 +152,7 @@ impl<'a> Compaction<'a> {
         }
     }
 
+    /// Compacts the result of a Check, if `compactState` is set.
     pub fn compact_checked(&self, mut checked: Checked) -> Checked {
         if self.run.config.compact_state && is_crd(&checked.inputs) {
             compact::compact_inputs(&mut checked.inputs, &self.known);
@@ -161,6 +176,7 @@ impl<'a> Compaction<'a> {
         stored
     }
 
+    /// Compacts the resource in a result, also as partial state, if `compactState` is set.
     pub fn compact_result(self, result: Result<Stored, Error>) -> Result<Stored, Error> {
         match result {
             Ok(stored) => Ok(self.compact(stored)),
@@ -173,7 +189,8 @@ impl<'a> Compaction<'a> {
         }
     }
 
-    /// Whether it takes an update to give the state of an unchanged object the form that the config asks for.
+    /// Whether it takes an update to give the state of an unchanged object the form that the config
+    /// asks for.
     ///
     /// An import must be no change, so its state waits for the first write or refresh. The update
     /// that follows a lost reply or a failed rollback comes by itself.
@@ -182,20 +199,24 @@ impl<'a> Compaction<'a> {
         let is_unfinished = state.unconfirmed.is_some()
             || state.has_unconfirmed_update
             || state.last_ready.is_some();
-        !is_unfinished
-            && match self.run.config.compact_state {
-                true => self.form == Form::Plain && state.imported.is_none(),
-                false => self.form == Form::Compact,
-            }
+        if is_unfinished {
+            false
+        } else if self.run.config.compact_state {
+            self.form == Form::Plain && state.imported.is_none()
+        } else {
+            self.form == Form::Compact
+        }
     }
 
-    /// The engine has only the digests of schemas to show. So each that changes is one entry, and we print the rest.
+    /// Joins the entries inside each compressed schema into one, and prints the changed fields in a
+    /// message. The engine could show only the digests.
     pub fn show_schemas(&self, update: &Update, difference: &mut Difference, is_planned: bool) {
         let is_in_schema = |entry: &Entry| schema_of(&entry.path).is_some();
         if self.known.is_empty() || !difference.entries.iter().any(is_in_schema) {
             return;
         }
-        let inside: Vec<_> = difference.entries.extract_if(.., |it| is_in_schema(it)).collect();
+        let inside: Vec<_> =
+            difference.entries.extract_if(.., |entry| is_in_schema(entry)).collect();
         let paths: Vec<_> = inside.iter().map(|entry| entry.path.clone()).collect();
         for entry in inside {
             let Some(path) = schema_of(&entry.path) else { continue };
@@ -204,39 +225,16 @@ impl<'a> Compaction<'a> {
                 difference.entries.push(Entry { path, kind, old_is_input: true, ..entry });
             }
         }
-        let (live, declared) = (&update.old.state.live, &update.desired.inputs);
-        let (verb, old, new) =
-            if is_planned { ("changes", live, declared) } else { ("has changed", declared, live) };
-        let changes = describe(&paths, old, new, |text| self.call.show(&text.into()));
+        let live = &update.old.state.live;
+        let declared = &update.desired.inputs;
+        let show = |text: &str| self.call.show(&text.into());
+        // A plan goes from the live schema to the declared one, and a refresh the other way.
+        let changes = if is_planned {
+            describe(&paths, live, declared, show)
+        } else {
+            describe(&paths, declared, live, show)
+        };
+        let verb = if is_planned { "changes" } else { "has changed" };
         self.call.info(format!("The schema of {} {verb}:{changes}", update.old.object));
     }
-}
-
-/// Whether the object was ready when it was last seen, so that an update for the form of its state needs no more.
-///
-/// If it was not, the engine may also be retrying a failed update, which no call is told of.
-pub async fn was_ready(
-    context: Context<'_>,
-    Update { old, desired, .. }: &Update,
-) -> Result<bool, Error> {
-    let seen = old.state.live.to_json().unwrap_or_default();
-    if !is_awaited(&old.object.gvk, &seen, &desired.options) {
-        return Ok(true);
-    }
-    let resource = context.resolve(&old.object.gvk).await;
-    let resource = resource.map_err(|cause| Error::cannot("update", &old.object, cause))?;
-    let waiter = &context.cluster.waiter;
-    Ok(waiter.check_once(context.call, &resource, &seen, &desired.options).await.is_ok())
-}
-
-/// That update, for an object that was not ready. It makes no write either.
-pub async fn wait_again(context: Context<'_>, update: &Update) -> Result<Stored, Error> {
-    let (Update { old, desired, .. }, writer) =
-        (update, ObjectWriter::new(context, &update.desired, false));
-    let read = async {
-        let resource = context.resolve(&old.object.gvk).await?;
-        Ok::<_, WriteError>((writer.read_own(&resource, update).await?, resource))
-    };
-    let (live, resource) = read.await.map_err(|it| Error::cannot("update", &old.object, it))?;
-    finish(&writer, desired, &resource, live, old.state.clone()).await
 }

@@ -24,6 +24,12 @@ fn parse(inputs: &Value, findings: &mut Findings) -> Config {
     Config::parse(inputs, &|name| std::env::var(name).ok(), findings)
 }
 
+/// The config, for a comparison that has no use for what is wrong with it.
+fn parse_leniently(inputs: &Value) -> Config {
+    parse(inputs, &mut Findings::default())
+}
+
+/// The kubeconfig, context and cluster that a config names.
 pub(super) fn source_of(config: &Config) -> Source {
     Source {
         kubeconfig: config.kubeconfig.clone(),
@@ -45,35 +51,54 @@ pub fn configure(inputs: &Value) -> Result<Plugin, Error> {
 pub fn check_config(call: &Call, inputs: Value) -> Checked {
     let mut findings = Findings::default();
     let config = parse(&inputs, &mut findings);
-    let is_set = |key: &str| !inputs.get(key).is_null() && inputs.get(key).as_str() != Some("");
-    if config.strict_mode && Urn::parse(call.urn()).name.starts_with("default") {
+    check_strict_mode(call, &inputs, &config, &mut findings);
+    check_render_mode(&inputs, &config, &mut findings);
+    Checked::new(call, inputs, findings)
+}
+
+fn is_set(inputs: &Value, key: &str) -> bool {
+    !inputs.get(key).is_null() && inputs.get(key).as_str() != Some("")
+}
+
+/// Strict mode needs an explicit provider that names its kubeconfig and its context.
+fn check_strict_mode(call: &Call, inputs: &Value, config: &Config, findings: &mut Findings) {
+    if !config.strict_mode {
+        return;
+    }
+    if Urn::parse(call.urn()).name.starts_with("default") {
         findings.fail(
             "",
             "strict mode prohibits the default provider: give each resource an explicit one",
         );
-    } else if config.strict_mode {
-        for key in
-            [Config::KUBECONFIG.name, Config::CONTEXT.name].into_iter().filter(|key| !is_set(key))
-        {
+        return;
+    }
+    for key in [Config::KUBECONFIG.name, Config::CONTEXT.name] {
+        if !is_set(inputs, key) {
             findings.fail(key, format!("strict mode requires the provider's {key:?} to be set"));
         }
     }
-    if is_set(DIRECTORY) {
+}
+
+/// Render mode excludes the keys that name a cluster, and `alwaysRender` needs render mode.
+fn check_render_mode(inputs: &Value, config: &Config, findings: &mut Findings) {
+    if !is_set(inputs, DIRECTORY) {
+        if config.always_render {
+            let key = Config::ALWAYS_RENDER.name;
+            findings.fail(key, format!("{key:?} requires {DIRECTORY:?}"));
+        }
+        return;
+    }
+    for key in LOCATION {
         // The SDKs copy $KUBECONFIG into an explicit provider by themselves.
-        let is_ambient = |key| {
-            key == Config::KUBECONFIG.name && config.kubeconfig == std::env::var("KUBECONFIG").ok()
-        };
-        for key in LOCATION.into_iter().filter(|key| is_set(key) && !is_ambient(*key)) {
+        let is_ambient =
+            key == Config::KUBECONFIG.name && config.kubeconfig == std::env::var("KUBECONFIG").ok();
+        if is_set(inputs, key) && !is_ambient {
             findings.fail(
                 key,
                 format!("{key:?} cannot be set together with {DIRECTORY:?}, which uses no cluster"),
             );
         }
-    } else if config.always_render {
-        let key = Config::ALWAYS_RENDER.name;
-        findings.fail(key, format!("{key:?} requires {DIRECTORY:?}"));
     }
-    Checked::new(call, inputs, findings)
 }
 
 /// A replaced provider replaces all its resources, so only another cluster or directory replaces it.
@@ -87,10 +112,12 @@ pub fn diff_config(call: &Call, old: &Value, new: &Value) -> Result<Difference, 
         && names_another_server(call, old, new)?;
     let entry = |key: &String| Entry {
         path: Path::of(&[key]),
-        kind: match (old.get(key).is_null(), new.get(key).is_null()) {
-            (true, _) => Kind::Add,
-            (_, true) => Kind::Delete,
-            _ => Kind::Update,
+        kind: if old.get(key).is_null() {
+            Kind::Add
+        } else if new.get(key).is_null() {
+            Kind::Delete
+        } else {
+            Kind::Update
         },
         replaces: match key.as_str() {
             IDENTIFIER => is_identified,
@@ -105,11 +132,12 @@ pub fn diff_config(call: &Call, old: &Value, new: &Value) -> Result<Difference, 
 }
 
 impl Plugin {
-    /// The resource that the engine has just checked comes from a provider with the `old` config. If the
-    /// program names another kubeconfig, context or cluster for it now, that is no mistake of the machine's.
+    /// The resource that the engine has just checked comes from a provider with the `old` config.
+    /// If the program names another kubeconfig, context or cluster for it now, that is no mistake
+    /// of the machine's.
     pub fn compare_with_former_provider(&self, old: &Value, new: &Value) {
-        let [old, new] =
-            [old, new].map(|inputs| source_of(&parse(inputs, &mut Findings::default())));
+        let old = source_of(&parse_leniently(old));
+        let new = source_of(&parse_leniently(new));
         // The SDKs copy $KUBECONFIG into an explicit provider by themselves.
         let ambient = std::env::var("KUBECONFIG").ok();
         let is_other_file = old.kubeconfig != new.kubeconfig
@@ -121,14 +149,16 @@ impl Plugin {
     }
 }
 
+/// Whether the new config names another API server than the old one, or may do so once it is known.
 /// A new credential, CA or proxy for the same server does not count.
 fn names_another_server(call: &Call, old: &Value, new: &Value) -> Result<bool, Error> {
     if LOCATION.iter().any(|key| new.get(key).is_unknown()) {
         return Ok(true);
     }
-    let [old, new] = [old, new].map(|inputs| parse(inputs, &mut Findings::default()));
-    let may_be_unusable = new.skip_update_unreachable;
-    let [old, new] = [&old, &new].map(source_of);
+    let new_config = parse_leniently(new);
+    let may_be_unusable = new_config.skip_update_unreachable;
+    let old = source_of(&parse_leniently(old));
+    let new = source_of(&new_config);
     if old.kubeconfig.is_none() || new.kubeconfig.is_none() {
         return Ok(false);
     }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use syn::visit::{self, Visit};
-use syn::{Attribute, ItemMod, ItemUse, UseTree};
+use syn::{Attribute, Expr, ExprLit, ItemMod, ItemUse, Lit, UseTree};
 
 /// A module names a path. One within the crate starts with `crate`, and `cfg(unix)` is `cfg::unix`.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,6 +79,17 @@ fn condition(attribute: &Attribute) -> Vec<String> {
     list.map(|list| words(&list.tokens)).unwrap_or_default()
 }
 
+/// The file that a `#[path]` attribute in `lib.rs` names.
+fn given_path(attribute: &Attribute) -> Option<String> {
+    let meta = attribute.meta.require_name_value().ok()?;
+    match &meta.value {
+        Expr::Lit(ExprLit { lit: Lit::Str(path), .. }) if meta.path.is_ident("path") => {
+            Some(path.value())
+        }
+        _ => None,
+    }
+}
+
 fn is_for_tests(attribute: &Attribute) -> bool {
     let words = condition(attribute);
     words.iter().find(|word| *word != "all").is_some_and(|word| word == "test")
@@ -92,7 +103,8 @@ impl Visit<'_> for Reader {
         item.attrs.iter().for_each(|attribute| self.visit_attribute(attribute));
         self.module.push(item.ident.to_string());
         self.found.modules.insert(self.module.clone());
-        let path = self.folder.join(self.module[1..].join("/"));
+        let usual_path = self.module[1..].join("/");
+        let path = self.folder.join(item.attrs.iter().find_map(given_path).unwrap_or(usual_path));
         match item.content {
             Some(_) => visit::visit_item_mod(self, item),
             None if path.join("mod.rs").exists() => self.read_file(&path.join("mod.rs")),

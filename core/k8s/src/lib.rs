@@ -12,4 +12,5 @@ pub mod quantity;
 pub mod refusal;
 pub mod selector;
 pub mod text;
+pub mod views;
 pub mod workload;

@@ -15,9 +15,9 @@ use crate::pulumi::path_set::PathSet;
 use crate::pulumi::redact::Redactor;
 use crate::pulumi::value::{Map, Value};
 use crate::resource::diff::{Change, Kind};
+use crate::resource::state::keys::INPUTS;
 use crate::resource::state::{copy_secrets, hide_secret_data};
 
-const INPUTS: &str = "__inputs";
 const OWNER: &str = "__owner";
 const FIRST_DEPLOYED: &str = "__firstDeployed";
 const OPTIONS: &str = "__options";

@@ -15,3 +15,4 @@ pub mod selector;
 pub mod state;
 pub mod three_way;
 pub mod unknown_fields;
+pub mod update_kind;

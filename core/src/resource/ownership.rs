@@ -293,7 +293,7 @@ pub fn mark_adopted(object: &Json, adopter: &str) -> Vec<Json> {
 pub fn is_taken_over(object: &Json, own_manager: &str, stored: &Json) -> bool {
     match entries(object).iter().map(manager).find(|name| name.starts_with(ADOPTED_BY)) {
         Some(mark) => mark != mark_of(own_manager),
-        None => is_made_anew(object, own_manager, stored),
+        None => was_recreated_by_another_resource(object, own_manager, stored),
     }
 }
 
@@ -347,7 +347,7 @@ pub fn passed_on(
 ///
 /// A new UID alone does not say so: a cluster restored from a backup has new ones throughout. It
 /// has the entries that were stored, or none of Pulumi's.
-pub fn is_made_anew(object: &Json, own_manager: &str, stored: &Json) -> bool {
+pub fn was_recreated_by_another_resource(object: &Json, own_manager: &str, stored: &Json) -> bool {
     let is_stored = |entry: &Json| {
         entries(stored)
             .iter()

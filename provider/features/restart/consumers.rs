@@ -12,11 +12,10 @@ use provider_core::options::Options;
 use provider_core::rollout::consumer::{Consumer, names, old_data_warning};
 use provider_core::rollout::{restart_patch, restarted_at};
 
-use super::desired::{labels_of, options_of};
-use crate::cluster::Context;
-use crate::cluster::{Verb, WriteError, Writer};
+use crate::cluster::{Context, Verb, WriteError, Writer};
+use crate::model::options_by_rule;
 
-/// How long a message may hold up its call.
+/// How long a list may take that only serves a message.
 const NAMING_LIMIT: Duration = Duration::from_secs(10);
 
 /// The API version, kind and plural of each kind that is listed.
@@ -32,15 +31,17 @@ pub struct Consumers<'a> {
     pub context: Context<'a>,
     pub config: &'a ObjectRef,
     pub options: &'a Options,
-    /// Whether something else in this run sees to a workload.
+    /// Whether another part of this run takes care of a workload, so that it is neither restarted
+    /// nor named here.
     pub is_covered: &'a (dyn Fn(&ObjectRef) -> bool + Sync),
 }
 
 /// What [`Consumers::restart`] has found.
 #[derive(Default)]
 pub struct Restarted {
-    /// What to wait for.
+    /// The restarted workloads, each with the options for its wait.
     pub workloads: Vec<(ApiResource, Json, Options)>,
+    /// The consumers that another part of this run takes care of.
     pub covered: Vec<Consumer>,
 }
 
@@ -52,70 +53,113 @@ pub enum RestartError {
     Patch { object: Box<ObjectRef>, cause: Box<WriteError> },
 }
 
+/// The workloads of a namespace.
+struct Listing {
+    /// Only those that use the ConfigMap or Secret have their JSON. The others have null.
+    workloads: Vec<(Consumer, Json)>,
+    /// The plural of the first kind that could not be listed, and why.
+    failure: Option<(&'static str, client::Error)>,
+}
+
 impl Consumers<'_> {
-    /// The workloads that use the object. A run lists those of each namespace once, and a failure only draws a message.
+    /// The workloads that use the object. A run lists those of each namespace once, and a failure
+    /// only draws a message.
     pub async fn listed(&self) -> Vec<Consumer> {
-        let (Context { cluster, call, .. }, config) = (self.context, self.config);
-        let look = async {
-            let (found, failure) = self.list(&call.budget.at_most(NAMING_LIMIT)).await;
-            let found = Arc::new(found.into_iter().map(|(consumer, _)| consumer).collect());
-            failure.map_or_else(|| Ok(Arc::clone(&found)), |it| Err((Arc::clone(&found), it)))
-        };
-        let listed =
-            cluster.lists.consumers.get(config.namespace.clone().unwrap_or_default(), look).await;
-        let listed = listed.unwrap_or_else(|(found, (plural, cause))| {
-            let problem = format!(
-                "Cannot tell which {plural} use {config}, and may keep its old data: {cause}"
-            );
-            if self.options.restart_consumers {
-                call.warn(problem)
-            } else {
-                call.info(problem)
+        let Context { cluster, call, .. } = self.context;
+        let config = self.config;
+        // A list that lacks a kind is an error, so that the run does not keep it.
+        let list = async {
+            let Listing { workloads, failure } =
+                self.list(&call.budget.at_most(NAMING_LIMIT)).await;
+            let found = Arc::new(workloads.into_iter().map(|(consumer, _)| consumer).collect());
+            match failure {
+                None => Ok(found),
+                Some(failure) => Err((found, failure)),
             }
-            found
-        });
-        listed.iter().filter(|consumer| consumer.uses(config)).cloned().collect()
+        };
+        let namespace = config.namespace.clone().unwrap_or_default();
+        let workloads = match cluster.lists.consumers.get(namespace, list).await {
+            Ok(all) => all,
+            Err((some, (plural, cause))) => {
+                let problem = format!(
+                    "Cannot tell which {plural} use {config}, and may keep its old data: {cause}"
+                );
+                if self.options.restart_consumers {
+                    call.warn(problem);
+                } else {
+                    call.info(problem);
+                }
+                some
+            }
+        };
+        workloads.iter().filter(|consumer| consumer.uses(config)).cloned().collect()
     }
 
     /// Says which workloads will be restarted, or which keep the old data, and gives the covered ones.
     ///
     /// It writes nothing and never fails. `known` has consumers that a list may not show.
     pub async fn announce(&self, known: &[Consumer]) -> Vec<Consumer> {
-        let (call, config) = (self.context.call, self.config);
+        let config = self.config;
         let listed = self.listed().await;
+        let is_listed =
+            |consumer: &Consumer| listed.iter().any(|other| other.object == consumer.object);
         let unlisted =
-            known.iter().filter(|it| !listed.iter().any(|other| other.object == it.object));
-        let (covered, others): (Vec<_>, Vec<_>) = (listed.iter().chain(unlisted))
-            .filter(|it| it.uses(config))
-            .partition(|it| (self.is_covered)(&it.object));
-        let (restarted, mut left): (Vec<_>, Vec<_>) =
-            others.into_iter().partition(|it| self.options.restart_consumers && it.can_restart());
-        if !restarted.is_empty() {
-            call.info(format!("The new data of {config} will restart {}.", names(&restarted)));
+            known.iter().filter(|consumer| consumer.uses(config) && !is_listed(consumer));
+
+        let mut covered = Vec::new();
+        let mut to_restart = Vec::new();
+        let mut keeping_old_data = Vec::new();
+        for consumer in listed.iter().chain(unlisted) {
+            if (self.is_covered)(&consumer.object) {
+                covered.push(consumer.clone());
+            } else if self.options.restart_consumers && consumer.can_restart() {
+                to_restart.push(consumer);
+            } else if consumer.has_pods {
+                keeping_old_data.push(consumer);
+            }
         }
-        restarted.iter().filter_map(|it| it.caveat()).for_each(|it| call.warn(it));
-        left.retain(|it| it.has_pods);
-        old_data_warning(config, &left).into_iter().for_each(|it| call.warn(it));
-        covered.into_iter().cloned().collect()
+        if !to_restart.is_empty() {
+            let workloads = names(&to_restart);
+            self.context.call.info(format!("The new data of {config} will restart {workloads}."));
+        }
+        self.warn_of_caveats(&to_restart);
+        self.warn_of_old_data(&keeping_old_data);
+        covered
     }
 
-    /// Restarts each consumer that has not been restarted `since`. A failure with one keeps no other from it.
+    /// Restarts each consumer that has not been restarted `since` the data changed. If one restart
+    /// fails, the others are made all the same.
     pub async fn restart(&self, since: Timestamp) -> Result<Restarted, RestartError> {
-        let (context, config, call) = (self.context, self.config, self.context.call);
+        let Self { context, config, .. } = *self;
         let _turn = context.run.restart_turn.lock().await;
-        let (mut found, failure) = self.list(context.budget()).await;
-        found.retain(|(consumer, _)| consumer.uses(config));
-        let covered = found.extract_if(.., |(it, _)| (self.is_covered)(&it.object));
-        let covered = covered.map(|(consumer, _)| consumer).collect();
-        let left: Vec<_> =
-            found.extract_if(.., |(it, _)| !it.can_restart()).map(|it| it.0).collect();
-        old_data_warning(config, &Vec::from_iter(&left)).into_iter().for_each(|it| call.warn(it));
+        let listing = self.list(context.budget()).await;
+        let mut failure =
+            listing.failure.map(|(plural, cause)| RestartError::List { plural, cause });
 
-        let restarts = found.iter().map(|(consumer, live)| self.restart_one(consumer, live, since));
-        let results = join_all(restarts.collect::<Vec<_>>()).await;
-        let mut failure = failure.map(|(plural, cause)| RestartError::List { plural, cause });
-        let (mut workloads, mut restarted) = (Vec::new(), Vec::new());
-        for ((consumer, _), result) in found.iter().zip(results) {
+        let mut covered = Vec::new();
+        let mut to_restart = Vec::new();
+        let mut keeping_old_data = Vec::new();
+        for (consumer, live) in
+            listing.workloads.iter().filter(|(consumer, _)| consumer.uses(config))
+        {
+            if (self.is_covered)(&consumer.object) {
+                covered.push(consumer.clone());
+            } else if consumer.can_restart() {
+                to_restart.push((consumer, live));
+            } else {
+                keeping_old_data.push(consumer);
+            }
+        }
+        self.warn_of_old_data(&keeping_old_data);
+
+        let mut restarts = Vec::new();
+        for (consumer, live) in &to_restart {
+            restarts.push(self.restart_one(&consumer.object, live, since));
+        }
+        let results = join_all(restarts).await;
+        let mut workloads = Vec::new();
+        let mut restarted = Vec::new();
+        for ((consumer, _), result) in to_restart.into_iter().zip(results) {
             match result {
                 Ok(workload) => {
                     workloads.push(workload);
@@ -129,25 +173,33 @@ impl Consumers<'_> {
             }
         }
         if !restarted.is_empty() {
-            call.info(format!("Restarted {} for the new data of {config}.", names(&restarted)));
+            context
+                .call
+                .info(format!("Restarted {} for the new data of {config}.", names(&restarted)));
         }
-        restarted.iter().filter_map(|it| it.caveat()).for_each(|it| call.warn(it));
-        failure.map_or(Ok(Restarted { workloads, covered }), Err)
+        self.warn_of_caveats(&restarted);
+        match failure {
+            None => Ok(Restarted { workloads, covered }),
+            Some(first_failure) => Err(first_failure),
+        }
     }
 
+    /// Restarts a workload, unless somebody has done so `since`. Gives what it takes to wait for it.
     async fn restart_one(
         &self,
-        Consumer { object, .. }: &Consumer,
+        object: &ObjectRef,
         live: &Json,
         since: Timestamp,
     ) -> Result<(ApiResource, Json, Options), WriteError> {
         let resource = self.context.resolve(&object.gvk).await?;
-        let live = match restarted_at(live, Timestamp::now()) >= Some(since) {
-            true => live.clone(),
-            false => restart(self.context, &resource, object, live).await?,
+        let is_restarted = restarted_at(live, Timestamp::now()) >= Some(since);
+        let live = if is_restarted {
+            live.clone()
+        } else {
+            start_rolling_restart(self.context, &resource, object, live).await?
         };
         // A workload's own options are not on the cluster, so only the provider's rules can speak for it.
-        let by_rule = options_of(self.context.run, &labels_of(Some(&live.clone().into())), object);
+        let by_rule = options_by_rule(self.context.run, Some(&live.clone().into()), object);
         let options = Options {
             skip_await: self.options.skip_await || by_rule.skip_await,
             grace: self.options.grace.or(by_rule.grace),
@@ -157,13 +209,22 @@ impl Consumers<'_> {
         Ok((resource, live, options))
     }
 
-    /// The workloads of the namespace, and the first kind that could not be listed. Only those that
-    /// use the object come with their JSON.
-    async fn list(
-        &self,
-        budget: &Budget,
-    ) -> (Vec<(Consumer, Json)>, Option<(&'static str, client::Error)>) {
-        let list = async |(api_version, kind, plural)| {
+    /// Warns of each workload whose restart does not reach all of its pods.
+    fn warn_of_caveats(&self, restarted: &[&Consumer]) {
+        for caveat in restarted.iter().filter_map(|consumer| consumer.caveat()) {
+            self.context.call.warn(caveat);
+        }
+    }
+
+    fn warn_of_old_data(&self, not_restarted: &[&Consumer]) {
+        if let Some(warning) = old_data_warning(self.config, not_restarted) {
+            self.context.call.warn(warning);
+        }
+    }
+
+    /// Lists all [`KINDS`] in the namespace of the ConfigMap or Secret, at the same time.
+    async fn list(&self, budget: &Budget) -> Listing {
+        let list_kind = async |(api_version, kind, plural)| {
             let resource = ApiResource::built_in(api_version, kind, plural);
             let collection = resource.collection(self.config.namespace.as_deref());
             let mut found = Vec::new();
@@ -174,21 +235,24 @@ impl Consumers<'_> {
             };
             self.context.api().list_each(budget, &collection, false, visit).await.map(|()| found)
         };
-        let (mut found, mut failure) = (Vec::new(), None);
-        for ((_, kind, plural), page) in KINDS.into_iter().zip(join_all(KINDS.map(list)).await) {
-            match page {
-                Ok(page) => found.extend(page),
+        let results = join_all(KINDS.map(list_kind)).await;
+        let mut listing = Listing { workloads: Vec::new(), failure: None };
+        for ((_, kind, plural), result) in KINDS.into_iter().zip(results) {
+            match result {
+                Ok(workloads) => listing.workloads.extend(workloads),
                 // A Job could only be named, which is not worth a failure.
                 Err(cause) if kind == "Job" && cause.is_refusal(Refusal::is_unauthorized_verb) => {}
-                Err(cause) => failure = failure.or(Some((plural, cause))),
+                Err(cause) => {
+                    listing.failure.get_or_insert((plural, cause));
+                }
             }
         }
-        (found, failure)
+        listing
     }
 }
 
-/// Starts a rolling restart, and gives the workload as it then is.
-pub(super) async fn restart(
+/// Patches the pod template as `kubectl rollout restart` does, and gives the workload as it then is.
+pub(super) async fn start_rolling_restart(
     context: Context<'_>,
     resource: &ApiResource,
     object: &ObjectRef,

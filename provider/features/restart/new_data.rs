@@ -1,7 +1,8 @@
 //! What a change to the data of a ConfigMap or Secret sets off.
 //!
-//! The resources that the engine is sure to come to next restart their workloads [themselves](super::restart),
-//! so that one which changes anyway rolls out once. [`Consumers`] sees to all others.
+//! The resources that the engine is sure to come to next restart their workloads
+//! [themselves](super::workload), so that one which changes anyway rolls out once. [`Consumers`]
+//! restarts or names all others.
 
 use jiff::Timestamp;
 use k8s::kinds;
@@ -10,73 +11,91 @@ use k8s::openapi::Schema;
 use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::state::{NewData, State};
-use provider_core::rollout::consumer::{has_other_data, is_config, is_data};
+use provider_core::rollout::consumer::{Consumer, has_other_data, is_config, is_data};
 use provider_core::run::ConfigDiff;
 
-use super::consumers::Consumers;
-use super::{Desired, Existing, Method, Update};
+use super::consumers::{Consumers, Restarted};
 use crate::cluster::Context;
+use crate::model::{Desired, Existing, Method, Update};
 use crate::resource::{Entry, Error};
 use crate::run::Run;
 
-/// Passes on what the state knows. Says whether an update must finish what an earlier one has begun.
-pub(super) fn note_diff(
-    run: &Run,
-    Update { old, desired, .. }: &Update,
-    entries: &[Entry],
-) -> bool {
+/// For the Diff of a ConfigMap or Secret: tells the run which restarts its state still asks for, and
+/// whether its data changes now. Says whether an update must finish the restarts of an earlier one.
+pub fn note_diff(run: &Run, update: &Update, entries: &[Entry]) -> bool {
+    let Update { old, desired, .. } = update;
     if !is_config(&old.object.gvk) {
         return false;
     }
     let earlier = &old.state.new_data;
-    earlier.iter().for_each(|it| run.state().note_new_data(&old.object, it));
+    if let Some(earlier) = earlier {
+        run.state().note_new_data(&old.object, earlier);
+    }
     if desired.method != Method::Patch {
         let changes_data = entries.iter().any(|entry| is_data(&entry.path));
-        run.state()
-            .note_config_diff(&old.object, ConfigDiff { changes_data, earlier: earlier.clone() });
+        let diff = ConfigDiff { changes_data, earlier: earlier.clone() };
+        run.state().note_config_diff(&old.object, diff);
     }
-    earlier.as_ref().is_some_and(|it| it.is_unfinished)
+    earlier.as_ref().is_some_and(|earlier| earlier.is_unfinished)
 }
 
-/// For a create, which changes data only as a replacement or as a Patch. Call it after the write.
-pub(super) fn of_create(
-    Context { run, call, .. }: Context<'_>,
-    desired: &Desired,
-) -> Option<NewData> {
-    let config = Some(&desired.object).filter(|it| is_config(&it.gvk))?;
+/// The change of data that a create makes, which it does only as a replacement or as a Patch. Call
+/// it after the write.
+pub fn of_create(context: Context<'_>, desired: &Desired) -> Option<NewData> {
+    let Context { run, call, .. } = context;
+    let config = &desired.object;
+    if !is_config(&config.gvk) {
+        return None;
+    }
     let diff = run.state().config_diff(config);
-    let is_new = match (desired.method, diff) {
-        (Method::Patch, _) => has_other_data(&Value::Null, &desired.inputs),
-        (_, Some(ConfigDiff { changes_data: false, earlier })) => return earlier,
-        (_, Some(_)) => true,
+    let changes_data = if desired.method == Method::Patch {
+        has_other_data(&Value::Null, &desired.inputs)
+    } else if let Some(diff) = diff {
+        if !diff.changes_data {
+            return diff.earlier;
+        }
+        true
+    } else {
         // `pulumi up --replace` calls no Diff.
-        (_, None) => run.state().has_dependents(call.urn()) || run.state().has_deleted(config),
+        let state = run.state();
+        state.has_dependents(call.urn()) || state.has_deleted(config)
     };
-    let dependents = run.state().dependent_consumers(call.urn(), config).into_iter();
-    let dependents = dependents.filter(|it| it.consumer.can_restart()).map(|it| it.key).collect();
-    is_new.then(|| NewData { since: Timestamp::now(), dependents, is_unfinished: true })
+    if !changes_data {
+        return None;
+    }
+    let mut dependents = run.state().dependent_consumers(call.urn(), config);
+    dependents.retain(|dependent| dependent.consumer.can_restart());
+    let dependents = dependents.into_iter().map(|dependent| dependent.key).collect();
+    Some(NewData { dependents, ..changed_just_now() })
 }
 
-/// Call it after the write.
-pub(super) fn of_update(run: &Run, update: &Update) -> Option<NewData> {
+/// The change of data that an update makes, or else the earlier one in the state. Call it after the
+/// write.
+pub fn of_update(run: &Run, update: &Update) -> Option<NewData> {
     let Update { old, desired, .. } = update;
-    let is_new = is_config(&old.object.gvk)
-        && update.changes(Schema::default()).iter().any(|it| it.is_edit() && is_data(&it.path));
-    if is_new && takes_the_place_of_a_replacement(run, update) {
-        run.state().note_updated_for_added_keys(&old.object);
-        return Some(unfinished());
+    let earlier = old.state.new_data.clone();
+    if !is_config(&old.object.gvk) {
+        return earlier;
     }
-    match old.state.new_data.clone() {
-        earlier if !is_new => earlier,
+    let changes = update.changes(Schema::default());
+    if !changes.iter().any(|change| change.is_edit() && is_data(&change.path)) {
+        return earlier;
+    }
+    if takes_the_place_of_a_replacement(run, update) {
+        run.state().note_updated_for_added_keys(&old.object);
+        return Some(changed_just_now());
+    }
+    match earlier {
         // The dependents of an earlier replacement are restarted for that, and not again for this.
         Some(earlier) if !desired.options.restart_consumers => {
             Some(NewData { is_unfinished: true, ..earlier })
         }
-        _ => Some(unfinished()),
+        _ => Some(changed_just_now()),
     }
 }
 
-/// New data replaces a ConfigMap or a Secret by default. If it updates one all the same, that is to keep its added keys.
+/// New data replaces a ConfigMap or a Secret by default. If it updates one all the same, that is to
+/// keep its added keys.
 fn takes_the_place_of_a_replacement(run: &Run, update: &Update) -> bool {
     let mutable = update.mutable(&run.config);
     let is_mutable = if kinds::is_secret(&update.old.object.gvk) {
@@ -87,99 +106,107 @@ fn takes_the_place_of_a_replacement(run: &Run, update: &Update) -> bool {
     update.desired.method != Method::Patch && !is_mutable
 }
 
-/// Data that a refresh finds changed may be a killed update's, which the next Diff would take for done.
-pub(super) fn of_refresh(
+/// The change of data that a refresh finds, or else the earlier one in the state. A killed update
+/// may have made that change, and the next Diff would take its restarts for done.
+pub fn of_refresh(
     old: &State,
     options: &Options,
     old_inputs: &Value,
     inputs: &Value,
 ) -> Option<NewData> {
     let is_config = old.gvk().is_some_and(|gvk| is_config(&gvk));
-    match is_config && options.restart_consumers && has_other_data(old_inputs, inputs) {
-        true => Some(unfinished()),
-        false => old.new_data.clone(),
+    if is_config && options.restart_consumers && has_other_data(old_inputs, inputs) {
+        Some(changed_just_now())
+    } else {
+        old.new_data.clone()
     }
 }
 
-/// Names the consumers of the data that a deleted Patch has taken back. No preview could have announced a restart.
-pub(super) async fn after_delete_of_patch(
-    context: Context<'_>,
-    Existing { object, state, .. }: &Existing,
-) {
-    if is_config(&object.gvk) && has_other_data(&state.inputs, &Value::Null) {
+/// Names the consumers of the data that a deleted Patch has taken back. No preview could have
+/// announced a restart.
+pub async fn after_delete_of_patch(context: Context<'_>, old: &Existing) {
+    let config = &old.object;
+    if is_config(&config.gvk) && has_other_data(&old.state.inputs, &Value::Null) {
         let options = &Options::default();
-        Consumers { context, config: object, options, is_covered: &|_| false }.announce(&[]).await;
+        Consumers { context, config, options, is_covered: &|_| false }.announce(&[]).await;
     }
 }
 
-fn unfinished() -> NewData {
+/// A change for which no consumer has been restarted or named yet.
+fn changed_just_now() -> NewData {
     NewData { since: Timestamp::now(), dependents: Vec::new(), is_unfinished: true }
 }
 
 /// Says what [`deliver`] will do.
-pub(super) async fn preview(
-    context: Context<'_>,
-    desired: &Desired,
-    mut new_data: Option<NewData>,
-) {
+pub async fn preview(context: Context<'_>, desired: &Desired, mut new_data: Option<NewData>) {
     // Only a restart can fail.
-    let _ = see_to_consumers(context, desired, &mut new_data, true).await;
+    let _ = restart_or_warn(context, desired, &mut new_data, Consequence::Warn).await;
 }
 
-/// Restarts the consumers and waits for them, or names them. It leaves in `new_data` what the state must keep.
-pub(super) async fn deliver(
+/// Restarts the consumers and waits for them, or names them. It leaves in `new_data` what the state
+/// must keep.
+pub async fn deliver(
     context: Context<'_>,
     desired: &Desired,
     new_data: &mut Option<NewData>,
 ) -> Result<(), Error> {
-    let delivered = see_to_consumers(context, desired, new_data, false).await;
-    new_data.take_if(|it| !it.is_unfinished && it.dependents.is_empty());
+    let consequence =
+        if desired.options.restart_consumers { Consequence::Restart } else { Consequence::Warn };
+    let delivered = restart_or_warn(context, desired, new_data, consequence).await;
+    new_data.take_if(|change| !change.is_unfinished && change.dependents.is_empty());
     delivered
         .map_err(|cause| Error::Failed(format!("{} has its new data, but {cause}", desired.object)))
 }
 
-async fn see_to_consumers(
+/// What happens now to the consumers that don't restart in an update of their own.
+#[derive(Clone, Copy)]
+enum Consequence {
+    Restart,
+    /// A message names them, as about to be restarted or as keeping the old data.
+    Warn,
+}
+
+/// Deals with every consumer of an unfinished change, and then marks the change as finished.
+///
+/// A workload that the engine comes to later is left to its own Diff and Update. Those are the
+/// dependents of this resource, and its siblings in a component.
+async fn restart_or_warn(
     context: Context<'_>,
-    Desired { object: config, options, .. }: &Desired,
+    desired: &Desired,
     new_data: &mut Option<NewData>,
-    is_preview: bool,
+    consequence: Consequence,
 ) -> Result<(), String> {
-    let Some(new_data) = new_data.as_mut().filter(|it| it.is_unfinished) else { return Ok(()) };
+    let Some(new_data) = new_data.as_mut().filter(|change| change.is_unfinished) else {
+        return Ok(());
+    };
     let Context { run, cluster, call } = context;
-    let dependents = run.state().dependent_consumers(call.urn(), config).into_iter();
-    let dependents: Vec<_> = dependents.map(|it| it.consumer).collect();
+    let Desired { object: config, options, .. } = desired;
+    let dependents = run.state().dependent_consumers(call.urn(), config);
+    let dependents: Vec<_> = dependents.into_iter().map(|dependent| dependent.consumer).collect();
     let siblings = run.state().sibling_consumers(config);
+    let presumed = presumed_dependents(context, desired, &siblings).await;
+    new_data.dependents.extend(presumed.iter().map(|consumer| consumer.uid.clone()));
+
     let is_covered = &|workload: &ObjectRef| {
-        siblings.contains(workload)
-            || dependents.iter().any(|it| it.can_restart() && it.object == *workload)
+        let restarts_itself =
+            |consumer: &Consumer| consumer.can_restart() && consumer.object == *workload;
+        siblings.contains(workload) || dependents.iter().chain(&presumed).any(restarts_itself)
     };
     let consumers = Consumers { context, config, options, is_covered };
-    // The engine asks about no dependents for an update. So the workloads of Pulumi's that it has yet
-    // to come to stand in for those that a replacement would have restarted.
-    let mut later_workloads = Vec::new();
-    if run.state().is_updated_for_added_keys(config) {
-        let mut listed = consumers.listed().await;
-        listed.retain(|it| it.is_of_pulumi && it.can_restart() && !siblings.contains(&it.object));
-        listed.retain(|it| !run.state().is_anothers(&it.object, call.urn()));
-        new_data.dependents.extend(listed.iter().map(|consumer| consumer.uid.clone()));
-        later_workloads.extend(listed.into_iter().map(|consumer| consumer.object));
-    }
-    let is_covered =
-        &|workload: &ObjectRef| is_covered(workload) || later_workloads.contains(workload);
-    let consumers = Consumers { is_covered, ..consumers };
-    let (covered, restarted) = match options.restart_consumers && !is_preview {
-        true => {
+    let Restarted { workloads, covered } = match consequence {
+        Consequence::Restart => {
             let restarted = consumers.restart(new_data.since).await;
-            let restarted =
-                restarted.map_err(|cause| format!("{cause}\nThe next `pulumi up` tries again."))?;
-            (restarted.covered, restarted.workloads)
+            restarted.map_err(|cause| format!("{cause}\nThe next `pulumi up` tries again."))?
         }
-        false => (consumers.announce(&dependents).await, Vec::new()),
+        Consequence::Warn => {
+            Restarted { workloads: Vec::new(), covered: consumers.announce(&dependents).await }
+        }
     };
+
     for sibling in &siblings {
-        match covered.iter().find(|it| it.object == *sibling) {
-            Some(it) if options.restart_consumers && it.can_restart() => {
-                new_data.dependents.push(it.uid.clone())
+        match covered.iter().find(|consumer| consumer.object == *sibling) {
+            Some(consumer) if options.restart_consumers && consumer.can_restart() => {
+                new_data.dependents.push(consumer.uid.clone());
             }
             _ => run.state().note_passed_over(sibling, config),
         }
@@ -187,7 +214,8 @@ async fn see_to_consumers(
     new_data.dependents.sort();
     new_data.dependents.dedup();
     run.state().note_new_data(config, new_data);
-    cluster.waiter.until_all_ready(call, restarted).await.map_err(|unready| {
+
+    cluster.waiter.until_all_ready(call, workloads).await.map_err(|unready| {
         format!(
             "its restart of a workload did not finish: {}\nThe next `pulumi up` waits again. If the \
              workload needs a change of its own first, make that with `pulumi up --target`.",
@@ -196,4 +224,29 @@ async fn see_to_consumers(
     })?;
     new_data.is_unfinished = false;
     Ok(())
+}
+
+/// For an update that [takes the place of a replacement](takes_the_place_of_a_replacement): the
+/// workloads that the replacement would have restarted.
+///
+/// The engine asks about no dependents for an update. So these are the consumers that Pulumi has
+/// made, and that the engine has yet to come to.
+async fn presumed_dependents(
+    context: Context<'_>,
+    desired: &Desired,
+    siblings: &[ObjectRef],
+) -> Vec<Consumer> {
+    let Context { run, call, .. } = context;
+    let Desired { object: config, options, .. } = desired;
+    if !run.state().is_updated_for_added_keys(config) {
+        return Vec::new();
+    }
+    let mut listed = Consumers { context, config, options, is_covered: &|_| false }.listed().await;
+    listed.retain(|consumer| {
+        consumer.is_of_pulumi
+            && consumer.can_restart()
+            && !siblings.contains(&consumer.object)
+            && !run.state().is_anothers(&consumer.object, call.urn())
+    });
+    listed
 }

@@ -3,152 +3,194 @@
 use client::ApiResource;
 use jiff::Timestamp;
 use k8s::object::{Json, Object, ObjectRef};
-use k8s::openapi::Schema;
+use k8s::views::Workload;
 use k8s::workload::has_rollouts;
 use provider_core::component::known_json;
 use provider_core::pulumi::path::Path;
-use provider_core::resource::state::State;
 use provider_core::rollout::consumer::{Consumer, old_data_warning, rollout_command};
 use provider_core::rollout::{has_rolled_out, replaces_all_pods, restarted_at};
 use provider_core::run::Dependent;
 
-use super::consumers::restart;
-use super::{Existing, Method, Update};
+use super::consumers::start_rolling_restart;
 use crate::cluster::Context;
+use crate::model::{Existing, Method, Update};
 use crate::resource::{Entry, Error, Stored};
 use crate::run::Run;
 
-/// For the engine's question about a dependent of the resource that it replaces.
+/// Tells the run that this workload depends on the resource that the engine is about to replace.
 pub fn note_dependent(run: &Run, method: Method, old: &Existing) {
-    let consumer = Consumer::of(&known_json(&old.state.live));
-    if let Some((key, consumer)) = key(method, old).zip(consumer) {
+    if let Some(key) = dependent_key(method, old)
+        && let Some(consumer) = Consumer::of(&known_json(&old.state.live))
+    {
         run.state().note_dependent_workload(Dependent { key, consumer });
     }
 }
 
-/// What tells a dependent from others, and unlike a URN outlasts an alias. A new object has a new one.
-fn key(method: Method, old: &Existing) -> Option<String> {
+/// Identifies a dependent: the workload's UID, and for a Patch also its field manager. Unlike a URN
+/// the key outlasts an alias, and a new object has a new one.
+fn dependent_key(method: Method, old: &Existing) -> Option<String> {
     let uid = old.state.uid()?;
     Some(if method == Method::Patch { format!("{uid}/{}", old.manager()) } else { uid.into() })
 }
 
-/// Warns of a sibling's new data here, where it is known whether the pods change anyway.
-pub(super) fn warn_of_old_data(
-    Context { run, call, .. }: Context<'_>,
-    old: &Existing,
-    entries: &[Entry],
-) {
+/// Warns that a workload keeps the old data of a ConfigMap or Secret of its own component.
+///
+/// The warning waits for the workload's Diff, whose `entries` show whether the pods change anyway.
+pub fn warn_of_old_data(context: Context<'_>, old: &Existing, entries: &[Entry]) {
+    let configs = context.run.state().take_passed_over(&old.object);
     let template = Path::of(&["spec", "template"]);
-    let keeps_pods = !entries.iter().any(|it| it.replaces || it.path.overlaps(&template));
-    let passed_over = run.state().take_passed_over(&old.object);
-    for config in passed_over.iter().filter(|_| keeps_pods) {
+    let gets_new_pods =
+        entries.iter().any(|entry| entry.replaces || entry.path.overlaps(&template));
+    if gets_new_pods {
+        return;
+    }
+    for config in &configs {
         let consumer = Consumer::of(&known_json(&old.state.live));
-        old_data_warning(config, &Vec::from_iter(&consumer))
-            .into_iter()
-            .for_each(|it| call.warn(it));
+        if let Some(warning) = old_data_warning(config, &Vec::from_iter(&consumer)) {
+            context.call.warn(warning);
+        }
     }
 }
 
 /// A restart that the state does not show as done.
-pub(super) struct Restart<'a> {
+pub struct Restart<'a> {
     context: Context<'a>,
     update: &'a Update,
+    /// The ConfigMaps and Secrets with new data.
     configs: Vec<ObjectRef>,
     /// When the last of them changed.
     since: Timestamp,
 }
 
+/// A [`Restart`] whose workload has been read, and exists.
+pub struct PreparedRestart<'a> {
+    restart: Restart<'a>,
+    resource: ApiResource,
+    /// The workload before the update's write.
+    before: Json,
+}
+
 impl<'a> Restart<'a> {
+    /// `None` unless the object is a workload whose pods, by its state, lack some new data. It
+    /// makes no request.
     pub fn due(context: Context<'a>, update: &'a Update) -> Option<Self> {
         let Update { old, desired, .. } = update;
-        let key = key(desired.method, old).filter(|_| has_rollouts(&old.object.gvk))?;
+        if !has_rollouts(&old.object.gvk) {
+            return None;
+        }
+        let key = dependent_key(desired.method, old)?;
         let mut changes = context.run.state().new_data_for(&key);
-        changes.retain(|(_, since)| {
-            let now = Timestamp::now();
-            let by_state = old.state.restarted_for.filter(|it| it == since || *it <= now);
-            by_state.max(restarted_at(&known_json(&old.state.live), now)) < Some(*since)
-        });
+        changes.retain(|(_, since)| !state_shows_restart(old, *since));
         changes.sort();
         let since = changes.iter().map(|(_, since)| *since).max()?;
-        Some(Self { context, update, configs: changes.into_iter().map(|it| it.0).collect(), since })
+        let configs = changes.into_iter().map(|(config, _)| config).collect();
+        Some(Self { context, update, configs, since })
     }
 
-    /// Whether the cluster shows that the old pods are gone, with their workload or by somebody's restart.
+    /// Whether the cluster shows that the old pods are gone, with their workload or by somebody's
+    /// restart.
     pub async fn is_done(&self) -> bool {
-        let is_done = |(_, live): (_, Json)| {
-            live.uid() != self.update.old.state.uid()
-                || self.has_begun(&live) && has_rolled_out(&live)
-        };
-        // If the cluster can't tell, the state's word stands.
-        self.read().await.is_ok_and(|found| found.is_none_or(is_done))
+        match self.read_workload().await {
+            Ok(Some((_, live))) => {
+                let is_another_object = live.uid() != self.update.old.state.uid();
+                is_another_object || (self.has_begun(&live) && has_rolled_out(&live))
+            }
+            Ok(None) => true,
+            // If the cluster can't be asked, the restart is due, as the state says.
+            Err(_) => false,
+        }
     }
 
-    /// Whether the update has nothing else to do. It then applies nothing, so it can't conflict or undo an edit.
-    pub fn is_alone(&self) -> bool {
-        let Update { old, desired, .. } = self.update;
-        self.update.changes(Schema::default()).is_empty()
-            && old.state.field_manager.as_ref().is_none_or(|it| *it == desired.manager)
-    }
-
-    /// Announces the restart. Gives the result of an update that [is alone](Self::is_alone).
-    pub fn preview(&self) -> Option<Stored> {
-        let (Update { old, .. }, call) = (self.update, self.context.call);
-        call.info(format!("The new data of {} will restart {}.", self.configs(), old.object));
+    /// Says in a preview that the workload will be restarted.
+    pub fn announce(&self) {
+        let old = &self.update.old;
+        let configs = self.config_names();
+        self.context.call.info(format!("The new data of {configs} will restart {}.", old.object));
         self.warn_of_caveat(&known_json(&old.state.live));
-        self.is_alone().then(|| Stored::new(old.id.clone(), old.state.clone().into_outputs()))
     }
 
-    pub async fn read(&self) -> Result<Option<(ApiResource, Json)>, client::Error> {
+    /// Reads the workload. Call it before the write. `None` if there is no workload to restart.
+    pub async fn prepare(self) -> Result<Option<PreparedRestart<'a>>, client::Error> {
+        let found = self.read_workload().await?;
+        Ok(found.map(|(resource, before)| PreparedRestart { restart: self, resource, before }))
+    }
+
+    async fn read_workload(&self) -> Result<Option<(ApiResource, Json)>, client::Error> {
         self.context.api().find(self.context.budget(), &self.update.old.object).await
     }
 
-    /// The whole of an update that [is alone](Self::is_alone).
-    pub async fn run_alone(&self, resource: &ApiResource, live: Json) -> Result<Stored, Error> {
-        let (Context { cluster, call, .. }, Update { old, desired, .. }) =
-            (self.context, self.update);
-        let live = self.after_write(resource, &live, live.clone()).await?;
+    /// Whether somebody has restarted the `live` workload since the data changed.
+    fn has_begun(&self, live: &Json) -> bool {
+        restarted_at(live, Timestamp::now()) >= Some(self.since)
+    }
+
+    /// Warns if a restart will not reach all pods of the workload.
+    fn warn_of_caveat(&self, workload: &Json) {
+        if let Some(caveat) = Consumer::of(workload).and_then(|consumer| consumer.caveat()) {
+            self.context.call.warn(caveat);
+        }
+    }
+
+    fn config_names(&self) -> String {
+        self.configs.iter().map(ObjectRef::to_string).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl PreparedRestart<'_> {
+    /// Restarts the workload and waits for it, as the whole of an update that has nothing to write.
+    pub async fn run_alone(&self) -> Result<Stored, Error> {
+        let Context { cluster, call, .. } = self.restart.context;
+        let Update { old, desired, .. } = self.restart.update;
+        let restarted = self.run_after_write(&self.resource, self.before.clone()).await?;
         let waited = cluster
             .waiter
-            .until_ready(call, resource, live, &desired.manager, &desired.options)
+            .until_ready(call, &self.resource, restarted, &desired.manager, &desired.options)
             .await;
-        // The object may have drifted. That stays for a refresh to find, or the next `up` would have a change.
+        let live = match &waited {
+            Ok(ready) => ready,
+            Err(unready) => &unready.last_seen,
+        };
+        // The rest of the object may have drifted. That stays for a refresh to find, or the next `up`
+        // would have a change.
         let mut state = old.state.clone();
-        let live = waited.as_ref().unwrap_or_else(|unready| &unready.last_seen);
-        for keys in [&["status"][..], &["metadata", "generation"]] {
-            state.live.set(keys, keys.iter().fold(live, |value, key| &value[key]).clone().into());
-        }
-        let stored = Stored::new(old.id.clone(), state.into_outputs());
+        state.live.set(&["status"], Workload(live).status().clone().into());
+        state.live.set(&["metadata", "generation"], Json::from(live.generation()).into());
+        let stored = Stored::from_state(old.id.clone(), state);
         match waited {
-            Ok(_) => Ok(self.recorded(stored)),
+            Ok(_) => Ok(self.record_as_done(stored)),
             Err(unready) => Err(Error::Failed(unready.message).keeping(stored)),
         }
     }
 
-    /// Restarts the workload, unless the write has started a rollout that does as much. Gives it as it then is.
-    pub async fn after_write(
+    /// Restarts the `written` workload, unless it is getting new pods already. Gives the workload
+    /// as it then is.
+    pub async fn run_after_write(
         &self,
         resource: &ApiResource,
-        before: &Json,
         written: Json,
     ) -> Result<Json, Error> {
-        let (object, call) = (&self.update.old.object, self.context.call);
-        self.warn_of_caveat(&written);
-        if self.has_begun(&written)
+        let Self { restart, before, .. } = self;
+        let call = restart.context.call;
+        let object = &restart.update.old.object;
+        restart.warn_of_caveat(&written);
+        let gets_new_pods = restart.has_begun(&written)
             || before.uid() != written.uid()
-            || replaces_all_pods(before, &written)
-        {
+            || replaces_all_pods(before, &written);
+        if gets_new_pods {
             return Ok(written);
         }
-        match restart(self.context, resource, object, &written).await {
+        let configs = restart.config_names();
+        match start_rolling_restart(restart.context, resource, object, &written).await {
             Ok(restarted) => {
-                call.info(format!("Restarted {object} for the new data of {}.", self.configs()));
+                call.info(format!("Restarted {object} for the new data of {configs}."));
                 Ok(restarted)
             }
             // Nobody has asked for this restart, so a policy against it must not fail the program.
-            Err(cause) if cause.is_refusal(|it| it.is_forbidden() || it.is_denial()) => {
+            Err(cause)
+                if cause.is_refusal(|refusal| refusal.is_forbidden() || refusal.is_denial()) =>
+            {
                 call.warn(format!(
-                    "{object} keeps the old data of {}, since the server refuses its restart: {cause}\nRestart it with\n  {}",
-                    self.configs(),
+                    "{object} keeps the old data of {configs}, since the server refuses its restart: {cause}\nRestart it with\n  {}",
                     rollout_command("restart", &Vec::from_iter(&Consumer::of(&written)))
                 ));
                 Ok(written)
@@ -157,24 +199,17 @@ impl<'a> Restart<'a> {
         }
     }
 
-    /// The result of an update that has succeeded, with the restart as done.
-    pub fn recorded(&self, stored: Stored) -> Stored {
-        let state = State::from_outputs(stored.outputs, &stored.inputs);
-        Stored::new(stored.id, State { restarted_for: Some(self.since), ..state }.into_outputs())
+    /// Notes in the result of a successful update that the workload's pods have the new data.
+    pub fn record_as_done(&self, stored: Stored) -> Stored {
+        stored.with_state_changed(|state| state.restarted_for = Some(self.restart.since))
     }
+}
 
-    fn has_begun(&self, live: &Json) -> bool {
-        restarted_at(live, Timestamp::now()) >= Some(self.since)
-    }
-
-    fn warn_of_caveat(&self, workload: &Json) {
-        Consumer::of(workload)
-            .and_then(|it| it.caveat())
-            .into_iter()
-            .for_each(|it| self.context.call.warn(it));
-    }
-
-    fn configs(&self) -> String {
-        self.configs.iter().map(ObjectRef::to_string).collect::<Vec<_>>().join(", ")
-    }
+/// Whether the state shows that the workload's pods have the data that was written at `since`.
+fn state_shows_restart(old: &Existing, since: Timestamp) -> bool {
+    let now = Timestamp::now();
+    // A time in the future comes from a wrong clock, and counts only for the very change that it records.
+    let recorded = old.state.restarted_for.filter(|time| *time == since || *time <= now);
+    let annotated = restarted_at(&known_json(&old.state.live), now);
+    recorded.max(annotated) >= Some(since)
 }

@@ -15,7 +15,8 @@ use provider_core::safety::deletes_claims_when_scaled;
 
 use super::ObjectWriter;
 use crate::cluster::{Verb, WriteError};
-use crate::object::{Method, Update, already_exists};
+use crate::model::{Method, Update};
+use crate::object::already_exists;
 
 /// One attempt at a write over the `live` object.
 #[derive(Clone, Copy)]
@@ -29,21 +30,24 @@ pub(super) struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    /// Whether a conflict with this manager is none. Only the first write of a Patch or an upsert yields to kubectl.
+    /// Whether the write may take conflicting fields from this field manager. Only
+    /// the first write of a Patch or an upsert yields to kubectl.
     fn may_take_from(&self, name: &str) -> bool {
         let is_first = self.update.is_none() && self.manager.inherits == Inheritance::Nothing;
-        is_kubectl(name) && !is_first || self.manager.inherits_from(self.live, name)
+        (is_kubectl(name) && !is_first) || self.manager.inherits_from(self.live, name)
     }
 }
 
 impl ObjectWriter<'_> {
+    /// Writes `body` over the latest version of the resource's own object, and gives the result.
     pub async fn update(
         &self,
         resource: &ApiResource,
         body: Json,
         update: &Update,
     ) -> Result<Json, WriteError> {
-        let (body, manager) = (self.prepare(resource, body).await?, update.field_manager());
+        let body = self.prepare(resource, body).await?;
+        let manager = update.field_manager();
         let stored = update.old.state.metadata();
         let refused = match self.dry_run_unread(resource, &body, update, &stored).await {
             Some(Ok(result)) => return Ok(result),
@@ -52,12 +56,15 @@ impl ObjectWriter<'_> {
             Some(Err(_)) | None => None,
         };
         let write = |live: Json| {
-            let (mut body, stored, refused) = (body.clone(), &stored, refused.clone());
+            let mut body = body.clone();
+            let stored = &stored;
+            let refused = refused.clone();
             async move {
                 check_own(update, &live)?;
                 let added_keys = self.added_keys(&body, &live, &update.ignored);
                 let leaves: Vec<_> = added_keys.iter().map(AddedKey::path).collect();
-                // Without its fields, an unchanged list that is owned whole, such as claim templates, would conflict.
+                // Without its fields, an unchanged list that is owned whole, such as claim
+                // templates, would conflict.
                 let former_owner = ownership::former_owner(&live, manager.name)
                     .filter(|_| manager.inherits == Inheritance::Imported);
                 let former = former_owner.unwrap_or(manager.former);
@@ -83,17 +90,19 @@ impl ObjectWriter<'_> {
         Ok(written)
     }
 
-    /// For an update that has nothing to write.
+    /// Reads the object, and fails if it is missing or has become another resource's.
     pub async fn read_own(
         &self,
         resource: &ApiResource,
         update: &Update,
     ) -> Result<Json, WriteError> {
         let live = self.writer.read(resource).await?.ok_or(WriteError::Missing)?;
-        check_own(update, &live).map(|()| live)
+        check_own(update, &live)?;
+        Ok(live)
     }
 
-    /// A dry run in one request, for an object whose managers need no change. `None` if it must be read first.
+    /// A dry run in one request, for an object whose managers need no change. `None` if it must be
+    /// read first.
     async fn dry_run_unread(
         &self,
         resource: &ApiResource,
@@ -103,32 +112,33 @@ impl ObjectWriter<'_> {
     ) -> Option<Result<Json, WriteError>> {
         let manager = update.field_manager();
         let is_settled = |object: &Json| manager.migrate(object, body).is_none();
-        if !self.is_dry_run()
-            || self.is_client_side()
-            || kinds::is_beta_crd(&resource.gvk)
-            || !update.ignored.is_empty()
-            || !is_settled(stored)
-            || update.old.state.imported.is_some() && ownership::is_written_by_pulumi(stored)
-            || deletes_claims_when_scaled(body)
-            || update
-                .old
-                .state
-                .live
-                .at(&["spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"])
-                .text()
-                == Some("Delete")
-        {
+        let old = &update.old.state;
+        let is_plain_apply = !self.is_client_side()
+            && !kinds::is_beta_crd(&resource.gvk)
+            && update.ignored.is_empty();
+        if !self.is_dry_run() || !is_plain_apply || stored.uid().is_none() || !is_settled(stored) {
             return None;
         }
-        stored.uid()?;
-        let result =
-            self.apply(Attempt { resource, body, live: stored, manager, update: None }).await;
-        let is_final =
-            |result: &Json| is_settled(result) && keeps_count(result, &update.old.state.live);
-        Some(result).filter(|result| result.as_ref().ok().is_none_or(is_final))
+        let is_imported_from_a_resource =
+            old.imported.is_some() && ownership::is_written_by_pulumi(stored);
+        let old_policy =
+            old.live.at(&["spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"]);
+        let may_delete_claims =
+            deletes_claims_when_scaled(body) || old_policy.text() == Some("Delete");
+        if is_imported_from_a_resource || may_delete_claims {
+            return None;
+        }
+        let attempt = Attempt { resource, body, live: stored, manager, update: None };
+        match self.apply(attempt).await {
+            // The result shows that the state is out of date, or that the replicas may be an
+            // autoscaler's.
+            Ok(result) if !is_settled(&result) || !keeps_count(&result, &old.live) => None,
+            result => Some(result),
+        }
     }
 
-    /// Upsert: applies over somebody's object, and marks it, so that its former resource does not delete it.
+    /// Upsert: applies over somebody's object, and marks it, so that its former resource does not
+    /// delete it.
     pub(super) async fn adopt(
         &self,
         resource: &ApiResource,
@@ -137,9 +147,11 @@ impl ObjectWriter<'_> {
     ) -> Result<Json, WriteError> {
         let former_owner = ownership::former_owner(live, &self.desired.manager);
         let had_the_object = |manager: &str| is_helm(manager) || Some(manager) == former_owner;
-        let applied = match self.apply_anew(resource, body).await {
+        let applied = match self.first_apply(resource, body).await {
             // Neither is a controller, which would write its values back.
-            Err(error) if error.is_refusal(|it| it.conflicts_only_with(had_the_object)) => {
+            Err(error)
+                if error.is_refusal(|refusal| refusal.conflicts_only_with(had_the_object)) =>
+            {
                 let verb = Verb::Apply { force: true };
                 self.writer.send(verb, resource, body, &self.desired.manager, None).await
             }
@@ -160,7 +172,8 @@ impl ObjectWriter<'_> {
         Ok(self.mark_as_taken_over(resource, applied).await)
     }
 
-    /// Keeps the resource or the Release that had the `written` object before from deleting it, in any stack.
+    /// Keeps the resource or the Release that had the `written` object before from deleting it, in
+    /// any stack.
     async fn mark_as_taken_over(&self, resource: &ApiResource, written: Json) -> Json {
         let manager = &self.desired.manager;
         let mark = |live: Json| async move {
@@ -177,15 +190,17 @@ impl ObjectWriter<'_> {
     }
 
     /// The first apply of a Patch, or of an upsert, which takes no fields from other managers.
-    pub(super) async fn apply_anew(
+    pub(super) async fn first_apply(
         &self,
         resource: &ApiResource,
         body: &Json,
     ) -> Result<Json, WriteError> {
         let manager = FieldManager::renamed(&self.desired.manager, &self.desired.manager);
         let verb = Verb::Apply { force: self.force };
+        let may_work_as_merge =
+            |refusal: &Refusal| refusal.is_invalid() || refusal.is_only_of_apply();
         let error = match self.writer.send(verb, resource, body, manager.name, None).await {
-            Err(error) if error.is_refusal(|it| it.is_invalid() || it.is_only_of_apply()) => error,
+            Err(error) if error.is_refusal(may_work_as_merge) => error,
             result => return result,
         };
         let refused = &Some(error.clone()).filter(|error| error.is_refusal(Refusal::is_invalid));
@@ -215,6 +230,9 @@ impl ObjectWriter<'_> {
         self.writer.on_latest(resource, None, on_existing).await
     }
 
+    /// Writes over the live object. It first migrates the fields of former field managers, and then
+    /// applies. Where an apply can't make the change, it sends a merge patch.
+    ///
     /// `refused` is the answer to an apply of this body, if there has been one already.
     pub(super) async fn write_over(
         &self,
@@ -225,17 +243,14 @@ impl ObjectWriter<'_> {
         if self.is_client_side() {
             return self.merge(attempt, None).await;
         }
-        let (migrated, mut is_migrating) = (manager.migrate(live, body), false);
-        let migrated = match migrated {
-            Some(entries) if !self.is_dry_run() => Some(
-                self.writer
-                    .set_field_managers(resource, live, entries, &self.desired.manager)
-                    .await?,
-            ),
-            entries => {
-                is_migrating = entries.is_some();
-                None
+        let new_entries = manager.migrate(live, body);
+        let skips_migration = new_entries.is_some() && self.is_dry_run();
+        let migrated = match new_entries {
+            Some(entries) if !skips_migration => {
+                let own_manager = &self.desired.manager;
+                Some(self.writer.set_field_managers(resource, live, entries, own_manager).await?)
             }
+            _ => None,
         };
         let attempt = Attempt { live: migrated.as_ref().unwrap_or(live), ..attempt };
         let result = match refused {
@@ -243,9 +258,9 @@ impl ObjectWriter<'_> {
             None => self.apply(attempt).await,
         };
         let may_take =
-            |refusal: &Refusal| refusal.conflicts_only_with(|it| attempt.may_take_from(it));
+            |refusal: &Refusal| refusal.conflicts_only_with(|name| attempt.may_take_from(name));
         let result = match result {
-            Err(error) if !is_migrating && error.is_refusal(may_take) => {
+            Err(error) if !skips_migration && error.is_refusal(may_take) => {
                 self.writer.apply_over_hand_edits(resource, body, attempt.live, manager.name).await
             }
             result => result,
@@ -255,8 +270,8 @@ impl ObjectWriter<'_> {
         let is_of_former_managers =
             |refusal: &Refusal| refusal.is_invalid() || refusal.is_denial() || may_take(refusal);
         match result {
-            Ok(_) if is_migrating => self.merge(attempt, None).await,
-            Err(error) if is_migrating && error.is_refusal(is_of_former_managers) => {
+            Ok(_) if skips_migration => self.merge(attempt, None).await,
+            Err(error) if skips_migration && error.is_refusal(is_of_former_managers) => {
                 self.merge(attempt, None).await
             }
             Err(error) if error.is_refusal(Refusal::is_invalid) => {
@@ -273,6 +288,7 @@ impl ObjectWriter<'_> {
         }
     }
 
+    /// One server-side apply to the object of the attempt, and to no later one of its name.
     async fn apply(&self, attempt: Attempt<'_>) -> Result<Json, WriteError> {
         let mut body = attempt.body.clone();
         // With the UID, an object that was deleted a moment ago is not created again.
@@ -283,14 +299,17 @@ impl ObjectWriter<'_> {
             .await
     }
 
-    fn is_forced(&self, Attempt { resource, live, update, .. }: Attempt<'_>) -> bool {
+    /// Whether an apply takes over every field that conflicts.
+    fn is_forced(&self, attempt: Attempt<'_>) -> bool {
+        let Attempt { resource, live, update, .. } = attempt;
+        let has_no_managers = update.is_some() && ownership::writers(live).is_empty();
         // Go replaces a CRD whole, so programs count on there being no conflicts on one.
-        self.force
-            || update.is_some() && ownership::writers(live).is_empty()
-            || kinds::is_crd(&resource.gvk) && self.desired.method != Method::Patch
+        let owns_crd = kinds::is_crd(&resource.gvk) && self.desired.method != Method::Patch;
+        self.force || has_no_managers || owns_crd
     }
 
-    /// A merge patch meets no conflicts, so this asks about a body that an apply takes.
+    /// Fails if the body conflicts with another field manager. A merge patch meets no conflicts, so
+    /// this sends a dry run of an apply, without the repeated list elements that an apply refuses.
     async fn check_conflicts(&self, attempt: Attempt<'_>) -> Result<(), WriteError> {
         let Attempt { resource, manager, .. } = attempt;
         if self.is_forced(attempt) {
@@ -306,7 +325,10 @@ impl ObjectWriter<'_> {
         // Any other refusal is of a body that is not the one to be written.
         let may_go_on = |refusal: &Refusal| {
             !refusal.is_transient()
-                && refusal.conflicts().iter().all(|it| attempt.may_take_from(&it.manager))
+                && refusal
+                    .conflicts()
+                    .iter()
+                    .all(|conflict| attempt.may_take_from(&conflict.manager))
         };
         if error.is_refusal(may_go_on) { Ok(()) } else { Err(error) }
     }
@@ -317,15 +339,18 @@ impl ObjectWriter<'_> {
 }
 
 /// An update must not make another resource's object ours. A Patch, and an upsert, write to anybody's.
-fn check_own(Update { old, desired, .. }: &Update, live: &Json) -> Result<(), WriteError> {
-    let is_exclusive = matches!(desired.method, Method::Object(mode) if mode != ApplyMode::Upsert);
-    match is_exclusive && ownership::is_made_anew(live, old.manager(), &old.state.metadata()) {
-        true => Err(WriteError::MadeAnew),
-        false => Ok(()),
+fn check_own(update: &Update, live: &Json) -> Result<(), WriteError> {
+    let Update { old, desired, .. } = update;
+    if !desired.method.writes_to_any_object()
+        && ownership::was_recreated_by_another_resource(live, old.manager(), &old.state.metadata())
+    {
+        return Err(WriteError::MadeAnew);
     }
+    Ok(())
 }
 
-/// Whether an imported object came from a Pulumi resource or from a Helm release, either of which may still have it.
+/// Whether an imported object came from a Pulumi resource or from a Helm release, either of which
+/// may still have it.
 fn has_former_owner(stored: &Json) -> bool {
     ownership::is_written_by_pulumi(stored) || ReleaseId::named_by(stored).is_some()
 }

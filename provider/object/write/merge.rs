@@ -6,6 +6,7 @@ use k8s::managed_fields::entries;
 use k8s::object::Json;
 use k8s::openapi::Schema;
 use k8s::refusal::Refusal;
+use k8s::views::Metadata;
 use provider_core::options;
 use provider_core::pulumi::path::Path;
 use provider_core::pulumi::path_set::PathSet;
@@ -18,7 +19,7 @@ use provider_core::resource::three_way::{self, Remedy, patch_to};
 use super::ObjectWriter;
 use super::existing::Attempt;
 use crate::cluster::{Verb, WriteError};
-use crate::object::Method;
+use crate::model::Method;
 
 impl ObjectWriter<'_> {
     /// Works out the updated object, and patches the live one into it. If the server finds that
@@ -34,7 +35,7 @@ impl ObjectWriter<'_> {
         let migrated = manager.migrate(live, body);
         let owners = manager.owners_after(migrated.as_deref().unwrap_or(entries(live)));
         let mut merged = self.merged(attempt, &owners, schema);
-        let is_of_apply = refused.is_some();
+        let was_apply_refused = refused.is_some();
         let error = match refused {
             Some(error) => error,
             None => match self.patch(attempt, &merged).await {
@@ -43,7 +44,7 @@ impl ObjectWriter<'_> {
             },
         };
 
-        // The state says nothing about an object that somebody has made anew.
+        // The state says nothing about an object that somebody has deleted and created again.
         let update =
             update.filter(|update| live["metadata"]["uid"] == update.old.state.uid().unwrap_or(""));
         let changes = update.map(|update| update.changes(schema)).unwrap_or_default();
@@ -62,7 +63,7 @@ impl ObjectWriter<'_> {
             paths.iter().any(|path| path.find(&merged).is_some_and(Value::is_empty))
         };
         let is_mended = remedy.apply(&mut merged, &paths.iter().collect())
-            || is_of_apply && has_emptied(merged.clone().into());
+            || (was_apply_refused && has_emptied(merged.clone().into()));
         if !is_mended {
             return Err(error);
         }
@@ -84,34 +85,41 @@ impl ObjectWriter<'_> {
         }
     }
 
+    /// Turns the live object into the `merged` one.
     async fn patch(&self, attempt: Attempt<'_>, merged: &Json) -> Result<Json, WriteError> {
         let Attempt { resource, body, live, manager, .. } = attempt;
         let mut with_nulls = merged.clone();
         three_way::set_nulls(&mut with_nulls, body);
         // A merge patch can't set a null, which an apply would have.
-        let (verb, sent) = if self.is_client_side() || with_nulls == *merged {
-            (Verb::MergePatch, patch_to(merged, live))
+        let patched = if self.is_client_side() || with_nulls == *merged {
+            let patch = patch_to(merged, live);
+            self.writer.send(Verb::MergePatch, resource, &patch, manager.name, Some(live)).await?
         } else {
-            (Verb::Update, with_nulls)
+            self.writer.send(Verb::Update, resource, &with_nulls, manager.name, Some(live)).await?
         };
-        let patched = self.writer.send(verb, resource, &sent, manager.name, Some(live)).await?;
-        // A later apply removes only the fields of an Apply entry.
-        Ok(match self.is_client_side() || manager.name != self.desired.manager {
-            true => patched,
-            false => self.take_own_manager(resource, manager.name, patched).await,
-        })
+        if self.is_client_side() || manager.name != self.desired.manager {
+            return Ok(patched);
+        }
+        // The patch has left an Update entry, but a later apply removes only the fields of an Apply
+        // entry.
+        Ok(self.take_own_manager(resource, manager.name, patched).await)
     }
 
     /// An apply removes nothing from what all versions of a `v1beta1` CRD share. So this takes out of
     /// the `applied` CRD what the last inputs had there, and the new ones lack.
     pub(super) async fn remove_dropped(
         &self,
-        Attempt { resource, body, manager, update, .. }: Attempt<'_>,
+        attempt: Attempt<'_>,
         applied: Json,
     ) -> Result<Json, WriteError> {
-        let is_whole = kinds::is_beta_crd(&resource.gvk) && self.desired.method != Method::Patch;
-        let old = update.map(|it| &it.old.state).filter(|old| is_whole && old.imported.is_none());
-        let Some(old) = old.map(|old| last_applied(old, &applied)) else { return Ok(applied) };
+        let Attempt { resource, body, manager, update, .. } = attempt;
+        let Some(update) = update else { return Ok(applied) };
+        let owns_beta_crd =
+            kinds::is_beta_crd(&resource.gvk) && self.desired.method != Method::Patch;
+        if !owns_beta_crd || update.old.state.imported.is_some() {
+            return Ok(applied);
+        }
+        let old = last_applied(&update.old.state, &applied);
         let mut wanted = applied.clone();
         for field in ["additionalPrinterColumns", "subresources", "validation"] {
             three_way::remove_dropped(&mut wanted["spec"], field, &old["spec"], &body["spec"]);
@@ -150,12 +158,12 @@ fn last_applied(old: &State, live: &Json) -> Json {
     let mut applied = old.inputs.clone();
     applied.remove(&[options::INPUT]);
     let mut applied = applied.to_json().unwrap_or_default();
-    // These count as ours, so that they go: Go wrote options to the cluster, and kubectl's copy would be stale.
-    let annotations = live["metadata"]["annotations"].as_object().into_iter().flatten();
-    for (key, value) in
-        annotations.filter(|(key, _)| *key == LAST_APPLIED || options::is_option_annotation(key))
-    {
-        applied["metadata"]["annotations"][key] = value.clone();
+    // These count as ours, so that they go: Go wrote options to the cluster, and kubectl's copy
+    // would be stale.
+    for (key, value) in Metadata(live).annotations() {
+        if key == LAST_APPLIED || options::is_option_annotation(key) {
+            applied["metadata"]["annotations"][key] = value.clone();
+        }
     }
     applied
 }

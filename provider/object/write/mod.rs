@@ -1,4 +1,5 @@
-//! Works out the requests that make up a resource's create or update. The cluster's [`Writer`] sends them.
+//! Works out the requests that make up a resource's create or update. The cluster's [`Writer`]
+//! sends them.
 
 mod existing;
 mod merge;
@@ -7,16 +8,16 @@ mod others;
 
 use client::ApiResource;
 use k8s::kinds;
-use k8s::object::{Json, Object, ObjectRef, items, text};
+use k8s::object::{Json, Object, ObjectRef};
+use k8s::views::Metadata;
 use provider_core::resource::normalize::drop_nulls;
 use provider_core::resource::ownership::{
     MANAGER_PREFIX, UnconfirmedCreate, creating_manager, new_manager,
 };
 use provider_core::safety::declared_before;
 
-pub use self::others::keep_replicas;
-use super::desired::{Desired, Method, Update};
 use crate::cluster::{Context, Intent, Writer};
+use crate::model::{Desired, Method, Update};
 use crate::resource::Error;
 
 /// Writes one resource's object.
@@ -26,7 +27,7 @@ pub struct ObjectWriter<'a> {
     desired: &'a Desired,
     /// Whether an apply takes over the fields that conflict.
     force: bool,
-    /// What tells the object of a create from a stranger's.
+    /// The field manager and the time of a create, which distinguish its object from a stranger's.
     create: UnconfirmedCreate,
 }
 
@@ -40,6 +41,7 @@ impl<'a> ObjectWriter<'a> {
         Self::with_intent(context, desired, dry_run, intent)
     }
 
+    /// For a resource that has a state.
     pub fn for_update(context: Context<'a>, update: &'a Update, dry_run: bool) -> Self {
         let intent = if update.is_rollback {
             Intent::Incidental
@@ -72,17 +74,20 @@ impl<'a> ObjectWriter<'a> {
         }
     }
 
-    /// For a create that will wait, and may be killed meanwhile. See [`ObjectWriter::take_own_manager`].
+    /// Has the create use a field manager by which a later run can find the object, if this one is
+    /// killed during its wait. See [`ObjectWriter::take_own_manager`].
     pub fn recoverable(mut self) -> Self {
         self.create.manager = creating_manager(self.context.call.urn());
         self
     }
 
+    /// Has each apply take over the fields that conflict.
     pub fn forced(self) -> Self {
         Self { force: true, ..self }
     }
 
-    /// What tells the object, if a write may have been stored although it did not succeed.
+    /// `Some` if a write has failed but may have been stored. It holds what identifies the object
+    /// of a create.
     pub fn unconfirmed_write(&self) -> Option<&UnconfirmedCreate> {
         self.writer.is_in_doubt().then_some(&self.create)
     }
@@ -95,7 +100,8 @@ impl<'a> ObjectWriter<'a> {
         self.writer.dry_run
     }
 
-    /// Puts the object where the server has its kind, and leaves out the nulls that it would refuse in an apply.
+    /// Gives the body its name, and a namespace only if its kind has one. It also leaves out the nulls
+    /// that the server would refuse in an apply.
     async fn prepare(&self, resource: &ApiResource, mut body: Json) -> Result<Json, client::Error> {
         if let Some(metadata) = body["metadata"].as_object_mut() {
             metadata.insert("name".into(), self.object().name.as_str().into());
@@ -115,13 +121,16 @@ impl<'a> ObjectWriter<'a> {
 
 fn has_null_field(value: &Json) -> bool {
     match value {
-        Json::Object(fields) => fields.values().any(|it| it.is_null() || has_null_field(it)),
+        Json::Object(fields) => {
+            fields.values().any(|field| field.is_null() || has_null_field(field))
+        }
         Json::Array(items) => items.iter().any(has_null_field),
         _ => false,
     }
 }
 
-/// An object that is being deleted is gone soon, so writing it is no success. A Patch may be there to let it go.
+/// Fails if the written object is being deleted, since it will soon be gone. A Patch only gets a
+/// warning: it may be there to remove a finalizer.
 pub fn check_not_deleted(
     context: Context<'_>,
     desired: &Desired,
@@ -130,14 +139,12 @@ pub fn check_not_deleted(
     if !written.is_being_deleted() {
         return Ok(());
     }
-    let finalizers: Vec<_> =
-        items(&written["metadata"]["finalizers"]).iter().filter_map(text).collect();
-    let problem = match finalizers.join(", ") {
-        names if names.is_empty() => format!("{} is being deleted", desired.object),
-        names => format!(
-            "{} is being deleted, and only its finalizers hold it ({names})",
-            desired.object
-        ),
+    let object = &desired.object;
+    let finalizers = Metadata(written).finalizers().join(", ");
+    let problem = if finalizers.is_empty() {
+        format!("{object} is being deleted")
+    } else {
+        format!("{object} is being deleted, and only its finalizers hold it ({finalizers})")
     };
     if desired.method == Method::Patch {
         context.call.warn(format!("{problem}."));

@@ -19,17 +19,20 @@ use provider_core::safety::added_keys::AddedKey;
 use super::ObjectWriter;
 use super::existing::Attempt;
 use crate::cluster::{Blocker, Context, Verb, WriteError, Writer};
-use crate::object::{Method, already_exists};
+use crate::model::Method;
+use crate::object::already_exists;
 
 /// How long the renaming of a field manager may hold up a call, and how long after Ctrl-C.
 const RENAME_LIMIT: Duration = Duration::from_secs(15);
 const RENAME_GRACE_PERIOD: Duration = Duration::from_millis(200);
 
 impl ObjectWriter<'_> {
+    /// Creates the object, or for a Patch applies its fields. If the name is taken, what happens
+    /// depends on whose object has it.
     pub async fn create(&self, resource: &ApiResource, body: Json) -> Result<Json, WriteError> {
         let body = self.prepare(resource, body).await?;
         let Method::Object(mode) = self.desired.method else {
-            return self.apply_anew(resource, &body).await;
+            return self.first_apply(resource, &body).await;
         };
         match self.create_once(resource, body.clone()).await {
             Err(error) if error.is_refusal(Refusal::is_conflict) => {}
@@ -37,13 +40,14 @@ impl ObjectWriter<'_> {
         }
         let is_orphan =
             |live: &Json| self.context.run.state().is_orphan_of(self.context.call.urn(), live);
+        let is_from_lost_reply = |live: &Json| {
+            self.unconfirmed_write().is_some_and(|create| ownership::was_made_by(live, create))
+        };
         match self.writer.read(resource).await {
             Ok(Some(live)) if !self.is_dry_run() && is_orphan(&live) => {
                 self.recover(resource, &body, &live).await
             }
-            Ok(Some(live))
-                if self.unconfirmed_write().is_some_and(|it| ownership::was_made_by(&live, it)) =>
-            {
+            Ok(Some(live)) if is_from_lost_reply(&live) => {
                 Ok(self.settle_manager(resource, live).await)
             }
             Ok(Some(live)) if live.is_being_deleted() => Err(Blocker::Predecessor.into()),
@@ -81,8 +85,11 @@ impl ObjectWriter<'_> {
         }
     }
 
+    /// Creates the object, and gets a conflict if it exists.
+    ///
     /// An apply with a `resourceVersion` that no object has creates the object or answers 409, and
-    /// leaves an Apply entry of our manager: all in one request. That holds only for the API server's own storage.
+    /// leaves an Apply entry of our manager: all in one request. That holds only for the API
+    /// server's own storage, so other objects get a POST.
     async fn create_once(
         &self,
         resource: &ApiResource,
@@ -93,20 +100,23 @@ impl ObjectWriter<'_> {
             && self.context.api().is_local(self.context.budget(), &resource.gvk).await?
         {
             body["metadata"]["resourceVersion"] = "1".into();
-            let needs_post = |it: &Refusal| {
-                it.refuses_create_by_apply() || it.is_only_of_apply() || it.code == 405
+            let needs_post = |refusal: &Refusal| {
+                refusal.refuses_create_by_apply()
+                    || refusal.is_only_of_apply()
+                    || refusal.code == 405
             };
+            let may_not_patch =
+                |refusal: &Refusal| refusal.is_forbidden() && refusal.says("cannot patch");
             match self.writer.send(Verb::CreateByApply, resource, &body, manager, None).await {
                 Err(error) if error.is_refusal(needs_post) => {}
-                // An identity that may create a kind but not patch it could not rename the manager either.
-                Err(error)
-                    if error.is_refusal(|it| it.is_forbidden() && it.says("cannot patch")) =>
-                {
-                    manager = &self.desired.manager
-                }
+                // An identity that may create a kind but not patch it could not rename the manager
+                // either.
+                Err(error) if error.is_refusal(may_not_patch) => manager = &self.desired.manager,
                 result => return result,
             }
-            body["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
+            if let Some(metadata) = body["metadata"].as_object_mut() {
+                metadata.remove("resourceVersion");
+            }
         }
         self.writer.send(Verb::Create, resource, &body, manager, None).await
     }
@@ -114,15 +124,13 @@ impl ObjectWriter<'_> {
     /// Whether this is the object that the same child of a v4 Chart has left on the cluster, for
     /// `helm.sh/resource-policy: keep`. Helm takes such an object back too.
     ///
-    /// An older field manager does not say which resource it was. Then the child must declare no other values than the object has.
+    /// A field manager without a digest of the URN, such as Go's, does not say which resource it
+    /// was. Then the child must declare no other values than the object has.
     async fn is_kept_child(&self, resource: &ApiResource, body: &Json, live: &Json) -> bool {
         let urn = self.context.call.urn();
         let is_anothers = self.context.run.state().is_anothers(self.object(), urn);
-        if Urn::parse(urn).parent_token != token::CHART
-            || !is_kept(body)
-            || !is_kept(live)
-            || is_anothers
-        {
+        let is_child_of_chart = Urn::parse(urn).parent_token == token::CHART;
+        if !is_child_of_chart || !is_kept(body) || !is_kept(live) || is_anothers {
             return false;
         }
         match ownership::is_written_under_urn(live, urn) {
@@ -136,6 +144,8 @@ impl ObjectWriter<'_> {
         }
     }
 
+    /// Updates a [kept child](Self::is_kept_child), and takes over the fields of its earlier field
+    /// manager.
     async fn take_back(
         &self,
         resource: &ApiResource,
@@ -190,7 +200,8 @@ impl ObjectWriter<'_> {
         Err(WriteError::Orphan(error))
     }
 
-    /// A [recoverable](ObjectWriter::recoverable) create keeps its manager until its wait is over.
+    /// Hands a new object to the resource's own field manager. A [recoverable](ObjectWriter::recoverable)
+    /// create keeps its manager until its wait is over.
     async fn settle_manager(&self, resource: &ApiResource, live: Json) -> Json {
         match unfinished_create(&live) {
             Some(_) => live,
@@ -198,9 +209,11 @@ impl ObjectWriter<'_> {
         }
     }
 
-    /// Turns the entries of the `former` manager in `managedFields` into the one that the resource goes on with.
+    /// Turns the entries of the `former` manager in `managedFields` into the one that the resource
+    /// goes on with.
     ///
-    /// The object is written by now, so a failure here must not fail the call. The next update makes up for it.
+    /// The object is written by now, so a failure here must not fail the call. The next update
+    /// makes up for it.
     pub async fn take_own_manager(&self, resource: &ApiResource, former: &str, live: Json) -> Json {
         if self.is_dry_run() {
             return live;
@@ -208,7 +221,8 @@ impl ObjectWriter<'_> {
         let operation = if self.is_client_side() { "Update" } else { "Apply" };
         let call = &self.context.call.with_budget(self.context.budget().uncancelled(RENAME_LIMIT));
         let writer = &Writer::new(Context { call, ..self.context }, self.object(), false);
-        let (name, uid) = (&self.desired.manager, live.uid());
+        let name = &self.desired.manager;
+        let uid = live.uid();
         let rename = |latest: Option<Json>| async move {
             let latest = latest.filter(|latest| latest.uid() == uid).ok_or(WriteError::Missing)?;
             match FieldManager::renamed(name, former).rename(&latest, operation) {

@@ -118,7 +118,7 @@ fn a_misspelt_selector_draws_a_warning_although_its_workload_comes_later() {
     let stack = Stack::typescript(&bed, &program);
     let preview = stack.preview();
     let warning = format!(
-        "The selector of Service {}/web matches no pod. It has `app: wbe`. Did you mean `app: web`, as in Deployment web?",
+        "The selector of Service {}/web matches no pod of this program. It has `app: wbe`. Did you mean `app: web`, as in Deployment web?",
         bed.namespace
     );
     assert_eq!(preview.ok().warnings(), [warning.as_str()]);
@@ -132,7 +132,7 @@ fn a_misspelt_selector_draws_a_warning_although_its_workload_comes_later() {
 }
 
 #[test]
-fn a_selector_is_held_against_the_program_and_the_pods_on_the_cluster() {
+fn a_selector_is_held_against_the_programs_workloads_alone() {
     let bed = Bed::new();
     bed.apply(objects::object("v1", "ServiceAccount", "default"));
     bed.apply(objects::object("v1", "Pod", "cache-0").with(objects::template("cache", "nginx")));
@@ -143,14 +143,15 @@ fn a_selector_is_held_against_the_program_and_the_pods_on_the_cluster() {
     let database = objects::object("example.com/v1", "Database", "wbe");
     let admin = || Provider::start(&bed);
     for (provider, app, others, expected) in [
-        (admin(), "cahce", vec![], Some("as in Pod cache-0")),
+        // The Pod on the cluster neither draws a warning nor prevents one.
+        (admin(), "cahce", vec![], None),
+        (admin(), "cache", vec![workload("cachy")], Some("as in Deployment cachy")),
         (
             limited(&bed, json!(["get"])),
             "wbe",
             vec![workload("web")],
             Some("no pod of this program"),
         ),
-        (admin(), "cache", vec![workload("cachy")], None),
         (admin(), "queue", vec![workload("web")], None),
         (admin(), "wbe", vec![workload("web"), unknown], None),
         (admin(), "wbe", vec![elsewhere], None),

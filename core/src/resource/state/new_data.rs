@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use crate::pulumi::value::Value;
 
+/// A change to the data, and which workloads have yet to get it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NewData {
     /// A time by which the data was written. A workload that was restarted since has it.
@@ -11,7 +12,7 @@ pub struct NewData {
     /// The resources that restart their workloads in an update of their own. Each is the workload's
     /// UID, and for a Patch also its field manager.
     pub dependents: Vec<String>,
-    /// Whether the other consumers are yet to be restarted, or named.
+    /// Whether the other consumers have yet to be restarted, or named in a warning.
     pub is_unfinished: bool,
 }
 
@@ -27,6 +28,11 @@ impl NewData {
 
     pub(super) fn into_value(self) -> Value {
         let Self { since, dependents, is_unfinished } = self;
-        serde_json::json!({"since": since.to_string(), "dependents": dependents, "unfinished": is_unfinished}).into()
+        let stored = serde_json::json!({
+            "since": since.to_string(),
+            "dependents": dependents,
+            "unfinished": is_unfinished,
+        });
+        stored.into()
     }
 }

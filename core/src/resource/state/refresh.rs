@@ -1,6 +1,7 @@
-//! The inputs that a live object stands for.
+//! Works out inputs from a live object: the old inputs with their drift for a refresh, and all of
+//! them for an import.
 
-use super::secrecy::protect;
+use super::secrecy::mark_secrets;
 use super::sensitive::{LAST_APPLIED, hide_secret_data};
 use crate::options;
 use crate::pulumi::path::{Path, Step};
@@ -21,11 +22,13 @@ pub const BOOKKEEPING: [&str; 2] = ["deployment.kubernetes.io/revision", LAST_AP
 
 /// Whether the object has changed, since it was `seen`, in a way that only its schema can judge.
 pub fn needs_schema(inputs: &Value, seen: &Value, live: &Value) -> bool {
-    let keys = inputs.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-    let tops = keys.filter(|key| !matches!(*key, "metadata" | options::INPUT)).map(|key| vec![key]);
-    let lists = ["finalizers", "ownerReferences"].map(|key| vec!["metadata", key]);
-    (tops.chain(lists))
-        .any(|keys| !inputs.at(&keys).is_null() && !same(seen.at(&keys), live.at(&keys)))
+    let has_changed =
+        |keys: &[&str]| !inputs.at(keys).is_null() && !same(seen.at(keys), live.at(keys));
+    let top_keys = inputs.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+    let mut content_keys = top_keys.filter(|key| !matches!(*key, "metadata" | options::INPUT));
+    content_keys.any(|key| has_changed(&[key]))
+        || has_changed(&["metadata", "finalizers"])
+        || has_changed(&["metadata", "ownerReferences"])
 }
 
 /// The old inputs, with each field that has drifted on the cluster changed to its live value.
@@ -35,8 +38,9 @@ pub fn needs_schema(inputs: &Value, seen: &Value, live: &Value) -> bool {
 pub fn refreshed_inputs(shape: Shape, old_inputs: &Value, seen: &Value, live: &Value) -> Value {
     let entries = live.at(&["metadata", "managedFields"]).to_json().unwrap_or_default();
     let by_kubectl = Owned::by(items(&entries).iter().filter(|entry| is_of_kubectl(entry)));
-    let by_pulumi =
-        Owned::by(items(&entries).iter().filter(|it| manager(it).starts_with(MANAGER_PREFIX)));
+    let by_pulumi = Owned::by(
+        items(&entries).iter().filter(|entry| manager(entry).starts_with(MANAGER_PREFIX)),
+    );
     let field = Field {
         shape,
         input: old_inputs,
@@ -56,7 +60,8 @@ pub fn refreshed_inputs(shape: Shape, old_inputs: &Value, seen: &Value, live: &V
     inputs
 }
 
-/// One place that the program declares.
+/// One field that the program declares, with its value in the old inputs, in the object as it was
+/// last seen, and in the live object.
 struct Field<'a> {
     shape: Shape<'a>,
     input: &'a Value,
@@ -66,42 +71,54 @@ struct Field<'a> {
     is_in_secret: bool,
     /// Whether this place is in an atomic list of a built-in kind that somebody else has written.
     is_in_taken_list: bool,
-    /// Controllers fill in what a program leaves empty, so only a person's addition there is drift.
+    /// What kubectl owns here. Controllers fill in what a program leaves empty, so only a person's
+    /// addition there is drift.
     by_kubectl: Owned<'a>,
-    /// What a Patch has added is no drift.
+    /// What Pulumi's field managers own here. What a Patch has added is no drift.
     by_pulumi: Owned<'a>,
 }
 
 impl Field<'_> {
-    /// `None` for a field that is gone.
+    /// The input as it is if the field has not drifted, and else its live value. `None` for a field
+    /// that is gone.
     fn refresh(&self, path: &mut Path) -> Option<Value> {
-        let Self { shape, input, seen, live, .. } = *self;
-        let is_empty = input.as_object().map_or_else(|| is_zero(input), Map::is_empty);
-        let is_left_empty = is_empty && (input.is_null() || !shape.same(path, input, seen));
+        let Self { input, live, .. } = *self;
         let refreshed = match (input.plain(), live.plain()) {
-            (Value::Object(fields), Value::Object(_)) => self.object(path, fields),
-            (Value::Array(elements), Value::Array(_)) => self.list(path, elements),
-            _ if shape.same(path, input, live) || shape.same(path, seen, live) => input.clone(),
-            _ if is_left_empty && !self.by_kubectl.is_any() => input.clone(),
+            (Value::Object(fields), Value::Object(_)) => self.refresh_object(path, fields),
+            (Value::Array(elements), Value::Array(_)) => self.refresh_list(path, elements),
+            _ if !self.has_drifted(path) => input.clone(),
             (_, Value::Null) => return None,
-            _ => self.copier()(live),
+            _ => live.clone().secret_if(self.must_hide_live_values()),
         };
         Some(refreshed.secret_if(input.is_secret()))
     }
 
-    /// Gives the way to make an input of a live value at this place or below it.
-    fn copier(&self) -> impl Fn(&Value) -> Value {
-        let is_secret = self.has_secret_values() || self.input.contains_secret();
-        move |live| live.clone().secret_if(is_secret)
+    /// For a field that is compared whole, and not part by part.
+    fn has_drifted(&self, path: &mut Path) -> bool {
+        let Self { shape, input, seen, live, .. } = *self;
+        if shape.same(path, input, live) || shape.same(path, seen, live) {
+            return false;
+        }
+        let is_empty = input.as_object().map_or_else(|| is_zero(input), Map::is_empty);
+        let is_left_to_controllers =
+            is_empty && (input.is_null() || !shape.same(path, input, seen));
+        !is_left_to_controllers || self.by_kubectl.is_any()
+    }
+
+    /// Whether a live value at this place, or below it, must be secret once it is an input.
+    fn must_hide_live_values(&self) -> bool {
+        self.has_secret_values() || self.input.contains_secret()
     }
 
     fn has_secret_values(&self) -> bool {
         self.is_in_secret || self.live.is_secret()
     }
 
-    fn object(&self, path: &mut Path, fields: &Map) -> Value {
+    /// Refreshes each declared field of a map, and adds the new fields that an apply would remove.
+    fn refresh_object(&self, path: &mut Path, fields: &Map) -> Value {
         let Self { seen, live, .. } = *self;
-        let refresh = |(key, input): (&String, _)| {
+        let mut refreshed = Map::new();
+        for (key, input) in fields {
             let field = Field {
                 input,
                 seen: seen.get(key),
@@ -111,61 +128,73 @@ impl Field<'_> {
                 by_pulumi: self.by_pulumi.field(key),
                 ..*self
             };
-            Some((key.clone(), path.within(Step::Key(key.clone()), |path| field.refresh(path))?))
-        };
-        let mut refreshed: Map = fields.iter().filter_map(refresh).collect();
+            if let Some(value) = path.within(Step::Key(key.clone()), |path| field.refresh(path)) {
+                refreshed.insert(key.clone(), value);
+            }
+        }
         // An apply would remove what was added to a map that is owned whole, such as a selector.
         if self.by_kubectl.is_whole() || self.is_in_taken_list {
-            let added = (live.as_object().into_iter().flatten())
-                .filter(|(key, value)| !fields.contains_key(*key) && !same(seen.get(key), value));
-            let copy = self.copier();
-            refreshed.extend(added.map(|(key, it)| (key.clone(), copy(it))));
+            let is_secret = self.must_hide_live_values();
+            for (key, value) in live.as_object().into_iter().flatten() {
+                let is_added = !fields.contains_key(key) && !same(seen.get(key), value);
+                if is_added {
+                    refreshed.insert(key.clone(), value.clone().secret_if(is_secret));
+                }
+            }
         }
         refreshed.into()
     }
 
-    fn list(&self, path: &mut Path, elements: &[Value]) -> Value {
+    /// Refreshes each declared element of a list, adds the new elements that an apply would remove,
+    /// and takes the live order if that has changed.
+    fn refresh_list(&self, path: &mut Path, elements: &[Value]) -> Value {
         let schema = self.shape.at(path);
-        let [seen, live] = [self.seen, self.live].map(|list| list.as_array().unwrap_or_default());
-        let [in_seen, in_live] = [seen, live].map(|list| pair(schema, elements, list));
+        let seen = self.seen.as_array().unwrap_or_default();
+        let live = self.live.as_array().unwrap_or_default();
+        let positions_in_seen = pair(schema, elements, seen);
+        let positions_in_live = pair(schema, elements, live);
         let is_atomic = schema.is_known() && ListType::of(schema) == ListType::Atomic;
         // Controllers add their own Secrets to the lists of a ServiceAccount.
         let is_shared = self.shape.gvk.group_kind() == ("", "ServiceAccount");
         let is_taken = is_atomic && !is_shared && !elements.is_empty() && !self.by_pulumi.is_any();
+
         // Each element of the result, with its position in the live list.
         let mut refreshed = Vec::new();
         for (index, input) in elements.iter().enumerate() {
-            let [seen, live] = [(seen, in_seen[index]), (live, in_live[index])]
-                .map(|(list, position)| position.map_or(&NULL, |position| &list[position]));
+            let live_element = element_at(live, positions_in_live[index]);
             let field = Field {
                 input,
-                seen,
-                live,
+                seen: element_at(seen, positions_in_seen[index]),
+                live: live_element,
                 is_in_secret: self.has_secret_values(),
                 is_in_taken_list: is_taken && kinds::is_built_in(self.shape.gvk),
-                by_kubectl: self.by_kubectl.element(live),
-                by_pulumi: self.by_pulumi.element(live),
+                by_kubectl: self.by_kubectl.element(live_element),
+                by_pulumi: self.by_pulumi.element(live_element),
                 ..*self
             };
-            let element = path.within(Step::Index(index), |path| field.refresh(path));
-            refreshed.extend(element.map(|element| (in_live[index], element)));
+            if let Some(element) = path.within(Step::Index(index), |path| field.refresh(path)) {
+                refreshed.push((positions_in_live[index], element));
+            }
         }
 
-        let declared = refreshed.len();
+        let mut has_additions = false;
         if self.by_kubectl.is_whole() || is_taken {
-            let (was, is_declared) =
-                (counterparts(schema, live, seen), pair(schema, live, elements));
-            let is_added = |position: &usize| {
-                let is_new = was[*position].is_none_or(|seen| !same(seen, &live[*position]));
-                is_declared[*position].is_none() && is_new
-            };
-            let copy = self.copier();
-            refreshed
-                .extend((0..live.len()).filter(is_added).map(|it| (Some(it), copy(&live[it]))));
+            let is_secret = self.must_hide_live_values();
+            let as_seen = counterparts(schema, live, seen);
+            let positions_in_inputs = pair(schema, live, elements);
+            for (position, element) in live.iter().enumerate() {
+                let is_declared = positions_in_inputs[position].is_some();
+                if !is_declared && as_seen[position].is_none_or(|seen| !same(seen, element)) {
+                    refreshed.push((Some(position), element.clone().secret_if(is_secret)));
+                    has_additions = true;
+                }
+            }
         }
         let is_in_order = |positions: &[Option<usize>]| positions.iter().flatten().is_sorted();
-        let has_moved = ListType::of(schema) != ListType::Set && is_in_order(&in_seen);
-        if refreshed.len() > declared || has_moved && !is_in_order(&in_live) {
+        let was_reordered = ListType::of(schema) != ListType::Set
+            && is_in_order(&positions_in_seen)
+            && !is_in_order(&positions_in_live);
+        if has_additions || was_reordered {
             refreshed.sort_by_key(|(position, _)| *position);
         }
 
@@ -176,6 +205,11 @@ impl Field<'_> {
     }
 }
 
+/// The element at a position, and null if there is no position.
+fn element_at(list: &[Value], position: Option<usize>) -> &Value {
+    position.map_or(&NULL, |position| &list[position])
+}
+
 /// The inputs of a program that would create this object.
 pub fn imported_inputs(live: &Value, gvk: &Gvk) -> Value {
     let mut inputs = without_bookkeeping(live.clone());
@@ -183,10 +217,11 @@ pub fn imported_inputs(live: &Value, gvk: &Gvk) -> Value {
     inputs.remove(&RESTARTED_AT);
     normalize(&mut inputs, gvk);
     drop_zeros(&mut inputs, gvk);
-    protect(&mut inputs, live);
+    mark_secrets(&mut inputs, live);
     inputs
 }
 
+/// The object without its [`BOOKKEEPING`] annotations.
 pub fn without_bookkeeping(mut object: Value) -> Value {
     for annotation in BOOKKEEPING {
         object.remove(&["metadata", "annotations", annotation]);

@@ -8,16 +8,19 @@ use crate::pulumi::value::Value;
 
 const SAME: &str = "(as in the outputs)";
 
+/// Replaces each part of a schema in the inputs that the outputs have too by a short text.
 pub fn shrink(inputs: &mut Value, outputs: &Value) {
     if !inputs.contains_secret() {
         for_each_schema(inputs, outputs, replace_equal);
     }
 }
 
+/// Undoes [`shrink`].
 pub fn expand(inputs: &mut Value, outputs: &Value) {
     for_each_schema(inputs, outputs, restore);
 }
 
+/// Visits each schema of a CRD's inputs, together with the same place in its outputs.
 fn for_each_schema(inputs: &mut Value, outputs: &Value, visit: fn(&mut Value, &Value)) {
     if !is_crd(inputs) {
         return;
@@ -29,9 +32,8 @@ fn for_each_schema(inputs: &mut Value, outputs: &Value, visit: fn(&mut Value, &V
     else {
         return;
     };
-    for (version, live) in
-        versions.iter_mut().zip(outputs.at(&["spec", "versions"]).as_array().unwrap_or_default())
-    {
+    let live_versions = outputs.at(&["spec", "versions"]).as_array().unwrap_or_default();
+    for (version, live) in versions.iter_mut().zip(live_versions) {
         if let Some(schema) = version.at_mut(&["schema"]) {
             visit(schema, live.get("schema"));
         }
@@ -42,11 +44,9 @@ fn replace_equal(input: &mut Value, live: &Value) {
     if input == live && input.as_object().is_some_and(|map| !map.is_empty()) {
         *input = SAME.into();
     }
-    input
-        .as_object_mut()
-        .into_iter()
-        .flatten()
-        .for_each(|(key, field)| replace_equal(field, live.get(key)));
+    for (key, field) in input.as_object_mut().into_iter().flatten() {
+        replace_equal(field, live.get(key));
+    }
 }
 
 fn restore(input: &mut Value, live: &Value) {

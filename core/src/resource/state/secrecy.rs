@@ -1,4 +1,4 @@
-//! Carries secretness from inputs to what the server returns.
+//! Marks as secret the parts of a live object that come from secret inputs.
 
 use super::sensitive::hide_secret_data;
 use crate::pulumi::redact::Redactor;
@@ -10,7 +10,7 @@ use crate::resource::ownership::SECRET_MANAGER_PREFIX;
 pub const IDENTITY: [&[&str]; 4] = [&["apiVersion"], &["kind"], &NAME, &NAMESPACE];
 
 /// Makes secret every part of a live object that holds, or may hold, one of its inputs' secrets.
-pub(super) fn protect(live: &mut Value, inputs: &Value) {
+pub(super) fn mark_secrets(live: &mut Value, inputs: &Value) {
     copy_secrets(live, inputs);
     hide_secret_data(live);
     // Controllers repeat parts of a spec in the status and in annotations.
@@ -19,17 +19,22 @@ pub(super) fn protect(live: &mut Value, inputs: &Value) {
     if !redactor.is_empty() {
         for keys in [&["status"][..], &["metadata", "annotations"], &["metadata", "managedFields"]]
         {
-            live.at_mut(keys).into_iter().for_each(|part| hide_echoes(part, &redactor));
+            if let Some(part) = live.at_mut(keys) {
+                hide_repeated_secrets(part, &redactor);
+            }
         }
     }
 }
 
-/// Copies secretness by key. A list is hidden whole, since a server may reorder or add elements.
+/// Makes secret each field of `target` that is secret in `source`. A list is hidden whole, since a
+/// server may reorder or add elements.
 pub fn copy_secrets(target: &mut Value, source: &Value) {
     match (&mut *target, source) {
         (Value::Object(targets), Value::Object(sources)) => {
             for (key, source) in sources {
-                targets.get_mut(key).into_iter().for_each(|target| copy_secrets(target, source));
+                if let Some(target) = targets.get_mut(key) {
+                    copy_secrets(target, source);
+                }
             }
         }
         _ if source.contains_secret() => target.hide(),
@@ -37,34 +42,51 @@ pub fn copy_secrets(target: &mut Value, source: &Value) {
     }
 }
 
-/// Just enough of a value for [`copy_secrets`], and none of its content. `None` if it has no secret.
+/// The keys that lead to a value's secrets, with none of its content. That is all that
+/// [`copy_secrets`] needs of a source. `None` if the value has no secret.
 pub fn secret_outline(value: &Value) -> Option<Value> {
     let Value::Object(fields) = value else {
         return value.contains_secret().then(|| Value::Null.secret());
     };
-    let fields =
-        fields.iter().filter_map(|(key, field)| Some((key.clone(), secret_outline(field)?)));
-    Some(fields.collect::<Map>().into()).filter(|outline: &Value| !outline.is_empty())
+    let secret_fields: Map = fields
+        .iter()
+        .filter_map(|(key, field)| Some((key.clone(), secret_outline(field)?)))
+        .collect();
+    if secret_fields.is_empty() { None } else { Some(secret_fields.into()) }
 }
 
-/// Hides the fields of each Patch that has secrets, other than the one with this manager.
+/// Makes secret the fields that a Patch with secret inputs owns, which the name of its field manager
+/// shows. The fields of `own_manager` stay as they are.
 pub fn hide_secret_patches(live: &mut Value, own_manager: Option<&str>) {
-    fn outline(fields: &Value) -> Value {
-        let fields = fields.as_object().into_iter().flatten();
-        let fields = fields
-            .filter_map(|(key, inner)| Some((key.strip_prefix("f:")?.into(), outline(inner))));
-        let outline = Value::from(fields.collect::<Map>());
-        if outline.is_empty() { outline.secret() } else { outline }
-    }
-    let is_secret =
-        |name: &str| name.starts_with(SECRET_MANAGER_PREFIX) && Some(name) != own_manager;
-    let entries = live.at(&["metadata", "managedFields"]).as_array().unwrap_or_default().iter();
-    let patches = entries.filter(|entry| entry.get("manager").text().is_some_and(is_secret));
-    let outlines: Vec<_> = patches.map(|entry| outline(entry.get("fieldsV1"))).collect();
-    outlines
+    let is_of_secret_patch = |entry: &&Value| {
+        let manager = entry.get("manager").text();
+        manager != own_manager
+            && manager.is_some_and(|name| name.starts_with(SECRET_MANAGER_PREFIX))
+    };
+    let entries = live.at(&["metadata", "managedFields"]).as_array().unwrap_or_default();
+    let outlines: Vec<_> = entries
         .iter()
-        .filter(|outline| !outline.is_secret())
-        .for_each(|outline| copy_secrets(live, outline));
+        .filter(is_of_secret_patch)
+        .map(|entry| owned_fields_as_secrets(entry.get("fieldsV1")))
+        .collect();
+    for outline in outlines {
+        // An entry that names no field would hide the whole object.
+        if !outline.is_secret() {
+            copy_secrets(live, &outline);
+        }
+    }
+}
+
+/// Turns the `fieldsV1` of a `managedFields` entry into a value that is secret at each owned field.
+fn owned_fields_as_secrets(fields_v1: &Value) -> Value {
+    let mut fields = Map::new();
+    for (key, inner) in fields_v1.as_object().into_iter().flatten() {
+        if let Some(name) = key.strip_prefix("f:") {
+            fields.insert(name.into(), owned_fields_as_secrets(inner));
+        }
+    }
+    let is_leaf = fields.is_empty();
+    Value::from(fields).secret_if(is_leaf)
 }
 
 /// Visits each top-level field, and each field of `metadata`, that is not part of the [`IDENTITY`].
@@ -76,20 +98,26 @@ pub fn edit_contents(object: &mut Value, edit: &mut impl FnMut(&[&str], &mut Val
     };
     for (key, field) in object.as_object_mut().into_iter().flatten() {
         if key == "metadata" {
-            let fields = field.as_object_mut().into_iter().flatten();
-            fields.for_each(|(key, field)| visit(&["metadata", key], field));
+            for (key, field) in field.as_object_mut().into_iter().flatten() {
+                visit(&["metadata", key], field);
+            }
         } else {
             visit(&[key], field);
         }
     }
 }
 
-fn hide_echoes(value: &mut Value, redactor: &Redactor) {
+/// Makes secret each text, and each map with a key, in which the redactor finds a secret.
+fn hide_repeated_secrets(value: &mut Value, redactor: &Redactor) {
     match value {
         Value::String(text) if redactor.finds(text) => value.hide(),
         Value::Object(map) if map.keys().any(|key| redactor.finds(key)) => value.hide(),
-        Value::Object(map) => map.values_mut().for_each(|field| hide_echoes(field, redactor)),
-        Value::Array(items) => items.iter_mut().for_each(|item| hide_echoes(item, redactor)),
+        Value::Object(map) => {
+            map.values_mut().for_each(|field| hide_repeated_secrets(field, redactor))
+        }
+        Value::Array(items) => {
+            items.iter_mut().for_each(|item| hide_repeated_secrets(item, redactor))
+        }
         _ => {}
     }
 }
@@ -99,16 +127,16 @@ pub fn has_secret_in_clear(stored: &Value, new: &Value) -> bool {
     match (stored, new.plain()) {
         (Value::String(_), _) => new.is_secret(),
         (Value::Object(fields), _) if new.is_secret() => {
-            fields.values().any(|it| has_secret_in_clear(it, new))
+            fields.values().any(|field| has_secret_in_clear(field, new))
         }
         (Value::Array(items), _) if new.is_secret() => {
-            items.iter().any(|it| has_secret_in_clear(it, new))
+            items.iter().any(|item| has_secret_in_clear(item, new))
         }
         (Value::Object(fields), _) => {
-            fields.iter().any(|(key, it)| has_secret_in_clear(it, new.get(key)))
+            fields.iter().any(|(key, field)| has_secret_in_clear(field, new.get(key)))
         }
         (Value::Array(items), Value::Array(new)) => {
-            items.iter().zip(new).any(|(a, b)| has_secret_in_clear(a, b))
+            items.iter().zip(new).any(|(stored, new)| has_secret_in_clear(stored, new))
         }
         _ => false,
     }

@@ -32,21 +32,35 @@ pub fn edit_sensitive(value: &mut Value, edit: &mut impl FnMut(&mut Value)) {
 }
 
 fn edit_object(object: &mut Value, edit: &mut impl FnMut(&mut Value)) {
-    let is_secret = object.get("kind").as_str() == Some("Secret");
-    // The descriptions in a schema have examples.
-    let is_crd = is_crd(object);
-    for (key, field) in object.as_object_mut().filter(|_| !is_crd).into_iter().flatten() {
-        match is_secret && DATA.contains(&key.as_str()) && !field.is_null() {
-            true => edit(field),
-            false => edit_sensitive(field, edit),
+    let is_kind_secret = object.get("kind").as_str() == Some("Secret");
+    // The descriptions in a CRD's schema have examples, which are no secrets.
+    if !is_crd(object) {
+        for (key, field) in object.as_object_mut().into_iter().flatten() {
+            let is_secret_data = is_kind_secret && DATA.contains(&key.as_str()) && !field.is_null();
+            if is_secret_data {
+                edit(field);
+            } else {
+                edit_sensitive(field, edit);
+            }
         }
     }
-    if object.at(&ANNOTATIONS).is_empty() || !is_secret && !object.contains_secret() {
-        return;
+    let has_annotations = !object.at(&ANNOTATIONS).is_empty();
+    if has_annotations && (is_kind_secret || object.contains_secret()) {
+        edit_copies_in_annotations(object, is_kind_secret, edit);
     }
+}
+
+/// Visits each annotation that may hold a copy of the object, or that repeats a Secret's data.
+fn edit_copies_in_annotations(
+    object: &mut Value,
+    is_kind_secret: bool,
+    edit: &mut impl FnMut(&mut Value),
+) {
     let mut data = Redactor::default();
-    if is_secret {
-        DATA.iter().for_each(|key| data.learn(&object.get(key).clone().secret()));
+    if is_kind_secret {
+        for key in DATA {
+            data.learn(&object.get(key).clone().secret());
+        }
     }
     let annotations = object.at_mut(&ANNOTATIONS).and_then(Value::as_object_mut);
     for (key, annotation) in annotations.into_iter().flatten() {
@@ -57,11 +71,13 @@ fn edit_object(object: &mut Value, edit: &mut impl FnMut(&mut Value)) {
     }
 }
 
-/// It goes by the form alone, since a copy may hold an earlier secret, which no search would find.
+/// Whether a text looks like a manifest, plain or encoded. This goes by the form alone, since a copy
+/// may hold an earlier secret, which no search would find.
 fn may_be_copy(text: &str) -> bool {
     let is_document = text.starts_with('{') || text.contains('\n');
-    is_document && ["data", "Data", "spec"].iter().any(|field| text.contains(field))
-        || ENCODED.iter().any(|start| text.starts_with(start))
+    let names_content = || ["data", "Data", "spec"].iter().any(|field| text.contains(field));
+    let is_encoded = ENCODED.iter().any(|start| text.starts_with(start));
+    is_encoded || (is_document && names_content())
 }
 
 /// Whether YAML or JSON has the kind Secret and some data.
@@ -70,20 +86,24 @@ fn has_secret_manifest(text: &str) -> bool {
         return false;
     }
     let bare = text.replace([' ', '"', '\'', '\\', '\r'], "");
-    let fields = || bare.split(['\n', ',', '{', '}']).map(|it| it.trim_start_matches('-'));
+    let fields = || bare.split(['\n', ',', '{', '}']).map(|field| field.trim_start_matches('-'));
     fields().any(|field| field == "kind:Secret")
         && fields().any(|field| field.split_once(':').is_some_and(|(key, _)| DATA.contains(&key)))
 }
 
-/// A variable that something else fills in, as in `postgres://app:$(PASSWORD)@db`, is no password.
+/// Whether a text has a URL with a password.
 fn has_password(text: &str) -> bool {
-    let is_variable = |password: &str| {
-        let is_name = |it: &str| it.bytes().all(|it| it.is_ascii_uppercase() || it == b'_');
-        let brackets = [("$(", ")"), ("${", "}"), ("{{", "}}"), ("<", ">")];
-        brackets.iter().any(|(open, close)| password.starts_with(open) && password.ends_with(close))
-            || password.strip_prefix('$').is_some_and(is_name)
-    };
     text.contains("://") && url::passwords(text).any(|span| !is_variable(&text[span]))
+}
+
+/// A variable that something else fills in, as in `postgres://app:$(PASSWORD)@db`, is no password.
+fn is_variable(password: &str) -> bool {
+    const BRACKETS: [(&str, &str); 4] = [("$(", ")"), ("${", "}"), ("{{", "}}"), ("<", ">")];
+    let is_bracketed = BRACKETS
+        .iter()
+        .any(|(open, close)| password.starts_with(open) && password.ends_with(close));
+    let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+    is_bracketed || password.strip_prefix('$').is_some_and(is_name)
 }
 
 #[cfg(test)]

@@ -15,21 +15,19 @@ use k8s::kinds;
 use k8s::object::Json;
 
 pub use self::schemas::Schemas;
-use self::schemas::{SCHEMAS, as_digest, digest_of, json_of};
-use super::{INPUTS, gvk_of, is_crd};
+use self::schemas::{as_digest, digest_of, json_of};
+use super::keys::{INPUTS, MANAGERS, SCHEMA_DIGESTS, SCHEMAS};
+use super::{gvk_of, is_crd};
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
 use crate::resource::crd_schemas;
 use crate::resource::normalize::{Spelling, spell_extensions};
 use crate::stored_text::{Compression, compress, decompress};
 
-/// The key of the outputs that has the digest of each schema, by its path.
-const DIGESTS: &str = "__schemaDigests";
-/// The key of the outputs that has `managedFields`, which tell whose object it is before a delete.
-const MANAGERS: &str = "__managers";
 const MANAGED_FIELDS: [&str; 2] = ["metadata", "managedFields"];
 
-/// For the result of a CRD's Check.
+/// Puts a digest in the place of each schema of a CRD's checked inputs, and adds the compressed
+/// schemas. Those that are `known` are not compressed again.
 pub fn compact_inputs(inputs: &mut Value, known: &Schemas) {
     let places = crd_schemas::paths(inputs);
     let is_unknown = |place: &Path| place.find(inputs).is_some_and(Value::contains_unknown);
@@ -38,30 +36,36 @@ pub fn compact_inputs(inputs: &mut Value, known: &Schemas) {
     // An update plan takes any value for an unknown, but no text for an object.
     if versions.is_unknown() || has_unknown_version || places.iter().any(is_unknown) {
         for place in places {
-            place.find_mut(inputs).into_iter().for_each(|it| *it.plain_mut() = Value::Unknown);
+            if let Some(schema) = place.find_mut(inputs) {
+                *schema.plain_mut() = Value::Unknown;
+            }
         }
-        return inputs.set(&[SCHEMAS], Value::Unknown);
+        inputs.set(&[SCHEMAS], Value::Unknown);
+        return;
     }
     let mut schemas = Schemas::default();
     schemas.move_from(inputs, known);
     schemas.store_in(inputs);
 }
 
+/// Puts each `known` schema back in the place of its digest.
 pub fn expand_inputs(inputs: &mut Value, known: &Schemas) {
     known.put_back(inputs, Spelling::Dashes);
 }
 
-/// The places of the schemas that the engine has emptied. To ignore `openAPIV3Schema`, it looks for
-/// that in the old digest, and removes it from the new inputs. Only `v1beta1` lets a program do so.
-fn emptied(inputs: &Value) -> Vec<Path> {
+/// The places of the schemas that the engine has emptied. When `ignoreChanges` lists
+/// `openAPIV3Schema`, the engine looks for that field in the old digest, finds none, and removes it
+/// from the new inputs. Only in `v1beta1` may an empty schema be the program's own.
+fn emptied_schemas(inputs: &Value) -> Vec<Path> {
     let is_beta = gvk_of(inputs).is_some_and(|gvk| kinds::is_beta_crd(&gvk));
     let mut places = crd_schemas::paths(inputs);
     places.retain(|place| !is_beta && place.find(inputs).is_some_and(Value::is_empty));
     places
 }
 
+/// Puts the old digest in the place of each schema that the engine has [emptied](emptied_schemas).
 pub fn keep_ignored_schemas(inputs: &mut Value, old_inputs: &Value) {
-    for place in emptied(inputs) {
+    for place in emptied_schemas(inputs) {
         let old = place.find(old_inputs).filter(|old| as_digest(old).is_some());
         if let (Some(old), Some(schema)) = (old, place.find_mut(inputs)) {
             *schema = old.plain().clone().secret_if(place.is_secret_in(old_inputs));
@@ -69,24 +73,39 @@ pub fn keep_ignored_schemas(inputs: &mut Value, old_inputs: &Value) {
     }
 }
 
-/// `in_inputs` are the schemas in the inputs that the engine will store beside these outputs.
+/// Compresses an object's `managedFields`, and a CRD's schemas.
+///
+/// `in_inputs` are the schemas in the inputs that the engine will store beside these outputs. The
+/// outputs don't repeat those.
 pub fn compact_outputs(outputs: &mut Value, in_inputs: &Schemas) {
-    let entries = outputs.at(&MANAGED_FIELDS);
-    if let (Some(_), Ok(json)) = (entries.as_array(), entries.to_json()) {
-        let is_secret = outputs.remove(&MANAGED_FIELDS).is_some_and(|it| it.contains_secret());
-        let text = Value::from(compress(json.to_string().as_bytes(), Compression::default()));
-        outputs.set(&[MANAGERS], text.secret_if(is_secret));
+    compact_managed_fields(outputs);
+    if is_crd(outputs) {
+        compact_schemas(outputs, in_inputs);
     }
-    if !is_crd(outputs) {
+}
+
+fn compact_managed_fields(outputs: &mut Value) {
+    let entries = outputs.at(&MANAGED_FIELDS);
+    if entries.as_array().is_none() {
         return;
     }
+    let Ok(json) = entries.to_json() else { return };
+    let is_secret =
+        outputs.remove(&MANAGED_FIELDS).is_some_and(|entries| entries.contains_secret());
+    let text = Value::from(compress(json.to_string().as_bytes(), Compression::default()));
+    outputs.set(&[MANAGERS], text.secret_if(is_secret));
+}
+
+fn compact_schemas(outputs: &mut Value, in_inputs: &Schemas) {
     let mut schemas = Schemas::default();
     schemas.move_from(outputs, in_inputs);
     for place in crd_schemas::paths(outputs) {
         let is_secret = place.is_secret_in(outputs);
-        if let Some(schema) = place.find_mut(outputs).filter(|it| as_digest(it).is_some()) {
+        if let Some(schema) = place.find_mut(outputs)
+            && as_digest(schema).is_some()
+        {
             let digest = std::mem::replace(schema.plain_mut(), Value::object());
-            outputs.set(&[DIGESTS, &place.to_string()], digest.secret_if(is_secret));
+            outputs.set(&[SCHEMA_DIGESTS, &place.to_string()], digest.secret_if(is_secret));
         }
     }
     if let Some(inputs) = outputs.at_mut(&[INPUTS]) {
@@ -95,18 +114,25 @@ pub fn compact_outputs(outputs: &mut Value, in_inputs: &Schemas) {
     schemas.without(in_inputs).store_in(outputs);
 }
 
-/// Outputs that are not compact stay as they are.
+/// Undoes [`compact_outputs`]. Outputs that are not compact stay as they are.
 pub fn expand_outputs(outputs: &mut Value, known: &Schemas) {
+    expand_managed_fields(outputs);
+    if is_crd(outputs) {
+        expand_schemas(outputs, known);
+    }
+}
+
+fn expand_managed_fields(outputs: &mut Value) {
     let managers = outputs.remove(&[MANAGERS]).unwrap_or_default();
     let json = managers.as_str().and_then(decompress);
     if let Some(entries) = json.and_then(|json| serde_json::from_slice::<Json>(&json).ok()) {
         let is_secret = managers.is_secret() && !outputs.get("metadata").is_secret();
         outputs.set(&MANAGED_FIELDS, Value::from(entries).secret_if(is_secret));
     }
-    if !is_crd(outputs) {
-        return;
-    }
-    let digests = outputs.remove(&[DIGESTS]).unwrap_or_default();
+}
+
+fn expand_schemas(outputs: &mut Value, known: &Schemas) {
+    let digests = outputs.remove(&[SCHEMA_DIGESTS]).unwrap_or_default();
     for (place, digest) in digests.as_object().into_iter().flatten() {
         if let Some(schema) = Path::parse(place).ok().and_then(|place| place.find_mut(outputs)) {
             *schema.plain_mut() = digest.plain().clone();
@@ -124,6 +150,7 @@ pub fn has_digests(properties: &Value) -> bool {
     is_crd(properties) && !digests(properties).is_empty()
 }
 
+/// Each place of a CRD that has a digest in the place of a schema, with that digest.
 fn digests(crd: &Value) -> Vec<(Path, &str)> {
     let digest = |place: Path| as_digest(place.find(crd)?).map(|digest| (place, digest));
     crd_schemas::paths(crd).into_iter().filter_map(digest).collect()
@@ -131,7 +158,7 @@ fn digests(crd: &Value) -> Vec<(Path, &str)> {
 
 /// The places at which expanded inputs have no schema that a server would take.
 pub fn lost_schemas(inputs: &Value) -> Vec<Path> {
-    digests(inputs).into_iter().map(|(place, _)| place).chain(emptied(inputs)).collect()
+    digests(inputs).into_iter().map(|(place, _)| place).chain(emptied_schemas(inputs)).collect()
 }
 
 /// Whether a copy of the CRD has the very schemas that the outputs [lack](has_digests).
@@ -143,17 +170,23 @@ pub fn has_lacking_schemas(crd: &Value, outputs: &Value) -> bool {
 
 /// Gives the outputs each schema that they [lack](has_digests) as this other copy of the CRD has it.
 pub fn fill_schemas(outputs: &mut Value, crd: &Value) {
-    let fill = |object: &mut Value| {
-        for place in crd_schemas::paths(crd) {
-            let digest = place.find_mut(object).filter(|it| as_digest(it).is_some());
-            if let (Some(digest), Some(schema)) = (digest, place.find(crd)) {
-                *digest = schema.clone().secret_if(digest.is_secret() || place.is_secret_in(crd));
-                spell_extensions(digest, Spelling::Underscores);
-            }
+    replace_digests(outputs, crd);
+    if let Some(inputs) = outputs.at_mut(&[INPUTS]) {
+        replace_digests(inputs, crd);
+    }
+}
+
+/// Replaces each digest in `object` by the schema that `crd` has at the same place.
+fn replace_digests(object: &mut Value, crd: &Value) {
+    for place in crd_schemas::paths(crd) {
+        if let Some(field) = place.find_mut(object)
+            && as_digest(field).is_some()
+            && let Some(schema) = place.find(crd)
+        {
+            *field = schema.clone().secret_if(field.is_secret() || place.is_secret_in(crd));
+            spell_extensions(field, Spelling::Underscores);
         }
-    };
-    fill(outputs);
-    outputs.at_mut(&[INPUTS]).into_iter().for_each(fill);
+    }
 }
 
 /// How the engine has stored an object's outputs.
@@ -167,15 +200,13 @@ pub enum Form {
 
 impl Form {
     pub fn of(outputs: &Value) -> Self {
-        let can_compress = |place: &Path| place.find(outputs).and_then(json_of).is_some();
-        if !outputs.get(MANAGERS).is_null() || !outputs.get(DIGESTS).is_null() {
-            Self::Compact
-        } else if outputs.at(&MANAGED_FIELDS).as_array().is_some()
-            || is_crd(outputs) && crd_schemas::paths(outputs).iter().any(can_compress)
-        {
-            Self::Plain
-        } else {
-            Self::Either
+        if !outputs.get(MANAGERS).is_null() || !outputs.get(SCHEMA_DIGESTS).is_null() {
+            return Self::Compact;
         }
+        let has_managed_fields = outputs.at(&MANAGED_FIELDS).as_array().is_some();
+        let can_compress = |place: &Path| place.find(outputs).and_then(json_of).is_some();
+        let has_schemas =
+            || is_crd(outputs) && crd_schemas::paths(outputs).iter().any(can_compress);
+        if has_managed_fields || has_schemas() { Self::Plain } else { Self::Either }
     }
 }

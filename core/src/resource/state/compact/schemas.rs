@@ -7,18 +7,18 @@ use k8s::object::{Json, json_depth};
 use crate::pulumi::value::{Map, Value};
 use crate::resource::crd_schemas;
 use crate::resource::normalize::{Spelling, spell_extensions};
+use crate::resource::state::keys::SCHEMAS;
 use crate::stored_text::{self, Compression, compress, decompress};
-
-/// The key of the inputs and of the outputs that has the compressed schemas.
-pub(super) const SCHEMAS: &str = "__schemas";
 
 const DIGEST_PREFIX: &str = "sha256:";
 
 /// serde_json reads no deeper.
 const MAX_DEPTH: usize = 127;
 
+/// A set of compressed schemas.
 #[derive(Clone, Default)]
 pub struct Schemas {
+    /// Base64 of gzip of each schema's JSON, by its digest.
     texts: BTreeMap<String, String>,
     is_secret: bool,
 }
@@ -28,7 +28,8 @@ pub(super) fn as_digest(schema: &Value) -> Option<&str> {
     schema.as_str().filter(|text| text.starts_with(DIGEST_PREFIX))
 }
 
-/// The JSON of a schema that can be compressed. One with a secret inside can't, since JSON has no mark for it.
+/// The JSON of a schema that can be compressed. One with a secret inside can't, since JSON has no
+/// mark for it.
 pub(super) fn json_of(schema: &Value) -> Option<Vec<u8>> {
     if schema.as_object().is_none_or(Map::is_empty) || schema.plain().contains_secret() {
         return None;
@@ -48,10 +49,12 @@ impl Schemas {
     pub fn of(properties: &Value) -> Self {
         let stored = properties.get(SCHEMAS);
         let texts = stored.as_object().into_iter().flatten();
-        let texts = texts.filter_map(|(digest, it)| Some((digest.clone(), it.as_str()?.into())));
+        let texts =
+            texts.filter_map(|(digest, text)| Some((digest.clone(), text.as_str()?.into())));
         Self { texts: texts.collect(), is_secret: stored.is_secret() }
     }
 
+    /// Removes the schemas from a CRD's inputs or outputs, and gives them.
     pub fn take_from(properties: &mut Value) -> Self {
         let schemas = Self::of(properties);
         properties.remove(&[SCHEMAS]);
@@ -71,6 +74,7 @@ impl Schemas {
         self
     }
 
+    /// Adds the schemas, if there are any, to a CRD's inputs or outputs.
     pub(super) fn store_in(self, properties: &mut Value) {
         if !self.is_empty() {
             let texts = self.texts.into_iter().map(|(digest, text)| (digest, text.into()));
@@ -86,8 +90,10 @@ impl Schemas {
             let Some(schema) = place.find_mut(crd) else { continue };
             let Some(json) = json_of(schema) else { continue };
             let digest = digest_of(&json);
-            let text = known.texts.get(&digest).filter(|it| decompress(it).as_ref() == Some(&json));
-            let text = text.cloned().unwrap_or_else(|| compress(&json, Compression::default()));
+            let text = match known.texts.get(&digest) {
+                Some(text) if decompress(text).as_ref() == Some(&json) => text.clone(),
+                _ => compress(&json, Compression::default()),
+            };
             self.texts.insert(digest.clone(), text);
             self.is_secret |= is_secret;
             *schema.plain_mut() = digest.into();
@@ -98,7 +104,7 @@ impl Schemas {
     pub(super) fn put_back(&self, crd: &mut Value, spelling: Spelling) {
         for place in crd_schemas::paths(crd) {
             let Some(digest) = place.find_mut(crd) else { continue };
-            if let Some(mut schema) = as_digest(digest).and_then(|it| self.read(it)) {
+            if let Some(mut schema) = as_digest(digest).and_then(|digest| self.read(digest)) {
                 spell_extensions(&mut schema, spelling);
                 *digest.plain_mut() = schema;
             }

@@ -1,0 +1,11 @@
+//! Gets the new data of a ConfigMap or Secret to the pods that use it.
+//!
+//! [`new_data`] has the steps in the operations on the ConfigMap or Secret, and `workload` those in
+//! the operations on a workload that depends on it. `consumers` deals with all other workloads.
+
+mod consumers;
+pub mod new_data;
+mod workload;
+
+pub use self::consumers::{Consumers, RestartError};
+pub use self::workload::{PreparedRestart, Restart, note_dependent, warn_of_old_data};
