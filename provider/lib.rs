@@ -1,11 +1,14 @@
 //! A Kubernetes provider for Pulumi. `docs/architecture.md` describes the layers.
 
 mod call;
+mod chart_hooks;
 pub mod cli;
 mod cluster;
 mod components;
+mod features;
 pub mod grpc;
 pub mod helm;
+mod model;
 mod object;
 mod plugin;
 mod resource;

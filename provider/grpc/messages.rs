@@ -9,6 +9,7 @@ use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::{Map, Value};
 use provider_core::resource::diff::Kind;
 use provider_core::resource::naming::Naming;
+use provider_core::resource::state::keys;
 use tonic::Status;
 
 use super::codec::{decode, encode};
@@ -41,7 +42,7 @@ pub fn stored(
     } else if inputs.is_empty() {
         &outputs
     } else {
-        outputs.get("__inputs")
+        outputs.get(keys::INPUTS)
     };
     call.learn_secrets(with_secrets);
     Ok(Stored { id, outputs, inputs })

@@ -351,7 +351,7 @@ pub fn mark_adopted(object: &Json, adopter: &str) -> Vec<Json> {
 pub fn is_taken_over(object: &Json, own_manager: &str, stored: &Json) -> bool {
     match entries(object).iter().map(manager).find(|name| name.starts_with(ADOPTED_BY)) {
         Some(mark) => mark != adoption_mark_name(own_manager),
-        None => is_made_anew(object, own_manager, stored),
+        None => was_recreated_by_another_resource(object, own_manager, stored),
     }
 }
 
@@ -424,7 +424,7 @@ pub fn passed_on(
 ///
 /// A new UID alone does not prove that: in a cluster restored from a backup, every object has a new UID.
 /// A restored object has the entries that were stored, or no entry of Pulumi's at all.
-pub fn is_made_anew(object: &Json, own_manager: &str, stored: &Json) -> bool {
+pub fn was_recreated_by_another_resource(object: &Json, own_manager: &str, stored: &Json) -> bool {
     let is_stored = |entry: &Json| {
         entries(stored).iter().any(|stored_entry| {
             manager(stored_entry) == manager(entry) && stored_entry["time"] == entry["time"]

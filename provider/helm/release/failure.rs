@@ -6,7 +6,7 @@ use provider_core::helm::hooks::HookEvent;
 use provider_core::manifest::ManifestError;
 
 use crate::cluster::WriteError;
-use crate::object;
+use crate::features::restart::RestartError;
 use crate::sys::SysError;
 
 /// Why an operation on a release has not succeeded.
@@ -19,7 +19,7 @@ pub enum Failure {
     #[error(transparent)]
     Manifest(#[from] ManifestError),
     #[error(transparent)]
-    Restart(#[from] object::RestartError),
+    Restart(#[from] RestartError),
     #[error(transparent)]
     Stopped(#[from] client::Stop),
     #[error("cannot {verb} {object}: {cause}")]

@@ -13,9 +13,9 @@ use provider_core::rollout::replaces_all_pods;
 
 use super::Execution;
 use super::wait::Awaited;
+use crate::features::restart::Consumers;
 use crate::helm::release::Failure;
 use crate::helm::release::render::ReleaseObject;
-use crate::object::Consumers;
 
 impl Execution<'_> {
     /// Says, in a preview, what [`Execution::restart_consumers`] will do.

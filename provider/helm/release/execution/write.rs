@@ -17,9 +17,9 @@ use provider_core::resource::three_way::patch_to;
 
 use super::wait::Awaited;
 use crate::cluster::{Blocker, Context, Intent, Verb, WriteError, Writer, retry_while_blocked};
+use crate::features::autoscaling::keep_replicas;
 use crate::helm::release::render::ReleaseObject;
 use crate::helm::release::{Failure, Release};
-use crate::object::keep_replicas;
 
 /// One write of one object.
 pub struct HelmWrite<'a> {

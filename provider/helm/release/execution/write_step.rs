@@ -16,8 +16,8 @@ use super::previous::LastOutcome;
 use super::write::{HelmMethod, HelmWrite, HelmWritten, LiveObject};
 use super::{Execution, Mode};
 use crate::cluster::WriteError;
+use crate::features::hand_edits::warn_of_lost_edits;
 use crate::helm::release::Failure;
-use crate::object::warn_of_lost_edits;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum WriteKind {

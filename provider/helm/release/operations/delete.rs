@@ -91,9 +91,11 @@ async fn uninstall_own(records: &Records<'_>) -> Result<Outcome, Failure> {
     check_is_not_wanted(release)?;
     let left = release.find_left().await?;
     let option_stubs = &release.extras.options;
-    uninstall(records, &history, record, option_stubs, Reason::Uninstall, HookMode::Run).await?;
+    let result =
+        uninstall(records, &history, record, option_stubs, Reason::Uninstall, HookMode::Run).await;
+    // After a `post-delete` hook that has failed, the records are gone, and no later run would name these.
     release.warn_of_left(&left);
-    Ok(Outcome::Gone)
+    result.map(|()| Outcome::Gone)
 }
 
 /// Runs the delete hooks, and deletes the release's objects and then its records. `latest` is the

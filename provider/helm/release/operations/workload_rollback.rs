@@ -11,11 +11,11 @@ use provider_core::rollout::is_overwritten;
 use provider_core::suggest::some_of;
 
 use super::release_operation::ReleaseOperation;
+use crate::features::rollback::deleting_stuck_pods;
 use crate::helm::release::execution::Execution;
 use crate::helm::release::render::{ReleaseObject, Rendering};
 use crate::helm::release::storage::Records;
 use crate::helm::release::{Failure, Release};
-use crate::object::deleting_stuck_pods;
 
 impl ReleaseOperation<'_> {
     /// After an upgrade whose wait has failed, gives each unready workload with `rollbackOnFailure`

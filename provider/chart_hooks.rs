@@ -28,11 +28,12 @@ use provider_core::run::PassiveHook;
 use provider_core::safety::can_hold_data;
 use serde_json::json;
 
-use super::write::ObjectWriter;
-use super::{Desired, Existing, Method, Update, create, preview, read, update};
 use crate::cluster::Context;
 use crate::cluster::WriteError;
 use crate::cluster::{Deleted, Deletion, Seen};
+use crate::model::{Desired, Existing, Method, Update};
+use crate::object::write::ObjectWriter;
+use crate::object::{create, preview, read, update};
 use crate::resource::{Difference, Error, Stored};
 
 /// How long a delete may take that follows a hook, whose own time may be used up.
@@ -177,9 +178,8 @@ impl<'a> Hook<'a> {
     /// Refreshes like an ordinary object, except that a hook that has done its work stays in the state
     /// when its object has gone.
     pub async fn refresh(&self, method: Method, old: Existing) -> Result<Option<Stored>, Error> {
-        let unchanged = self
-            .is_done(&old)
-            .then(|| Stored::new(old.id.clone(), old.state.clone().into_outputs()));
+        let unchanged =
+            self.is_done(&old).then(|| Stored::from_state(old.id.clone(), old.state.clone()));
         let refreshed = read::refresh(self.context, method, old).await?;
         if refreshed.is_some() {
             return Ok(refreshed);
