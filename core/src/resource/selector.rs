@@ -1,7 +1,6 @@
 //! Detects a typo in a Service's selector, as opposed to a selector whose pods don't exist yet.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use k8s::kinds;
 use k8s::workload::pod_template;
@@ -68,14 +67,6 @@ impl Selector {
             }
         }
         None
-    }
-}
-
-/// Formats the selector as the `labelSelector` parameter of a request.
-impl fmt::Display for Selector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pairs: Vec<_> = self.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        f.write_str(&pairs.join(","))
     }
 }
 

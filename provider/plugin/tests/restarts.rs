@@ -9,7 +9,7 @@ const RESTART: &str = "patch Deployment";
 fn rig(restarts_consumers: bool) -> Rig {
     let mut inputs = object("v1", "ConfigMap", json!({"data": {"LEVEL": "info"}}));
     inputs["pulumiOptions"] = json!({"restartConsumers": restarts_consumers});
-    let config = Config { enable_config_map_mutable: true, ..Config::default() };
+    let config = Config { config_map_mutable: true, ..Config::default() };
     let rig = Rig::with(config, "", inputs);
     rig.server.put(&with_rollout(deployment("app:1"), 1, 1));
     rig
