@@ -31,10 +31,10 @@ use serde_json::json;
 use crate::cluster::Context;
 use crate::cluster::WriteError;
 use crate::cluster::{Deleted, Deletion, Seen};
-use crate::model::{Desired, Existing, Method, Update};
+use crate::model::{Desired, Error, Existing, Method, NewState, Update};
 use crate::object::write::ObjectWriter;
 use crate::object::{create, preview, read, update};
-use crate::resource::{Difference, Error, Stored};
+use crate::resource::Difference;
 
 /// How long a delete may take that follows a hook, whose own time may be used up.
 const DELETE_LIMIT: Duration = Duration::from_secs(30);
@@ -103,7 +103,7 @@ impl<'a> Hook<'a> {
     }
 
     /// Runs the hook, after deleting what an earlier run has left if the policy says so.
-    pub async fn create(&self, desired: &Desired, preview: bool) -> Result<Stored, Error> {
+    pub async fn create(&self, desired: &Desired, preview: bool) -> Result<NewState, Error> {
         let context = self.context;
         let object = &desired.object;
         let leftover = self.find_leftover(desired, preview).await;
@@ -140,7 +140,7 @@ impl<'a> Hook<'a> {
 
     /// Updates the hook's object in place if it exists, and runs the hook again if it has gone or has
     /// failed. A hook that has done its work and has gone runs again only for a new `spec`.
-    pub async fn update(&self, update: &Update, preview: bool) -> Result<Stored, Error> {
+    pub async fn update(&self, update: &Update, preview: bool) -> Result<NewState, Error> {
         let context = self.context;
         let Update { old, desired, .. } = update;
         let found = self.find(&old.object, preview).await;
@@ -177,9 +177,9 @@ impl<'a> Hook<'a> {
 
     /// Refreshes like an ordinary object, except that a hook that has done its work stays in the state
     /// when its object has gone.
-    pub async fn refresh(&self, method: Method, old: Existing) -> Result<Option<Stored>, Error> {
+    pub async fn refresh(&self, method: Method, old: Existing) -> Result<Option<NewState>, Error> {
         let unchanged =
-            self.is_done(&old).then(|| Stored::from_state(old.id.clone(), old.state.clone()));
+            self.is_done(&old).then(|| NewState::new(old.id.clone(), old.state.clone()));
         let refreshed = read::refresh(self.context, method, old).await?;
         if refreshed.is_some() {
             return Ok(refreshed);
@@ -204,20 +204,20 @@ impl<'a> Hook<'a> {
     async fn apply_delete_policy(
         &self,
         desired: &Desired,
-        outcome: Result<Stored, Error>,
-    ) -> Result<Stored, Error> {
+        outcome: Result<NewState, Error>,
+    ) -> Result<NewState, Error> {
         let deletes_after = |outcome| self.policy.cleanup(outcome) == HookCleanup::DeleteNow;
         match outcome {
             Ok(stored) => {
                 self.note_passive(desired, true);
-                if deletes_after(HookOutcome::Succeeded) && shows_success(&stored.outputs) {
-                    delete_or_warn(self.context, &desired.object, &known_json(&stored.outputs))
+                if deletes_after(HookOutcome::Succeeded) && shows_success(&stored.state.live) {
+                    delete_or_warn(self.context, &desired.object, &known_json(&stored.state.live))
                         .await;
                 }
                 Ok(stored)
             }
             Err(Error::Partial { stored, reason }) if deletes_after(HookOutcome::Failed) => {
-                let written = known_json(&stored.outputs);
+                let written = known_json(&stored.state.live);
                 if !delete_or_warn(self.context, &desired.object, &written).await {
                     return Err(Error::Partial { stored, reason });
                 }
@@ -292,24 +292,23 @@ impl<'a> Hook<'a> {
     }
 }
 
-/// Deletes a Chart's passive hooks at the end of its Construct, given the `outputs` of its hooks. A
+/// Deletes a Chart's passive hooks at the end of its Construct, given the `states` of its hooks. A
 /// Job may need the hooks before it, so none of those goes unless every Job has succeeded.
 ///
 /// Another process may have served the children, so only their outputs and the cluster show what
 /// has happened.
-pub async fn delete_used_hooks(context: Context<'_>, outputs: &[Value]) {
-    let hooks: Vec<_> = outputs
+pub async fn delete_used_hooks(context: Context<'_>, states: &[State]) {
+    let hooks: Vec<_> = states
         .iter()
-        .filter_map(|outputs| Some((Hook::of_child(context, outputs)?, outputs)))
+        .filter_map(|state| Some((Hook::of_child(context, &state.live)?, state)))
         .collect();
     if hooks
         .iter()
-        .any(|(hook, outputs)| hook.policy.runs_to_completion() && !shows_success(outputs))
+        .any(|(hook, state)| hook.policy.runs_to_completion() && !shows_success(&state.live))
     {
         return;
     }
-    for (_, outputs) in hooks.iter().rev().filter(|(hook, _)| hook.is_passive()) {
-        let state = State::from_outputs((*outputs).clone(), &Value::Null);
+    for (_, state) in hooks.iter().rev().filter(|(hook, _)| hook.is_passive()) {
         let Some(object) = known_json(&state.live).object_ref() else { continue };
         let is_the_childs = |live: &Json| {
             let policy = HookPolicy::in_chart(&object.gvk, live);

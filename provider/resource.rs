@@ -4,7 +4,6 @@ use provider_core::pulumi::findings::{Failure, Findings};
 use provider_core::pulumi::path::Path;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::Kind;
-use provider_core::resource::state::State;
 
 use crate::call::Call;
 
@@ -23,26 +22,6 @@ impl Stored {
     /// For a reply that leaves the inputs to the engine.
     pub fn new(id: String, outputs: Value) -> Self {
         Self { id, outputs, inputs: Value::Null }
-    }
-
-    /// Encodes the state of an object or a Patch, for a reply that leaves the inputs to the engine.
-    pub fn from_state(id: String, state: State) -> Self {
-        Self::new(id, state.into_outputs())
-    }
-
-    /// The same reply for an object or a Patch, with a change to its state.
-    pub fn with_state_changed(self, change: impl FnOnce(&mut State)) -> Self {
-        let mut state = State::from_outputs(self.outputs, &self.inputs);
-        change(&mut state);
-        Self::from_state(self.id, state)
-    }
-
-    /// The resource as a success, or as partial state if some `other` work has failed.
-    pub fn partial_if_failed(self, other: Result<(), Error>) -> Result<Self, Error> {
-        match other {
-            Ok(()) => Ok(self),
-            Err(error) => Err(error.keeping(self)),
-        }
     }
 }
 
@@ -97,24 +76,28 @@ impl Difference {
     }
 }
 
+/// The error of a call, as it goes to the engine.
+pub type Error = OperationError<Stored>;
+
+/// Why an operation has failed. `Kept` is the type of the resource that the engine must store all the same.
 #[derive(Debug)]
-pub enum Error {
+pub enum OperationError<Kept> {
     /// The request itself is malformed.
     Invalid(String),
     /// The call changed nothing that the state needs to know of.
     Failed(String),
     /// The object exists, or may exist, so the engine must store it. The next `up` updates it.
-    Partial { stored: Box<Stored>, reason: String },
+    Partial { stored: Box<Kept>, reason: String },
 }
 
-impl Error {
+impl<Kept> OperationError<Kept> {
     /// A failure to do something, such as `create` to `Deployment shop/api`.
     pub fn cannot(verb: &str, what: impl std::fmt::Display, cause: impl std::fmt::Display) -> Self {
         Self::Failed(format!("Cannot {verb} {what}: {cause}"))
     }
 
     /// The same error, with a resource that the engine must store.
-    pub fn keeping(self, stored: Stored) -> Self {
+    pub fn keeping(self, stored: Kept) -> Self {
         let (Self::Invalid(reason) | Self::Failed(reason) | Self::Partial { reason, .. }) = self;
         Self::Partial { stored: Box::new(stored), reason }
     }

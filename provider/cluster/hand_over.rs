@@ -3,7 +3,9 @@
 use k8s::managed_fields::{entries, manager};
 use k8s::object::{Json, Object, ObjectRef};
 use provider_core::helm::ownership as helm;
-use provider_core::resource::ownership::{MANAGER_PREFIX, passed_on, secret_manager, writers};
+use provider_core::resource::ownership::{
+    MANAGER_PREFIX, entries_after_hand_over, secret_manager, writers,
+};
 use serde_json::json;
 
 use super::{Context, Verb, WriteError, Writer, retry_while_blocked};
@@ -51,7 +53,7 @@ async fn leave_fields(
                 let merges = [helm::MANAGER, MANAGER_PREFIX].contains(&successor)
                     && !has_applied(live, successor);
                 let operation = if merges { "Update" } else { "Apply" };
-                let Some(entries) = passed_on(live, own, successor, operation) else {
+                let Some(entries) = entries_after_hand_over(live, own, successor, operation) else {
                     return Ok(());
                 };
                 return writer.set_field_managers(resource, live, entries, own).await.map(drop);

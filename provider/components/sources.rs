@@ -31,7 +31,7 @@ pub(super) async fn config_group(
 ) -> Result<Vec<Draft>, Error> {
     let mut read = Inputs::new(inputs);
     let files = read.strings("files");
-    let yaml = read.text("yaml");
+    let yaml = read.text_or_empty("yaml");
     let objects = read.list("objs");
     report(read.findings, call)?;
 

@@ -7,7 +7,7 @@ use provider_core::options::{self, Options};
 use provider_core::pulumi::path::Path;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::{NotJson, Value};
-use provider_core::resource::diff::{Comparison, Doubt};
+use provider_core::resource::diff::{Comparison, NeedsDryRun};
 use provider_core::resource::naming::{self, AUTO_NAME, GENERATE_NAME, NAME, NAMESPACE};
 use provider_core::resource::normalize::normalize;
 use provider_core::resource::ownership::secret_manager;
@@ -15,9 +15,9 @@ use provider_core::resource::state::{State, gvk_of};
 use provider_core::run::Holding;
 
 use super::method::Method;
+use super::new_state::{Error, NewState};
 use super::options::options_of;
 use crate::call::Call;
-use crate::resource::{Error, Stored};
 use crate::run::Run;
 
 /// A resource's normalized inputs, with what follows from them.
@@ -117,13 +117,14 @@ impl Desired {
             is_patch: self.method == Method::Patch,
         };
         let changes = comparison.changes(&self.inputs).into_iter();
-        let rewritten = changes.filter(|change| change.doubt == Some(Doubt::Rewritten));
+        let rewritten =
+            changes.filter(|change| change.needs_dry_run == Some(NeedsDryRun::Rewritten));
         rewritten.map(|change| change.path).collect()
     }
 
     /// The result of a create's preview, which has no ID.
-    pub fn previewed(&self, live: Value) -> Stored {
-        Stored::from_state(String::new(), self.state(live))
+    pub fn previewed(&self, live: Value) -> NewState {
+        NewState::new(String::new(), self.state(live))
     }
 }
 

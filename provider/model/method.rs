@@ -21,7 +21,7 @@ impl Method {
     }
 
     /// Brings normalized inputs into the form in which this method sends them.
-    pub(super) fn prepare_inputs(self, inputs: &mut Value, gvk: &Gvk) {
+    pub fn prepare_inputs(self, inputs: &mut Value, gvk: &Gvk) {
         if self != Self::Patch {
             drop_zeros(inputs, gvk);
         }

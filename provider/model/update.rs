@@ -8,7 +8,7 @@ use provider_core::options;
 use provider_core::pulumi::path::Path;
 use provider_core::pulumi::value::{NotJson, Value};
 use provider_core::resource::crd_schemas;
-use provider_core::resource::diff::{Change, Comparison, Doubt, Mutable};
+use provider_core::resource::diff::{Change, Comparison, Mutable, NeedsDryRun};
 use provider_core::resource::naming::{self, NAME, NAMESPACE};
 use provider_core::resource::ownership::{FieldManager, Inheritance};
 use provider_core::resource::state::State;
@@ -17,8 +17,8 @@ use provider_core::resource::update_kind::{Circumstances, UpdateKind, UpdateRequ
 use super::desired::Desired;
 use super::existing::Existing;
 use super::method::Method;
+use super::new_state::{Error, NewState};
 use crate::call::Call;
-use crate::resource::{Edit, Error, Stored};
 use crate::run::Run;
 
 /// What a Diff compares, and an Update carries out.
@@ -35,23 +35,23 @@ pub struct Update {
 }
 
 impl Update {
-    pub fn new(run: &Run, call: &Call, method: Method, edit: Edit) -> Result<Self, Error> {
-        let old = Existing::open(call, method, edit.old)?;
-        let mut inputs = edit.inputs;
+    /// The update that gives the `old` resource these `inputs`, except under the `ignored` paths.
+    pub fn new(
+        run: &Run,
+        call: &Call,
+        method: Method,
+        old: Existing,
+        mut inputs: Value,
+        ignored: Vec<Path>,
+    ) -> Result<Self, Error> {
         if kinds::is_crd(&old.object.gvk) {
-            crd_schemas::ignore_changes(&mut inputs, &old.state.live, &edit.ignored);
+            crd_schemas::ignore_changes(&mut inputs, &old.state.live, &ignored);
         }
         let namespace = old.object.namespace.clone();
         let name = old.object.name.clone();
         let stored_manager = old.state.field_manager.as_deref();
         let desired = Desired::named(run, call, method, inputs, namespace, name, stored_manager)?;
-        Ok(Self {
-            old,
-            desired,
-            ignored: edit.ignored,
-            is_rollback: false,
-            only_state_form_changes: false,
-        })
+        Ok(Self { old, desired, ignored, is_rollback: false, only_state_form_changes: false })
     }
 
     /// Asks the core what this update has to do.
@@ -116,15 +116,17 @@ impl Update {
         options::put_back(&mut present.live, &present.inputs);
         let comparison = Comparison { old: &present, ..self.comparison(schema) };
         let mut edits_by_others = comparison.changes(&self.desired.inputs);
-        edits_by_others
-            .retain(|change| change.doubt == Some(Doubt::Rewritten) && !changes.contains(change));
+        edits_by_others.retain(|change| {
+            change.needs_dry_run == Some(NeedsDryRun::Rewritten) && !changes.contains(change)
+        });
         let edits_by_program = changes.iter().filter(|change| change.is_edit()).cloned();
         edits_by_program.chain(edits_by_others).collect()
     }
 
     /// The inputs that admission changed in our last write. Go's state shows them only as changes.
     pub fn rewritten(&self, changes: &[Change]) -> Vec<Path> {
-        let rewritten = changes.iter().filter(|change| change.doubt == Some(Doubt::Rewritten));
+        let rewritten =
+            changes.iter().filter(|change| change.needs_dry_run == Some(NeedsDryRun::Rewritten));
         let mut paths: Vec<_> = rewritten.map(|change| change.path.clone()).collect();
         paths.extend_from_slice(&self.old.state.admitted);
         paths
@@ -154,7 +156,7 @@ impl Update {
     }
 
     /// The result of the update, with this `live` object.
-    pub fn stored(&self, live: Value) -> Stored {
-        Stored::from_state(self.old.id.clone(), self.state(live))
+    pub fn stored(&self, live: Value) -> NewState {
+        NewState::new(self.old.id.clone(), self.state(live))
     }
 }

@@ -12,7 +12,7 @@ use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::{NotJson, Value};
 use provider_core::resource::equality::same;
 use provider_core::resource::naming::{self, GENERATE_NAME, NAME, NAMESPACE, Naming};
-use provider_core::resource::normalize::{keep_emptied, normalize};
+use provider_core::resource::normalize::{keep_empty_strings, normalize};
 use provider_core::resource::state::{gvk_of, hide_secret_data};
 use provider_core::resource::unknown_fields::remove_unknown_fields;
 use provider_core::suggest::nearest;
@@ -56,7 +56,7 @@ impl Check<'_> {
         else {
             return Checked::new(self.call, inputs, findings);
         };
-        for path in keep_emptied(&mut inputs, self.old_inputs, &gvk) {
+        for path in keep_empty_strings(&mut inputs, self.old_inputs, &gvk) {
             findings.warn(format!(
                 "{path} is null, but stays \"\", as it was written. To remove it, leave the key out."
             ));

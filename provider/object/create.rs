@@ -18,8 +18,7 @@ use super::guard;
 use super::write::ObjectWriter;
 use crate::cluster::{Context, WriteError, Writer, retry_while_blocked};
 use crate::features::restart::new_data;
-use crate::model::{Desired, Method};
-use crate::resource::{Error, Stored};
+use crate::model::{Desired, Error, Method, NewState};
 
 /// Fails if the create is half of a replacement that `guardData` forbids. It comes before any real
 /// create, also that of a hook.
@@ -28,7 +27,7 @@ pub async fn check_before_create(context: Context<'_>, desired: &Desired) -> Res
 }
 
 /// Creates the object. If a killed run has created it under another random name, it takes that one over.
-pub async fn create(context: Context<'_>, mut desired: Desired) -> Result<Stored, Error> {
+pub async fn create(context: Context<'_>, mut desired: Desired) -> Result<NewState, Error> {
     let orphan = find_orphan(context, &desired).await;
     if let Some(name) = orphan.map_err(|cause| Error::cannot("create", &desired.object, cause))? {
         desired.object.name = name;
@@ -79,7 +78,7 @@ fn waits(desired: &Desired, body: &Json, options: &Options) -> bool {
 }
 
 /// The steps of a create, once the object's name is settled.
-pub async fn create_named(context: Context<'_>, desired: &Desired) -> Result<Stored, Error> {
+pub async fn create_named(context: Context<'_>, desired: &Desired) -> Result<NewState, Error> {
     let body = desired.body().map_err(|cause| Error::cannot("create", &desired.object, cause))?;
     let _writing = context.run.begin_write(&desired.object);
     let mut writer = ObjectWriter::new(context, desired, false);
@@ -122,7 +121,7 @@ fn explain_failure(
     let cause = format!(
         "{cause}\nThe server may have created it, so it is in the state. The next `pulumi up` finds out."
     );
-    Error::cannot("confirm the creation of", object, cause).keeping(Stored::from_state(id, state))
+    Error::cannot("confirm the creation of", object, cause).keeping(NewState::new(id, state))
 }
 
 /// Sends the create or its dry run, and tries again while something that it needs is missing.

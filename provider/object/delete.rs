@@ -17,8 +17,7 @@ use crate::cluster::{
     Context, Deleted, Deletion, Owner, Seen, Spared, WriteError, Writer, hand_over,
     retry_while_blocked,
 };
-use crate::model::Existing;
-use crate::resource::Error;
+use crate::model::{Error, Existing};
 
 /// How long the garbage collector may take over a foreground delete before we ask whether it can finish.
 const COLLECTOR_DELAY: Duration = Duration::from_secs(2);

@@ -20,8 +20,8 @@ use super::plan::Plan;
 use crate::call::Call;
 use crate::cluster::{Context, announce_import};
 use crate::features::restart::{Restart, new_data, warn_of_old_data};
-use crate::model::{Existing, Method, Update};
-use crate::resource::{Difference, Entry, Error};
+use crate::model::{Error, Existing, Method, Update};
+use crate::resource::{Difference, Entry};
 use crate::run::Run;
 
 /// Lists the changes, says which of them replace the object, and tells the run of the plan.

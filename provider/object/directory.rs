@@ -12,8 +12,8 @@ use provider_core::run::Rendered;
 
 use super::diff_offline;
 use crate::call::Call;
-use crate::model::{Desired, Existing, Update};
-use crate::resource::{Difference, Error, Stored};
+use crate::model::{Desired, Error, Existing, NewState, Update};
+use crate::resource::Difference;
 use crate::run::Run;
 use crate::sys::files::{create_private_folder, if_present, remove_if_present, write_whole};
 use crate::sys::os;
@@ -34,13 +34,18 @@ pub fn create(
     call: &Call,
     directory: &Path,
     desired: &Desired,
-) -> Result<Stored, Error> {
+) -> Result<NewState, Error> {
     write(run, call, directory, desired)?;
-    Ok(Stored::from_state(desired.object.id(), desired.state(desired.as_object())))
+    Ok(NewState::new(desired.object.id(), desired.state(desired.as_object())))
 }
 
 /// Writes the object's file again. A new API version means a new file, and then the old one goes.
-pub fn update(run: &Run, call: &Call, directory: &Path, update: &Update) -> Result<Stored, Error> {
+pub fn update(
+    run: &Run,
+    call: &Call,
+    directory: &Path,
+    update: &Update,
+) -> Result<NewState, Error> {
     write(run, call, directory, &update.desired)?;
     if update.old.object != update.desired.object {
         remove(directory, &update.old.object)?;

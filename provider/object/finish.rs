@@ -15,8 +15,7 @@ use provider_core::run::{Holding, ResourceIdentity};
 
 use super::write::{ObjectWriter, check_not_deleted};
 use crate::cluster::Context;
-use crate::model::{Desired, Method};
-use crate::resource::{Error, Stored};
+use crate::model::{Desired, Error, Method, NewState};
 
 /// An object that a create or an update has written, or has found to need no write.
 pub(super) struct Written {
@@ -33,7 +32,7 @@ pub(super) async fn finish(
     writer: &ObjectWriter<'_>,
     desired: &Desired,
     written: Written,
-) -> Result<Stored, Error> {
+) -> Result<NewState, Error> {
     let context = writer.context;
     let object = written.live.object_ref().unwrap_or_else(|| desired.object.clone());
     note_as_held(context, desired, &object, &written);
@@ -43,7 +42,7 @@ pub(super) async fn finish(
     }
     let stored_with = |live: Value| {
         let live = context.run.state().with_secrets(&object, live);
-        Stored::from_state(object.id(), State { live, ..state })
+        NewState::new(object.id(), State { live, ..state })
     };
 
     let waiting = wait_until_ready(context, desired, &resource, live);

@@ -13,8 +13,8 @@ use provider_core::safety::added_keys::added_keys;
 use provider_core::safety::{Cause, Fate, Guard, Loss, can_hold_data, declared_before};
 
 use crate::cluster::{Context, Decision, Deletion, Owner};
-use crate::model::{Desired, Method, Update};
-use crate::resource::{Entry, Error};
+use crate::model::{Desired, Error, Method, Update};
+use crate::resource::Entry;
 
 const GO_AHEAD: &str = "set the option `guardData: false` on this resource, for example by the annotation \
     pulumi.com/guardData: \"false\"";

@@ -10,8 +10,7 @@ use provider_core::pulumi::value::Value;
 use provider_core::resource::state::{Imported, State, hide_secret_patches, imported_inputs};
 
 use crate::cluster::Context;
-use crate::model::{Existing, Method, options_by_rule, with_identity};
-use crate::resource::{Error, Stored};
+use crate::model::{Error, Existing, Method, NewState, options_by_rule, with_identity};
 
 /// Gives the object's state, with the inputs that would create it. `None` if it does not exist.
 ///
@@ -21,7 +20,7 @@ pub async fn import(
     method: Method,
     wanted: Existing,
     may_be_get: bool,
-) -> Result<Option<Stored>, Error> {
+) -> Result<Option<NewState>, Error> {
     let Existing { id, object, .. } = wanted;
     let Some(live) = fetch(context, object.clone(), may_be_get).await? else { return Ok(None) };
     let mut live = context.run.state().with_secrets(&object, live);
@@ -30,7 +29,7 @@ pub async fn import(
     let manager = method.field_manager(None, &inputs, context.call.urn());
     let state =
         State { imported: Some(Imported::Found), ..State::new(live, inputs.clone(), manager) };
-    Ok(Some(Stored { inputs, ..Stored::from_state(id, state) }))
+    Ok(Some(NewState { inputs, ..NewState::new(id, state) }))
 }
 
 /// Reads the object, from the namespace `default` if its ID names none. If it `may_wait`, it waits

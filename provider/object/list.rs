@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::call::Call;
 use crate::cluster::Target;
-use crate::resource::Error;
+use crate::model::Error;
 
 const FILTERS: [&str; 4] = ["namespace", "name", "labelSelector", "fieldSelector"];
 

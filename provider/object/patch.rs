@@ -9,8 +9,8 @@ use super::Check;
 use super::delete::served;
 use crate::cluster::{Context, give_up_fields};
 use crate::features::restart::new_data;
-use crate::model::Existing;
-use crate::resource::{Checked, Error};
+use crate::model::{Error, Existing};
+use crate::resource::Checked;
 
 /// Checks the inputs as those of an object, but requires a name in place of choosing one.
 pub async fn check(check: Check<'_>, inputs: Value) -> Checked {

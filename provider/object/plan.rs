@@ -7,9 +7,9 @@ use provider_core::options::put_back;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::{
     Change, DryRun, DryRunResult, DryRuns, EarlierWrites, Forecast, Mutable, Replace,
-    changes_identity, holds_data, is_void_in, replacement,
+    changes_identity, has_no_effect_in, holds_data, replacement,
 };
-use provider_core::resource::equality::Shape;
+use provider_core::resource::equality::KindSchema;
 use provider_core::resource::state::without_bookkeeping;
 use provider_core::run::KeptDryRun;
 
@@ -20,7 +20,7 @@ use crate::model::{Method, Update};
 /// The changes, and what the server has said about them.
 pub struct Plan<'a> {
     update: &'a Update,
-    shape: Shape<'a>,
+    shape: KindSchema<'a>,
     /// Each change, with the rule for when it replaces the object.
     changes: Vec<(Change, Replace)>,
     dry_runs: DryRuns,
@@ -82,8 +82,8 @@ impl<'a> Plan<'a> {
     pub async fn ask_server(&mut self, context: Context<'_>) -> Result<(), client::Error> {
         let is_other_object =
             self.any_change(|change, _| changes_identity(change, self.shape.gvk, self.live()));
-        let has_question =
-            self.any_change(|change, rule| change.doubt.is_some() || rule != Replace::Never);
+        let has_question = self
+            .any_change(|change, rule| change.needs_dry_run.is_some() || rule != Replace::Never);
         if is_other_object || !has_question {
             return Ok(());
         }
@@ -99,8 +99,8 @@ impl<'a> Plan<'a> {
             }
         }
         let Ok(body) = self.update.known_body() else { return Ok(()) };
-        let is_replaced_by_policy =
-            self.any_change(|change, rule| rule == Replace::ByPolicy && change.doubt.is_none());
+        let is_replaced_by_policy = self
+            .any_change(|change, rule| rule == Replace::ByPolicy && change.needs_dry_run.is_none());
         if !is_replaced_by_policy {
             self.ask_about_update(context, &body).await?;
         }
@@ -135,8 +135,8 @@ impl<'a> Plan<'a> {
             put_back(&mut result, &update.old.state.inputs);
             let seen = without_bookkeeping(self.live().clone());
             let result = without_bookkeeping(result);
-            let mut is_void = is_void_in(self.shape, &seen, &result);
-            self.changes.retain(|(change, _)| change.doubt.is_none() || !is_void(change));
+            let mut is_void = has_no_effect_in(self.shape, &seen, &result);
+            self.changes.retain(|(change, _)| change.needs_dry_run.is_none() || !is_void(change));
         }
         if let Some(reply) = reusable
             && !self.changes.is_empty()

@@ -22,14 +22,13 @@ use crate::call::Call;
 use crate::cluster::{Context, WriteError};
 use crate::features::hand_edits;
 use crate::features::restart::{Restart, new_data};
-use crate::model::{Desired, Method, Update};
-use crate::resource::{Error, Stored};
+use crate::model::{Desired, Error, Method, NewState, Update};
 
 /// How long the requests may take that only serve a warning.
 const WARNING_LIMIT: Duration = Duration::from_secs(10);
 
 /// Sends a create as a dry run, gives its warnings, and fails if the real create is sure to.
-pub async fn preview_create(context: Context<'_>, desired: &Desired) -> Result<Stored, Error> {
+pub async fn preview_create(context: Context<'_>, desired: &Desired) -> Result<NewState, Error> {
     context.run.state().note_planned_write(context.call.urn(), &desired.object);
     let mut existence = Existence::Unknown;
     let written = match desired.body() {
@@ -127,7 +126,7 @@ async fn dry_run_create(
 }
 
 /// Sends an update as a dry run, gives its warnings, and fails if the real update is sure to.
-pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<Stored, Error> {
+pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<NewState, Error> {
     let Update { old, desired, .. } = update;
     context.run.state().note_planned_write(context.call.urn(), &desired.object);
     let kept_by_diff = context.run.state().take_dry_run(context.call.urn());
@@ -139,7 +138,7 @@ pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<Sto
     let kind = update
         .kind(Circumstances { is_restart_due: restart.is_some(), ..Circumstances::default() });
     if kind == UpdateKind::RestartOnly {
-        return Ok(Stored::from_state(old.id.clone(), old.state.clone()));
+        return Ok(NewState::new(old.id.clone(), old.state.clone()));
     }
 
     let Ok(body) = desired.body() else {

@@ -3,17 +3,17 @@
 use k8s::object::Json;
 use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
-use provider_core::resource::equality::Shape;
+use provider_core::resource::equality::KindSchema;
 use provider_core::resource::naming::AUTO_NAME;
 use provider_core::resource::ownership::{was_made_by, was_recreated_by_another_resource};
 use provider_core::resource::state::{
-    State, copy_secrets, hide_secret_patches, needs_schema, refreshed_inputs,
+    State, copy_secrets, hide_new_values_of_other_resources, hide_secret_patches, needs_schema,
+    refreshed_inputs,
 };
 
 use crate::cluster::Context;
 use crate::features::restart::new_data;
-use crate::model::{Existing, Method};
-use crate::resource::{Error, Stored};
+use crate::model::{Error, Existing, Method, NewState};
 
 /// Gives the new outputs, and the inputs with their drift. `None` drops the resource from the state.
 ///
@@ -22,10 +22,10 @@ pub async fn refresh(
     context: Context<'_>,
     method: Method,
     old: Existing,
-) -> Result<Option<Stored>, Error> {
+) -> Result<Option<NewState>, Error> {
     let Context { run, cluster, call } = context;
     let object = &old.object;
-    let unchanged = |old: Existing| Ok(Some(Stored::from_state(old.id, old.state)));
+    let unchanged = |old: Existing| Ok(Some(NewState::new(old.id, old.state)));
     let (resource, live) = match cluster.api.find(&call.budget, object).await {
         Ok(Some(found)) => found,
         Ok(None) => return Ok(None),
@@ -68,7 +68,7 @@ pub async fn refresh(
     } else {
         Ok(())
     };
-    let refreshed = with_live_object(context, old, live, &options).await?;
+    let refreshed = with_live_object(context, method, old, live, &options).await?;
     refreshed.partial_if_failed(readiness).map(Some)
 }
 
@@ -76,10 +76,11 @@ pub async fn refresh(
 /// live value.
 async fn with_live_object(
     context: Context<'_>,
+    method: Method,
     old: Existing,
     live: Json,
     options: &Options,
-) -> Result<Stored, Error> {
+) -> Result<NewState, Error> {
     let Existing { id, object, state: old, engine_inputs } = old;
     let old_inputs = if engine_inputs.is_empty() { &old.inputs } else { &engine_inputs };
     let mut live = Value::from(live);
@@ -88,18 +89,22 @@ async fn with_live_object(
     } else {
         Default::default()
     };
-    let shape = Shape { gvk: &object.gvk, schema: document.schema(&object.gvk) };
+    let shape = KindSchema { gvk: &object.gvk, schema: document.schema(&object.gvk) };
 
     copy_secrets(&mut live, &old.live);
     hide_secret_patches(&mut live, old.field_manager.as_deref());
-    let live = context.run.state().with_secrets(&object, live);
+    let mut live = context.run.state().with_secrets(&object, live);
 
     let mut inputs = refreshed_inputs(shape, old_inputs, &old.live, &live);
     let auto_name = engine_inputs.get(AUTO_NAME);
     if !auto_name.is_null() {
         inputs.set(&[AUTO_NAME], auto_name.clone());
     }
+    if method == Method::Patch {
+        let own_manager = old.field_manager.as_deref().unwrap_or_default();
+        hide_new_values_of_other_resources(&mut live, &old.live, own_manager);
+    }
     let new_data = new_data::of_refresh(&old, options, old_inputs, &inputs);
     let state = State { new_data, ..old.refreshed(live, &engine_inputs, inputs.clone()) };
-    Ok(Stored { inputs, ..Stored::from_state(id, state) })
+    Ok(NewState { inputs, ..NewState::new(id, state) })
 }

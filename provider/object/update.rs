@@ -18,11 +18,10 @@ use super::write::ObjectWriter;
 use crate::cluster::{Context, WriteError, retry_while_blocked};
 use crate::features::restart::{PreparedRestart, Restart, new_data};
 use crate::features::rollback::Rollback;
-use crate::model::{Method, Update};
-use crate::resource::{Error, Stored};
+use crate::model::{Error, Method, NewState, Update};
 
 /// Finds out which [kind](UpdateKind) of update this is, and runs the steps of that kind.
-pub async fn update(context: Context<'_>, update: &Update) -> Result<Stored, Error> {
+pub async fn update(context: Context<'_>, update: &Update) -> Result<NewState, Error> {
     // Only a preview has a use for the dry run that the Diff has kept.
     context.run.state().take_dry_run(context.call.urn());
     let was_never_created = was_never_created(context, update).await?;
@@ -50,7 +49,7 @@ async fn write_and_wait(
     update: &Update,
     kind: UpdateKind,
     restart: Option<PreparedRestart<'_>>,
-) -> Result<Stored, Error> {
+) -> Result<NewState, Error> {
     let rollback = Rollback::prepare(context, update).boxed().await;
     let rollback = rollback.map_err(|cause| cannot_update(update, cause))?;
 
@@ -88,7 +87,7 @@ async fn restart_only(
     context: Context<'_>,
     update: &Update,
     restart: Option<Restart<'_>>,
-) -> Result<Stored, Error> {
+) -> Result<NewState, Error> {
     let _writing = context.run.begin_write(&update.old.object);
     match prepare_restart(update, restart).await? {
         Some(restart) => restart.run_alone().await,
@@ -113,7 +112,7 @@ async fn prepare_restart<'a>(
 fn put_back_inputs<'a>(
     context: Context<'a>,
     update: &'a Update,
-) -> BoxFuture<'a, Result<Stored, Error>> {
+) -> BoxFuture<'a, Result<NewState, Error>> {
     Box::pin(async move {
         let writer = ObjectWriter::for_update(context, update, false);
         let kind = update.kind(Circumstances::default());
@@ -140,7 +139,7 @@ pub async fn was_ready(context: Context<'_>, update: &Update) -> Result<bool, Er
 
 /// An update for the form of the state, of an object that [was not ready](was_ready). It reads the
 /// object and waits for it, and writes nothing.
-async fn wait_again(context: Context<'_>, update: &Update) -> Result<Stored, Error> {
+async fn wait_again(context: Context<'_>, update: &Update) -> Result<NewState, Error> {
     let Update { old, desired, .. } = update;
     let fail = |cause: WriteError| cannot_update(update, cause);
     let writer = ObjectWriter::new(context, desired, false);
@@ -172,7 +171,7 @@ async fn write_with_state(
         // The old state stays, but marked, so that the next `up` applies even if the program is put back.
         Err(cause) if writer.unconfirmed_write().is_some() => {
             let state = State { has_unconfirmed_update: true, ..old.state.clone() };
-            let stored = Stored::from_state(old.id.clone(), state);
+            let stored = NewState::new(old.id.clone(), state);
             return Err(Error::cannot("confirm the update of", &old.object, cause).keeping(stored));
         }
         Err(cause) => return Err(explain_failure(writer, update, cause).await),

@@ -13,13 +13,14 @@ use provider_core::resource::state::is_stored;
 use provider_core::run::{DiffKind, StepKind};
 
 use super::compaction::{Compaction, Purpose};
+use super::encoding::{decode, decode_edit, encode};
 use super::{Plugin, resource_of};
 use crate::call::Call;
 use crate::chart_hooks::Hook;
 use crate::cluster::{Cluster, Context, Target};
 use crate::features::restart;
 use crate::helm::release;
-use crate::model::{Desired, Existing, Method, Update};
+use crate::model::{self, Desired, Method, NewState, Update};
 use crate::object::{self, directory, patch};
 use crate::resource::{Checked, Difference, Edit, Error, Stored};
 
@@ -72,7 +73,7 @@ impl Plugin {
             return release::diff(&self.releases(call), call, &edit, is_planned).boxed().await;
         };
         compaction.expand_edit(&mut edit, self.target(), Purpose::Diff).await?;
-        let update = Update::new(&self.run, call, method, edit)?;
+        let update = decode_edit(&self.run, call, method, edit)?;
         let mut difference = self.diff_object(call, &update, is_planned).await?;
         compaction.show_schemas(&update, &mut difference, is_planned);
         let is_unchanged = is_planned && difference.entries.is_empty() && !difference.forced;
@@ -112,7 +113,7 @@ impl Plugin {
         };
         let difference = object::diff_dependent(&self.run, call, &edit, "metadata");
         if let Target::Cluster(_) = self.target() {
-            restart::note_dependent(&self.run, method, &Existing::open(call, method, edit.old)?);
+            restart::note_dependent(&self.run, method, &decode(call, method, edit.old)?);
         }
         Ok(difference)
     }
@@ -140,7 +141,7 @@ impl Plugin {
         } else {
             self.create_object(call, desired, step == StepKind::Preview).await
         };
-        compaction.compact_result(result)
+        compaction.compact_result(encode(result))
     }
 
     async fn create_object(
@@ -148,7 +149,7 @@ impl Plugin {
         call: &Call,
         desired: Desired,
         preview: bool,
-    ) -> Result<Stored, Error> {
+    ) -> Result<NewState, model::Error> {
         self.run.note_service(call, &desired.object, &desired.inputs);
         let call = &call.with_timeout(desired.options.timeout);
         if !preview && let Target::Cluster(cluster) = self.target() {
@@ -196,7 +197,7 @@ impl Plugin {
         let is_managed = is_refresh && !stored.inputs.is_empty();
         let mut compaction = Compaction::new(&self.run, call);
         compaction.expand_for_refresh(&mut stored);
-        let existing = Existing::open(call, method, stored)?;
+        let existing = decode(call, method, stored)?;
         let context = self.require_cluster(call, "read", &existing.object)?;
         let found = if !is_refresh {
             object::import(context, method, existing, may_be_get).await
@@ -205,7 +206,7 @@ impl Plugin {
         } else {
             object::refresh(context, method, existing).await
         };
-        match found.transpose() {
+        match found.transpose().map(encode) {
             Some(result) if is_managed => compaction.compact_result(result).map(Some),
             Some(result) => result.map(Some),
             None => Ok(None),
@@ -229,7 +230,7 @@ impl Plugin {
         compaction.expand_edit(&mut edit, self.target(), Purpose::Update).await?;
         let only_state_form_changes = self.run.state().take_only_state_form_changes(call.urn());
         let old_outputs = only_state_form_changes.then(|| edit.old.outputs.clone());
-        let mut update = Update::new(&self.run, call, method, edit)?;
+        let mut update = decode_edit(&self.run, call, method, edit)?;
         let call = &call.with_timeout(update.desired.options.timeout);
 
         if let Some(outputs) = old_outputs
@@ -241,7 +242,7 @@ impl Plugin {
             // An object that was not ready is only awaited again, but a hook that has failed runs again.
             update.only_state_form_changes = self.hook(call, &update.desired.inputs).is_none();
         }
-        compaction.compact_result(self.update_object(call, &update, preview).await)
+        compaction.compact_result(encode(self.update_object(call, &update, preview).await))
     }
 
     async fn update_object(
@@ -249,7 +250,7 @@ impl Plugin {
         call: &Call,
         update: &Update,
         preview: bool,
-    ) -> Result<Stored, Error> {
+    ) -> Result<NewState, model::Error> {
         if !update.only_state_form_changes {
             self.run.note_service(call, &update.desired.object, &update.desired.inputs);
         }
@@ -278,17 +279,18 @@ impl Plugin {
             return release::delete(&self.releases(call), call, stored).boxed().await;
         };
         Compaction::new(&self.run, call).expand_stored(&mut stored);
-        let existing = Existing::open(call, method, stored)?;
+        let existing = decode(call, method, stored)?;
         let options = existing.options(&self.run);
         let call = &call.with_timeout(options.timeout);
         if let Target::Directory(folder) = self.target() {
-            return directory::delete(&self.run, call, folder, &existing);
+            return Ok(directory::delete(&self.run, call, folder, &existing)?);
         }
         let context = self.require_cluster(call, "delete", &existing.object)?;
         match method {
-            Method::Object(_) => object::delete(context, &existing, &options).await,
-            Method::Patch => patch::delete(context, &existing).await,
+            Method::Object(_) => object::delete(context, &existing, &options).await?,
+            Method::Patch => patch::delete(context, &existing).await?,
         }
+        Ok(())
     }
 
     /// How the call's resource writes its object. `None` for a Release, which has many.
@@ -313,9 +315,9 @@ impl Plugin {
         call: &'a Call,
         verb: &str,
         object: impl Display,
-    ) -> Result<Context<'a>, Error> {
+    ) -> Result<Context<'a>, model::Error> {
         let cluster =
-            self.target().cluster().map_err(|cause| Error::cannot(verb, object, cause))?;
+            self.target().cluster().map_err(|cause| model::Error::cannot(verb, object, cause))?;
         Ok(self.context(cluster, call))
     }
 

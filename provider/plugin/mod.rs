@@ -1,13 +1,14 @@
 //! One configured provider, and the way in for each call of the engine.
 //!
 //! A call about a resource tells the run that it has begun, has the resource's cluster checked, and
-//! goes on to `dispatch`. What `cluster_record` and `compaction` add to the stored state is taken
-//! off and put back in this module, so no operation sees it.
+//! goes on to `dispatch`. The operations on an object get and give typed state, which `encoding`
+//! reads and writes. None of them sees what `cluster_record` and `compaction` add to it.
 
 mod cluster_record;
 mod compaction;
 pub mod config;
 mod dispatch;
+mod encoding;
 #[cfg(test)]
 mod tests;
 
@@ -139,7 +140,7 @@ impl Plugin {
     }
 
     pub async fn list(&self, call: &Call, query: Query) -> Result<Page, Error> {
-        object::list(self.target(), call, query).await
+        Ok(object::list(self.target(), call, query).await?)
     }
 
     /// What invokes and components use.
@@ -157,8 +158,9 @@ impl Plugin {
         let hooks = children.iter().filter(|child| child.hook_outputs.is_some());
         let have_succeeded = hooks.clone().all(|hook| hook.has_succeeded);
         if have_succeeded && let Target::Cluster(cluster) = self.target() {
-            let outputs: Vec<_> = hooks.filter_map(|hook| hook.hook_outputs.clone()).collect();
-            delete_used_hooks(self.context(cluster, call), &outputs).await;
+            let outputs = hooks.filter_map(|hook| hook.hook_outputs.clone());
+            let states: Vec<_> = outputs.map(encoding::decode_child).collect();
+            delete_used_hooks(self.context(cluster, call), &states).await;
         }
     }
 

@@ -130,7 +130,7 @@ impl Program {
     ///
     /// This is for a program that waits for the cluster. What it waits for may need another program to run, which
     /// could be stuck behind the limit.
-    pub fn without_a_turn(self) -> Self {
+    pub fn without_concurrency_limit(self) -> Self {
         Self { permits: None, ..self }
     }
 
@@ -349,7 +349,7 @@ mod tests {
         let program = |script, mark| Program { permits: Some(&ONE), ..shell(script).args([mark]) };
         let waiting = async {
             eventually(|| first.exists()).await;
-            let stop = async { drop(shell(":").without_a_turn().run().await.unwrap()) };
+            let stop = async { drop(shell(":").without_concurrency_limit().run().await.unwrap()) };
             program(r#": > "$1""#, &second).run_until(stop).await
         };
         tokio::select! {

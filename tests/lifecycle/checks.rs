@@ -52,9 +52,11 @@ pub fn no_secret_is_in_clear(outcome: &Outcome, state: &str) -> Checked {
     let forms = [SECRET_PREFIX.to_owned(), BASE64_STANDARD.encode(SECRET_PREFIX)];
     let (output, events) = (outcome.output(), format!("{:#}", json!(outcome.events)));
     for (place, text) in [("state", state), ("output", &output), ("engine's events", &events)] {
-        let leak = text.lines().find(|line| forms.iter().any(|form| line.contains(form)));
+        let leak = forms.iter().find_map(|form| text.find(form));
         ensure(leak.is_none(), "no secret is in clear", || {
-            format!("in the {place}: {}", leak.unwrap_or_default().trim())
+            let end = text.ceil_char_boundary(leak.unwrap_or_default() + 40);
+            let start = text.floor_char_boundary(end.saturating_sub(3000));
+            format!("in the {place}, at the end of: {}", &text[start..end])
         })?;
     }
     Ok(())

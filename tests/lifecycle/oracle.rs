@@ -36,7 +36,7 @@ pub enum Cause {
     EngineDeletes,
     /// The provider plans a replacement, for an immutable field or a new name.
     Replacement,
-    /// A Release's chart drops the object, or an update takes back an edit by hand.
+    /// A Release's chart drops the object, the program drops `replicas`, or an update takes back an edit by hand.
     SideEffect,
 }
 

@@ -139,10 +139,20 @@ impl Planner<'_> {
         let expect = |program: &Program| {
             let at_risk = oracle::lost_in_scaling(program, self.cluster, new_replicas);
             let guard = program.guard(Item::Database);
-            let verdict = oracle::judge(Item::Database, at_risk, Cause::ScaleDown, guard);
-            Expectation { replicas: Some(new_replicas), ..verdict }
+            // To drop `replicas` is not to ask for fewer.
+            let cause = if replicas.is_some() { Cause::ScaleDown } else { Cause::SideEffect };
+            let verdict = oracle::judge(Item::Database, at_risk, cause, guard);
+            let is_kept = verdict.warns_of.is_some();
+            let replicas =
+                if is_kept { self.cluster.database_replicas() } else { Some(new_replicas) };
+            Expectation { replicas, ..verdict }
         };
-        Some(guarded_stages(Item::Database, program, after, expect))
+        let mut stages = guarded_stages(Item::Database, program, after, expect);
+        // If the replicas stay, the user follows the warning and declares them again.
+        if stages[0].expectation.warns_of.is_some() {
+            stages.push(Stage::harmless(self.program.clone()));
+        }
+        Some(stages)
     }
 
     fn scale_by_hand(&self) -> Option<Vec<Stage>> {

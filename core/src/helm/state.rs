@@ -225,7 +225,11 @@ pub fn changes(
         && let Some(new_checksum) = new.get(CHECKSUM).text()
         && old_checksum != new_checksum
     {
-        changes.push(Change { path: Path::of(&[CHECKSUM]), kind: Kind::Update, doubt: None });
+        changes.push(Change {
+            path: Path::of(&[CHECKSUM]),
+            kind: Kind::Update,
+            needs_dry_run: None,
+        });
     }
     // To ignore `chart` is also to ignore edits to a local chart's files.
     let ignored = PathSet::from_iter(ignored);
@@ -337,5 +341,5 @@ fn compare(
         }
         (Some(_), Some(_)) => Kind::Update,
     };
-    changes.push(Change { path: path.clone(), kind, doubt: None });
+    changes.push(Change { path: path.clone(), kind, needs_dry_run: None });
 }

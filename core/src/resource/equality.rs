@@ -14,12 +14,12 @@ pub fn same(a: &Value, b: &Value) -> bool {
 
 /// A kind, with its schema if the server has been asked for that.
 #[derive(Clone, Copy)]
-pub struct Shape<'a> {
+pub struct KindSchema<'a> {
     pub gvk: &'a Gvk,
     pub schema: Schema<'a>,
 }
 
-impl<'a> Shape<'a> {
+impl<'a> KindSchema<'a> {
     pub fn without_schema(gvk: &'a Gvk) -> Self {
         Self { gvk, schema: Schema::default() }
     }
@@ -49,7 +49,7 @@ impl<'a> Shape<'a> {
 }
 
 /// Compares two values at `path`, to any depth. Quantities are recognised only if there is a `shape`.
-fn is_equal_at(shape: Option<Shape>, path: &mut Path, a: &Value, b: &Value) -> bool {
+fn is_equal_at(shape: Option<KindSchema>, path: &mut Path, a: &Value, b: &Value) -> bool {
     match (a.plain(), b.plain()) {
         (Value::Unknown, _) | (_, Value::Unknown) => false,
         (Value::Object(a_fields), Value::Object(b_fields)) => {
@@ -123,7 +123,7 @@ mod tests {
     #[test]
     fn a_schema_says_which_fields_are_quantities() {
         let (document, gvk) = (crate::testing::pod_document(), Gvk::new("v1", "Pod"));
-        let shape = Shape { gvk: &gvk, schema: document.schema(&gvk) };
+        let shape = KindSchema { gvk: &gvk, schema: document.schema(&gvk) };
         for (path, is_quantity) in [("containers[0].size", true), ("raw.overhead.cpu", false)] {
             let path = &mut Path::parse(path).unwrap();
             assert_eq!(shape.same(path, &"0.5".into(), &"500m".into()), is_quantity, "{path}");
@@ -154,7 +154,7 @@ mod tests {
             let (api_version, kind) = kind.split_once(' ').unwrap();
             let (gvk, path) = (Gvk::new(api_version, kind), &mut Path::parse(path).unwrap());
             assert_eq!(
-                Shape::without_schema(&gvk).same(path, &"1.1".into(), &"1.10".into()),
+                KindSchema::without_schema(&gvk).same(path, &"1.1".into(), &"1.10".into()),
                 is_quantity,
                 "{gvk} {path}"
             );

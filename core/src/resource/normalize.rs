@@ -108,7 +108,7 @@ pub fn drop_nulls(body: &mut Json, schema: Schema) {
 ///
 /// The Go plugin writes such a null as `""`, so the object has the key. Leaving the key out now would
 /// change an object whose program has not changed.
-pub fn keep_emptied(inputs: &mut Value, old_inputs: &Value, gvk: &Gvk) -> Vec<Path> {
+pub fn keep_empty_strings(inputs: &mut Value, old_inputs: &Value, gvk: &Gvk) -> Vec<Path> {
     let mut kept = Vec::new();
     if kinds::is_built_in(gvk) && !kinds::is_crd(gvk) && !old_inputs.is_empty() {
         keep_empty_strings_at(inputs, old_inputs, &mut Path::default(), &mut kept);
@@ -116,7 +116,7 @@ pub fn keep_emptied(inputs: &mut Value, old_inputs: &Value, gvk: &Gvk) -> Vec<Pa
     kept
 }
 
-/// [`keep_emptied`] for the part of the inputs at `path`.
+/// [`keep_empty_strings`] for the part of the inputs at `path`.
 fn keep_empty_strings_at(value: &mut Value, old: &Value, path: &mut Path, kept: &mut Vec<Path>) {
     let is_free_map = path.key_from_end(0).is_some_and(|name| is_listed(FREE_MAPS, name));
     match value.plain_mut() {
@@ -336,7 +336,7 @@ mod tests {
     #[test]
     fn a_null_that_was_stored_as_empty_text_stays_so() {
         let mut inputs = yaml("{stringData: {a: null, b: null}, type: null}");
-        keep_emptied(
+        keep_empty_strings(
             &mut inputs,
             &yaml("{data: {a: '', b: Yg==}, type: ''}"),
             &Gvk::new("v1", "Secret"),

@@ -409,7 +409,7 @@ pub fn later_owner<'o>(object: &'o Json, own_manager: &str) -> Option<&'o str> {
 
 /// Returns the object's entries with the fields of `own_manager` given to `successor`, a resource that has
 /// not applied any of its own yet. Returns `None` if `own_manager` has no entry.
-pub fn passed_on(
+pub fn entries_after_hand_over(
     object: &Json,
     own_manager: &str,
     successor: &str,

@@ -95,7 +95,7 @@ pub fn count_at(object: &Json, keys: &[&str]) -> Option<i64> {
 ///
 /// Equal values are not enough, since the object may have been scaled since, and the write may undo that.
 /// The generation shows it: the scaling raises it by one, and the write by another.
-pub fn keeps_count(result: &Json, seen: &Value) -> bool {
+pub fn keeps_replicas(result: &Json, seen: &Value) -> bool {
     let keys = replicas_path(result);
     let replicas = count_at(result, &keys);
     if replicas != count_in(seen, &keys) {

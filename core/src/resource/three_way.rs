@@ -158,7 +158,7 @@ fn prune(live: &mut Json, new: &Json, owners: &Owners, schema: Schema) {
 
 /// Corrects the fields that the server has named as invalid in an update, so that the update can be
 /// sent again.
-pub struct Remedy<'a> {
+pub struct InvalidFieldRepair<'a> {
     /// What the program declares.
     pub new: &'a Json,
     pub live: &'a Json,
@@ -168,7 +168,7 @@ pub struct Remedy<'a> {
     pub edited: Option<&'a PathSet>,
 }
 
-impl Remedy<'_> {
+impl InvalidFieldRepair<'_> {
     /// Corrects the `refused` fields of the `merged` object, and returns whether it has changed any.
     ///
     /// It removes a default that the server had added to suit an old value. A field that the program has
@@ -177,7 +177,7 @@ impl Remedy<'_> {
         self.apply_at(&mut Path::default(), merged, refused)
     }
 
-    /// [`Remedy::apply`] for the part of the object at `path`. `self`, `merged` and `refused` are all
+    /// [`InvalidFieldRepair::apply`] for the part of the object at `path`. `self`, `merged` and `refused` are all
     /// relative to that part.
     fn apply_at(&self, path: &mut Path, merged: &mut Json, refused: &PathSet) -> bool {
         let Self { new, live, ref owners, schema, edited } = *self;
@@ -336,7 +336,13 @@ mod tests {
             let mut merged = apply(&new, &live, &owners, schema);
             let path = Path::parse(&format!("containers[0].{field}")).unwrap();
             let edited = PathSet::from_iter((!is_unedited).then_some(&path));
-            let remedy = Remedy { new: &new, live: &live, owners, schema, edited: Some(&edited) };
+            let remedy = InvalidFieldRepair {
+                new: &new,
+                live: &live,
+                owners,
+                schema,
+                edited: Some(&edited),
+            };
             let is_changed = remedy.apply(&mut merged, &PathSet::from_iter([path]));
             assert_eq!(
                 is_changed.then(|| merged["containers"][0][field].clone()),

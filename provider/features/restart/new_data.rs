@@ -16,8 +16,8 @@ use provider_core::run::ConfigDiff;
 
 use super::consumers::{Consumers, Restarted};
 use crate::cluster::Context;
-use crate::model::{Desired, Existing, Method, Update};
-use crate::resource::{Entry, Error};
+use crate::model::{Desired, Error, Existing, Method, Update};
+use crate::resource::Entry;
 use crate::run::Run;
 
 /// For the Diff of a ConfigMap or Secret: tells the run which restarts its state still asks for, and

@@ -13,8 +13,8 @@ use provider_core::run::Dependent;
 
 use super::consumers::start_rolling_restart;
 use crate::cluster::Context;
-use crate::model::{Existing, Method, Update};
-use crate::resource::{Entry, Error, Stored};
+use crate::model::{Error, Existing, Method, NewState, Update};
+use crate::resource::Entry;
 use crate::run::Run;
 
 /// Tells the run that this workload depends on the resource that the engine is about to replace.
@@ -138,7 +138,7 @@ impl<'a> Restart<'a> {
 
 impl PreparedRestart<'_> {
     /// Restarts the workload and waits for it, as the whole of an update that has nothing to write.
-    pub async fn run_alone(&self) -> Result<Stored, Error> {
+    pub async fn run_alone(&self) -> Result<NewState, Error> {
         let Context { cluster, call, .. } = self.restart.context;
         let Update { old, desired, .. } = self.restart.update;
         let restarted = self.run_after_write(&self.resource, self.before.clone()).await?;
@@ -155,7 +155,7 @@ impl PreparedRestart<'_> {
         let mut state = old.state.clone();
         state.live.set(&["status"], Workload(live).status().clone().into());
         state.live.set(&["metadata", "generation"], Json::from(live.generation()).into());
-        let stored = Stored::from_state(old.id.clone(), state);
+        let stored = NewState::new(old.id.clone(), state);
         match waited {
             Ok(_) => Ok(self.record_as_done(stored)),
             Err(unready) => Err(Error::Failed(unready.message).keeping(stored)),
@@ -200,8 +200,9 @@ impl PreparedRestart<'_> {
     }
 
     /// Notes in the result of a successful update that the workload's pods have the new data.
-    pub fn record_as_done(&self, stored: Stored) -> Stored {
-        stored.with_state_changed(|state| state.restarted_for = Some(self.restart.since))
+    pub fn record_as_done(&self, mut stored: NewState) -> NewState {
+        stored.state.restarted_for = Some(self.restart.since);
+        stored
     }
 }
 

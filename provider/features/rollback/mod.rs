@@ -17,11 +17,11 @@ use provider_core::suggest::some_of;
 
 pub use self::stuck_pods::deleting_stuck_pods;
 use crate::cluster::Context;
-use crate::model::Update;
-use crate::resource::{Edit, Error, Stored};
+use crate::model::{Error, Existing, NewState, Update};
 
 /// Writes an update and waits for it. The operation passes this in, since a feature does not import it.
-pub type ApplyUpdate = for<'a> fn(Context<'a>, &'a Update) -> BoxFuture<'a, Result<Stored, Error>>;
+pub type ApplyUpdate =
+    for<'a> fn(Context<'a>, &'a Update) -> BoxFuture<'a, Result<NewState, Error>>;
 
 /// What an update falls back on if its wait fails.
 pub struct Rollback<'a> {
@@ -58,7 +58,7 @@ impl<'a> Rollback<'a> {
     pub async fn run(
         self,
         reason: String,
-        failed: Stored,
+        failed: NewState,
         written: &Json,
         apply: ApplyUpdate,
     ) -> Error {
@@ -96,24 +96,24 @@ impl<'a> Rollback<'a> {
 
     /// The update that goes back to the last ready inputs, and the fields that it changes. An error
     /// says why the workload is not rolled back.
-    fn plan(&self, failed: &Stored, written: &Json) -> Result<(Update, String), &'static str> {
+    fn plan(&self, failed: &NewState, written: &Json) -> Result<(Update, String), &'static str> {
         let Context { run, call, .. } = self.context;
         let Update { old, desired, ignored, .. } = self.update;
         let inputs = self
             .last_ready
             .clone()
             .ok_or("no earlier inputs of it are known to have been ready")?;
-        if let Some(why) = self.objection(written, &known_json(&failed.outputs)) {
+        if let Some(why) = self.objection(written, &known_json(&failed.state.live)) {
             return Err(why);
         }
         call.learn_secrets(&inputs);
-        let failed = Stored {
+        let failed = Existing {
             id: failed.id.clone(),
-            outputs: failed.outputs.clone(),
-            inputs: desired.inputs.clone(),
+            object: old.object.clone(),
+            state: failed.state.clone(),
+            engine_inputs: desired.inputs.clone(),
         };
-        let edit = Edit { old: failed, inputs, ignored: ignored.clone() };
-        let mut back = Update::new(run, call, desired.method, edit)
+        let mut back = Update::new(run, call, desired.method, failed, inputs, ignored.clone())
             .map_err(|_| "the state does not have its earlier inputs whole")?;
         let fields = changed_fields(&back).ok_or("its inputs are the ones that were ready")?;
         // The state stays as it was, and so must the field manager that it names.
@@ -145,8 +145,8 @@ impl<'a> Rollback<'a> {
 
     /// An error whose state keeps the last ready inputs, so that the next update can still go back
     /// to them.
-    fn partial_failure(&self, message: String, stored: Stored) -> Error {
-        let stored = stored.with_state_changed(|state| state.last_ready = self.last_ready.clone());
+    fn partial_failure(&self, message: String, mut stored: NewState) -> Error {
+        stored.state.last_ready = self.last_ready.clone();
         Error::Failed(message).keeping(stored)
     }
 }

@@ -146,7 +146,7 @@ impl ReleaseCommands<'_> {
         }
         command
             .operands([self.name.as_ref(), request.chart.path.as_os_str()])
-            .without_a_turn()
+            .without_concurrency_limit()
             .run_until(stop)
             .await?;
         Ok(())
@@ -157,7 +157,7 @@ impl ReleaseCommands<'_> {
         command
             .option("--timeout", format!("{}s", timeout.as_secs()))
             .operands([&self.name])
-            .without_a_turn()
+            .without_concurrency_limit()
             .run()
             .await?;
         Ok(())

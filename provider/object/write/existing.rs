@@ -9,7 +9,7 @@ use k8s::refusal::Refusal;
 use provider_core::config::ApplyMode;
 use provider_core::helm::ownership::{ReleaseId, is_helm};
 use provider_core::resource::ownership::{self, FieldManager, Inheritance};
-use provider_core::resource::replicas::keeps_count;
+use provider_core::resource::replicas::keeps_replicas;
 use provider_core::safety::added_keys::AddedKey;
 use provider_core::safety::deletes_claims_when_scaled;
 
@@ -132,7 +132,7 @@ impl ObjectWriter<'_> {
         match self.apply(attempt).await {
             // The result shows that the state is out of date, or that the replicas may be an
             // autoscaler's.
-            Ok(result) if !is_settled(&result) || !keeps_count(&result, &old.live) => None,
+            Ok(result) if !is_settled(&result) || !keeps_replicas(&result, &old.live) => None,
             result => Some(result),
         }
     }

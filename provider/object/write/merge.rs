@@ -14,7 +14,7 @@ use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::Change;
 use provider_core::resource::ownership::Owners;
 use provider_core::resource::state::{LAST_APPLIED, State};
-use provider_core::resource::three_way::{self, Remedy, patch_to};
+use provider_core::resource::three_way::{self, InvalidFieldRepair, patch_to};
 
 use super::ObjectWriter;
 use super::existing::Attempt;
@@ -23,7 +23,7 @@ use crate::model::Method;
 
 impl ObjectWriter<'_> {
     /// Works out the updated object, and patches the live one into it. If the server finds that
-    /// invalid, or has `refused` an apply for that, each field that it names gets its [`Remedy`].
+    /// invalid, or has `refused` an apply for that, each field that it names gets its [`InvalidFieldRepair`].
     pub(super) async fn merge(
         &self,
         attempt: Attempt<'_>,
@@ -57,7 +57,8 @@ impl ObjectWriter<'_> {
         let blamed = PathSet::from_iter(&paths);
         let rewritten = update.map(|update| update.rewritten(&changes)).unwrap_or_default();
         paths.extend(rewritten.into_iter().filter(|path| blamed.covers(path)));
-        let remedy = Remedy { new: body, live, owners, schema, edited: edited.as_ref() };
+        let remedy =
+            InvalidFieldRepair { new: body, live, owners, schema, edited: edited.as_ref() };
         // An apply that removes the last field of an object leaves a null in its place.
         let has_emptied = |merged: Value| {
             paths.iter().any(|path| path.find(&merged).is_some_and(Value::is_empty))

@@ -17,8 +17,7 @@ use provider_core::resource::ownership::{
 use provider_core::safety::declared_before;
 
 use crate::cluster::{Context, Intent, Writer};
-use crate::model::{Desired, Method, Update};
-use crate::resource::Error;
+use crate::model::{Desired, Error, Method, Update};
 
 /// Writes one resource's object.
 pub struct ObjectWriter<'a> {

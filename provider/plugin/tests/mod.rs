@@ -141,8 +141,9 @@ fn deployment(image: &str) -> Json {
 fn with_rollout(mut deployment: Json, generation: u64, ready: u64) -> Json {
     deployment["metadata"]["uid"] = "ours".into();
     deployment["metadata"]["generation"] = generation.into();
+    let fields = json!({"f:spec": {"f:replicas": {}}});
     deployment["metadata"]["managedFields"] =
-        json!([{"manager": MANAGER, "operation": "Apply", "fieldsV1": {}}]);
+        json!([{"manager": MANAGER, "operation": "Apply", "fieldsV1": fields}]);
     deployment["status"] = json!({
         "observedGeneration": generation, "replicas": 1, "updatedReplicas": 1,
         "readyReplicas": ready, "availableReplicas": ready,

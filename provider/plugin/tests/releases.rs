@@ -159,6 +159,7 @@ async fn a_run_whose_heartbeat_goes_on_keeps_its_lock_past_our_timeout() {
 async fn a_refresh_forgets_a_release_only_if_the_server_says_that_it_is_gone() {
     let installed = Installed::new("deployed", json!([]));
     let refresh = || installed.rig.plugin.read(&installed.call, installed.stored());
+    installed.rig.server.script("dry-run patch ServiceAccount", Ok(installed.account.clone()));
     assert!(refresh().await.unwrap().is_some());
 
     installed.rig.server.remove(&installed.secret);

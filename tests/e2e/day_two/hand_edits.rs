@@ -244,9 +244,12 @@ fn a_patch_takes_back_its_own_fields_and_no_controllers() {
 fn the_preview_of_a_replacement_names_a_secrets_key_and_not_its_value() {
     let bed = Bed::new();
     let app = App::new(&bed, true);
+    // With the guard, the added key would turn the replacement into an update that keeps it.
     let login = |password: &str| {
-        objects::object("v1", "Secret", "app")
-            .with(json!({"stringData": {"password": secret(password)}}))
+        objects::object("v1", "Secret", "app").with(json!({
+            "stringData": {"password": secret(password)},
+            "pulumiOptions": {"guardData": false},
+        }))
     };
     app.up(&login("first-password"));
     kubectl(&bed, &["patch", "secret/app", "--patch", r#"{"stringData": {"token": "by-hand"}}"#]);

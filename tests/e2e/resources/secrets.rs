@@ -75,6 +75,23 @@ fn an_imported_secret_has_no_copy_in_clear() {
 }
 
 #[test]
+fn a_patch_that_is_refreshed_before_its_objects_resource_hides_that_ones_new_secret() {
+    let bed = Bed::new();
+    let config = json!({"enableConfigMapMutable": true});
+    let provider = crate::harness::Launch::new(&bed).config(config).start();
+    let owner = provider.resource("app");
+    owner.up(objects::config_map("app", json!({"plain": "1"}))).unwrap();
+    let patch = provider.resource("patch").with_token("kubernetes:core/v1:ConfigMapPatch");
+    patch.up(objects::config_map("app", json!({"patched": "2"}))).unwrap();
+    owner.up(objects::config_map("app", json!({"plain": "1", "new": secret("hunter22")}))).unwrap();
+
+    let patch = patch.on(&Provider::start(&bed));
+    assert_eq!(patch.refresh().unwrap().unwrap().change, Change::Same);
+    let data = json!({"plain": "1", "patched": "2", "new": secret("hunter22")});
+    assert_eq!(patch.state().outputs["data"], data);
+}
+
+#[test]
 fn a_patchs_secret_is_secret_to_another_stack_that_reads_the_object() {
     let bed = Bed::new();
     bed.apply(objects::config_map("app", json!({"plain": "1"})));

@@ -143,7 +143,7 @@ impl DryRuns {
 
         let replaces = |(change, rule): &(Change, Replace)| {
             let may_be_no_change =
-                change.doubt.is_some() && self.update == DryRunResult::Inconclusive;
+                change.needs_dry_run.is_some() && self.update == DryRunResult::Inconclusive;
             let is_blamed = is_named_by_server(change) || is_any_change_to_blame;
             !may_be_no_change && self.satisfy(*rule, is_blamed)
         };
@@ -179,7 +179,7 @@ impl DryRuns {
         match rule {
             Replace::Never => false,
             Replace::IfRefused => is_confirmed,
-            Replace::UnlessAskable => is_confirmed || self.update == DryRunResult::NotAsked,
+            Replace::IfRefusedOrNotAsked => is_confirmed || self.update == DryRunResult::NotAsked,
             Replace::UnlessAccepted => match self.update {
                 DryRunResult::Valid => false,
                 DryRunResult::Invalid(_) => is_blamed,
@@ -265,9 +265,10 @@ mod tests {
     #[test]
     fn a_replacement_takes_an_immutable_field_and_a_new_object_that_is_not_refused() {
         let at = |field: &str| Invalid(vec![field.into()]);
-        let change = Change { path: Path::of(&["spec", "a"]), kind: Kind::Update, doubt: None };
+        let change =
+            Change { path: Path::of(&["spec", "a"]), kind: Kind::Update, needs_dry_run: None };
         let live = yaml("{metadata: {}, spec: {a: 1, b: 1}}");
-        let all = [IfRefused, UnlessAskable, UnlessAccepted, ByPolicy];
+        let all = [IfRefused, IfRefusedOrNotAsked, UnlessAccepted, ByPolicy];
         for (update, create, replaced) in [
             (at("spec"), Valid, &all[..]),
             (at("spec.misspelt"), Valid, &all),
@@ -295,8 +296,11 @@ mod tests {
 
     #[test]
     fn the_refusal_of_one_field_does_not_replace_for_another() {
-        let change =
-            |key| Change { path: Path::of(&["spec", key]), kind: Kind::Update, doubt: None };
+        let change = |key| Change {
+            path: Path::of(&["spec", key]),
+            kind: Kind::Update,
+            needs_dry_run: None,
+        };
         let dry_runs = DryRuns { update: Invalid(vec!["spec.size".into()]), create: Valid };
         let changes = [(change("size"), Never), (change("class"), IfRefused)];
         let (live, claim) =

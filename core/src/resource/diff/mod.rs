@@ -16,7 +16,7 @@ pub use replacement::{Mutable, Replace, changes_identity, data_at_risk, holds_da
 use crate::pulumi::path::{Path, Step};
 use crate::pulumi::path_set::PathSet;
 use crate::pulumi::value::{Map, Value};
-use crate::resource::equality::{Shape, is_same_amount};
+use crate::resource::equality::{KindSchema, is_same_amount};
 use crate::resource::naming::{AUTO_NAME, NAME, NAMESPACE, is_named};
 use crate::resource::normalize::{is_dropped_zero, is_zero};
 use crate::resource::state::State;
@@ -31,7 +31,7 @@ pub struct Change {
     pub path: Path,
     pub kind: Kind,
     /// Set if applying the change may leave the object as it is.
-    pub doubt: Option<Doubt>,
+    pub needs_dry_run: Option<NeedsDryRun>,
 }
 
 /// Whether the new inputs add a field, give it another value or remove it.
@@ -44,7 +44,7 @@ pub enum Kind {
 
 /// Why only a dry run can tell whether applying a change would alter the object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doubt {
+pub enum NeedsDryRun {
     /// The same value was applied before, but the object has another. Admission may have rewritten it.
     Rewritten,
     /// A zero value that the state lacks. It may be new, or the Go plugin may have dropped it from the state
@@ -88,28 +88,34 @@ impl<'a> Comparison<'a> {
         let ChangeFinder { mut changes, deferred, .. } = finder;
 
         let ignored = PathSet::from_iter(ignored);
-        let has_certain_change =
-            changes.iter().any(|change| change.doubt.is_none() && !ignored.covers(&change.path));
+        let has_certain_change = changes
+            .iter()
+            .any(|change| change.needs_dry_run.is_none() && !ignored.covers(&change.path));
         if has_certain_change {
             changes.extend(deferred);
         }
         let admitted: BTreeSet<_> = old.admitted.iter().collect();
-        changes.retain(|Change { path, doubt, .. }| {
-            let is_admitted = *doubt == Some(Doubt::Rewritten) && admitted.contains(path);
+        changes.retain(|Change { path, needs_dry_run, .. }| {
+            let is_admitted =
+                *needs_dry_run == Some(NeedsDryRun::Rewritten) && admitted.contains(path);
             !is_admitted && !ignored.covers(path)
         });
         changes
     }
 
     /// The object's kind and schema.
-    pub fn shape(self) -> Shape<'a> {
-        Shape { gvk: &self.object.gvk, schema: self.schema }
+    pub fn shape(self) -> KindSchema<'a> {
+        KindSchema { gvk: &self.object.gvk, schema: self.schema }
     }
 }
 
 /// Returns a function that says whether a change has no effect: whether its field is the same in the
 /// `result` of a dry run as in the object that was last `seen`.
-pub fn is_void_in(shape: Shape, seen: &Value, result: &Value) -> impl FnMut(&Change) -> bool {
+pub fn has_no_effect_in(
+    shape: KindSchema,
+    seen: &Value,
+    result: &Value,
+) -> impl FnMut(&Change) -> bool {
     let mut answers = BTreeMap::new();
     move |change| {
         // Positions in the inputs need not be those in the object, so a list is compared whole, and only once.
@@ -134,7 +140,7 @@ impl Change {
 
     /// Whether the program asks for this change, as opposed to leaving a field to the server.
     pub fn is_edit(&self) -> bool {
-        !matches!(self.doubt, Some(Doubt::Rewritten | Doubt::Omitted))
+        !matches!(self.needs_dry_run, Some(NeedsDryRun::Rewritten | NeedsDryRun::Omitted))
     }
 }
 
@@ -226,11 +232,11 @@ impl ChangeFinder<'_> {
         if !differs_from_live || self.is_built_in || !may_be_nullable {
             return;
         }
-        let doubt = if shape.schema.is_known() { None } else { Some(Doubt::Zero) };
+        let needs_dry_run = if shape.schema.is_known() { None } else { Some(NeedsDryRun::Zero) };
         if sets_null {
-            self.record_added_null_or_zero(path, doubt);
+            self.record_added_null_or_zero(path, needs_dry_run);
         } else {
-            self.record(path, Kind::Delete, doubt);
+            self.record(path, Kind::Delete, needs_dry_run);
         }
     }
 
@@ -255,13 +261,13 @@ impl ChangeFinder<'_> {
             }
             _ if shape.same(path, old, new) => {}
             _ if shape.same(path, applied, new) => {
-                self.record(path, Kind::Update, Some(Doubt::Rewritten))
+                self.record(path, Kind::Update, Some(NeedsDryRun::Rewritten))
             }
             _ => {
                 // An import has the value as the server stores it, such as a quantity rounded up.
                 let is_imported = self.comparison.old.imported.is_some();
                 let is_respelt = is_imported || (!self.is_built_in && is_same_amount(old, new));
-                self.record(path, Kind::Update, is_respelt.then_some(Doubt::Spelling));
+                self.record(path, Kind::Update, is_respelt.then_some(NeedsDryRun::Spelling));
             }
         }
     }
@@ -290,7 +296,7 @@ impl ChangeFinder<'_> {
         let shape = self.comparison.shape();
         let was_applied = shape.same(path, applied, new);
         if !is_zero(new) {
-            self.record(path, Kind::Add, was_applied.then_some(Doubt::Rewritten));
+            self.record(path, Kind::Add, was_applied.then_some(NeedsDryRun::Rewritten));
             return;
         }
         let old_input = path.find(self.comparison.old_inputs);
@@ -298,18 +304,18 @@ impl ChangeFinder<'_> {
         if was_applied || is_in_old_inputs {
             return;
         }
-        let doubt = (self.is_built_in && applied.is_null()).then_some(Doubt::Zero);
+        let needs_dry_run = (self.is_built_in && applied.is_null()).then_some(NeedsDryRun::Zero);
         if self.comparison.is_patch && is_dropped_zero(shape.gvk, path, new) {
-            self.record_added_null_or_zero(path, doubt);
+            self.record_added_null_or_zero(path, needs_dry_run);
         } else {
-            self.record(path, Kind::Add, doubt);
+            self.record(path, Kind::Add, needs_dry_run);
         }
     }
 
     /// Records a null or a zero that the state lacks. Unless the state has [exact inputs](State::has_exact_inputs),
     /// the program may have had the value all along, so the change is deferred.
-    fn record_added_null_or_zero(&mut self, path: &Path, doubt: Option<Doubt>) {
-        let change = Change { path: path.clone(), kind: Kind::Add, doubt };
+    fn record_added_null_or_zero(&mut self, path: &Path, needs_dry_run: Option<NeedsDryRun>) {
+        let change = Change { path: path.clone(), kind: Kind::Add, needs_dry_run };
         if self.comparison.old.has_exact_inputs {
             self.changes.push(change);
         } else {
@@ -326,14 +332,14 @@ impl ChangeFinder<'_> {
     /// Records a field that the old side has and the new inputs lack.
     fn record_removal(&mut self, path: &Path) {
         if self.has_imported_inputs {
-            self.record(path, Kind::Delete, Some(Doubt::Omitted));
+            self.record(path, Kind::Delete, Some(NeedsDryRun::Omitted));
         } else if !self.is_default_of_import(path) {
             self.record(path, Kind::Delete, None);
         }
     }
 
-    fn record(&mut self, path: &Path, kind: Kind, doubt: Option<Doubt>) {
-        self.changes.push(Change { path: path.clone(), kind, doubt });
+    fn record(&mut self, path: &Path, kind: Kind, needs_dry_run: Option<NeedsDryRun>) {
+        self.changes.push(Change { path: path.clone(), kind, needs_dry_run });
     }
 }
 

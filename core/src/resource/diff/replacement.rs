@@ -4,7 +4,7 @@ use super::{Change, Kind};
 use crate::options::is_option_path;
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
-use crate::resource::equality::Shape;
+use crate::resource::equality::KindSchema;
 use crate::resource::naming::{NAME, NAMESPACE};
 use k8s::kinds;
 use k8s::object::Gvk;
@@ -18,7 +18,7 @@ pub enum Replace {
     IfRefused,
     /// As `IfRefused`, and also if this run has no way to ask the server. This is for an immutable field of an
     /// object that holds data.
-    UnlessAskable,
+    IfRefusedOrNotAsked,
     /// It replaces the object unless the server accepts the update, or refuses it for another field. This is
     /// for an immutable field of any other object.
     UnlessAccepted,
@@ -112,7 +112,7 @@ pub fn holds_data(gvk: &Gvk) -> bool {
 /// Returns the rule that says when this change replaces the `live` object. `new` is the new inputs.
 pub fn replacement(
     change: &Change,
-    shape: Shape,
+    shape: KindSchema,
     live: &Value,
     new: &Value,
     mutable: Mutable,
@@ -161,7 +161,7 @@ pub fn replacement(
             if is_headless { Replace::ByPolicy } else { Replace::Never }
         }
         _ if is_listed_in(IMMUTABLE) => Replace::UnlessAccepted,
-        _ if is_listed_in(IMMUTABLE_WITH_DATA) || is_already_set => Replace::UnlessAskable,
+        _ if is_listed_in(IMMUTABLE_WITH_DATA) || is_already_set => Replace::IfRefusedOrNotAsked,
         _ if is_listed_in(IMMUTABLE_ONCE_SET) || is_listed_in(SOMETIMES_IMMUTABLE) => {
             Replace::IfRefused
         }

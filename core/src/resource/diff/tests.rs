@@ -29,15 +29,18 @@ fn describe(kind: &str, applied: &str, live: &str, new: &str, shows_rule: bool) 
     let describe = |change: &Change| {
         let replace = replacement(
             change,
-            Shape::without_schema(&object.gvk),
+            KindSchema::without_schema(&object.gvk),
             &old.live,
             &new,
             Mutable::default(),
         );
-        let doubt = change.doubt.map(|doubt| format!(" ({doubt:?}?)")).unwrap_or_default();
+        let needs_dry_run = change
+            .needs_dry_run
+            .map(|needs_dry_run| format!(" ({needs_dry_run:?}?)"))
+            .unwrap_or_default();
         let is_usual = matches!(replace, Replace::Never | Replace::IfRefused) && !shows_rule;
         let replace = if is_usual { String::new() } else { format!(", replace: {replace:?}") };
-        format!("{:?} {}{doubt}{replace}", change.kind, change.path)
+        format!("{:?} {}{needs_dry_run}{replace}", change.kind, change.path)
     };
     Comparison { ignored: &ignored, ..comparison(&object, &old) }
         .changes(&new)
@@ -137,7 +140,7 @@ fn only_what_cannot_be_updated_replaces() {
             "apps/v1 StatefulSet",
             "spec: {serviceName: a}",
             "spec: {serviceName: b}",
-            "Update spec.serviceName, replace: UnlessAskable",
+            "Update spec.serviceName, replace: IfRefusedOrNotAsked",
         ),
         (
             "apps/v1 StatefulSet",
@@ -155,7 +158,7 @@ fn only_what_cannot_be_updated_replaces() {
             "v1 PersistentVolumeClaim",
             "spec: {storageClassName: a}",
             "spec: {storageClassName: '?'}",
-            "Update spec.storageClassName, replace: UnlessAskable",
+            "Update spec.storageClassName, replace: IfRefusedOrNotAsked",
         ),
         (
             "v1 PersistentVolumeClaim",
@@ -179,7 +182,7 @@ fn only_what_cannot_be_updated_replaces() {
             "batch/v1 Job",
             "spec: {completions: 1}",
             "spec: {completions: 2}",
-            "Update spec.completions, replace: UnlessAskable",
+            "Update spec.completions, replace: IfRefusedOrNotAsked",
         ),
         (
             "batch/v1 Job",
@@ -275,7 +278,10 @@ fn what_admission_did_is_no_change_and_what_an_import_found_may_be_none() {
 
     let (imported, program) =
         (State { imported: Some(Imported::Found), ..admitted }, yaml("spec: {a: 1}"));
-    assert_eq!(comparison(&object, &imported).changes(&program)[0].doubt, Some(Doubt::Omitted));
+    assert_eq!(
+        comparison(&object, &imported).changes(&program)[0].needs_dry_run,
+        Some(NeedsDryRun::Omitted)
+    );
     assert_eq!(
         Comparison { old_inputs: &program, ..comparison(&object, &imported) }.changes(&program),
         []

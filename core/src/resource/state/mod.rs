@@ -19,7 +19,8 @@ pub use refresh::{
     BOOKKEEPING, imported_inputs, needs_schema, refreshed_inputs, without_bookkeeping,
 };
 pub use secrecy::{
-    IDENTITY, copy_secrets, edit_contents, has_secret_in_clear, hide_secret_patches, secret_outline,
+    IDENTITY, copy_secrets, edit_contents, has_secret_in_clear, hide_new_values_of_other_resources,
+    hide_secret_patches, secret_outline,
 };
 pub use sensitive::{LAST_APPLIED, edit_sensitive, hide_secret_data};
 

@@ -6,7 +6,7 @@ use super::sensitive::{LAST_APPLIED, hide_secret_data};
 use crate::options;
 use crate::pulumi::path::{Path, Step};
 use crate::pulumi::value::{Map, Value};
-use crate::resource::equality::{Shape, same};
+use crate::resource::equality::{KindSchema, same};
 use crate::resource::naming::{GO_MARK, is_named_by_go};
 use crate::resource::normalize::{drop_zeros, is_zero, normalize};
 use crate::resource::ownership::{MANAGER_PREFIX, RESTARTED_AT};
@@ -35,7 +35,12 @@ pub fn needs_schema(inputs: &Value, seen: &Value, live: &Value) -> bool {
 ///
 /// A field has drifted if it differs both from the input and from what was `seen` last time. One
 /// that the server rewrote or dropped when it was applied has not. What is secret in `live` stays so.
-pub fn refreshed_inputs(shape: Shape, old_inputs: &Value, seen: &Value, live: &Value) -> Value {
+pub fn refreshed_inputs(
+    shape: KindSchema,
+    old_inputs: &Value,
+    seen: &Value,
+    live: &Value,
+) -> Value {
     let entries = live.at(&["metadata", "managedFields"]).to_json().unwrap_or_default();
     let by_kubectl = Owned::by(items(&entries).iter().filter(|entry| is_of_kubectl(entry)));
     let by_pulumi = Owned::by(
@@ -72,7 +77,7 @@ pub fn refreshed_inputs(shape: Shape, old_inputs: &Value, seen: &Value, live: &V
 /// One field that the program declares, with its value in the old inputs, in the object as it was
 /// last seen, and in the live object.
 struct Field<'a> {
-    shape: Shape<'a>,
+    shape: KindSchema<'a>,
     input: &'a Value,
     seen: &'a Value,
     live: &'a Value,

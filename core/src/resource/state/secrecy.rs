@@ -3,8 +3,9 @@
 use super::sensitive::hide_secret_data;
 use crate::pulumi::redact::Redactor;
 use crate::pulumi::value::{Map, Value};
+use crate::resource::equality::same;
 use crate::resource::naming::{NAME, NAMESPACE};
-use crate::resource::ownership::SECRET_MANAGER_PREFIX;
+use crate::resource::ownership::{MANAGER_PREFIX, SECRET_MANAGER_PREFIX};
 
 /// The fields that make a URN or an ID, which are never secret.
 pub const IDENTITY: [&[&str]; 4] = [&["apiVersion"], &["kind"], &NAME, &NAMESPACE];
@@ -74,6 +75,46 @@ pub fn hide_secret_patches(live: &mut Value, own_manager: Option<&str>) {
         if !outline.is_secret() {
             copy_secrets(live, &outline);
         }
+    }
+}
+
+/// For the refresh of a Patch: makes secret each text that another Pulumi resource has written since
+/// the object was last `seen`. That resource may be refreshed later, or be in another stack, so
+/// nothing says which of its new values are secret.
+pub fn hide_new_values_of_other_resources(live: &mut Value, seen: &Value, own_manager: &str) {
+    let is_of_another_resource = |entry: &&Value| {
+        let manager = entry.get("manager").text().unwrap_or_default();
+        manager != own_manager && manager.starts_with(MANAGER_PREFIX)
+    };
+    let entries = live.at(&["metadata", "managedFields"]).as_array().unwrap_or_default();
+    let outlines: Vec<_> = entries
+        .iter()
+        .filter(is_of_another_resource)
+        .map(|entry| owned_fields_as_secrets(entry.get("fieldsV1")))
+        // An entry that names no field would hide the whole object.
+        .filter(|outline| !outline.is_secret())
+        .collect();
+    for outline in outlines {
+        hide_changed_fields(live, seen, &outline);
+    }
+}
+
+/// Makes secret each field that is secret in the `outline`, that may hold text, and that is not as it was `seen`.
+fn hide_changed_fields(live: &mut Value, seen: &Value, outline: &Value) {
+    match (&mut *live, outline) {
+        (Value::Object(fields), Value::Object(owned)) => {
+            for (key, outline) in owned {
+                if let Some(field) = fields.get_mut(key) {
+                    hide_changed_fields(field, seen.get(key), outline);
+                }
+            }
+        }
+        (field @ (Value::String(_) | Value::Array(_) | Value::Object(_)), _)
+            if !same(field, seen) =>
+        {
+            field.hide()
+        }
+        _ => {}
     }
 }
 

@@ -1,5 +1,5 @@
 use super::*;
-use crate::resource::equality::Shape;
+use crate::resource::equality::KindSchema;
 use crate::testing::{pod_document, yaml};
 
 fn outputs(inputs: &str, live: &str) -> Value {
@@ -103,7 +103,7 @@ fn a_refresh_changes_only_what_has_drifted() {
     ] {
         assert_eq!(
             refreshed_inputs(
-                Shape::without_schema(&Gvk::new("v1", "Pod")),
+                KindSchema::without_schema(&Gvk::new("v1", "Pod")),
                 &yaml(inputs),
                 &yaml(seen),
                 &yaml(live)
@@ -117,7 +117,7 @@ fn a_refresh_changes_only_what_has_drifted() {
 #[test]
 fn an_addition_is_drift_where_an_apply_would_remove_it() {
     let (document, gvk) = (pod_document(), Gvk::new("v1", "Pod"));
-    let shape = Shape { gvk: &gvk, schema: document.schema(&gvk) };
+    let shape = KindSchema { gvk: &gvk, schema: document.schema(&gvk) };
     let (one, two) = ("containers: [{name: a}, {name: b}]", "containers: [{name: b}, {name: a}]");
     // What kubectl owns, the inputs, the live object, and whether the inputs become that.
     for (by_kubectl, inputs, live, is_drift) in [
