@@ -274,7 +274,7 @@ impl<'a> Deletion<'a> {
                     taken_over(adopter(live))
                 } else if let Some(manager) = later_owner(live, &identity.manager) {
                     taken_over(Some(manager))
-                } else if self.is_helms(live).await? {
+                } else if self.is_helms(live, identity.is_imported).await? {
                     taken_over(Some(helm::MANAGER))
                 } else {
                     None
@@ -287,7 +287,7 @@ impl<'a> Deletion<'a> {
     ///
     /// Those annotations, and Helm's records, also outlast an import. So an object that the resource has
     /// marked as taken over is its own, and so is one without volumes that it has written or is replacing.
-    async fn is_helms(&self, live: &Json) -> Result<bool, client::Error> {
+    async fn is_helms(&self, live: &Json, is_imported: bool) -> Result<bool, client::Error> {
         let Context { run, call, .. } = self.context;
         let Some(id) = ReleaseId::named_by(live) else { return Ok(false) };
         if run.state().is_in_a_manifest(self.object) {
@@ -297,7 +297,10 @@ impl<'a> Deletion<'a> {
         let may_lose_much = GroupKind::from(gvk).may_have_volumes()
             || kinds::is_crd(gvk)
             || kinds::is_namespace(gvk);
-        let is_being_replaced = run.state().is_being_replaced(call.urn());
+        // `--replace` calls no Diff, so only an import shows then that the object is the resource's.
+        let has_replacement = run.state().replacement(call.urn()).is_some();
+        let is_being_replaced =
+            has_replacement || (is_imported && run.state().is_being_replaced(call.urn()));
         let is_own = adopter(live).is_some()
             || !may_lose_much && (is_being_replaced || id.holder(live) == Holder::Resource);
         Ok(!is_own && is_in_release(self.context, id, self.object).await?)

@@ -49,12 +49,17 @@ struct Settings {
 impl Settings {
     fn from_environment() -> Settings {
         let first_seed = variable("LIFECYCLE_SEED");
-        let seed_count =
-            variable("LIFECYCLE_SEEDS").unwrap_or(if first_seed.is_some() { 1 } else { 3 });
+        let (usual_seed_count, operations) =
+            if testbed::is_full_run() { (20, 50) } else { (3, 30) };
+        let seed_count = variable("LIFECYCLE_SEEDS").unwrap_or(if first_seed.is_some() {
+            1
+        } else {
+            usual_seed_count
+        });
         let first_seed = first_seed.unwrap_or(1);
         Settings {
             seeds: first_seed..first_seed + seed_count,
-            operations: variable("LIFECYCLE_OPERATIONS").unwrap_or(30),
+            operations: variable("LIFECYCLE_OPERATIONS").unwrap_or(operations),
             shrink_operations: variable("LIFECYCLE_SHRINK").unwrap_or(80),
             parallel_seeds: variable("LIFECYCLE_PARALLEL").unwrap_or(3),
         }

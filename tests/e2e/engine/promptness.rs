@@ -23,7 +23,11 @@ fn a_service_with_unready_or_absent_pods_is_created_by_one_request_and_no_wait()
     }
     let requests = bed.requests().into_iter().filter(|request| !request.resource.is_empty());
     let requests: Vec<_> = requests.map(|it| format!("{} {}", it.verb, it.resource)).collect();
-    assert_eq!(requests, ["patch services", "patch services"]);
+    // A run reads kube-system once, beside its first create, to record its cluster.
+    let (for_cluster, for_objects): (Vec<_>, Vec<_>) =
+        requests.iter().partition(|request| *request == "get namespaces");
+    assert_eq!(for_objects, ["patch services", "patch services"]);
+    assert_eq!(for_cluster.len(), 1);
 }
 
 #[test]

@@ -180,9 +180,9 @@ fn dependents_outlive_a_replaced_secret_and_come_back_with_a_replaced_namespace(
     let urn = stack.resource("namespace")["urn"].clone();
     let replace =
         |operation| stack.run(&[operation, "--replace", urn.as_str().unwrap()]).ok().changes();
-    let replaced = ["account", "claim", "deployment", "namespace", "secret", "set"]
-        .map(|it| format!("replace {it}"));
-    let expected = [&replaced[..], &["update patch".into(), "update release".into()]].concat();
+    let expected =
+        ["account", "claim", "deployment", "namespace", "patch", "release", "secret", "set"]
+            .map(|name| format!("replace {name}"));
     assert_eq!(replace("preview"), expected);
     assert_eq!(replace("up"), expected);
     assert!(uids().iter().zip(&before).all(|(new, old)| new != old) && is_patched());

@@ -43,6 +43,11 @@ pub use stack::{Outcome, Plugin, Running, Stack, Step};
 pub use tools::{SDK_VERSION, Tool};
 pub use web::{WebReply, WebRequest, WebServer};
 
+/// Whether the sweeps and the generated tests run in full, as for `scripts/test full`, and not as a sample.
+pub fn is_full_run() -> bool {
+    std::env::var_os("TESTBED_FULL").is_some()
+}
+
 /// How long the bed waits for anything that should happen. Generous, since tests share a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(180);
 

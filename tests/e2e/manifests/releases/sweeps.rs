@@ -105,14 +105,18 @@ fn interrupt_at(write: usize, operation: Operation, is_killed: bool) -> bool {
 /// All at once, since each killed run is known to be dead only after some seconds.
 fn sweep(operation: Operation, writes: usize) {
     for is_killed in [true, false] {
-        let reached: Vec<_> = std::thread::scope(|scope| {
-            let trials: Vec<_> = (0..writes + 2)
-                .map(|write| scope.spawn(move || interrupt_at(write, operation, is_killed)))
-                .collect();
-            trials.into_iter().map(|it| it.join().unwrap()).collect()
+        // A sample has each write once: two are killed, the next two are cancelled, and so on.
+        let is_sampled = |write: &usize| (write % 4 < 2) == is_killed;
+        let chosen = (0..writes + 2).filter(|write| testbed::is_full_run() || is_sampled(write));
+        std::thread::scope(|scope| {
+            for write in chosen {
+                scope.spawn(move || {
+                    let is_reached = interrupt_at(write, operation, is_killed);
+                    // A heartbeat may come between, so two more writes are tried than there must be.
+                    assert!(is_reached || write >= writes, "{operation:?} has no write {write}");
+                });
+            }
         });
-        // A heartbeat may come between.
-        assert!(reached[..writes].iter().all(|it| *it), "{reached:?}");
     }
 }
 

@@ -33,7 +33,8 @@ fn generated_edits_do_the_same_with_a_compact_state() {
 fn run_cases(seed: u64, is_compact: bool) {
     let setting =
         |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
-    let (seed, steps) = (setting("PLANS_SEED", seed), setting("PLANS_STEPS", 500));
+    let seed = setting("PLANS_SEED", seed);
+    let steps = setting("PLANS_STEPS", if testbed::is_full_run() { 2000 } else { 200 });
     let mut generator = Generator::new(seed);
     let arena = Arena::new(&generator.crds, is_compact);
     let mut outcomes = BTreeMap::<_, u64>::new();
