@@ -341,7 +341,7 @@ fn shows_success(outputs: &Value) -> bool {
 }
 
 /// Deletes the object that was `seen`, and returns whether it has gone. A hook that stays only
-/// draws a warning.
+/// logs a warning.
 async fn delete_or_warn(context: Context<'_>, object: &ObjectRef, seen: &Json) -> bool {
     if seen.uid().is_none() {
         return false;

@@ -107,12 +107,16 @@ impl Budget {
     }
 
     /// Whether the timeout was chosen. Retries then go on until the deadline.
-    pub fn has_own_timeout(&self) -> bool {
+    pub fn has_explicit_timeout(&self) -> bool {
         self.timeout.is_some()
     }
 
     pub fn deadline(&self) -> Instant {
         self.started + self.timeout()
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancellation.is_cancelled()
     }
 
     /// Completes on cancellation, whatever the deadline.

@@ -9,7 +9,7 @@ use semver::Version;
 use super::cache::{Cache, PROGRAM};
 use super::pin::launchers::Launchers;
 use super::programs::{report_engine, report_tools, versions_in_state};
-use super::project::{Project, current_folder, shown};
+use super::project::{Project, current_folder, relative_path};
 use super::sdk_versions::{self, Wanted, is_supported};
 use super::{Error, say};
 
@@ -72,7 +72,7 @@ pub(super) fn install(arguments: &Arguments) -> Result<ExitCode, Error> {
     if let Some(project) = project
         && project.file.plugin_source() != PluginSource::Installed
     {
-        let file = shown(&project.path);
+        let file = relative_path(&project.path);
         say(format!(
             "warning: {file} names a Kubernetes plugin, which runs in place of the installed one."
         ));
@@ -168,7 +168,7 @@ fn check(cache: &Cache, project: Option<&Project>, arguments: &Arguments) -> Res
         match project.file.plugin_source() {
             PluginSource::Pinned => return check_pin(cache, project),
             PluginSource::Other(path) => {
-                let file = shown(&project.path);
+                let file = relative_path(&project.path);
                 say(format!(
                     "{file} names the plugin in {path}, which runs in place of the installed one"
                 ));
@@ -200,7 +200,7 @@ fn check_pin(cache: &Cache, project: &Project) -> Result<bool, Error> {
         Some(record) => format!(" to version {}", record.version),
         None => String::new(),
     };
-    let file = shown(&project.path);
+    let file = relative_path(&project.path);
     let fault = match launchers.fault() {
         Some(fault) => Some(format!("{fault}. Run `pin` again, and commit as it says")),
         None => launchers.missing_archive(cache),

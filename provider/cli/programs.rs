@@ -97,7 +97,7 @@ pub(super) fn versions_in_state(stacks: &[String]) -> Wanted {
     })
 }
 
-/// [`versions_in_state`], which fails only if the stacks can't be listed. A state that can't be read draws a warning.
+/// [`versions_in_state`], which fails only if the stacks can't be listed. A state that can't be read logs a warning.
 async fn read_states(stacks: &[String]) -> Result<Wanted, SysError> {
     let stacks = if stacks.is_empty() { all_stacks().await? } else { stacks.into() };
     let mut wanted = Wanted::new();

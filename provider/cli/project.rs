@@ -77,7 +77,7 @@ pub(super) fn current_folder() -> Result<PathBuf, Error> {
 }
 
 /// A path as messages show it: relative to the current folder, if it is inside that.
-pub(super) fn shown(path: &Path) -> String {
+pub(super) fn relative_path(path: &Path) -> String {
     let folder = env::current_dir().unwrap_or_default();
     path.strip_prefix(folder).unwrap_or(path).display().to_string()
 }

@@ -80,7 +80,7 @@ impl Blocker {
         match self {
             Self::Kind(gvk) if can_never_appear(gvk) => Duration::ZERO,
             Self::Schema { .. } => SCHEMA_LAG,
-            _ if call.budget.has_own_timeout() => Duration::MAX,
+            _ if call.budget.has_explicit_timeout() => Duration::MAX,
             // The request itself has been retried for that long.
             Self::ApiService(_) => Duration::ZERO,
             _ => RETRY_LIMIT,

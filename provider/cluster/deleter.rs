@@ -171,7 +171,8 @@ impl<'a> Deletion<'a> {
         let stake = self.mutation().stake(live);
         let verdict = match &stake {
             Some(stake) => {
-                let (cause, guard) = (self.cause, self.guard_in_force());
+                let cause = self.cause;
+                let guard = self.guard_in_force();
                 let risk = Risk { live, stake, cause, guard, deleted_anyway: self.deleted_anyway };
                 risk.verdict(self.context).await?
             }
@@ -198,7 +199,8 @@ impl<'a> Deletion<'a> {
 
     /// With `--continue-on-error`, the engine deletes a resource although its successor has not come up.
     fn objection_of_the_run(&self, loss: Option<&Loss>) -> Option<WriteError> {
-        let (state, urn) = (self.context.run.state(), self.context.call.urn());
+        let state = self.context.run.state();
+        let urn = self.context.call.urn();
         // A Release may drop an ordinary object, so that the resource which wants it can create it next time.
         if (loss.is_some() || matches!(self.owner, Owner::Resource { .. }))
             && let Some(wanting) = state.wanted_by_another(self.object, urn)
@@ -233,7 +235,8 @@ impl<'a> Deletion<'a> {
     }
 
     fn staying_inside(&self, stake: &Stake) -> Option<ObjectKey> {
-        let (state, urn) = (self.context.run.state(), self.context.call.urn());
+        let state = self.context.run.state();
+        let urn = self.context.call.urn();
         match stake {
             Stake::ClaimsInNamespace => state.staying_in_namespace(&self.object.name, urn).cloned(),
             Stake::CustomObjects(gvk) => state.staying_of_kind(&gvk.into(), urn).cloned(),

@@ -8,7 +8,7 @@ use provider_core::resource::ownership::{
 };
 use serde_json::json;
 
-use super::{Context, Verb, WriteError, Writer, retry_while_blocked};
+use super::{Context, LiveObject, Verb, WriteError, Writer, retry_while_blocked};
 
 /// Applies nothing under a field manager, which removes the fields that it alone owns.
 pub async fn give_up_fields(
@@ -66,7 +66,7 @@ async fn leave_fields(
                 .await
                 .map(drop)
         };
-        writer.on_latest(resource, None, write).await
+        writer.on_latest(resource, LiveObject::Unknown, write).await
     };
     let result = retry_while_blocked(context, object, false, attempt).await;
     context.warn_of_write(writer.take_warnings());

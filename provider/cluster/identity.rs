@@ -79,7 +79,8 @@ impl Identity {
                 ));
             }
         };
-        let (then, now) = (recorded.describe(), current.describe());
+        let then = recorded.describe();
+        let now = current.describe();
         let warning = match recorded.compare_with(&current, self.accepted.as_deref()) {
             Comparison::Same => return Ok(()),
             Comparison::Unverified => format!(

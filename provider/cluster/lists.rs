@@ -13,7 +13,7 @@ use super::Context;
 use crate::sys::memo::Memo;
 
 /// If more objects than this could be a resource's orphan, a list of their metadata is cheaper than reading each.
-const MOST_READ: usize = 8;
+const MAX_READ: usize = 8;
 
 #[derive(Default)]
 pub struct Lists {
@@ -62,7 +62,7 @@ impl Context<'_> {
             async { or_none(self.api().names(self.budget(), &collection).await).map(Arc::new) };
         let names = lists.names.get(collection.clone(), names).await?;
         let candidates: Vec<_> = names.iter().filter(|name| is_candidate(name)).collect();
-        if candidates.len() <= MOST_READ {
+        if candidates.len() <= MAX_READ {
             for name in candidates {
                 let namespace = collection.namespace.as_deref();
                 let address = Address { resource: &collection.resource, namespace, name };

@@ -30,7 +30,7 @@ pub use self::hand_over::{give_up_fields, hand_over};
 pub use self::helm_records::record_kind;
 pub use self::imports::announce_import;
 pub use self::target::{Cluster, NoCluster, Target};
-pub use self::writer::{Intent, Verb, Writer};
+pub use self::writer::{Intent, LiveObject, Verb, Writer};
 use crate::call::Call;
 use crate::run::Run;
 
@@ -64,6 +64,8 @@ impl<'a> Context<'a> {
 
     /// Gives the warnings that a [`Writer`] has collected.
     pub fn warn_of_write(self, warnings: Vec<String>) {
-        warnings.into_iter().for_each(|warning| self.call.warn(warning));
+        for warning in warnings {
+            self.call.warn(warning);
+        }
     }
 }

@@ -96,7 +96,8 @@ impl Cluster {
     /// That call finds the answer in the cache. If there is none, it asks again, and reports the fault.
     pub fn discover_early(&self, gvk: Gvk) {
         if self.api.cached(&gvk).is_none() {
-            let (api, budget) = (self.api.clone(), Budget::once().at_most(EARLY_LIMIT));
+            let api = self.api.clone();
+            let budget = Budget::once().at_most(EARLY_LIMIT);
             tokio::spawn(async move { api.resolve(&budget, &gvk).await });
         }
     }

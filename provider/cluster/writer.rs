@@ -16,7 +16,7 @@ use super::guard::Risk;
 use super::{Context, WriteError};
 
 /// How often a write is worked out again because a controller changed the object in between.
-const MOST_ATTEMPTS: usize = 10;
+const MAX_ATTEMPTS: usize = 10;
 
 /// Writes one object.
 pub struct Writer<'a> {
@@ -28,6 +28,15 @@ pub struct Writer<'a> {
     in_doubt: AtomicBool,
     /// Kept until [`Writer::take_warnings`], since a Diff makes dry runs too, and has nothing to say.
     warnings: Mutex<Vec<String>>,
+}
+
+/// What is known of an object on the cluster, before it is written.
+#[derive(Clone, Copy)]
+pub enum LiveObject<'a> {
+    /// It has not been read, or may have changed since.
+    Unknown,
+    Absent,
+    Exists(&'a Json),
 }
 
 /// Why an object is written, which decides whether the program has asked for a loss.
@@ -108,28 +117,32 @@ impl<'a> Writer<'a> {
 
     /// Runs `write` on the live object, and again on a newer one if that has changed meanwhile.
     ///
-    /// `first` is what a read has just found, if there was one. `write` gets `None` for an object that does not exist.
+    /// What is `known` saves the first read. `write` gets `None` for an object that does not exist.
     pub async fn on_latest<T, F>(
         &self,
         resource: &ApiResource,
-        mut first: Option<Option<Json>>,
+        mut known: LiveObject<'_>,
         write: impl Fn(Option<Json>) -> F,
     ) -> Result<T, WriteError>
     where
         F: Future<Output = Result<T, WriteError>>,
     {
         let mut last_failure: Option<(Option<String>, WriteError)> = None;
-        for _ in 0..MOST_ATTEMPTS {
-            let live = match first.take() {
-                Some(found) => found,
-                None => self.read(resource).await?,
+        for _ in 0..MAX_ATTEMPTS {
+            let live = match std::mem::replace(&mut known, LiveObject::Unknown) {
+                LiveObject::Exists(live) => Some(live.clone()),
+                LiveObject::Absent => None,
+                LiveObject::Unknown => self.read(resource).await?,
             };
             let version = live.as_ref().and_then(Object::resource_version).map(String::from);
             if last_failure.as_ref().is_some_and(|(seen, _)| *seen == version) {
                 break;
             }
             match write(live).await {
-                Err(error) if error.is_refusal(|it| it.is_conflict() || it.is_object_missing()) => {
+                Err(error)
+                    if error.is_refusal(Refusal::is_conflict)
+                        || error.is_refusal(Refusal::is_object_missing) =>
+                {
                     last_failure = Some((version, error));
                 }
                 result => return result,
@@ -268,7 +281,8 @@ impl<'a> Writer<'a> {
         body: &Json,
         manager: &str,
     ) -> Result<Json, WriteError> {
-        let (mutations, budget) = (self.context.cluster.mutations()?, self.context.budget());
+        let mutations = self.context.cluster.mutations()?;
+        let budget = self.context.budget();
         let write = client::Write {
             object: resource.at(self.object),
             body,

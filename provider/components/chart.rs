@@ -31,14 +31,14 @@ pub(super) async fn drafts(
     name: &str,
     inputs: &Value,
 ) -> Result<Vec<Draft>, Error> {
-    let mut read = Inputs::new(inputs);
-    let source = read_source(context, call, &mut read).await?;
-    let release = read.text("name").unwrap_or(name);
-    let namespace = read.text("namespace").unwrap_or(&context.run.default_namespace);
-    let include_crds = !read.flag("skipCrds");
-    let hooks = Hooks::choose(context, &mut read);
-    let post_renderer = read_post_renderer(&mut read);
-    report(read.findings, call)?;
+    let mut input_reader = Inputs::new(inputs);
+    let source = read_source(context, call, &mut input_reader).await?;
+    let release = input_reader.text("name").unwrap_or(name);
+    let namespace = input_reader.text("namespace").unwrap_or(&context.run.default_namespace);
+    let include_crds = !input_reader.flag("skipCrds");
+    let hooks = Hooks::choose(context, &mut input_reader);
+    let post_renderer = read_post_renderer(&mut input_reader);
+    report(input_reader.findings, call)?;
 
     let (chart, values, (kube_version, served)) = tokio::try_join!(
         async { Ok(context.helm.fetch(&source).await?) },
@@ -110,8 +110,8 @@ enum Hooks {
 
 impl Hooks {
     /// Decides from the input `includeHooks` and the provider's config.
-    fn choose(context: &Context<'_>, read: &mut Inputs<'_>) -> Self {
-        let include_hooks = read.flag("includeHooks");
+    fn choose(context: &Context<'_>, input_reader: &mut Inputs<'_>) -> Self {
+        let include_hooks = input_reader.flag("includeHooks");
         if include_hooks && matches!(context.target, Target::Directory(_)) {
             return Self::Include;
         }
@@ -119,7 +119,7 @@ impl Hooks {
             return Self::Run;
         }
         if include_hooks {
-            read.findings.warn(
+            input_reader.findings.warn(
                 "includeHooks has an effect only with renderYamlToDirectory. \
                      To run the hooks, set runHelmHooks on the provider.",
             );
@@ -264,13 +264,13 @@ async fn ask_cluster(
 }
 
 /// Reads the input `postRenderer`, if it is set.
-fn read_post_renderer(read: &mut Inputs<'_>) -> Option<PostRenderer> {
-    if read.get("postRenderer").is_empty() {
+fn read_post_renderer(input_reader: &mut Inputs<'_>) -> Option<PostRenderer> {
+    if input_reader.get("postRenderer").is_empty() {
         return None;
     }
     Some(PostRenderer {
-        command: read.required("postRenderer.command").into(),
-        args: read.strings("postRenderer.args"),
+        command: input_reader.required("postRenderer.command").into(),
+        args: input_reader.strings("postRenderer.args"),
     })
 }
 
@@ -278,25 +278,25 @@ fn read_post_renderer(read: &mut Inputs<'_>) -> Option<PostRenderer> {
 async fn read_source(
     context: &Context<'_>,
     call: &Call,
-    read: &mut Inputs<'_>,
+    input_reader: &mut Inputs<'_>,
 ) -> Result<ChartSource, Error> {
-    let ca = read_pem(context, read, "repositoryOpts.caFile").await?;
-    let certificate = read_pem(context, read, "repositoryOpts.certFile").await?;
-    let key = read_pem(context, read, "repositoryOpts.keyFile").await?;
-    let keyring = read_pem(context, read, "keyring").await?;
+    let ca = read_pem(context, input_reader, "repositoryOpts.caFile").await?;
+    let certificate = read_pem(context, input_reader, "repositoryOpts.certFile").await?;
+    let key = read_pem(context, input_reader, "repositoryOpts.keyFile").await?;
+    let keyring = read_pem(context, input_reader, "keyring").await?;
     Ok(ChartSource {
-        chart: read.required("chart").into(),
-        repository: read.string("repositoryOpts.repo"),
-        version: read.string("version"),
-        devel: read.flag("devel"),
-        login: read_login(call, read, "repositoryOpts"),
+        chart: input_reader.required("chart").into(),
+        repository: input_reader.string("repositoryOpts.repo"),
+        version: input_reader.string("version"),
+        devel: input_reader.flag("devel"),
+        login: read_login(call, input_reader, "repositoryOpts"),
         ca,
         certificate,
         key,
-        verify: read.flag("verify"),
+        verify: input_reader.flag("verify"),
         keyring,
-        plain_http: read.flag("plainHttp"),
-        dependencies: if read.flag("dependencyUpdate") {
+        plain_http: input_reader.flag("plainHttp"),
+        dependencies: if input_reader.flag("dependencyUpdate") {
             Dependencies::Update
         } else {
             Dependencies::Locked
@@ -307,17 +307,18 @@ async fn read_source(
 /// The contents of the asset in this input, if it is set.
 async fn read_pem(
     context: &Context<'_>,
-    read: &Inputs<'_>,
+    input_reader: &Inputs<'_>,
     input: &str,
 ) -> Result<Option<Pem>, Error> {
-    let contents = values::read_asset(&context.run.downloads, read.get(input), input).await?;
+    let contents =
+        values::read_asset(&context.run.downloads, input_reader.get(input), input).await?;
     Ok(contents.map(|contents| Pem::Contents(contents.into())))
 }
 
 /// Reads the `username` and `password` under an input, and masks the password in the call's messages.
-pub(super) fn read_login(call: &Call, read: &mut Inputs<'_>, input: &str) -> Option<Login> {
-    let username = read.string(&format!("{input}.username")).unwrap_or_default();
-    let password = read.string(&format!("{input}.password")).unwrap_or_default();
+pub(super) fn read_login(call: &Call, input_reader: &mut Inputs<'_>, input: &str) -> Option<Login> {
+    let username = input_reader.string(&format!("{input}.username")).unwrap_or_default();
+    let password = input_reader.string(&format!("{input}.password")).unwrap_or_default();
     call.learn_secret_text(&password);
     if username.is_empty() && password.is_empty() {
         return None;

@@ -27,17 +27,17 @@ pub(super) async fn render(
     let options = Value::from(options);
     call.learn_secrets(&options.get("values").clone().secret_if(json_options.is_secret()));
 
-    let mut read = Inputs::new(&options);
-    let source = read_source(call, &mut read);
-    let release = read.text("release_name").unwrap_or("release-name");
-    let namespace = read.string("namespace");
+    let mut input_reader = Inputs::new(&options);
+    let source = read_source(call, &mut input_reader);
+    let release = input_reader.text("release_name").unwrap_or("release-name");
+    let namespace = input_reader.string("namespace");
     let given = Capabilities {
-        kube_version: read.string("kube_version"),
-        api_versions: read.strings("api_versions"),
+        kube_version: input_reader.string("kube_version"),
+        api_versions: input_reader.strings("api_versions"),
     };
-    let include_crds = !read.flag("skip_crd_rendering");
-    let keep_tests = read.flag("include_test_hook_resources");
-    report(read.findings, call)?;
+    let include_crds = !input_reader.flag("skip_crd_rendering");
+    let keep_tests = input_reader.flag("include_test_hook_resources");
+    report(input_reader.findings, call)?;
 
     let takes_capabilities_from_cluster = given == Capabilities::default();
     let (chart, (mut capabilities, served)) = tokio::try_join!(
@@ -74,20 +74,21 @@ pub(super) async fn render(
 }
 
 /// Reads the options that say where the chart comes from.
-fn read_source(call: &Call, read: &mut Inputs<'_>) -> ChartSource {
-    if let Some(path) = read.text("path") {
+fn read_source(call: &Call, input_reader: &mut Inputs<'_>) -> ChartSource {
+    if let Some(path) = input_reader.text("path") {
         // Only a leading dot or slash keeps Helm from taking a missing `a/b` for a repository's chart.
         let chart = if path.starts_with(['.', '/']) { path.into() } else { format!("./{path}") };
         return ChartSource { chart, ..ChartSource::default() };
     }
-    let repository = read.string("fetch_opts.repo");
-    let mut chart = read.required("chart").to_owned();
-    if let Some(name) = read.text("repo") {
+    let repository = input_reader.string("fetch_opts.repo");
+    let mut chart = input_reader.required("chart").to_owned();
+    if let Some(name) = input_reader.text("repo") {
         let prefix = format!("{name}/");
         let is_chart_located =
             repository.is_some() || chart.contains("://") || chart.starts_with(&prefix);
         if name.starts_with("http://") || name.starts_with("https://") {
-            read.findings
+            input_reader
+                .findings
                 .fail("repo", "is the name of a repository; its URL goes in fetchOpts.repo");
         } else if !is_chart_located {
             chart.insert_str(0, &prefix);
@@ -96,7 +97,7 @@ fn read_source(call: &Call, read: &mut Inputs<'_>) -> ChartSource {
     // The TypeScript SDK leaves these keys in camel case.
     let mut file = |keys: &[&str]| {
         keys.iter()
-            .find_map(|key| read.text(&format!("fetch_opts.{key}")))
+            .find_map(|key| input_reader.text(&format!("fetch_opts.{key}")))
             .map(|path| Pem::Path(path.into()))
     };
     ChartSource {
@@ -106,10 +107,12 @@ fn read_source(call: &Call, read: &mut Inputs<'_>) -> ChartSource {
         certificate: file(&["cert_file", "certFile"]),
         key: file(&["key_file", "keyFile"]),
         keyring: file(&["keyring"]),
-        version: read.string("version").or_else(|| read.string("fetch_opts.version")),
-        devel: read.flag("fetch_opts.devel"),
-        verify: read.flag("fetch_opts.verify"),
-        login: super::chart::read_login(call, read, "fetch_opts"),
+        version: input_reader
+            .string("version")
+            .or_else(|| input_reader.string("fetch_opts.version")),
+        devel: input_reader.flag("fetch_opts.devel"),
+        verify: input_reader.flag("fetch_opts.verify"),
+        login: super::chart::read_login(call, input_reader, "fetch_opts"),
         ..ChartSource::default()
     }
 }

@@ -23,7 +23,7 @@ pub async fn invoke<T>(
 ) -> Result<Vec<T>, Error> {
     call.learn_secrets(&arguments);
     let work = async {
-        let mut found = Found::new(encode);
+        let mut found = InvokeOutput::new(encode);
         match token {
             "kubernetes:yaml:decode" => decode(context, call, &arguments, &mut found).await?,
             "kubernetes:kustomize:directory" => {
@@ -52,13 +52,13 @@ pub async fn invoke<T>(
 }
 
 /// Collects the objects of an invoke, and the warnings about its documents.
-struct Found<T> {
+struct InvokeOutput<T> {
     objects: Collector<T>,
     rounding_warnings: Vec<String>,
     left_out_warnings: Vec<String>,
 }
 
-impl<T> Found<T> {
+impl<T> InvokeOutput<T> {
     fn new(encode: fn(&Json) -> T) -> Self {
         Self {
             objects: Collector::new(encode),
@@ -90,17 +90,17 @@ async fn decode<T>(
     context: &Context<'_>,
     call: &Call,
     arguments: &Value,
-    found: &mut Found<T>,
+    found: &mut InvokeOutput<T>,
 ) -> Result<(), Error> {
     // An SDK does not say which file it read.
     const SOURCE: &str = "the manifest";
-    let mut read = Inputs::new(arguments);
-    let text = read.text_or_empty("text");
-    let namespace = read.string("defaultNamespace");
+    let mut input_reader = Inputs::new(arguments);
+    let text = input_reader.text_or_empty("text");
+    let namespace = input_reader.string("defaultNamespace");
     if arguments.get("text").is_null() {
-        read.findings.fail("text", "is required");
+        input_reader.findings.fail("text", "is required");
     }
-    report(read.findings, call)?;
+    report(input_reader.findings, call)?;
     let text = text.unwrap_or_default();
     manifest::check_is_not_blank(SOURCE, text.as_bytes())?;
     let Some(namespace) = namespace else {
@@ -119,9 +119,9 @@ async fn build_kustomization(
     call: &Call,
     arguments: &Value,
 ) -> Result<Vec<Document>, Error> {
-    let mut read = Inputs::new(arguments);
-    let directory = read.required("directory");
-    report(read.findings, call)?;
+    let mut input_reader = Inputs::new(arguments);
+    let directory = input_reader.required("directory");
+    report(input_reader.findings, call)?;
     let permissions = if context.run.config.kustomize_helm {
         Permissions::PluginsAndHelm
     } else {

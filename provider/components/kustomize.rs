@@ -48,7 +48,7 @@ impl Kustomize {
         permissions: Permissions,
     ) -> Result<Bytes, SysError> {
         let build = async {
-            let label = format!("kustomize build {}", url::shown(target));
+            let label = format!("kustomize build {}", url::redacted(target));
             let (program, target) =
                 with_git_login(Program::new(&self.program, label, ADVICE, call.secrets()), target);
             let has_plugins = permissions >= Permissions::PluginsAndHelm;
@@ -75,7 +75,7 @@ pub async fn target_for_web_url(call: &Call, directory: &str) -> Result<String, 
     let url = url::parse(directory).filter(|_| !Path::new(directory).exists());
     let Some((repository, path)) = url.and_then(split_web_url) else { return Ok(directory.into()) };
     let Some(path) = path.strip_prefix("tree/") else { return Ok(format!("{repository}//{path}")) };
-    let label = format!("git ls-remote {}", url::shown(repository.as_str()));
+    let label = format!("git ls-remote {}", url::redacted(repository.as_str()));
     let (git, remote) =
         with_git_login(Program::new("git", label, GIT_ADVICE, call.secrets()), repository.as_str());
     let listing = git.args(["ls-remote", "--heads", "--tags"]).operands([remote]).run().await?;

@@ -184,16 +184,16 @@ impl Component {
         inputs: &Value,
         drafts: Vec<Draft>,
     ) -> Result<Children, Error> {
-        let mut read = Inputs::new(inputs);
+        let mut input_reader = Inputs::new(inputs);
         // An empty prefix means no prefix, and not the default one.
-        let prefix = read.text_or_empty("resourcePrefix").unwrap_or(name);
+        let prefix = input_reader.text_or_empty("resourcePrefix").unwrap_or(name);
         let namespace = match self {
-            Self::Directory | Self::Chart => read.text("namespace"),
+            Self::Directory | Self::Chart => input_reader.text("namespace"),
             Self::ConfigFile | Self::ConfigGroup => None,
         };
         let mut options = inputs.get(options::INPUT).clone();
-        let layer = Layer::of_map(&options, options::INPUT, &mut read.findings);
-        if read.flag("skipAwait") && !layer.sets(Options::SKIP_AWAIT) {
+        let layer = Layer::of_map(&options, options::INPUT, &mut input_reader.findings);
+        if input_reader.flag("skipAwait") && !layer.sets(Options::SKIP_AWAIT) {
             options.set(&[Options::SKIP_AWAIT.name], true.into());
         }
 
@@ -214,8 +214,8 @@ impl Component {
             options: &options,
             config: &context.run.config,
         };
-        let children = component::children(drafts, &settings, &mut read.findings);
-        report(read.findings, call)?;
+        let children = component::children(drafts, &settings, &mut input_reader.findings);
+        report(input_reader.findings, call)?;
         Ok(children)
     }
 }

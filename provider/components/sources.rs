@@ -17,9 +17,9 @@ pub(super) async fn config_file(
     call: &Call,
     inputs: &Value,
 ) -> Result<Vec<Draft>, Error> {
-    let mut read = Inputs::new(inputs);
-    let file = read.required("file");
-    report(read.findings, call)?;
+    let mut input_reader = Inputs::new(inputs);
+    let file = input_reader.required("file");
+    report(input_reader.findings, call)?;
     read_locations(context, call, &[file.into()]).await
 }
 
@@ -29,11 +29,11 @@ pub(super) async fn config_group(
     call: &Call,
     inputs: &Value,
 ) -> Result<Vec<Draft>, Error> {
-    let mut read = Inputs::new(inputs);
-    let files = read.strings("files");
-    let yaml = read.text_or_empty("yaml");
-    let objects = read.list("objs");
-    report(read.findings, call)?;
+    let mut input_reader = Inputs::new(inputs);
+    let files = input_reader.strings("files");
+    let yaml = input_reader.text_or_empty("yaml");
+    let objects = input_reader.list("objs");
+    report(input_reader.findings, call)?;
 
     let mut locations = Vec::new();
     for file in &files {
@@ -69,9 +69,9 @@ pub(super) async fn directory(
     call: &Call,
     inputs: &Value,
 ) -> Result<Vec<Draft>, Error> {
-    let mut read = Inputs::new(inputs);
-    let directory = read.required("directory");
-    report(read.findings, call)?;
+    let mut input_reader = Inputs::new(inputs);
+    let directory = input_reader.required("directory");
+    report(input_reader.findings, call)?;
     let output = context.kustomize.build(call, directory, Permissions::AnyFile).await?;
     to_drafts(call, manifest::read_bytes(KUSTOMIZE_OUTPUT, &output)?)
 }
@@ -105,8 +105,8 @@ async fn read_locations(
         try_join_all(urls.map(|location| downloads.read(location))).await?;
         for location in batch {
             let bytes = downloads.read(location).await?;
-            manifest::check_is_not_blank(&url::shown(location), &bytes)?;
-            drafts.extend(to_drafts(call, reader.read_bytes(&url::shown(location), &bytes)?)?);
+            manifest::check_is_not_blank(&url::redacted(location), &bytes)?;
+            drafts.extend(to_drafts(call, reader.read_bytes(&url::redacted(location), &bytes)?)?);
         }
     }
     Ok(drafts)

@@ -105,7 +105,8 @@ fn text(bytes: &[u8]) -> Result<&str, Malformed> {
     str::from_utf8(bytes).map_err(|_| Malformed)
 }
 
-/// Takes a field off the front: its key, unless that is beyond all that we know, and its contents.
+/// Takes one protobuf field off the front of `bytes`, and gives its key and its contents. The key is
+/// `None` if it is above 255, which no field of a `Struct` has.
 #[inline]
 fn take_field<'a>(bytes: &mut &'a [u8]) -> Result<(Option<u8>, &'a [u8]), Malformed> {
     let key = take_varint(bytes)?;

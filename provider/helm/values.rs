@@ -51,9 +51,9 @@ pub async fn from_files(
     call: &Call,
     inputs: &Value,
 ) -> Result<Value, Error> {
-    let mut read = Inputs::new(inputs);
-    let files = read.list("valueYamlFiles");
-    if !read.findings.failures.is_empty() {
+    let mut input_reader = Inputs::new(inputs);
+    let files = input_reader.list("valueYamlFiles");
+    if !input_reader.findings.failures.is_empty() {
         return Err(Error::NotAList);
     }
     let mut merged = Value::object();
@@ -62,7 +62,7 @@ pub async fn from_files(
         let Some(bytes) = read_asset(downloads, file, &property).await? else { continue };
         let source = match file.plain() {
             Value::Asset(asset) => match &asset.source {
-                AssetSource::Path(location) | AssetSource::Uri(location) => url::shown(location),
+                AssetSource::Path(location) | AssetSource::Uri(location) => url::redacted(location),
                 AssetSource::Text(_) => property,
             },
             _ => property,

@@ -73,7 +73,7 @@ impl Update {
             !namespace.is_unknown() && namespace.text().unwrap_or("default") == old_namespace
         });
         let declares_old_name = desired.inputs.at(&NAME).as_str() == Some(&old.object.name);
-        declares_old_name && !naming::is_named_by_go(&desired.inputs) && keeps_namespace
+        declares_old_name && !naming::has_autonamed_annotation(&desired.inputs) && keeps_namespace
     }
 
     /// Whether the provider's config, or `restartConsumers`, lets the data of a ConfigMap or a

@@ -94,7 +94,7 @@ impl Check<'_> {
 
     /// Chooses a name if the inputs have none, and refuses a `generateName` that can't work.
     fn assign_name(self, inputs: &mut Value, naming: &Naming, findings: &mut Findings) {
-        if self.old_inputs.is_empty() && naming::is_named_by_go(inputs) {
+        if self.old_inputs.is_empty() && naming::has_autonamed_annotation(inputs) {
             findings.warn("The annotation pulumi.com/autonamed is reserved for the provider. Take it out of the program.");
         }
         naming::assign(inputs, self.old_inputs, naming, findings);

@@ -97,7 +97,8 @@ async fn wait_until_ready(
     }
 }
 
-/// The way out for a failed Job, whose wait the next `up` would only repeat. Empty for any other object.
+/// Advice for a failed Job, whose wait the next `up` would only repeat. It is empty for any other object,
+/// for a Patch, and with `replaceUnready`.
 fn advice_on_failed_job(desired: &Desired, live: &Json) -> &'static str {
     if is_failed_job(live) && !desired.options.replace_unready && desired.method != Method::Patch {
         "\nA Job that has failed does not run again. To have `pulumi up` replace it, change its pod \

@@ -5,7 +5,7 @@ use k8s::object::{Json, Object, ObjectRef};
 use provider_core::component::known_json;
 use provider_core::config::ApplyMode;
 use provider_core::pulumi::value::Value;
-use provider_core::resource::naming::{is_named, is_named_by_go};
+use provider_core::resource::naming::{has_autonamed_annotation, is_named};
 use provider_core::resource::ownership::{is_written_by_pulumi, unfinished_create};
 use provider_core::rollout::consumer::is_config;
 use provider_core::run::Replacement;
@@ -111,7 +111,7 @@ pub(super) async fn check_planned_replacement(
 /// go ahead.
 fn refusal(update: &Update, cause: &Entry, loss: &Loss) -> Error {
     let Update { old, desired, .. } = update;
-    let is_auto_named = !is_named(&desired.inputs) || is_named_by_go(&desired.inputs);
+    let is_auto_named = !is_named(&desired.inputs) || has_autonamed_annotation(&desired.inputs);
     let keep = if loss.fate == Fate::LeftBehind && is_auto_named {
         format!(
             "To keep using that data, put the present name in the program, as `metadata.name: {}`.",

@@ -136,15 +136,18 @@ fn read_filters(query: &Value) -> Result<Filters<'_>, Error> {
             FILTERS.join(", ")
         )));
     }
-    let mut read = Inputs::new(query);
-    let mut filter = |key: &str| read.text(key).or_else(|| read.text(&format!("metadata.{key}")));
+    let mut input_reader = Inputs::new(query);
+    let mut filter = |key: &str| {
+        input_reader.text(key).or_else(|| input_reader.text(&format!("metadata.{key}")))
+    };
     let filters = Filters {
         namespace: filter("namespace"),
         name: filter("name"),
         label_selector: filter("labelSelector"),
         field_selector: filter("fieldSelector"),
     };
-    read.findings
+    input_reader
+        .findings
         .into_result()
         .map_err(|failures| Error::Invalid(format!("the query's {failures}")))?;
     Ok(filters)

@@ -144,7 +144,7 @@ async fn wait_again(context: Context<'_>, update: &Update) -> Result<NewState, E
     let fail = |cause: WriteError| cannot_update(update, cause);
     let writer = ObjectWriter::new(context, desired, false);
     let resource = context.resolve(&old.object.gvk).await.map_err(fail)?;
-    let live = writer.read_own(&resource, update).await.map_err(fail)?;
+    let live = writer.read_and_check_owner(&resource, update).await.map_err(fail)?;
     finish(&writer, desired, Written { resource, live, state: old.state.clone() }).await
 }
 
@@ -200,7 +200,7 @@ pub(super) async fn write(
         let body = body.clone();
         async move {
             if kind == UpdateKind::OptionsOnly {
-                writer.read_own(&resource, update).await
+                writer.read_and_check_owner(&resource, update).await
             } else {
                 writer.update(&resource, body, update).await
             }

@@ -154,12 +154,12 @@ fn parse_pairs(words: &[String]) -> Result<Vec<(&'static str, &str)>, ArgumentEr
             value = words.next();
         }
         let Some(value) = value.filter(|value| !value.is_empty()) else {
-            return Err(ArgumentError::Form(url::shown(word)));
+            return Err(ArgumentError::Form(url::redacted(word)));
         };
         let Some(key) = key_of_flag.or(known_keys.into_iter().find(|key| *key == written_key))
         else {
             let hint = did_you_mean(written_key, known_keys);
-            return Err(ArgumentError::Unknown { key: url::shown(written_key), hint });
+            return Err(ArgumentError::Unknown { key: url::redacted(written_key), hint });
         };
         pairs.push((key, value));
     }
@@ -172,7 +172,7 @@ fn default_name(key: &str, source: &str) -> String {
     if key == CLUSTER {
         return extension::name_from(source);
     }
-    let shown = url::shown(source);
+    let shown = url::redacted(source);
     let stem = Path::new(&shown).file_stem().and_then(|stem| stem.to_str());
     extension::name_from(stem.unwrap_or_default())
 }

@@ -39,7 +39,7 @@ pub async fn read(call: &Call, arguments: &Arguments) -> Result<Vec<Document>, S
         crds.extend(from_chart(installation.for_call(call), &downloads, chart).await?);
     }
     for location in &arguments.manifests {
-        let source = url::shown(location);
+        let source = url::redacted(location);
         let bytes = downloads.read(location).await.map_err(failed)?;
         crds.extend(crd::among(&source, manifest::read_bytes(&source, &bytes)?)?);
     }
@@ -126,7 +126,7 @@ async fn read_values(
 ) -> Result<Json, SchemaError> {
     let Some(location) = &arguments.values_file else { return Ok(json!({})) };
     let bytes = downloads.read(location).await.map_err(failed)?;
-    let documents = manifest::read_bytes(&url::shown(location), &bytes)?;
+    let documents = manifest::read_bytes(&url::redacted(location), &bytes)?;
     Ok(documents.into_iter().next().map_or_else(|| json!({}), |document| document.object))
 }
 

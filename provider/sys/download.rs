@@ -39,14 +39,14 @@ impl Downloads {
             _ => Err(Failure::Scheme),
         };
         body.map_err(|cause| {
-            SysError::Invalid(format!("cannot download {}: {cause}", url::shown(location)))
+            SysError::Invalid(format!("cannot download {}: {cause}", url::redacted(location)))
         })
     }
 }
 
 /// Reads a file of at most [`MAX_BYTES`], without blocking the async worker.
 pub async fn read_file(path: &Path) -> Result<Bytes, SysError> {
-    let failed = SysError::io(format!("read {}", url::shown(&path.to_string_lossy())));
+    let failed = SysError::io(format!("read {}", url::redacted(&path.to_string_lossy())));
     let path = path.to_owned();
     let bytes = files::blocking(move || client::files::read(&path, MAX_BYTES)).await;
     let bytes = bytes.map_err(failed)?;

@@ -20,11 +20,11 @@ use super::temporary::{self, TemporaryFolder};
 const MAX_MESSAGE_LINES: usize = 40;
 
 /// How many programs run at once. Each takes six descriptors, of the 256 that macOS gives a process.
-const MOST_AT_ONCE: usize = 16;
+const MAX_AT_ONCE: usize = 16;
 
 /// A run holds its permit only while its process lives, and meanwhile waits for no other permit. So runs can't
 /// deadlock.
-static PERMITS: Semaphore = Semaphore::const_new(MOST_AT_ONCE);
+static PERMITS: Semaphore = Semaphore::const_new(MAX_AT_ONCE);
 
 /// One run of a program. It sees neither the plugin's standard input nor its output.
 pub struct Program {

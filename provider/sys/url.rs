@@ -52,7 +52,7 @@ fn with_encoded_login(location: &str) -> Option<String> {
 }
 
 /// A path or URL as messages may show it: without a login, or a query that may hold a token.
-pub fn shown(location: &str) -> String {
+pub fn redacted(location: &str) -> String {
     let mut shown = location.to_owned();
     if let Some(login) = login(location) {
         shown.replace_range(login.start..=login.end, "");
@@ -72,7 +72,7 @@ mod tests {
     #[test]
     fn credentials_come_out_of_a_url() {
         let text = "https://me:p%40ss@example.com/a@b.yaml?token=t";
-        assert_eq!(shown(text), "https://example.com/a@b.yaml");
+        assert_eq!(redacted(text), "https://example.com/a@b.yaml");
         let mut url = parse(text).unwrap();
         assert_eq!(Login::take_from(&mut url).unwrap().password, "p@ss");
         assert_eq!(url.as_str(), "https://example.com/a@b.yaml?token=t");
@@ -84,7 +84,7 @@ mod tests {
     fn a_password_may_have_the_characters_that_end_a_host() {
         for password in ["p/w", "p?w", "p#w/x", "p/w@x"] {
             let text = format!("https://me:{password}@example.com/charts");
-            assert_eq!(shown(&text), "https://example.com/charts");
+            assert_eq!(redacted(&text), "https://example.com/charts");
             assert_eq!(Login::take_from(&mut parse(&text).unwrap()).unwrap().password, password);
         }
     }

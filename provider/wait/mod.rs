@@ -300,7 +300,7 @@ impl<'a> Subject<'a> {
     }
 
     /// Decides whether the wait goes on after a failed read. A 403 ends it. An outage or an expired credential
-    /// only draws a warning, since the wait may outlast that.
+    /// only logs a warning, since the wait may outlast that.
     fn handle_read_error(&self, last_seen: &Json, error: &client::Error) -> Result<(), Unready> {
         if matches!(error, client::Error::Stopped { .. }) {
             // The wait's own loop notices that the call has stopped, and reports it.

@@ -179,9 +179,14 @@ pub fn destroy(program: &Program, cluster: &Snapshot) -> Expectation {
             if is_guarded || program.protects(item) {
                 // Without a preview, the engine deletes the other resources all the same. The first refusal may
                 // end the run, so no particular object has to be named.
-                let reason =
-                    if program.protects_anything() { "protect" } else { "guardData: false" };
-                expectation.failure = Expectation::fails(false, &[reason]).failure;
+                let guards_anything =
+                    Item::ALL.into_iter().any(|item| program.guard(item) == Some(true));
+                let reasons: &[&str] = match (program.protects_anything(), guards_anything) {
+                    (true, true) => &[],
+                    (true, false) => &["protect"],
+                    (false, _) => &["guardData: false"],
+                };
+                expectation.failure = Expectation::fails(false, reasons).failure;
                 must_stay.push(item);
             } else {
                 expectation.may_lose.extend(at_risk);

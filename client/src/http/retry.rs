@@ -79,7 +79,8 @@ impl Reachability {
                 }
             };
             let never_answered = self.record(Some(&error));
-            if never_answered || (!budget.has_own_timeout() && start.elapsed() >= RETRY_LIMIT) {
+            if never_answered || (!budget.has_explicit_timeout() && start.elapsed() >= RETRY_LIMIT)
+            {
                 return Err(error);
             }
             if start.elapsed() >= Duration::from_secs(1) {

@@ -25,7 +25,7 @@ pub enum Step {
     RunHooks { event: HookEvent, hooks: Vec<usize> },
     /// Stores the record, so that an uninstall that is resumed knows which hooks have succeeded.
     SaveRecord,
-    /// Writes objects concurrently. The numbers are indexes into the new objects. As in Helm, an
+    /// Writes objects concurrently. The numbers are indexes into the rendered objects. As in Helm, an
     /// update that the server refuses does not keep the next objects from being written.
     Write(Vec<usize>),
     /// Fails if the server has refused an update in any of the `Write` steps before this one.
@@ -38,7 +38,7 @@ pub enum Step {
     RestartConsumers,
     /// Waits until the objects that were written, and the workloads that were restarted, are ready.
     Wait,
-    /// Waits like `Wait`, and then for these new objects too, which no step has written.
+    /// Waits like `Wait`, and then for these rendered objects too, which no step has written.
     WaitIncluding(Vec<usize>),
 }
 
@@ -133,7 +133,7 @@ fn hook_step(request: &Request, event: HookEvent) -> Option<Step> {
     Some(Step::RunHooks { event, hooks })
 }
 
-/// The steps that write the new objects, one kind at a time. Helm has sorted the manifest by kind, so
+/// The steps that write the rendered objects, one kind at a time. Helm has sorted the manifest by kind, so
 /// that each object follows those that it may need.
 fn write_steps(request: &Request) -> Vec<Step> {
     let objects = request.new;

@@ -56,7 +56,7 @@ macro_rules! options {
             /// `PULUMI_K8S_AWAIT_ALL`: wait for custom resources too.
             pub await_all: bool,
             /// For an object of a Release: what `helm --wait` passes is ready, unless an option asks for more.
-            pub like_helm: bool,
+            pub uses_helm_readiness: bool,
         }
 
         impl Options {
@@ -76,7 +76,7 @@ macro_rules! options {
                         $(.filter(|value| *value != $unset))?
                         .unwrap_or($default),)*
                     await_all: false,
-                    like_helm: false,
+                    uses_helm_readiness: false,
                 }
             }
         }

@@ -140,7 +140,9 @@ impl Judge<'_, '_> {
         if let Some(rules) = self.rules {
             let applies = !matches!(rules.awaited, Awaited::OnRequest) || options.await_all;
             return match applies {
-                true if options.like_helm && !options.await_all => self.run_kind_rule_like_helm(),
+                true if options.uses_helm_readiness && !options.await_all => {
+                    self.run_kind_rule_like_helm()
+                }
                 true => self.run_kind_rule(),
                 false => Readiness::Ready,
             };

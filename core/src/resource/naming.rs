@@ -37,7 +37,7 @@ pub fn is_named(inputs: &Value) -> bool {
 }
 
 /// Whether these inputs say that the Go plugin has chosen the object's name.
-pub fn is_named_by_go(inputs: &Value) -> bool {
+pub fn has_autonamed_annotation(inputs: &Value) -> bool {
     inputs.at(&GO_MARK).as_str() == Some("true")
 }
 
@@ -49,7 +49,7 @@ pub fn assign(inputs: &mut Value, old_inputs: &Value, naming: &Naming, findings:
         return;
     }
     inputs.remove(&NAME);
-    if is_named_by_go(old_inputs) && is_named(old_inputs) {
+    if has_autonamed_annotation(old_inputs) && is_named(old_inputs) {
         inputs.set(&NAME, old_inputs.at(&NAME).clone());
         inputs.set(&GO_MARK, "true".into());
     } else if !old_inputs.get(AUTO_NAME).is_null() {

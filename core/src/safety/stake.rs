@@ -12,7 +12,7 @@ use crate::options::Guard;
 use crate::suggest::some_of;
 
 /// A message names at most so many objects.
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 /// The data that a mutation could take. Whether there is any may depend on other objects.
 #[derive(Debug, PartialEq, Eq)]
@@ -128,7 +128,7 @@ impl Stake {
             Self::ClaimsOfSet { fate, .. } => *fate,
             _ => Fate::Deleted,
         };
-        (!names.is_empty()).then(|| Loss { fate, what: some_of(&names, MOST_NAMED), kept_claim })
+        (!names.is_empty()).then(|| Loss { fate, what: some_of(&names, MAX_NAMED), kept_claim })
     }
 
     fn includes(&self, live: &Json, object: &Json, found: &[&Json]) -> bool {
@@ -177,7 +177,7 @@ impl Loss {
         let names: Vec<_> = keys.iter().map(|key| format!("{:?}", key.name)).collect();
         let noun = if names.len() == 1 { "key" } else { "keys" };
         let object = live.object_ref().map(|object| object.to_string()).unwrap_or_default();
-        let names = some_of(&names, MOST_NAMED);
+        let names = some_of(&names, MAX_NAMED);
         Self::deletion_of(format!("the {noun} {names} that kubectl added to {object}"))
     }
 

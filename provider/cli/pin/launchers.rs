@@ -8,7 +8,7 @@ use provider_core::project::Added;
 use serde::{Deserialize, Serialize};
 
 use super::super::cache::Cache;
-use super::super::project::{Project, shown};
+use super::super::project::{Project, relative_path};
 use super::super::{Error, failed};
 use super::FROM_VARIABLE;
 use super::location::Location;
@@ -69,7 +69,7 @@ impl Launchers {
             Ok(_) if which::which(&script).is_err() => (script, "is not executable".into()),
             Ok(_) => return None,
         };
-        Some(format!("{} {fault}", shown(&path)))
+        Some(format!("{} {fault}", relative_path(&path)))
     }
 
     /// Says why a launcher would find no archive on this machine, and what to do. Returns `None` if it may find one.

@@ -22,7 +22,7 @@ pub(super) struct Location {
 impl Location {
     /// Parses the value of `--from`, for the project in the folder `project`.
     pub fn parse(from: &str, project: &Path) -> Result<Self, Error> {
-        let shown = url::shown(from);
+        let shown = url::redacted(from);
         let refused = |cause| Error::BadLocation { location: shown.clone(), cause };
         let location = match url::parse(from) {
             None if from.contains("://") => return Err(refused("it is not a valid URL")),

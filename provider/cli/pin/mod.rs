@@ -13,7 +13,7 @@ use provider_core::project::PluginSource;
 use self::launchers::Launchers;
 use self::location::Location;
 use self::release::{Release, TARGETS};
-use super::project::{Project, shown};
+use super::project::{Project, relative_path};
 use super::{Error, say};
 
 /// The environment variable that gives a launcher another place to fetch the release from.
@@ -50,8 +50,11 @@ pub(super) fn pin(arguments: &Arguments) -> Result<ExitCode, Error> {
     say(format!("Pinned version {}, from {}", release.version, location.shown));
     warn_of_other_machines(&release, &location);
     say("Commit it, with the launcher as an executable:");
-    say(format!("  {}", command(["git", "add", &shown(&project.path), &shown(&launchers.folder)])));
-    say(format!("  git add --chmod=+x {}", command([&*shown(&launchers.script())])));
+    say(format!(
+        "  {}",
+        command(["git", "add", &relative_path(&project.path), &relative_path(&launchers.folder)])
+    ));
+    say(format!("  git add --chmod=+x {}", command([&*relative_path(&launchers.script())])));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -71,7 +74,7 @@ pub(super) fn unpin() -> Result<ExitCode, Error> {
         // There is a record but no entry if an earlier run was interrupted, or the entry was taken out by hand.
         None if record.is_some() && !names_other_plugin => {}
         None => {
-            say(format!("{} is not pinned", shown(&project.path)));
+            say(format!("{} is not pinned", relative_path(&project.path)));
             return Ok(ExitCode::SUCCESS);
         }
     }

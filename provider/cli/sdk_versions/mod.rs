@@ -13,7 +13,7 @@ use semver::Version;
 
 use self::Language::{DotNet, Go, Java, Node, Python};
 use self::text::{contains_name, versions_after};
-use super::project::{Project, shown};
+use super::project::{Project, relative_path};
 use super::say;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,14 +93,14 @@ pub(super) fn is_supported(version: &Version) -> bool {
 
 /// The result of a search for SDK versions.
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct SdkVersions {
     pub wanted: Wanted,
     /// For each version that can't be known, why not and what to do.
     pub unknown: Vec<String>,
 }
 
 /// Searches the project file, the project's folder and its program's folder.
-pub(super) fn of_project(project: &Project) -> Found {
+pub(super) fn of_project(project: &Project) -> SdkVersions {
     let mut search = Search::default();
     search.add(&project.path, project.file.versions().filter_map(parse));
     let program = project.program_folder();
@@ -111,13 +111,13 @@ pub(super) fn of_project(project: &Project) -> Found {
 }
 
 /// Searches a folder that is in no Pulumi project.
-pub(super) fn of_folder(folder: &Path) -> Found {
+pub(super) fn of_folder(folder: &Path) -> SdkVersions {
     Search::default().search_around(&BTreeSet::from([folder]))
 }
 
 #[derive(Default)]
 struct Search {
-    found: Found,
+    found: SdkVersions,
     /// The packages of which some file gives an exact version, and for which programs that holds.
     resolved: BTreeSet<(Language, &'static str, Reach)>,
     /// The reach of the file that is being read.
@@ -151,7 +151,7 @@ impl Reach {
 
 impl Search {
     /// Looks in each folder, below it, and above it, where a workspace keeps its packages and lock files.
-    fn search_around(mut self, folders: &BTreeSet<&Path>) -> Found {
+    fn search_around(mut self, folders: &BTreeSet<&Path>) -> SdkVersions {
         for folder in folders {
             self.search_tree(folder, DEPTH);
         }
@@ -174,7 +174,7 @@ impl Search {
     /// Adds the versions that the Pulumi YAML program in `folder` names.
     fn read_yaml_program(&mut self, project: &Project, folder: &Path) {
         if project.file.has_compiler() {
-            let file = shown(&project.path);
+            let file = relative_path(&project.path);
             self.found.unknown.push(format!(
                 "{file} has a compiler make the program. Name its version with --sdk-version"
             ));
@@ -182,7 +182,7 @@ impl Search {
         }
         let mut paths = YAML_PROGRAMS.iter().map(|name| folder.join(name));
         let Some(path) = paths.find(|path| path.is_file()) else { return };
-        match manifest::read_values(&shown(&path), read_text(&path).as_bytes()) {
+        match manifest::read_values(&relative_path(&path), read_text(&path).as_bytes()) {
             Ok(documents) => {
                 let versions = documents.iter().take(1).flat_map(versions_in_program);
                 self.add(&path, versions.filter_map(parse));
@@ -213,7 +213,7 @@ impl Search {
                             "{} asks for pulumi-{package}, but no installed package or lock file \
                              gives its exact version. Install the program's packages and run \
                              `install` again, or name the SDK's version with --sdk-version",
-                            shown(&path)
+                            relative_path(&path)
                         ));
                     }
                 }
@@ -405,7 +405,7 @@ impl Search {
     /// Records that the file `source` asks for these versions.
     fn add(&mut self, source: &Path, versions: impl IntoIterator<Item = Version>) {
         for version in versions {
-            self.found.wanted.entry(version).or_insert_with(|| shown(source));
+            self.found.wanted.entry(version).or_insert_with(|| relative_path(source));
         }
     }
 }

@@ -1,6 +1,6 @@
 use super::*;
 
-fn search(files: &[(&str, &str)]) -> Found {
+fn search(files: &[(&str, &str)]) -> SdkVersions {
     let root = tempfile::Builder::new().prefix("a [project]").tempdir().unwrap();
     for (file, text) in files {
         let path = root.path().join(file);

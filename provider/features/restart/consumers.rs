@@ -63,7 +63,7 @@ struct Listing {
 
 impl Consumers<'_> {
     /// The workloads that use the object. A run lists those of each namespace once, and a failure
-    /// only draws a message.
+    /// only logs a message.
     pub async fn listed(&self) -> Vec<Consumer> {
         let Context { cluster, call, .. } = self.context;
         let config = self.config;

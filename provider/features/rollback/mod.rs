@@ -2,7 +2,6 @@
 
 mod stuck_pods;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use k8s::object::{Json, Object};
 use k8s::openapi::Schema;
@@ -129,7 +128,7 @@ impl<'a> Rollback<'a> {
 
     /// Why the workload must stay as it is.
     fn objection(&self, written: &Json, last_seen: &Json) -> Option<&'static str> {
-        let is_cancelled = self.context.budget().cancelled().now_or_never().is_some();
+        let is_cancelled = self.context.budget().is_cancelled();
         if is_cancelled {
             Some(
                 "the update was cancelled. The next `pulumi up` waits again, and rolls back if that fails",

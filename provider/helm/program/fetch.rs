@@ -119,9 +119,9 @@ impl Helm<'_> {
             };
             // Helm unpacks an archive into memory, and only its newer versions have a limit.
             let archive = path.clone();
-            files::blocking(move || contents::check_size(&archive))
-                .await
-                .map_err(SysError::io(format!("read the chart {}", url::shown(&source.chart))))?;
+            files::blocking(move || contents::check_size(&archive)).await.map_err(SysError::io(
+                format!("read the chart {}", url::redacted(&source.chart)),
+            ))?;
             let metadata = self.metadata(&path).await?;
             Ok(Arc::new(Chart { metadata, path, contents: OnceCell::new(), download }))
         };
@@ -345,14 +345,14 @@ fn path_of_pem(
 }
 
 fn parse_url(text: &str) -> Result<Url, SysError> {
-    let problem = || format!("The chart repository {:?} is not a URL.", url::shown(text));
+    let problem = || format!("The chart repository {:?} is not a URL.", url::redacted(text));
     url::parse(text).ok_or_else(|| SysError::Invalid(problem()))
 }
 
 /// How a message names the download of this chart.
 fn describe(source: &ChartSource) -> String {
-    let from = source.repository.as_deref().map(|url| format!(" from {}", url::shown(url)));
-    format!("Downloading the chart {}{}", url::shown(&source.chart), from.unwrap_or_default())
+    let from = source.repository.as_deref().map(|url| format!(" from {}", url::redacted(url)));
+    format!("Downloading the chart {}{}", url::redacted(&source.chart), from.unwrap_or_default())
 }
 
 /// Helm's registry configuration, with only this login.

@@ -15,7 +15,6 @@ mod storage;
 use std::time::Duration;
 
 use client::Api;
-use futures_util::FutureExt;
 use k8s::object::{Gvk, ObjectRef};
 use provider_core::helm::history::Author;
 use provider_core::helm::inputs::ReleaseInputs;
@@ -118,7 +117,7 @@ impl<'a> Release<'a> {
     /// may have been that the timeout ran out.
     fn with_new_timeout(&self) -> Self {
         let budget = &self.call.budget;
-        let budget = if budget.has_own_timeout() {
+        let budget = if budget.has_explicit_timeout() {
             budget.renewed(budget.timeout())
         } else {
             budget.clone()
@@ -142,7 +141,7 @@ impl<'a> Release<'a> {
 
     /// Whether the user has pressed Ctrl-C.
     fn is_cancelled(&self) -> bool {
-        self.call.budget.cancelled().now_or_never().is_some()
+        self.call.budget.is_cancelled()
     }
 
     fn id(&self) -> ReleaseId<'_> {
@@ -184,9 +183,9 @@ impl<'a> Release<'a> {
         Error::cannot(verb, &self.identity, cause)
     }
 
-    /// The limit on each hook and on the wait.
+    /// The limit on each hook and on the wait: `customTimeouts` or `timeoutSeconds` if one is set, and else the input `timeout`.
     fn timeout(&self) -> Duration {
-        if self.call.budget.has_own_timeout() {
+        if self.call.budget.has_explicit_timeout() {
             self.call.budget.timeout()
         } else {
             self.inputs.timeout
@@ -202,7 +201,7 @@ impl<'a> Release<'a> {
     /// place of the input `timeout`, but can't extend a timeout that is set for the whole call.
     fn call_for_object(&self, object_timeout: Option<Duration>) -> Call {
         let whole = &self.call.budget;
-        let budget = if !whole.has_own_timeout() {
+        let budget = if !whole.has_explicit_timeout() {
             whole.renewed(object_timeout.unwrap_or(self.timeout()))
         } else if let Some(object_timeout) = object_timeout {
             whole.at_most(object_timeout)

@@ -14,7 +14,7 @@ use provider_core::safety::added_keys::AddedKey;
 use provider_core::safety::deletes_claims_when_scaled;
 
 use super::ObjectWriter;
-use crate::cluster::{Verb, WriteError};
+use crate::cluster::{LiveObject, Verb, WriteError};
 use crate::model::{Method, Update};
 use crate::object::already_exists;
 
@@ -60,7 +60,7 @@ impl ObjectWriter<'_> {
             let stored = &stored;
             let refused = refused.clone();
             async move {
-                check_own(update, &live)?;
+                check_owner(update, &live)?;
                 let added_keys = self.added_keys(&body, &live, &update.ignored);
                 let leaves: Vec<_> = added_keys.iter().map(AddedKey::path).collect();
                 // Without its fields, an unchanged list that is owned whole, such as claim
@@ -91,13 +91,13 @@ impl ObjectWriter<'_> {
     }
 
     /// Reads the object, and fails if it is missing or has become another resource's.
-    pub async fn read_own(
+    pub async fn read_and_check_owner(
         &self,
         resource: &ApiResource,
         update: &Update,
     ) -> Result<Json, WriteError> {
         let live = self.writer.read(resource).await?.ok_or(WriteError::Missing)?;
-        check_own(update, &live)?;
+        check_owner(update, &live)?;
         Ok(live)
     }
 
@@ -227,7 +227,7 @@ impl ObjectWriter<'_> {
         let write = &write;
         let on_existing =
             |live: Option<Json>| async move { write(live.ok_or(WriteError::Missing)?).await };
-        self.writer.on_latest(resource, None, on_existing).await
+        self.writer.on_latest(resource, LiveObject::Unknown, on_existing).await
     }
 
     /// Writes over the live object. It first migrates the fields of former field managers, and then
@@ -339,7 +339,7 @@ impl ObjectWriter<'_> {
 }
 
 /// An update must not make another resource's object ours. A Patch, and an upsert, write to anybody's.
-fn check_own(update: &Update, live: &Json) -> Result<(), WriteError> {
+fn check_owner(update: &Update, live: &Json) -> Result<(), WriteError> {
     let Update { old, desired, .. } = update;
     if !desired.method.writes_to_any_object()
         && ownership::was_recreated_by_another_resource(live, old.manager(), &old.state.metadata())

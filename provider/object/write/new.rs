@@ -18,7 +18,7 @@ use provider_core::safety::added_keys::AddedKey;
 
 use super::ObjectWriter;
 use super::existing::Attempt;
-use crate::cluster::{Blocker, Context, Verb, WriteError, Writer};
+use crate::cluster::{Blocker, Context, LiveObject, Verb, WriteError, Writer};
 use crate::model::Method;
 use crate::object::already_exists;
 
@@ -236,7 +236,7 @@ impl ObjectWriter<'_> {
         };
         let renamed = tokio::select! {
             biased;
-            renamed = writer.on_latest(resource, Some(Some(live.clone())), rename) => renamed.ok(),
+            renamed = writer.on_latest(resource, LiveObject::Exists(&live), rename) => renamed.ok(),
             () = grace_period => None,
         };
         renamed.unwrap_or(live)

@@ -109,7 +109,7 @@ impl ObjectWriter<'_> {
         let live = &if is_up_to_date {
             seen.to_json().unwrap_or_default()
         } else {
-            self.read_own(resource, update).await?
+            self.read_and_check_owner(resource, update).await?
         };
         let body = &mut self.prepare(resource, body).await?;
         let added_keys = self.added_keys(body, live, &update.ignored);

@@ -20,7 +20,9 @@ const GROWTH: usize = 7;
 
 /// A character is replaced within its class, so that a number or a hexadecimal key stays one.
 const CLASSES: [RangeInclusive<u8>; 5] =
-    [b'0'..=b'9', b'a'..=b'f', b'g'..=b'z', b'A'..=b'F', b'G'..=b'Z'];
+    [b'0'..=b'9', b'a'..=b'f', OTHER_LOWERCASE, b'A'..=b'F', b'G'..=b'Z'];
+/// The lowercase letters that are no hexadecimal digits.
+const OTHER_LOWERCASE: RangeInclusive<u8> = b'g'..=b'z';
 
 /// A chart's values, and the secrets in them.
 pub struct StandIns<'a> {
@@ -195,16 +197,17 @@ fn with_same_prefix(text: &str) -> String {
     prefix.to_owned() + &shifted(rest, true, 0)
 }
 
-/// A text that is `growth` bytes longer, and differs at each position from its start and from its end.
+/// A stand-in that is `growth` bytes longer than `text`. Its letters and digits differ from those of
+/// `text`, whether the two are aligned at the start or at the end.
 fn shifted(text: &str, keeps_punctuation: bool, growth: usize) -> String {
     let bytes = text.as_bytes();
-    let other = |position: usize| {
+    let replacement_at = |position: usize| {
         let from_end = position.checked_sub(growth).and_then(|index| bytes.get(index));
         let byte = *bytes.get(position).or(from_end).or(bytes.last()).unwrap_or(&b'x');
         let class = match CLASSES.iter().find(|class| class.contains(&byte)) {
             Some(class) => class,
             None if keeps_punctuation && byte.is_ascii() => return char::from(byte),
-            None => &CLASSES[2],
+            None => &OTHER_LOWERCASE,
         };
         let start = *class.start();
         let size = class.end() - start + 1;
@@ -215,5 +218,5 @@ fn shifted(text: &str, keeps_punctuation: bool, growth: usize) -> String {
         let is_leading_zero = position == 0 && first == b'0';
         char::from(if matches_from_end || is_leading_zero { step(size / 2 + 2) } else { first })
     };
-    (0..bytes.len() + growth).map(other).collect()
+    (0..bytes.len() + growth).map(replacement_at).collect()
 }

@@ -7,7 +7,7 @@ use crate::options;
 use crate::pulumi::path::{Path, Step};
 use crate::pulumi::value::{Map, Value};
 use crate::resource::equality::{KindSchema, same};
-use crate::resource::naming::{GO_MARK, is_named_by_go};
+use crate::resource::naming::{GO_MARK, has_autonamed_annotation};
 use crate::resource::normalize::{drop_zeros, is_zero, normalize};
 use crate::resource::ownership::{MANAGER_PREFIX, RESTARTED_AT};
 use k8s::kinds;
@@ -67,7 +67,7 @@ pub fn refreshed_inputs(
             }
         }
     }
-    if is_named_by_go(old_inputs) {
+    if has_autonamed_annotation(old_inputs) {
         inputs.set(&GO_MARK, "true".into());
     }
     hide_secret_data(&mut inputs);

@@ -119,7 +119,7 @@ impl Execution<'_> {
         configs
     }
 
-    /// Each new object, with its manifests in the previous revisions.
+    /// Each rendered object, with its manifests in the previous revisions.
     fn with_previous_manifests(&self) -> impl Iterator<Item = (&ReleaseObject, &[&Json])> {
         self.rendering.objects.iter().zip(self.previous_manifests.iter().map(Vec::as_slice))
     }

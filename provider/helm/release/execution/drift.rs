@@ -20,9 +20,8 @@ use provider_core::resource::state::{State, without_bookkeeping};
 use provider_core::suggest::some_of;
 
 use super::previous::PreviousObjects;
-use super::write::LiveObject;
 use super::{Execution, LiveObjects};
-use crate::cluster::WriteError;
+use crate::cluster::{LiveObject, WriteError};
 use crate::helm::release::render::{ReleaseObject, Rendering, Role};
 use crate::helm::release::{Failure, Release};
 

@@ -25,16 +25,18 @@ pub use self::previous::PreviousObjects;
 pub use self::removal::Reason;
 use self::removal::Removal;
 use self::write::HelmWritten;
-pub use self::write::{IfExists, LiveObject};
+pub use self::write::IfExists;
+use self::write_step::WriteOutcome;
 use super::render::{ReleaseObject, Rendering};
 use super::storage::Lock;
 use super::{Failure, Release};
+use crate::cluster::LiveObject;
 
 /// One plan, and what its steps have done so far.
 pub struct Execution<'a> {
     pub release: &'a Release<'a>,
     pub operation: Operation,
-    /// The revision to deploy, with the new objects. For an uninstall it has no objects.
+    /// The revision to deploy, with the rendered objects. For an uninstall it has no objects.
     pub rendering: &'a Rendering,
     /// The old objects.
     pub previous: &'a PreviousObjects,
@@ -42,12 +44,12 @@ pub struct Execution<'a> {
     pub record: Record,
     steps: Vec<Step>,
     mode: Mode<'a>,
-    /// For each new object, its manifests in the previous revisions.
+    /// For each rendered object, its manifests in the previous revisions.
     previous_manifests: Vec<Vec<&'a Json>>,
-    /// For each new object, whether the revision that the operation starts from has it.
+    /// For each rendered object, whether the revision that the operation starts from has it.
     is_in_base: Vec<bool>,
     live_objects: LiveObjects,
-    /// The results of the writes so far, each with the index of its new object.
+    /// The results of the writes so far, each with the index of its rendered object.
     written: Vec<(usize, HelmWritten)>,
 }
 
@@ -70,16 +72,16 @@ struct Uninstall<'a> {
     has_begun_deleting: bool,
 }
 
-/// What is known of the new objects on the cluster, before they are written.
+/// What is known of the rendered objects on the cluster, before they are written.
 enum LiveObjects {
     /// They have not been read, or what was read can't be relied on. So each write reads for itself.
     Unknown,
-    /// Each new object as it was read, or `None` if it does not exist.
+    /// Each rendered object as it was read, or `None` if it does not exist.
     Read(Vec<Option<Json>>),
 }
 
 impl LiveObjects {
-    /// Takes the result of [`Release::find_all`] for the new objects.
+    /// Takes the result of [`Release::find_all`] for the rendered objects.
     fn from_reads(found: Vec<Option<(ApiResource, Json)>>) -> Self {
         Self::Read(found.into_iter().map(|found| found.map(|(_, live)| live)).collect())
     }
@@ -195,8 +197,11 @@ impl<'a> Execution<'a> {
                 }
                 Step::SaveRecord => self.save_record().await?,
                 Step::Write(indexes) => {
-                    let refusal = self.write_objects(&indexes).await?;
-                    first_refusal = first_refusal.or(refusal);
+                    if let WriteOutcome::UpdateRefused(refusal) =
+                        self.write_objects(&indexes).await?
+                    {
+                        first_refusal.get_or_insert(refusal);
+                    }
                 }
                 Step::FailOnRefusedUpdate => {
                     if let Some(refusal) = first_refusal.take() {
@@ -278,7 +283,7 @@ impl<'a> Execution<'a> {
         matches!(&self.mode, Mode::Uninstall(uninstall) if uninstall.has_begun_deleting)
     }
 
-    /// What is known of the new object with this index, as it was before any write.
+    /// What is known of the rendered object with this index, as it was before any write.
     pub fn live_object(&self, index: usize) -> LiveObject<'_> {
         match &self.live_objects {
             LiveObjects::Unknown => LiveObject::Unknown,
@@ -289,7 +294,7 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// Each new object that has been written, with the result.
+    /// Each rendered object that has been written, with the result.
     pub fn written(&self) -> impl Iterator<Item = (&ReleaseObject, &HelmWritten)> {
         self.written.iter().map(|(index, written)| (&self.rendering.objects[*index], written))
     }
@@ -300,7 +305,7 @@ impl<'a> Execution<'a> {
         created.map(|(index, _)| &self.rendering.objects[*index]).collect()
     }
 
-    /// The new objects as the manifest names them, for the output `resourceNames`.
+    /// The rendered objects as the manifest names them, for the output `resourceNames`.
     pub fn declared_names(&self) -> Vec<ObjectRef> {
         self.rendering.objects.iter().map(|object| object.as_declared.clone()).collect()
     }

@@ -18,7 +18,7 @@ use crate::helm::release::Failure;
 use crate::helm::release::render::ReleaseObject;
 
 impl Execution<'_> {
-    /// Reads the new objects from the cluster, and fails if the release can't have one of them: its
+    /// Reads the rendered objects from the cluster, and fails if the release can't have one of them: its
     /// kind is not served, it has no name, or it exists and is not the release's.
     pub async fn check_objects(&mut self) -> Result<(), Failure> {
         self.check_kinds_and_names()?;
@@ -102,7 +102,7 @@ impl Execution<'_> {
         }
     }
 
-    /// Whether the release may write over `live`, which has the name of the new object with this index.
+    /// Whether the release may write over `live`, which has the name of the rendered object with this index.
     pub(super) fn may_overwrite(&self, index: usize, live: &Json) -> bool {
         let release = self.release;
         let was_in_release = self.operation != Operation::Install && self.is_in_base[index];

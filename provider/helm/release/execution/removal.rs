@@ -11,11 +11,11 @@ use k8s::kinds;
 use k8s::object::{Json, Object, ObjectRef};
 use provider_core::helm::objects;
 use provider_core::helm::ownership::{MANAGER, handover};
-use provider_core::safety::{Cause, Guard, Loss};
+use provider_core::safety::{Cause, Guard, Loss, can_hold_data};
 use provider_core::suggest::some_of;
 
 use crate::call::Call;
-use crate::cluster::{Decision, Deleted, Deletion, Owner, Seen, Spared, Verb, Writer};
+use crate::cluster::{Decision, Deleted, Deletion, LiveObject, Owner, Seen, Spared, Verb, Writer};
 use crate::helm::release::render::ReleaseObject;
 use crate::helm::release::{Failure, Release};
 
@@ -57,13 +57,13 @@ impl Reason {
 }
 
 /// An object of the manifest that exists on the cluster.
-struct Found<'a> {
+struct ExistingObject<'a> {
     declared: &'a ReleaseObject,
     resource: ApiResource,
     live: Json,
 }
 
-impl Found<'_> {
+impl ExistingObject<'_> {
     /// Whether this is a Namespace or a CRD whose deletion would take the `other` object along.
     fn contains(&self, other: &ObjectRef) -> bool {
         let container = &self.declared.reference;
@@ -79,11 +79,11 @@ pub struct Removal<'a> {
     release: &'a Release<'a>,
     reason: Reason,
     /// To be deleted, one group after the other.
-    groups: Vec<Vec<Found<'a>>>,
+    groups: Vec<Vec<ExistingObject<'a>>>,
     /// The UIDs of the custom resources among those. Their CRD need not stay for them.
     deleted_uids: Vec<String>,
     /// What a resource or another release has taken over.
-    taken_over: Vec<Found<'a>>,
+    taken_over: Vec<ExistingObject<'a>>,
     /// What stays for its data, or for an object in it.
     left: Vec<(&'a ObjectRef, Spared)>,
     /// What the release has not made, and what holds an object that stays for another reason than its data.
@@ -112,7 +112,7 @@ impl<'a> Release<'a> {
             for &declared in group {
                 let Some((resource, live)) = lives.next().flatten() else { continue };
                 if !live.uid().is_some_and(|uid| written.contains(uid)) {
-                    candidates.push((position, Found { declared, resource, live }));
+                    candidates.push((position, ExistingObject { declared, resource, live }));
                 }
             }
         }
@@ -248,7 +248,7 @@ impl<'a> Removal<'a> {
     async fn classify(
         &mut self,
         position: usize,
-        found: Found<'a>,
+        found: ExistingObject<'a>,
     ) -> Result<Option<Loss>, Failure> {
         let declared = found.declared;
         let call = &self.release.call_for_step();
@@ -282,7 +282,7 @@ impl<'a> Removal<'a> {
     }
 
     /// A chart that renames a StatefulSet drops the old one, and the new one starts on empty volumes.
-    async fn claims_left_unused(&self, call: &Call, found: &Found<'_>) -> Option<Loss> {
+    async fn claims_left_unused(&self, call: &Call, found: &ExistingObject<'_>) -> Option<Loss> {
         let is_dropped = matches!(self.reason, Reason::WillBeDropped | Reason::Dropped);
         let is_stateful_set = found.resource.gvk.group_kind() == ("apps", "StatefulSet");
         if !is_dropped || !is_stateful_set || !found.declared.is_guarded() {
@@ -305,7 +305,7 @@ impl<'a> Removal<'a> {
     fn deletion<'d>(
         &'d self,
         call: &'d Call,
-        found: &'d Found<'_>,
+        found: &'d ExistingObject<'_>,
         declared: &'d [&'d Json],
     ) -> Deletion<'d> {
         let ReleaseObject { reference, options, .. } = found.declared;
@@ -331,7 +331,7 @@ impl<'a> Removal<'a> {
             .iter()
             .filter(|object| GroupKind::from(&object.gvk).may_have_volumes())
             .collect();
-        let must_stay = |found: &mut Found| {
+        let must_stay = |found: &mut ExistingObject| {
             let contains_staying = staying.iter().any(|object| found.contains(object));
             let contains_kept_data = kept_data.iter().any(|object| found.contains(object));
             contains_staying || (contains_kept_data && found.declared.is_guarded())
@@ -367,7 +367,7 @@ impl<'a> Removal<'a> {
     }
 
     /// Deletes the objects for an upgrade. As in Helm, it waits for nothing, and an object that the
-    /// server won't delete only draws a warning.
+    /// server won't delete only logs a warning.
     pub async fn prune(self) -> Result<(), Failure> {
         self.hand_over().await?;
         for group in &self.groups {
@@ -390,8 +390,8 @@ impl<'a> Removal<'a> {
     pub async fn uninstall(self) -> Result<(), Failure> {
         let release = self.release;
         self.hand_over().await?;
-        let is_built_in = |found: &Found<'_>| kinds::is_built_in(&found.resource.gvk);
-        let mut terminating: Vec<(&Found<'_>, Json)> = Vec::new();
+        let is_built_in = |found: &ExistingObject<'_>| kinds::is_built_in(&found.resource.gvk);
+        let mut terminating: Vec<(&ExistingObject<'_>, Json)> = Vec::new();
         for group in &self.groups {
             // Before the first built-in objects go, which may be an operator, it gets some time to
             // finalize its custom resources.
@@ -414,7 +414,7 @@ impl<'a> Removal<'a> {
                 }
             }
         }
-        let until_gone = async |found: &Found<'_>, reply: &Json| {
+        let until_gone = async |found: &ExistingObject<'_>, reply: &Json| {
             let call = &release.call_for_object(found.declared.options.timeout);
             self.until_gone(call, found, reply).await
         };
@@ -426,9 +426,9 @@ impl<'a> Removal<'a> {
 
     /// Deletes a group concurrently. Returns the server's reply for each object, or `None` if it
     /// had gone already or has turned out to stay.
-    async fn delete(&self, group: &[Found<'_>]) -> Vec<Result<Option<Json>, Failure>> {
+    async fn delete(&self, group: &[ExistingObject<'_>]) -> Vec<Result<Option<Json>, Failure>> {
         let call = &self.release.call_for_step();
-        let delete = async |found: &Found<'_>| {
+        let delete = async |found: &ExistingObject<'_>| {
             let ReleaseObject { reference: object, manifest, .. } = found.declared;
             let deleted =
                 self.deletion(call, found, &[manifest]).run(Seen::JustNow(&found.live)).await;
@@ -445,7 +445,7 @@ impl<'a> Removal<'a> {
     async fn until_gone(
         &self,
         call: &Call,
-        found: &Found<'_>,
+        found: &ExistingObject<'_>,
         reply: &Json,
     ) -> Result<(), Failure> {
         self.release
@@ -473,6 +473,11 @@ impl<'a> Removal<'a> {
         for (object, _) in &self.left {
             context.run.state().note_left(call.urn(), object);
         }
+        if self.reason == Reason::Dropped {
+            for object in self.kept.iter().filter(|object| can_hold_data(&object.gvk)) {
+                context.run.state().note_left(call.urn(), object);
+            }
+        }
         let given_up = self.taken_over.iter().map(|found| self.give_up_fields(found));
         try_join_all(given_up.collect::<Vec<_>>()).await?;
         Ok(())
@@ -481,7 +486,7 @@ impl<'a> Removal<'a> {
     /// Removes Helm's field managers and annotations from an object that a resource has adopted.
     async fn give_up_fields(
         &self,
-        Found { declared, resource, live }: &Found<'_>,
+        ExistingObject { declared, resource, live }: &ExistingObject<'_>,
     ) -> Result<(), Failure> {
         let call = &self.release.call_for_step();
         let writer = &Writer::new(self.release.cluster_context(call), &declared.reference, false);
@@ -489,7 +494,7 @@ impl<'a> Removal<'a> {
             let Some(patch) = &live.as_ref().and_then(handover) else { return Ok(()) };
             writer.send(Verb::MergePatch, resource, patch, MANAGER, live.as_ref()).await.map(drop)
         };
-        let result = writer.on_latest(resource, Some(Some(live.clone())), give_up).await;
+        let result = writer.on_latest(resource, LiveObject::Exists(live), give_up).await;
         result.map_err(|error| Failure::cannot("hand over", &declared.reference, error))
     }
 }

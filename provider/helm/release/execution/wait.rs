@@ -68,7 +68,7 @@ impl Release<'_> {
             return Ok(());
         };
         let mut message = unready.message;
-        let is_limited_by_input = !self.call.budget.has_own_timeout();
+        let is_limited_by_input = !self.call.budget.has_explicit_timeout();
         if is_limited_by_input && started.elapsed() >= self.timeout() {
             message += "\nA Release waits no longer than its input `timeout`, or an object's timeoutSeconds.";
         }

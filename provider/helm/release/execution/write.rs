@@ -16,7 +16,9 @@ use provider_core::resource::replicas::{Replicas, Strategy, count_at};
 use provider_core::resource::three_way::patch_to;
 
 use super::wait::Awaited;
-use crate::cluster::{Blocker, Context, Intent, Verb, WriteError, Writer, retry_while_blocked};
+use crate::cluster::{
+    Blocker, Context, Intent, LiveObject, Verb, WriteError, Writer, retry_while_blocked,
+};
 use crate::features::autoscaling::keep_replicas;
 use crate::helm::release::render::ReleaseObject;
 use crate::helm::release::{Failure, Release};
@@ -37,15 +39,6 @@ pub struct HelmWrite<'a> {
     pub awaits_deletion: bool,
     pub found: LiveObject<'a>,
     pub dry_run: bool,
-}
-
-/// What is known of an object on the cluster, before it is written.
-#[derive(Clone, Copy)]
-pub enum LiveObject<'a> {
-    /// It has not been read, or may have changed since.
-    Unknown,
-    Absent,
-    Exists(&'a Json),
 }
 
 /// How an object is written. `earlier` are its manifests in the previous revisions.
@@ -182,12 +175,10 @@ impl HelmWrite<'_> {
             };
             Ok((live, written))
         };
-        // With `None`, the writer reads the object first.
         let known = match self.found {
-            LiveObject::Unknown => None,
-            LiveObject::Exists(live) if live.is_being_deleted() => None,
-            LiveObject::Exists(live) => Some(Some(live.clone())),
-            LiveObject::Absent => Some(None),
+            // It may have gone by now, so the writer reads it again.
+            LiveObject::Exists(live) if live.is_being_deleted() => LiveObject::Unknown,
+            found => found,
         };
         writer.on_latest(resource, known, attempt).await
     }
@@ -258,7 +249,7 @@ async fn mark_as_taken_over(writer: &Writer<'_>, resource: &ApiResource, written
         let live = live.ok_or(WriteError::Missing)?;
         writer.set_field_managers(resource, &live, mark_adopted(&live, MANAGER), MANAGER).await
     };
-    if let Err(error) = writer.on_latest(resource, Some(Some(written.clone())), mark).await {
+    if let Err(error) = writer.on_latest(resource, LiveObject::Exists(written), mark).await {
         let warning =
             format!("Could not mark {} as taken over by this release: {error}", writer.object);
         writer.context.call.warn(warning);

@@ -13,9 +13,9 @@ use provider_core::resource::hand_edits::Overwrite;
 use provider_core::resource::normalize::drop_nulls;
 
 use super::previous::LastOutcome;
-use super::write::{HelmMethod, HelmWrite, HelmWritten, LiveObject};
+use super::write::{HelmMethod, HelmWrite, HelmWritten};
 use super::{Execution, Mode};
-use crate::cluster::WriteError;
+use crate::cluster::{LiveObject, WriteError};
 use crate::features::hand_edits::warn_of_lost_edits;
 use crate::helm::release::Failure;
 
@@ -25,15 +25,21 @@ enum WriteKind {
     DryRun,
 }
 
+/// How a step that writes objects has ended.
+pub(super) enum WriteOutcome {
+    AllWritten,
+    /// The server has refused to update some object. This is the first such refusal.
+    UpdateRefused(Failure),
+}
+
 impl Execution<'_> {
-    /// Writes these new objects concurrently, and waits until any CRDs among them are established.
+    /// Writes these rendered objects concurrently, and waits until any CRDs among them are established.
     ///
-    /// If the server refuses to update an object, the first such refusal is returned as `Ok`, because
-    /// the plan goes on with its other writes. Any other failure is an `Err`.
+    /// That the server refuses to update an object is no `Err`, because the plan goes on with its other writes.
     pub(super) async fn write_objects(
         &mut self,
         indexes: &[usize],
-    ) -> Result<Option<Failure>, Failure> {
+    ) -> Result<WriteOutcome, Failure> {
         let Self { release, rendering, .. } = *self;
         let writes: Vec<_> =
             indexes.iter().map(|&index| self.send(index, WriteKind::Real)).collect();
@@ -52,7 +58,7 @@ impl Execution<'_> {
                         release
                             .api()
                             .forget_schemas(defined_group(&written.after).unwrap_or_default());
-                        let options = Options { like_helm: true, ..Options::default() };
+                        let options = Options { uses_helm_readiness: true, ..Options::default() };
                         crds.push((written.resource.clone(), written.after.clone(), options));
                     }
                     self.written.push((index, written));
@@ -69,15 +75,15 @@ impl Execution<'_> {
             return Err(failure);
         }
         release.wait_until_ready(crds).await?;
-        Ok(first_refusal)
+        Ok(first_refusal.map_or(WriteOutcome::AllWritten, WriteOutcome::UpdateRefused))
     }
 
-    /// Sends the write of the new object with this index as a dry run.
+    /// Sends the write of the rendered object with this index as a dry run.
     pub async fn dry_run(&self, index: usize) -> Result<HelmWritten, WriteError> {
         self.send(index, WriteKind::DryRun).await
     }
 
-    /// Whether the new object exists already: by what was read, or else by the previous manifests.
+    /// Whether the rendered object exists already: by what was read, or else by the previous manifests.
     fn is_update(&self, index: usize) -> bool {
         match self.live_object(index) {
             LiveObject::Exists(_) => true,
@@ -90,7 +96,7 @@ impl Execution<'_> {
         matches!(self.mode, Mode::Repair)
     }
 
-    /// Writes the new object with this index, and warns if that undoes somebody's edit by hand.
+    /// Writes the rendered object with this index, and warns if that undoes somebody's edit by hand.
     async fn send(&self, index: usize, kind: WriteKind) -> Result<HelmWritten, WriteError> {
         let release = self.release;
         let object = &self.rendering.objects[index];
@@ -133,7 +139,7 @@ impl Execution<'_> {
         Ok(written)
     }
 
-    /// Chooses how to write the new object with this index. A repair merges from `only_the_body` and
+    /// Chooses how to write the rendered object with this index. A repair merges from `only_the_body` and
     /// not from the previous manifests, so that it removes no field.
     fn write_method<'m>(&'m self, index: usize, only_the_body: &'m [&'m Json]) -> HelmMethod<'m> {
         let earlier = &self.previous_manifests[index];

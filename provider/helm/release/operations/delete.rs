@@ -38,7 +38,7 @@ pub async fn delete(context: &Context<'_>, call: &Call, stored: Stored) -> Resul
     } else if is_anothers {
         Ok(Outcome::Stays("another resource of the program has it"))
     } else if let Some(records) = Records::of(release) {
-        uninstall_own(&records).await
+        uninstall_if_ours(&records).await
     } else {
         check_is_not_wanted(release).map_err(|cause| release.error("uninstall", cause))?;
         by_helm::uninstall(release).await.map(|()| Outcome::Gone)
@@ -67,7 +67,7 @@ fn check_is_not_wanted(release: &Release<'_>) -> Result<(), Failure> {
 }
 
 /// Uninstalls the release, unless its records show that it is no longer this resource's.
-async fn uninstall_own(records: &Records<'_>) -> Result<Outcome, Failure> {
+async fn uninstall_if_ours(records: &Records<'_>) -> Result<Outcome, Failure> {
     let release = records.release;
     let mut history = records.history().await?;
     // We don't wait for an uninstall that Helm has begun, but finish it.

@@ -16,8 +16,8 @@ use provider_core::suggest::some_of;
 use super::existence::warn_if_exists;
 use super::release_operation::{EngineCall, ReleaseOperation};
 use super::unchanged::InputChange;
-use crate::cluster::WriteError;
-use crate::helm::release::execution::{Execution, LiveObject, Reason};
+use crate::cluster::{LiveObject, WriteError};
+use crate::helm::release::execution::{Execution, Reason};
 use crate::helm::release::render::ReleaseObject;
 use crate::helm::release::storage::Records;
 use crate::helm::release::{Failure, Release};
@@ -140,7 +140,7 @@ async fn preview_revision(
     Ok(dry_run_objects(&execution, changed_indexes).await)
 }
 
-/// The index of each new object that will be added, changed or repaired, with that effect. `old` and
+/// The index of each rendered object that will be added, changed or repaired, with that effect. `old` and
 /// `new` are the objects of the two manifests, with their secrets marked.
 async fn effects_of_writes(
     execution: &Execution<'_>,
@@ -236,7 +236,7 @@ fn announce_other_steps(execution: &Execution<'_>, noun: &str) {
     }
 }
 
-/// Sends the new objects with these indexes as dry runs. A refusal only draws a warning if a hook, or
+/// Sends the rendered objects with these indexes as dry runs. A refusal only logs a warning if a hook, or
 /// an earlier write, may still change the server's answer.
 async fn dry_run_objects(execution: &Execution<'_>, mut indexes: Vec<usize>) -> Prediction {
     let release = execution.release;

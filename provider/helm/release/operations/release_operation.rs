@@ -253,7 +253,10 @@ impl<'a> ReleaseOperation<'a> {
             (result, Err(record_failure)) => {
                 execution.record.set_status(Status::Unknown, None);
                 let cause = result.err().unwrap_or_else(|| {
-                    Failure::Refused("its objects are ready, but that may not be recorded".into())
+                    Failure::Refused(
+                        "its objects are ready, but saving the release's record may have failed"
+                            .into(),
+                    )
                 });
                 Err(RevisionFailure::Unconfirmed { cause, record_failure })
             }
@@ -261,7 +264,7 @@ impl<'a> ReleaseOperation<'a> {
     }
 
     /// Marks these revisions as `superseded`. The new revision is deployed by now, so a failure only
-    /// draws a warning. The next update makes up for it.
+    /// logs a warning. The next update makes up for it.
     pub async fn supersede(&self, records: &Records<'_>, entries: &[&Entry]) {
         for entry in entries {
             if let Err(cause) = self.supersede_one(records, entry).await {

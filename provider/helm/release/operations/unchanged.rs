@@ -54,7 +54,7 @@ impl Release<'_> {
 }
 
 impl ReleaseOperation<'_> {
-    /// The objects of the deployed `record`: as the new objects, with the options that hold now, and
+    /// The objects of the deployed `record`: as the rendered objects, with the options that hold now, and
     /// as the previous ones.
     pub async fn deployed_objects(
         &self,

@@ -188,7 +188,7 @@ impl Release<'_> {
             Role::Object => {
                 let is_awaited = objects::may_be_awaited(gvk, &options, self.inputs.wait_for_jobs);
                 let skip_await = options.skip_await || !is_awaited;
-                Options { skip_await, like_helm: true, ..options }
+                Options { skip_await, uses_helm_readiness: true, ..options }
             }
         }
     }
