@@ -72,8 +72,9 @@ fn note_as_held(context: Context<'_>, desired: &Desired, object: &ObjectRef, wri
         Method::Patch => Holding::Fields { manager },
     };
     // The create may have wanted the object under another name or namespace than it has got.
-    run.state().forget_holdings(call.urn());
-    run.state().note_holder(object.key(), call.urn(), holding);
+    let mut state = run.state();
+    state.forget_holdings(call.urn());
+    state.note_holder(object.key(), call.urn(), holding);
 }
 
 /// Gives the object as it was last seen, and whether it became ready.

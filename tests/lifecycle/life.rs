@@ -198,14 +198,20 @@ impl Life {
         }
         self.world.write_program(&attempt.program);
         let up = Operation { trouble: Some(trouble), ..operation(Command::Up, &attempt, flags) };
+        let before = self.world.cluster.clone();
         let report = self.run(&up, &stage.expectation)?;
         let was_replacing = stage.replace.take().is_some();
 
         if report.was_interrupted {
             // The run may have ended between leaving an object and saying so.
             stage.expectation.warns_of = None;
-            // The state still has a resource whose delete was cancelled, and no edit makes the engine look at it.
-            stage.needs_refresh |= was_replacing;
+            // The state still has a resource whose delete was cancelled. If an update finds that its object
+            // has gone, the error advises a refresh, and after `--replace` no edit makes the engine look at it.
+            let has_gone = |item: Item| {
+                !before.objects_of(item).is_empty()
+                    && self.world.cluster.objects_of(item).is_empty()
+            };
+            stage.needs_refresh |= was_replacing || Item::ALL.into_iter().any(has_gone);
             return self.recover_from(trouble, &stage.expectation);
         }
         if let Trouble::Mistake(mistake) = trouble {

@@ -134,6 +134,14 @@ pub fn objects_with_data(outputs: &Value, namespace: Option<&str>) -> Vec<Object
     keys
 }
 
+/// Whether the stored revision has this object. Its manifest may name no namespace.
+pub fn has_object(outputs: &Value, object: &ObjectRef) -> bool {
+    let kind = GroupKind::from(&object.gvk);
+    let of_that_kind = stored_kinds(outputs).filter(|(gvk, _)| GroupKind::from(gvk) == kind);
+    let mut ids = of_that_kind.flat_map(|(_, ids)| ids).filter_map(Value::text);
+    ids.any(|id| id == object.name || id == object.id())
+}
+
 /// The outputs for a revision, or for a preview, which has none.
 ///
 /// A revision may have values from earlier inputs, so what was secret in `old` outputs stays so.

@@ -231,6 +231,24 @@ fn a_chart_that_renames_its_stateful_set_is_told_of_the_disks_that_it_leaves() {
     }
 }
 
+#[test]
+fn a_claim_that_a_rollback_has_taken_back_is_not_said_to_stay_after_a_destroy() {
+    let bed = Bed::new();
+    let chart = Chart::with(&[&claim("orders")]);
+    let release = chart.install(&bed);
+    let orders = Original::bound_claim(&bed, "orders");
+    chart.set_templates(&[&failing_hook("post-upgrade")]);
+    let atomic = chart.inputs("second").with(json!({"atomic": true}));
+    in_new_run(&bed, &release).up(atomic).failed(&["smoke-test"]);
+    orders.assert_kept();
+
+    let release = in_new_run(&bed, &release);
+    release.destroy().unwrap();
+    orders.assert_deleted();
+    let warnings = release.warnings();
+    assert!(!warnings.iter().any(|warning| warning.contains(STAYS)), "{warnings:#?}");
+}
+
 fn has_claim(bed: &Bed, name: &str) -> bool {
     bed.get("v1", PVC, name).is_some_and(|live| live["metadata"]["deletionTimestamp"].is_null())
 }

@@ -77,7 +77,9 @@ fn a_failed_update_and_a_refresh_do_not_make_a_persons_replicas_the_programs() {
     let invalid = set_of(1).with(json!({"metadata": {"labels": {"edited": "not valid"}}}));
     in_new_run(&bed, &db).up(invalid).failed(&["not valid"]);
 
-    in_new_run(&bed, &db).refresh().unwrap();
+    let refreshed = in_new_run(&bed, &db);
+    refreshed.refresh().unwrap();
+    assert_said(&refreshed.warnings(), &["replicas: 2"]);
     in_new_run(&bed, &db).up(with_new_label(&set_of(1))).unwrap();
     assert_eq!(live_replicas(&bed), 2);
     second_disk.assert_kept();

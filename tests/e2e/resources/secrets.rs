@@ -89,6 +89,15 @@ fn a_patch_that_is_refreshed_before_its_objects_resource_hides_that_ones_new_sec
     assert_eq!(patch.refresh().unwrap().unwrap().change, Change::Same);
     let data = json!({"plain": "1", "patched": "2", "new": secret("hunter22")});
     assert_eq!(patch.state().outputs["data"], data);
+
+    // A field of the Patch's own that the other resource takes is drift, and so gets into the inputs too.
+    let forcing = json!({"pulumiOptions": {"patchForce": true}});
+    let taking = objects::config_map("app", json!({"patched": secret("hunter22-b")}));
+    owner.up(objects::With::with(taking, forcing)).unwrap();
+    let patch = patch.on(&Provider::start(&bed));
+    patch.refresh().unwrap();
+    let state = patch.state();
+    assert_hidden(&without_secrets(&json!([state.inputs, state.outputs])).to_string());
 }
 
 #[test]

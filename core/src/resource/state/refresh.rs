@@ -58,15 +58,6 @@ pub fn refreshed_inputs(
     };
     let mut inputs = field.refresh(&mut Path::default()).unwrap_or_else(Value::object);
     options::put_back(&mut inputs, old_inputs);
-    // With the live number in the old inputs, the next update would look like the program's own scale-down.
-    let when_scaled = live.at(&["spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"]);
-    if when_scaled.text() == Some("Delete") {
-        for keys in [["spec", "replicas"], ["spec", "ordinals"]] {
-            if !old_inputs.at(&keys).is_null() {
-                inputs.set(&keys, old_inputs.at(&keys).clone());
-            }
-        }
-    }
     if has_autonamed_annotation(old_inputs) {
         inputs.set(&GO_MARK, "true".into());
     }

@@ -4,7 +4,7 @@
 
 use k8s::object::ObjectRef;
 use provider_core::helm::ownership::Holder;
-use provider_core::helm::state::Extras;
+use provider_core::helm::state::{Extras, has_object};
 use provider_core::pulumi::value::Value;
 
 use crate::call::Call;
@@ -25,7 +25,9 @@ pub fn remember(
     }
     let with_left = |id: &str, outputs: &Value| {
         let mut extras = Extras::of(outputs);
-        extras.left.extend(left.iter().map(|object| (object.key(), object.clone())));
+        // A rollback takes back what the failed upgrade had dropped.
+        let still_left = left.iter().filter(|object| !has_object(outputs, object));
+        extras.left.extend(still_left.map(|object| (object.key(), object.clone())));
         Stored::new(id.into(), extras.added_to(outputs.clone()))
     };
     match (result, old) {

@@ -94,7 +94,9 @@ async fn uninstall_if_ours(records: &Records<'_>) -> Result<Outcome, Failure> {
     let result =
         uninstall(records, &history, record, option_stubs, Reason::Uninstall, HookMode::Run).await;
     // After a `post-delete` hook that has failed, the records are gone, and no later run would name these.
-    release.warn_of_left(&left);
+    if matches!(result, Ok(()) | Err(Failure::Hook { event: HookEvent::PostDelete, .. })) {
+        release.warn_of_left(&left);
+    }
     result.map(|()| Outcome::Gone)
 }
 
