@@ -44,7 +44,7 @@ impl Downloads {
     }
 }
 
-/// Reads a file of at most [`MAX_BYTES`], without blocking the async worker.
+/// Reads a file of at most [`MAX_BYTES`], without blocking an async worker.
 pub async fn read_file(path: &Path) -> Result<Bytes, SysError> {
     let failed = SysError::io(format!("read {}", url::redacted(&path.to_string_lossy())));
     let path = path.to_owned();

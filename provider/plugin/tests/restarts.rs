@@ -69,11 +69,29 @@ async fn the_next_update_waits_for_a_restart_that_timed_out_and_does_not_repeat_
 }
 
 #[tokio::test(start_paused = true)]
-async fn workloads_that_cannot_be_listed_fail_the_update_only_with_the_option() {
-    for restarts_consumers in [false, true] {
-        let rig = rig(restarts_consumers);
-        rig.server.state().faults = vec![("list Deployment", 403)];
-        rig.server.script(APPLY, Ok(rig.live()));
-        assert_eq!(change_data(&rig).await.is_err(), restarts_consumers);
-    }
+async fn without_the_option_an_update_needs_no_right_to_list_workloads() {
+    let rig = rig(false);
+    rig.server.state().faults = vec![("list", 403)];
+    rig.server.script(APPLY, Ok(rig.live()));
+    change_data(&rig).await.unwrap();
+    assert_eq!(rig.log.said(Level::Warning), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_the_option_workloads_that_cannot_be_listed_fail_the_update_and_the_next_restarts_them()
+ {
+    let rig = rig(true);
+    rig.server.state().faults = vec![("list", 403)];
+    rig.server.script(APPLY, Ok(rig.live()));
+    let Err(Error::Partial { stored, reason }) = change_data(&rig).await else {
+        panic!("expected partial state");
+    };
+    assert!(reason.contains("has its new data"), "{reason}");
+    assert!(reason.contains("cannot list the deployments"), "{reason}");
+
+    rig.server.state().faults.clear();
+    rig.server.script(APPLY, Ok(rig.live()));
+    expect_restart(&rig, 1);
+    let edit = Edit { old: *stored, ..rig.edit(&["data", "LEVEL"], "debug") };
+    rig.plugin.update(&rig.call, edit, false).await.unwrap();
 }

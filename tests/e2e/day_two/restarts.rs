@@ -265,36 +265,6 @@ fn an_immutable_object_is_replaced_and_a_patch_restarts_too() {
 }
 
 #[test]
-fn only_the_option_needs_the_right_to_list_workloads() {
-    let bed = Bed::new();
-    let identity =
-        bed.limited(json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]));
-    let mutable = json!({"enableConfigMapMutable": true});
-    let limited = || {
-        Launch::new(&bed)
-            .config(mutable.clone())
-            .env("KUBECONFIG", &identity.kubeconfig_path)
-            .start()
-    };
-    let config = limited().resource("settings");
-    config.up(settings("first")).unwrap();
-    bed.apply(consumer("Deployment", "web"));
-    assert_eq!(config.up(settings("second")).unwrap(), Change::Update);
-    assert_eq!(config.warnings(), [""; 0]);
-
-    let permitted = config.on(&Launch::new(&bed).config(mutable.clone()).start());
-    restarts(&bed, &[], &["web"], || permitted.up(settings("third")).unwrap());
-    assert_says(&permitted.warnings().concat(), &["kubectl rollout restart deployment/web"]);
-
-    let inputs = restarting(settings("fourth"));
-    config
-        .on(&limited())
-        .up(inputs.clone())
-        .failed(&["has its new data", "cannot list the deployments"]);
-    restarts(&bed, &["web"], &[], || permitted.up(inputs).unwrap());
-}
-
-#[test]
 fn a_components_workload_rolls_out_once_or_is_named() {
     let bed = Bed::new();
     let web = consumer("Deployment", "web").to_string().replace("nginx", "web:1");
