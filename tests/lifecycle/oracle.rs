@@ -141,10 +141,14 @@ pub fn forced_replacement(program: &Program, cluster: &Snapshot, item: Item) -> 
     if program.protects(item) {
         return Expectation::fails(true, &["protect"]);
     }
-    if !declaration.is_auto_named && !declaration.delete_before_replace {
-        return Expectation::fails(false, &["deleteBeforeReplace"]);
+    let at_risk = lost_with(program, cluster, item);
+    let verdict = judge(item, at_risk, Cause::EngineDeletes, program.guard(item));
+    if declaration.is_auto_named || declaration.delete_before_replace {
+        return verdict;
     }
-    judge(item, lost_with(program, cluster, item), Cause::EngineDeletes, program.guard(item))
+    // The new object finds its name taken, unless a preview has already refused for the guard.
+    let says: &[&str] = if verdict.failure.is_some() { &[] } else { &["deleteBeforeReplace"] };
+    Expectation::fails(false, says)
 }
 
 /// `up --replace` of the Namespace, in a program that guards nothing.
