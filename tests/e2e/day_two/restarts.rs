@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::{Bed, Plugin, Stack, Tool};
 
 use crate::harness::objects::{self, With};
-use crate::harness::{Change, Failed, Launch, Provider};
+use crate::harness::{Change, Launch, Provider};
 use crate::manifests::releases::Rig;
 
 const GATE: &str = "example.com/open";
