@@ -107,6 +107,11 @@ fn the_python_example_converges_and_comes_down_though_its_webhook_is_dead() {
 #[test]
 fn the_python_example_converges_with_two_workers() {
     let workshop = Workshop::new(|bed| Stack::project(bed, EXAMPLE));
+    // The SDK's threads race to the engine. With more than two, later objects could overtake their
+    // Namespace and take both workers, whatever order the plugin has given.
+    let two_threads = "import asyncio, concurrent.futures\n\
+        asyncio.get_event_loop().set_default_executor(concurrent.futures.ThreadPoolExecutor(2))\n";
+    workshop.stack.edit("workshop = ", &format!("{two_threads}workshop = "));
     let _server = workshop.converge(&["--parallel", "2"], "0 of 1");
     workshop.destroy(&["--parallel", "2"]);
 }

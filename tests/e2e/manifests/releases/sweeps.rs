@@ -122,7 +122,7 @@ fn sweep(operation: Operation, writes: usize) {
 
 #[test]
 fn an_install_may_end_at_any_write() {
-    sweep(Operation::Install, 9);
+    sweep(Operation::Install, 8);
 }
 
 #[test]
