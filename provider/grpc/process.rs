@@ -26,6 +26,9 @@ const STACK_SIZE: usize = 64 << 20;
 /// A call with a large input keeps its worker busy for a while, and the other workers serve the rest.
 const THREADS: usize = 4;
 
+/// How often an idle worker is woken, which bounds how long a large call can stall the others.
+const WAKE_INTERVAL: Duration = Duration::from_millis(50);
+
 /// How long to wait after a connection could not be accepted, as when no file descriptor is free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -75,6 +78,7 @@ pub fn serve(arguments: Arguments) -> io::Result<()> {
         .thread_stack_size(STACK_SIZE)
         .enable_all()
         .build()?;
+    keep_a_worker_listening(runtime.handle().clone())?;
     let result = runtime.block_on(run(arguments.engine));
     // Dropping the tasks ends the programs that they started, and removes their temporary files.
     runtime.shutdown_timeout(SHUTDOWN_LIMIT);
@@ -83,6 +87,18 @@ pub fn serve(arguments: Arguments) -> io::Result<()> {
 
 /// Listens on a free port and prints its number for the engine. When the process is told to end, it cancels the
 /// running calls and gives them a moment to reply.
+/// Only one of tokio's idle workers listens for I/O. If that one takes a large call, the others sleep
+/// on, and no request is read until it is done. A worker that an empty task has woken listens in its place.
+fn keep_a_worker_listening(runtime: tokio::runtime::Handle) -> io::Result<()> {
+    std::thread::Builder::new().spawn(move || {
+        loop {
+            std::thread::sleep(WAKE_INTERVAL);
+            runtime.spawn(async {});
+        }
+    })?;
+    Ok(())
+}
+
 async fn run(engine: Option<String>) -> io::Result<()> {
     let service = Arc::new(Service::start());
     if let Some(address) = &engine {
