@@ -102,6 +102,9 @@ impl Service {
         call: &Call,
         work: BoxFuture<'_, Result<T, Error>>,
     ) -> Result<Response<T>, Status> {
+        // Reading the request has woken the connection's task, and tokio keeps the task that was woken
+        // last on this worker. It must run first, or a large call would hold up the whole connection.
+        tokio::task::yield_now().await;
         let span =
             tracing::info_span!("call", call = method, resource = Urn::parse(call.urn()).name);
         let result = AssertUnwindSafe(work).catch_unwind().instrument(span.clone()).await;
