@@ -8,7 +8,7 @@ use k8s::text::Secrets;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::Error;
+use crate::{Error, Lease};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -20,6 +20,8 @@ pub struct Budget {
     cancellation: CancellationToken,
     pub(crate) retries: Retries,
     pub(crate) observer: Option<Arc<dyn Observer>>,
+    pub(crate) lease: Option<Lease>,
+    pub(crate) bypasses_limiter: bool,
 }
 
 /// Which transient faults are retried.
@@ -59,6 +61,8 @@ impl Budget {
             cancellation,
             retries: Retries::All,
             observer,
+            lease: None,
+            bypasses_limiter: false,
         }
     }
 
@@ -92,6 +96,16 @@ impl Budget {
 
     pub fn with_retries(&self, retries: Retries) -> Self {
         Self { retries, ..self.clone() }
+    }
+
+    /// The same budget, whose requests write only while the lease allows that.
+    pub fn with_lease(&self, lease: &Lease) -> Self {
+        Self { lease: Some(lease.clone()), ..self.clone() }
+    }
+
+    /// The same budget for the requests about a lock, which wait neither for its lease nor behind other requests.
+    pub fn for_lock(&self) -> Self {
+        Self { lease: None, bypasses_limiter: true, ..self.clone() }
     }
 
     pub(crate) fn secrets(&self) -> Arc<Secrets> {

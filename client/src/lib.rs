@@ -9,9 +9,11 @@ pub mod connection;
 mod error;
 pub mod files;
 mod http;
+mod lease;
 pub mod sys;
 
 pub use self::http::{Backoff, Client, Limits, RETRY_LIMIT};
 pub use api::*;
 pub use budget::{Budget, Observer, Retries, Stop};
 pub use error::{Error, FailedWrite};
+pub use lease::{Lease, Moment};

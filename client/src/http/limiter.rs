@@ -47,6 +47,11 @@ impl Limiter {
         }
         Permit { limiter: self, permit: self.permits.acquire().await.ok() }
     }
+
+    /// Lets a request go at once, without counting it.
+    pub fn bypass(&self) -> Permit<'_> {
+        Permit { limiter: self, permit: None }
+    }
 }
 
 impl Rate {
@@ -61,9 +66,10 @@ impl Rate {
 
 impl Permit<'_> {
     pub fn leave(self, throttled: bool) {
+        let Some(permit) = self.permit else { return };
         let mut width = self.limiter.width.lock();
         if throttled && *width > FEWEST_IN_FLIGHT {
-            self.permit.into_iter().for_each(SemaphorePermit::forget);
+            permit.forget();
             *width -= 1;
             *width -=
                 self.limiter.permits.forget_permits((*width / 2).min(*width - FEWEST_IN_FLIGHT));

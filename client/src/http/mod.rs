@@ -10,6 +10,7 @@ mod verbs;
 
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use k8s::refusal::Refusal;
 use k8s::text::Secrets;
 
@@ -17,7 +18,7 @@ use self::reply::{Lines, Reply};
 use self::request::Request;
 pub use self::retry::{Backoff, RETRY_LIMIT};
 use crate::connection::Connection;
-use crate::{Budget, Error, Retries};
+use crate::{Budget, Error, Lease, Retries};
 
 const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(32);
 
@@ -84,7 +85,16 @@ impl Client {
     }
 
     async fn attempt(&self, budget: &Budget, request: &Request) -> Result<Reply, Error> {
-        let permit = budget.within(self.limiter.enter()).await?;
+        let permit = if budget.bypasses_limiter {
+            self.limiter.bypass()
+        } else {
+            budget.within(self.limiter.enter()).await?
+        };
+        // The lease comes after the limiter, since it may end while the request waits there.
+        let lease = budget.lease.as_ref().filter(|_| request.is_write());
+        if let Some(lease) = lease {
+            budget.within(lease.permit_write()).await??;
+        }
         let stopped = async {
             let stop = budget.stopped().await;
             tokio::time::sleep(if request.is_write() {
@@ -97,6 +107,11 @@ impl Client {
         };
         let secrets = budget.secrets();
         let result = tokio::select! {
+            biased;
+            // A write that still waits for a connection or for credentials must not go out late.
+            Some(()) = OptionFuture::from(lease.map(Lease::ended)) => {
+                Err(Error::Interrupted("the lock was not renewed in time".into()))
+            }
             result = self.exchange(permit, request, &secrets) => result,
             stop = stopped => Err(stop.into()),
         };

@@ -1,12 +1,12 @@
 //! A release's revisions, by the labels of the Secrets or ConfigMaps that hold their records.
 
 use jiff::Timestamp;
+use k8s::managed_fields::{entries, manager, owns_field};
 use k8s::object::{Json, Object, text};
 use serde_json::json;
 
-use super::ownership::GO_MANAGER;
+use super::ownership::is_go_record_writer;
 use super::record::Status;
-use crate::resource::ownership::writers;
 
 /// The label whose value is `<digest of the URN>-<revision>`. Helm copies labels to its next
 /// record, where the number no longer fits. So a record that Helm has made is not taken for ours.
@@ -15,10 +15,31 @@ const RESOURCE: &str = "pulumi-revision";
 const OWNER: &str = "pulumi-owner";
 /// The label that marks a revision which `atomic` has made to roll back.
 const ROLLBACK: &str = "pulumi-rollback";
-/// The label that changes every few seconds while a run is at work on the revision.
-pub const HEARTBEAT: &str = "pulumi-heartbeat";
+/// The label with the random ID of the run that is at work on an unfinished revision, or that holds a lock.
+pub const RUN: &str = "pulumi-run";
+/// The label of an unfinished revision whose run holds the release's lock for as long as it is alive.
+const LOCKED: &str = "pulumi-locked";
+/// The label that released format 2 changes every few seconds while it is at work on a revision.
+const HEARTBEAT: &str = "pulumi-heartbeat";
 /// The [`HEARTBEAT`] of an uninstall that has given up.
-pub const STOPPED: &str = "stopped";
+const STOPPED: &str = "stopped";
+
+/// The labels of a revision that this run is at work on, as a merge patch.
+pub fn run_labels(run_id: &str, is_locked: bool) -> Json {
+    json!({RUN: run_id, LOCKED: is_locked.then_some("true"), HEARTBEAT: null})
+}
+
+/// The merge patch for the labels of a revision that no run is at work on any more.
+pub fn without_run_labels() -> Json {
+    json!({RUN: null, LOCKED: null, HEARTBEAT: null})
+}
+
+/// Whether the `stored` revision is as a write of this status and this merge patch of its labels leaves it.
+pub fn shows_write(stored: &Json, status: Status, labels: &Json) -> bool {
+    let mut labels = labels.as_object().into_iter().flatten();
+    stored.label("status") == Some(status.name())
+        && labels.all(|(key, value)| stored.label(key) == value.as_str())
+}
 
 /// The Pulumi resource that has made a revision, or that is about to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +69,10 @@ impl Author {
         self.resource == other.resource
     }
 
+    pub fn digest_of_urn(&self) -> &str {
+        &self.resource
+    }
+
     /// Our labels for a record, as a merge patch.
     pub fn labels(&self, number: u64, status: Status) -> Json {
         let is_rollback = (status == Status::PendingRollback).then_some("true");
@@ -57,7 +82,7 @@ impl Author {
 
 /// One revision, as the labels of its Secret or ConfigMap describe it. The record itself is not
 /// loaded.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub number: u64,
     pub status: Status,
@@ -72,12 +97,20 @@ pub struct Entry {
 pub enum Liveness {
     /// The run is known to have ended.
     Dead,
-    /// The run is alive for as long as its [`HEARTBEAT`] changes.
+    /// Released format 2 is alive for as long as it keeps changing the record's labels.
     ByHeartbeat,
     /// The Go plugin and older versions of this one give up after the release's timeout.
     ByAge,
     /// There is no way to detect it, since Helm may have been given any timeout.
     Unknown,
+}
+
+/// What somebody else has done to a release, while this run was at work on its latest revision.
+#[derive(Debug, PartialEq, Eq)]
+pub enum OutsideChange<'a> {
+    /// They have made this revision, or have given ours this status.
+    Recorded(&'a Entry),
+    Deleted,
 }
 
 impl Entry {
@@ -100,29 +133,57 @@ impl Entry {
         self.author.as_ref().is_some_and(|own| own.has_urn_of(author))
     }
 
-    /// The [`HEARTBEAT`] label, unless Helm has only copied it from an earlier revision.
-    pub fn heartbeat(&self) -> Option<&str> {
-        self.author.as_ref().and(self.object.label(HEARTBEAT))
+    /// One of our labels, unless Helm has only copied it from an earlier revision.
+    fn own_label(&self, key: &str) -> Option<&str> {
+        self.author.as_ref().and(self.object.label(key))
     }
 
-    /// When the Secret or ConfigMap was created, by the server's clock.
-    pub fn created_at(&self) -> Option<Timestamp> {
-        text(&self.object["metadata"]["creationTimestamp"])?.parse().ok()
+    /// Whether the Go plugin has given the revision its status.
+    fn is_last_written_by_go(&self) -> bool {
+        entries(&self.object).iter().any(|entry| {
+            is_go_record_writer(manager(entry))
+                && owns_field(entry, &["metadata", "labels", "status"])
+        })
     }
 
-    /// How the resource `own` can detect whether somebody still works on this unfinished revision.
+    /// Who has given the revision its status, as the subject of a sentence.
+    pub fn last_writer(&self) -> &'static str {
+        let is_uninstall = matches!(self.status, Status::Uninstalling | Status::Uninstalled);
+        if self.is_last_written_by_go() {
+            "a run of Pulumi with the Go plugin"
+        } else if self.author.is_some() && !is_uninstall {
+            "another run of Pulumi"
+        } else {
+            "somebody with `helm`"
+        }
+    }
+
+    /// When the Secret or ConfigMap was last written, by the server's clock.
+    pub fn written_at(&self) -> Option<Timestamp> {
+        let writes = entries(&self.object).iter().map(|entry| &entry["time"]);
+        let times = writes.chain([&self.object["metadata"]["creationTimestamp"]]);
+        times.filter_map(|time| text(time)?.parse().ok()).max()
+    }
+
+    /// How the resource `own` can detect whether somebody still works on this unfinished revision,
+    /// once no other run holds the release's lock.
     pub fn liveness(&self, own: &Author) -> Liveness {
-        match self.heartbeat() {
-            Some(STOPPED) => Liveness::Dead,
-            Some(_) => Liveness::ByHeartbeat,
-            // An uninstall keeps the labels of the revision, whoever runs it.
-            None if self.status == Status::Uninstalling => Liveness::Unknown,
-            // Pulumi runs one update of a stack at a time.
-            None if self.has_urn_of(own) => Liveness::Dead,
-            None if self.author.is_some() || writers(&self.object).contains(&GO_MANAGER) => {
-                Liveness::ByAge
-            }
-            None => Liveness::Unknown,
+        match self.own_label(HEARTBEAT) {
+            Some(STOPPED) => return Liveness::Dead,
+            Some(_) => return Liveness::ByHeartbeat,
+            None => {}
+        }
+        // An uninstall keeps the labels of the revision, whoever runs it.
+        let names_its_run = self.status != Status::Uninstalling || self.own_label(RUN).is_some();
+        if self.is_last_written_by_go() {
+            Liveness::ByAge
+        } else if self.author.is_none() || !names_its_run {
+            Liveness::Unknown
+        } else if self.own_label(LOCKED).is_some() || self.has_urn_of(own) {
+            // The run has given up its lock, or was of this stack, of which Pulumi runs one update at a time.
+            Liveness::Dead
+        } else {
+            Liveness::ByAge
         }
     }
 
@@ -164,6 +225,19 @@ impl History {
 
     pub fn next_number(&self) -> u64 {
         self.latest().map_or(0, |entry| entry.number) + 1
+    }
+
+    /// What has happened since `ours` was the latest revision, if anything.
+    pub fn outside_change(&self, ours: &Entry) -> Option<OutsideChange<'_>> {
+        let Some(latest) = self.latest().filter(|latest| latest.number >= ours.number) else {
+            // An uninstall may delete its own records, along with their Namespace.
+            let is_own_work = ours.status == Status::Uninstalling;
+            return (!is_own_work).then_some(OutsideChange::Deleted);
+        };
+        let is_same = latest.object.uid() == ours.object.uid()
+            && latest.number == ours.number
+            && latest.status == ours.status;
+        (!is_same).then_some(OutsideChange::Recorded(latest))
     }
 
     /// The last Pulumi resource that has made a revision. Helm's own upgrades and rollbacks leave a

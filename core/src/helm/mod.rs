@@ -5,6 +5,7 @@ pub mod annotations;
 pub mod history;
 pub mod hooks;
 pub mod inputs;
+pub mod lock;
 pub mod merge;
 pub mod objects;
 pub mod ownership;

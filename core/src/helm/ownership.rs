@@ -8,8 +8,8 @@ use crate::resource::ownership::{MANAGER_PREFIX, adopter, owns_only_helm_marks};
 
 /// The field manager of the `helm` program, and ours for a Release.
 pub const MANAGER: &str = "helm";
-/// The field manager of the Helm library inside the Go plugin.
-pub const GO_MANAGER: &str = "pulumi-resource-kubernetes";
+/// The field manager of the Helm library inside the Go plugin. Helm takes it from the program's file name.
+const GO_MANAGER: &str = "pulumi-resource-kubernetes";
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const NAME: &str = "meta.helm.sh/release-name";
@@ -17,7 +17,17 @@ const NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 /// Whether this field manager writes a release's objects.
 pub fn is_helm(manager: &str) -> bool {
-    manager == MANAGER || manager == GO_MANAGER
+    [MANAGER, GO_MANAGER].contains(&without_exe(manager))
+}
+
+/// Whether the Go plugin has written a record as this field manager. The server takes that one from the user agent.
+pub fn is_go_record_writer(manager: &str) -> bool {
+    [MANAGER_PREFIX, GO_MANAGER].contains(&without_exe(manager))
+}
+
+/// The field manager that a program on Windows would have on any other system.
+fn without_exe(manager: &str) -> &str {
+    manager.strip_suffix(".exe").unwrap_or(manager)
 }
 
 /// The name and the namespace that identify a release.

@@ -116,6 +116,20 @@ impl Record {
         Status::named(text(&self.0["info"]["status"]))
     }
 
+    /// What `helm history` says of the revision, such as "Rollback to 1".
+    pub fn description(&self) -> &str {
+        text(&self.0["info"]["description"]).unwrap_or_default()
+    }
+
+    /// Whether both revisions deploy the same objects and hooks, from the same chart and values.
+    pub fn deploys_the_same_as(&self, other: &Self) -> bool {
+        let hooks = self.hooks().into_iter().map(Hook::manifest);
+        self.manifest() == other.manifest()
+            && hooks.eq(other.hooks().into_iter().map(Hook::manifest))
+            && self.values() == other.values()
+            && self.0["chart"]["metadata"] == other.0["chart"]["metadata"]
+    }
+
     /// Whether the run that worked on this revision was killed or cancelled, and did not fail by
     /// itself.
     pub fn was_interrupted(&self) -> bool {

@@ -2,7 +2,7 @@ use k8s::object::{Gvk, Json, ObjectRef};
 use k8s::openapi::Schema;
 use serde_json::json;
 
-use super::history::{Author, History, Liveness};
+use super::history::{Author, Entry, History, Liveness, OutsideChange};
 use super::hooks::HookMode;
 use super::inputs::{self, Defaults, ReleaseInputs};
 use super::ownership::{Holder, ReleaseId};
@@ -296,9 +296,7 @@ fn history(revisions: &str, author: &Author) -> History {
 #[test]
 fn the_history_says_what_to_start_from_and_what_to_drop() {
     let own = Author::new("urn", Some("a".into()));
-    let numbers = |entries: Vec<&super::history::Entry>| {
-        entries.iter().map(|it| it.number).collect::<Vec<_>>()
-    };
+    let numbers = |entries: Vec<&Entry>| entries.iter().map(|it| it.number).collect::<Vec<_>>();
     // The revisions, the base and those since, what a limit of 2 drops, and whether they are ahead of revision 1.
     for (revisions, recent, excess, is_ahead) in [
         ("", vec![], vec![], true),
@@ -319,6 +317,59 @@ fn the_history_says_what_to_start_from_and_what_to_drop() {
     assert_eq!(history.latest().unwrap().liveness(&own), Liveness::Unknown);
     assert!(!history.belongs_to_another(&Author::new("alias", Some("a".into()))));
     assert!(history.belongs_to_another(&Author::new("urn", Some("b".into()))));
+}
+
+#[test]
+fn the_labels_and_the_writer_of_an_unfinished_revision_say_how_to_detect_a_dead_run() {
+    let own = Author::new("urn", Some("a".into()));
+    let other = Author::new("other", Some("b".into()));
+    let locked = json!({"pulumi-run": "1", "pulumi-locked": "true"});
+    let unlocked = json!({"pulumi-run": "1"});
+    let beating = json!({"pulumi-heartbeat": "1-2"});
+    let none = json!({});
+    for (status, author, more_labels, writer, liveness) in [
+        ("pending-upgrade", Some(&other), &locked, "helm", Liveness::Dead),
+        ("pending-upgrade", Some(&other), &unlocked, "helm", Liveness::ByAge),
+        ("pending-upgrade", Some(&own), &none, "helm", Liveness::Dead),
+        ("pending-upgrade", Some(&own), &beating, "helm", Liveness::ByHeartbeat),
+        // Helm has copied the labels of an earlier revision.
+        ("pending-rollback", None, &locked, "helm", Liveness::Unknown),
+        ("pending-upgrade", None, &none, "pulumi-kubernetes", Liveness::ByAge),
+        ("pending-install", None, &none, "pulumi-resource-kubernetes.exe", Liveness::ByAge),
+        ("uninstalling", Some(&own), &none, "helm", Liveness::Unknown),
+        ("uninstalling", Some(&own), &none, "pulumi-kubernetes", Liveness::ByAge),
+        ("uninstalling", Some(&own), &unlocked, "helm", Liveness::Dead),
+    ] {
+        let mut labels = author.map_or(json!({}), |author| author.labels(2, Status::Deployed));
+        json_patch::merge(&mut labels, more_labels);
+        json_patch::merge(&mut labels, &json!({"version": "2", "status": status}));
+        let fields = json!({"f:metadata": {"f:labels": {"f:status": {}}}});
+        let managers = json!([{"manager": writer, "operation": "Update", "fieldsV1": fields}]);
+        let stored = json!({"metadata": {"labels": labels, "managedFields": managers}});
+        assert_eq!(Entry::of(&stored).unwrap().liveness(&own), liveness, "{stored}");
+    }
+}
+
+#[test]
+fn a_run_notices_what_others_have_done_to_the_history() {
+    let own = Author::new("urn", Some("a".into()));
+    for (before, after, change) in [
+        ("deployed! pending-upgrade!", "superseded! pending-upgrade!", "none"),
+        ("deployed! pending-upgrade!", "deployed! pending-upgrade! pending-rollback", "3"),
+        ("deployed! pending-upgrade!", "deployed! uninstalling!", "2"),
+        ("deployed! pending-upgrade!", "deployed!", "deleted"),
+        ("pending-install!", "", "deleted"),
+        ("uninstalling!", "", "none"),
+        ("uninstalling!", "uninstalling! deployed", "2"),
+    ] {
+        let ours = history(before, &own).latest().unwrap().clone();
+        let found = match history(after, &own).outside_change(&ours) {
+            None => "none".to_owned(),
+            Some(OutsideChange::Deleted) => "deleted".to_owned(),
+            Some(OutsideChange::Recorded(entry)) => entry.number.to_string(),
+        };
+        assert_eq!(found, change, "{before} to {after}");
+    }
 }
 
 #[test]

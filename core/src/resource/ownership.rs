@@ -196,7 +196,7 @@ impl<'a> FieldManager<'a> {
         match self.inherits {
             Inheritance::Nothing => false,
             Inheritance::Legacy => is_legacy_entry(entry),
-            Inheritance::Imported => is_legacy_entry(entry) || name == "helm",
+            Inheritance::Imported => is_legacy_entry(entry) || ["helm", "helm.exe"].contains(&name),
         }
     }
 
@@ -277,7 +277,7 @@ impl<'a> FieldManager<'a> {
     /// entry of that manager. A field that `body` declares is inherited all the same.
     fn split_off_uninherited(&self, entry: &mut Json, body: &Json) -> Option<Json> {
         let mut uninherited: Vec<&[&str]> = Vec::new();
-        if is_of_kubectl(entry) || manager(entry) == "helm" {
+        if is_of_kubectl(entry) || ["helm", "helm.exe"].contains(&manager(entry)) {
             uninherited.extend(NOT_INHERITED);
         }
         if !self.is_own_apply(entry) {

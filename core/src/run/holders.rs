@@ -140,6 +140,15 @@ impl RunState {
         self.object_mut(release).installed_revision = Some(revision);
     }
 
+    pub fn note_adopted_own_release(&mut self, release: &ObjectRef) {
+        self.object_mut(release).is_adopted = true;
+    }
+
+    /// If so, a Delete of that release shows that the Create was the first half of a `--replace`.
+    pub fn has_adopted_own_release(&self, release: &ObjectRef) -> bool {
+        self.object(release).is_some_and(|record| record.is_adopted)
+    }
+
     /// The revision to which an install of this run has brought a Helm release.
     pub fn installed_revision(&self, release: &ObjectRef) -> Option<u64> {
         self.object(release)?.installed_revision

@@ -114,6 +114,8 @@ struct ObjectRecord {
     secrets: Vec<Value>,
     /// For a Helm release: the revision to which an install of this run has brought it.
     installed_revision: Option<u64>,
+    /// For a Helm release: a Create of this run has adopted it, since the same resource made it earlier.
+    is_adopted: bool,
     /// In render mode: the resource that last wrote the object's file.
     rendered: Option<Rendered>,
     /// For a ConfigMap or Secret: what its Diff has seen.

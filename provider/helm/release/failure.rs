@@ -26,14 +26,21 @@ pub enum Failure {
     Object { verb: &'static str, object: Box<ObjectRef>, cause: Box<WriteError> },
     #[error("the {event} hook failed: {cause}")]
     Hook { event: HookEvent, cause: Box<Failure> },
-    #[error("somebody else has taken revision {0} for an abandoned one, or has deleted it")]
-    LockLost(u64),
+    /// Somebody else has acted on the release, or has taken its lock. The message says who.
+    #[error(
+        "{0}.\nThis run has stopped, so as not to undo their work. `helm history` shows what has happened. \
+         The next `pulumi up` deploys what the program says"
+    )]
+    Overtaken(String),
     /// A wait has failed, with this message.
     #[error("{0}")]
     Unready(String),
     /// The inputs, the chart or the cluster don't allow the operation. The message says what to do.
     #[error("{0}")]
     Refused(String),
+    /// The revision's record would not fit into a Secret or a ConfigMap.
+    #[error("{0}")]
+    TooLarge(String),
     /// The operation would lose data that must stay. The message says what to do.
     #[error("{0}")]
     Guarded(String),

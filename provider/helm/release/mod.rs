@@ -12,6 +12,7 @@ mod operations;
 mod render;
 mod storage;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use client::Api;
@@ -27,6 +28,7 @@ use provider_core::pulumi::value::Value;
 
 use self::failure::Failure;
 pub use self::operations::{check, create, delete, diff, read, update};
+use self::storage::LockState;
 use crate::call::Call;
 use crate::cluster::{self, Cluster, Target};
 use crate::helm::program::{Helm, ReleaseCommands};
@@ -67,6 +69,7 @@ struct Release<'a> {
     extras: Extras,
     /// This resource, as the labels of its records name it.
     author: Author,
+    lock: Arc<LockState>,
 }
 
 impl<'a> Release<'a> {
@@ -84,10 +87,23 @@ impl<'a> Release<'a> {
             context.target.cluster().map_err(|cause| Error::cannot(verb, &identity, cause))?;
         let options = inputs.options(&mut Findings::default());
         let call = call.with_timeout(Options::from(options.clone()).timeout);
+        let lock = Arc::new(LockState::default());
+        let call = call.with_budget(call.budget.with_lease(&lock.lease));
         call.learn_secrets(state::values(old_outputs));
         let extras = Extras::of(old_outputs);
         let author = Author::new(call.urn(), extras.owner.clone());
-        Ok(Self { context, cluster, call, identity, inputs, options, old_outputs, extras, author })
+        Ok(Self {
+            context,
+            cluster,
+            call,
+            identity,
+            inputs,
+            options,
+            old_outputs,
+            extras,
+            author,
+            lock,
+        })
     }
 
     /// Makes sure that the resource has an owner ID, which a call needs in order to write records. If

@@ -28,7 +28,7 @@ use self::write::HelmWritten;
 pub use self::write::IfExists;
 use self::write_step::WriteOutcome;
 use super::render::{ReleaseObject, Rendering};
-use super::storage::Lock;
+use super::storage::CurrentRevision;
 use super::{Failure, Release};
 use crate::cluster::LiveObject;
 
@@ -66,7 +66,6 @@ enum Mode<'a> {
 /// What only an uninstall needs.
 struct Uninstall<'a> {
     reason: Reason,
-    lock: &'a Lock<'a>,
     /// The deletions as they were planned before the first step, until a hook may have changed the objects.
     planned_removal: Option<Removal<'a>>,
     has_begun_deleting: bool,
@@ -137,7 +136,6 @@ impl<'a> Execution<'a> {
         release: &'a Release<'a>,
         rendering: &'a Rendering,
         previous: &'a PreviousObjects,
-        lock: &'a Lock<'a>,
         reason: Reason,
         hooks: HookMode,
     ) -> Result<Self, Failure> {
@@ -154,7 +152,7 @@ impl<'a> Execution<'a> {
             recreates_pods: false,
         });
         let uninstall =
-            Uninstall { reason, lock, planned_removal: Some(removal), has_begun_deleting: false };
+            Uninstall { reason, planned_removal: Some(removal), has_begun_deleting: false };
         let mode = Mode::Uninstall(uninstall);
         Ok(Self::new(release, Operation::Uninstall, rendering, previous, steps, mode))
     }
@@ -184,18 +182,32 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// Carries out the steps in their order, and stops at the first that fails.
-    pub async fn run(&mut self) -> Result<(), Failure> {
+    /// Carries out the steps in their order. It stops at the first that fails, and as soon as
+    /// somebody else has acted on the release since this `revision`.
+    pub async fn run(&mut self, revision: &CurrentRevision<'_>) -> Result<(), Failure> {
+        let result = revision.unless_overtaken(self.run_steps(revision)).await;
+        if result.as_ref().is_err_and(|cause| !matches!(cause, Failure::Overtaken(_)))
+            && let Err(overtaken @ Failure::Overtaken(_)) = revision.check_is_latest_once().await
+        {
+            // What somebody else has done may well be why the step has failed.
+            return Err(overtaken);
+        }
+        result
+    }
+
+    async fn run_steps(&mut self, revision: &CurrentRevision<'_>) -> Result<(), Failure> {
         let mut first_refusal = None;
         let mut restarted = Vec::new();
         for step in self.steps.clone() {
+            let may_take_long =
+                matches!(step, Step::RunHooks { .. } | Step::Wait | Step::WaitIncluding(_));
             match step {
                 Step::RunHooks { event, hooks } => {
                     self.forget_reads();
                     let result = self.run_hooks(event, &hooks).await;
                     result.map_err(|cause| Failure::Hook { event, cause: Box::new(cause) })?;
                 }
-                Step::SaveRecord => self.save_record().await?,
+                Step::SaveRecord => revision.save(&self.record).await?,
                 Step::Write(indexes) => {
                     if let WriteOutcome::UpdateRefused(refusal) =
                         self.write_objects(&indexes).await?
@@ -214,6 +226,9 @@ impl<'a> Execution<'a> {
                 Step::Wait => self.wait(std::mem::take(&mut restarted)).await?,
                 Step::WaitIncluding(indexes) => self.wait_including(&indexes).await?,
             }
+            if may_take_long {
+                revision.check_is_latest().await?;
+            }
         }
         Ok(())
     }
@@ -223,14 +238,6 @@ impl<'a> Execution<'a> {
         self.live_objects = LiveObjects::Unknown;
         if let Mode::Uninstall(uninstall) = &mut self.mode {
             uninstall.planned_removal = None;
-        }
-    }
-
-    /// Stores the record as it is now. Only the plan of an uninstall has this step.
-    async fn save_record(&self) -> Result<(), Failure> {
-        match &self.mode {
-            Mode::Uninstall(uninstall) => uninstall.lock.save(&self.record).await,
-            Mode::Deploy | Mode::Repair => Ok(()),
         }
     }
 

@@ -23,6 +23,9 @@ impl ReleaseOperation<'_> {
         let cause = match failure {
             RevisionFailure::Recorded(cause) => cause,
             RevisionFailure::Unrecorded(cause) => return error(cause.to_string()),
+            RevisionFailure::Overtaken(cause) => {
+                return error(cause.to_string()).keeping(self.finish(failed));
+            }
             RevisionFailure::Unconfirmed { cause, record_failure } => {
                 let message = format!(
                     "{cause}\nThe next `pulumi up` finds out what Helm's record says: {record_failure}"

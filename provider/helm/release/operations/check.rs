@@ -7,7 +7,7 @@ use provider_core::component::known_json;
 use provider_core::helm::history::{Author, Entry};
 use provider_core::helm::inputs::{self, Defaults, ReleaseInputs};
 use provider_core::helm::record::Status;
-use provider_core::helm::{CHECKSUM, objects};
+use provider_core::helm::{CHECKSUM, lock, objects};
 use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
@@ -111,19 +111,28 @@ async fn name_of_killed_install(
 ) -> Result<Option<String>, client::Error> {
     let Ok(Cluster { api, .. }) = context.target.cluster() else { return Ok(None) };
     let Some(resource) = record_kind(&context.run.config) else { return Ok(None) };
-    let label_selector = Some(format!("owner=helm,status={}", Status::PendingInstall));
-    let collection = Collection { label_selector, ..resource.collection(Some(namespace)) };
-    let options = ListOptions { metadata_only: true, ..ListOptions::default() };
-    let pending = match api.list(&call.budget, &collection, options).await {
-        // A preview may be made without the cluster, or without the right to read Secrets.
-        Err(error) if !api.has_answered() || error.code() == Some(403) => return Ok(None),
-        page => page?.items,
-    };
     let author = Author::new(call.urn(), None);
+    let list = async |selector: String| {
+        let label_selector = Some(selector);
+        let collection = Collection { label_selector, ..resource.collection(Some(namespace)) };
+        let options = ListOptions { metadata_only: true, ..ListOptions::default() };
+        api.list(&call.budget, &collection, options).await
+    };
+    // A release that is deployed may be the old half of a replacement, unless its Create has left its lock.
+    let pending = list(format!("owner=helm,status={}", Status::PendingInstall));
+    let (pending, locks) =
+        match tokio::try_join!(pending, list(lock::selector_for_creator(&author))) {
+            // A preview may be made without the cluster, or without the right to read Secrets.
+            Err(error) if !api.has_answered() || error.code() == Some(403) => return Ok(None),
+            pages => pages?,
+        };
     let own = pending
+        .items
         .iter()
         .find(|stored| Entry::of(stored).is_some_and(|entry| entry.has_urn_of(&author)));
-    Ok(own.and_then(|stored| stored.label("name")).map(String::from))
+    let of_record = own.and_then(|stored| stored.label("name"));
+    let of_lock = locks.items.first().and_then(|stored| stored.label(lock::RELEASE));
+    Ok(of_record.or(of_lock).map(String::from))
 }
 
 /// Fetches the chart, and writes its exact version and its checksum into the `checked` inputs, so that

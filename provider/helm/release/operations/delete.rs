@@ -2,7 +2,7 @@
 
 use futures_util::FutureExt;
 use k8s::object::Json;
-use provider_core::helm::history::History;
+use provider_core::helm::history::{History, Liveness};
 use provider_core::helm::hooks::{HookEvent, HookMode, hooks_to_run};
 use provider_core::helm::inputs::ReleaseInputs;
 use provider_core::helm::record::{Record, Status};
@@ -10,11 +10,12 @@ use provider_core::helm::state;
 use provider_core::pulumi::urn::Urn;
 
 use super::by_helm;
+use super::existence::DELETE_FIRST;
 use crate::call::Call;
 use crate::cluster::WriteError;
 use crate::helm::release::execution::{Execution, PreviousObjects, Reason};
 use crate::helm::release::render::Rendering;
-use crate::helm::release::storage::{Lock, Records};
+use crate::helm::release::storage::{CurrentRevision, Lock, Records};
 use crate::helm::release::{Context, Failure, Release};
 use crate::resource::{Error, Stored};
 
@@ -32,13 +33,18 @@ pub async fn delete(context: &Context<'_>, call: &Call, stored: Stored) -> Resul
     let release = &release.with_present_guard();
     // The replacement of an install that failed takes over its name.
     let installed = context.run.state().installed_revision(&release.identity);
+    if context.run.state().has_adopted_own_release(&release.identity) {
+        return Err(
+            release.error("replace", format!("it is still the same release. {DELETE_FIRST}"))
+        );
+    }
     let is_anothers = context.run.state().is_anothers(&release.identity, call.urn());
     let result = if installed > Some(release.stored_revision()) {
         Ok(Outcome::Stays("this run has just installed it"))
     } else if is_anothers {
         Ok(Outcome::Stays("another resource of the program has it"))
     } else if let Some(records) = Records::of(release) {
-        uninstall_if_ours(&records).await
+        Lock::of(&records).keep_during(uninstall_if_ours(&records).boxed()).await
     } else {
         check_is_not_wanted(release).map_err(|cause| release.error("uninstall", cause))?;
         by_helm::uninstall(release).await.map(|()| Outcome::Gone)
@@ -70,12 +76,17 @@ fn check_is_not_wanted(release: &Release<'_>) -> Result<(), Failure> {
 async fn uninstall_if_ours(records: &Records<'_>) -> Result<Outcome, Failure> {
     let release = records.release;
     let mut history = records.history().await?;
-    // We don't wait for an uninstall that Helm has begun, but finish it.
-    let is_begun_by_helm = history.latest().is_some_and(|latest| {
-        latest.status == Status::Uninstalling && latest.heartbeat().is_none()
-    });
-    if !is_begun_by_helm && !history.belongs_to_another(&release.author) {
-        history = records.wait_for_other_runs(history).await?;
+    if !history.belongs_to_another(&release.author) {
+        // We don't wait for an uninstall that Helm or the Go plugin has begun, but finish it.
+        let is_uninstalling = history.latest().is_some_and(|latest| {
+            latest.status == Status::Uninstalling
+                && latest.liveness(&release.author) != Liveness::ByHeartbeat
+        });
+        history = if is_uninstalling {
+            records.lock(history).await?
+        } else {
+            records.wait_for_other_runs(history).await?
+        };
     }
     let Some(latest) = history.latest() else { return Ok(Outcome::Gone) };
     if history.belongs_to_another(&release.author) {
@@ -123,19 +134,18 @@ pub async fn uninstall(
         option_stubs: option_stubs.into(),
         objects: Vec::new(),
     };
-    let lock = Lock::new(records, entry.number);
+    let revision = CurrentRevision::existing(records, entry);
     let mut execution =
-        Execution::for_uninstall(release, &rendering, &previous, &lock, reason, hooks).await?;
+        Execution::for_uninstall(release, &rendering, &previous, reason, hooks).await?;
 
     for hook in hooks_to_run(&latest, HookEvent::PreDelete) {
         execution.record.clear_last_run(hook);
     }
     execution.record.set_status(Status::Uninstalling, Some("Deletion in progress"));
-    let work = async {
-        lock.take(entry, &execution.record).await?;
-        execution.run().boxed().await
+    let result = match revision.save(&execution.record).await {
+        Ok(()) => execution.run(&revision).boxed().await,
+        Err(cause) => Err(cause),
     };
-    let result = lock.hold(work).await;
 
     // As in Helm, the release is gone even if a `post-delete` hook fails. Else no `destroy` could ever pass.
     let is_gone = match &result {
@@ -144,6 +154,7 @@ pub async fn uninstall(
         Err(_) => false,
     };
     let cause = match result {
+        Err(cause @ Failure::Overtaken(_)) => return Err(cause),
         Err(cause) if !is_gone => cause,
         result => match delete_records(records, history).await {
             Ok(()) => return result,
@@ -156,7 +167,7 @@ pub async fn uninstall(
     let stays_uninstalling =
         execution.has_begun_deleting() || was_hook_cancelled || latest.status().is_unfinished();
     let record = if stays_uninstalling { &execution.record } else { &latest };
-    if let Err(second @ Failure::Api(_)) = lock.close(record).await {
+    if let Err(second @ Failure::Api(_)) = revision.close(record).await {
         release.call.warn(format!(
             "Revision {} still says that a run is at work on it: {second}",
             entry.number

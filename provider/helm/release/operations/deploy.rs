@@ -1,18 +1,18 @@
 //! Create and Update: find out what the release's history allows, and begin an install or an upgrade.
 
-use provider_core::helm::history::History;
+use futures_util::FutureExt;
 use provider_core::helm::inputs::ReleaseInputs;
 use provider_core::helm::state;
 use provider_core::pulumi::value::Value;
 use provider_core::run::{Holding, StepKind};
 
-use super::existence::check_name_is_free;
+use super::existence::{ADOPTS_OWN_RELEASE, check_name_is_free, is_own_unrecorded_release};
 use super::release_operation::{EngineCall, ReleaseOperation};
 use super::unchanged::InputChange;
 use super::{by_helm, note_as_held, preview};
 use crate::call::Call;
 use crate::helm::release::execution::left;
-use crate::helm::release::storage::Records;
+use crate::helm::release::storage::{Lock, Records};
 use crate::helm::release::{Context, Failure, Release};
 use crate::resource::{Edit, Error, Stored};
 
@@ -72,28 +72,42 @@ pub async fn update(
 async fn install(release: &Release<'_>) -> Result<Stored, Error> {
     let _write_in_progress = release.context.run.begin_write(&release.identity);
     let Some(records) = &Records::of(release) else { return by_helm::deploy(release).await };
+    Lock::of(records).keep_during(install_or_adopt(records).boxed()).await
+}
+
+async fn install_or_adopt(records: &Records<'_>) -> Result<Stored, Error> {
+    let release = records.release;
     let fail = |cause: Failure| release.error("install", cause);
-    let history = history_for_install(records).await.map_err(fail)?;
-    let install =
-        ReleaseOperation::begin(records, history, EngineCall::Create).await.map_err(fail)?;
-    install.run().await
-}
-
-/// The history that a create goes on from. It fails unless that is empty, is of this resource's own
-/// install that never came up, or may be reused under the input `replace`.
-async fn history_for_install(records: &Records<'_>) -> Result<History, Failure> {
-    let mut history = records.history().await?;
-    if history.latest().is_some_and(|latest| latest.has_urn_of(&records.release.author)) {
-        history = records.wait_for_other_runs(history).await?;
+    let mut history = records.history().await.map_err(|error| fail(error.into()))?;
+    if history.latest().is_some_and(|latest| latest.has_urn_of(&release.author)) {
+        history = records.wait_for_other_runs(history).await.map_err(fail)?;
     }
-    check_name_is_free(records.release, &history)?;
-    Ok(history)
+    if !is_own_unrecorded_release(release, &history) {
+        check_name_is_free(release, &history).map_err(fail)?;
+        let install =
+            ReleaseOperation::begin(records, history, EngineCall::Create).await.map_err(fail)?;
+        return install.run().await;
+    }
+    release.call.warn(ADOPTS_OWN_RELEASE);
+    let upgrade =
+        ReleaseOperation::begin(records, history, EngineCall::Update).await.map_err(fail)?;
+    release.context.run.state().note_adopted_own_release(&release.identity);
+    if upgrade.is_deployed_already().await.map_err(fail)? {
+        upgrade.keep_revision().await
+    } else {
+        upgrade.run().await
+    }
 }
 
-/// Makes a new revision, unless the deployed one is still what the inputs ask for.
 async fn upgrade(release: &Release<'_>, change: InputChange) -> Result<Stored, Error> {
     let _write_in_progress = release.context.run.begin_write(&release.identity);
     let Some(records) = &Records::of(release) else { return by_helm::deploy(release).await };
+    Lock::of(records).keep_during(upgrade_or_keep(records, change).boxed()).await
+}
+
+/// Makes a new revision, unless the deployed one is still what the inputs ask for.
+async fn upgrade_or_keep(records: &Records<'_>, change: InputChange) -> Result<Stored, Error> {
+    let release = records.release;
     let fail = |cause: Failure| release.error("upgrade", cause);
     let history = records.history().await.map_err(|error| fail(error.into()))?;
     let history = records.wait_for_other_runs(history).await.map_err(fail)?;

@@ -10,6 +10,30 @@ use provider_core::pulumi::urn::Urn;
 use crate::helm::release::{Failure, Release};
 use crate::object::say_it_exists;
 
+pub const ADOPTS_OWN_RELEASE: &str = "This resource has installed the release before, but the state \
+    does not have it, as after a killed run. The resource adopts it, and upgrades it if the program has changed.";
+
+pub const DELETE_FIRST: &str = "To replace a release under its name, give the resource the option \
+    `deleteBeforeReplace`, which uninstalls the old release first, with any data that it holds";
+
+/// Whether a create finds a release that came up, and that an earlier run of this very resource has made.
+///
+/// For `--replace` the engine sends the same calls, and the old half of the resource still has the
+/// release. Its Delete leaves the release alone, since the records get a new owner ID.
+pub fn is_own_unrecorded_release(release: &Release<'_>, history: &History) -> bool {
+    let Some(latest) = history.latest() else { return false };
+    let Some(author) = &latest.author else { return false };
+    let is_own = author.owner.is_some() && author.has_urn_of(&release.author);
+    let came_up = history.last_good().is_some()
+        && !matches!(latest.status, Status::Uninstalling | Status::Uninstalled);
+    let urn = release.call.urn();
+    let state = release.context.run.state();
+    let is_in_the_state = state.replacement(urn).is_some()
+        || state.deletes_first(urn, &release.identity)
+        || state.is_anothers(&release.identity, urn);
+    is_own && came_up && !is_in_the_state
+}
+
 /// Fails if a release of this name exists, with a message that says how to adopt it. An install may
 /// go on from this resource's own that never came up and, under the input `replace`, from one that
 /// has failed or was uninstalled.
@@ -23,6 +47,11 @@ pub fn check_name_is_free(release: &Release<'_>, history: &History) -> Result<()
         return Ok(());
     }
     let mut message = String::from("it already exists");
+    if is_own && release.context.run.state().replacement(call.urn()).is_some() {
+        return Err(Failure::Refused(format!(
+            "{message}, and this is its replacement. {DELETE_FIRST}"
+        )));
+    }
     if is_own {
         message += ", from a run of this resource that could not record it";
     }
@@ -48,7 +77,11 @@ pub fn check_name_is_free(release: &Release<'_>, history: &History) -> Result<()
 /// Says in a preview that the name is taken, unless this run uninstalls that release first.
 pub fn warn_if_exists(release: &Release<'_>, history: &History) {
     let Release { context, call, identity, author, .. } = release;
-    if let Err(cause) = check_name_is_free(release, history)
+    if is_own_unrecorded_release(release, history) {
+        call.info(format!(
+            "This resource has installed {identity} before. Unless the update uninstalls it first, the resource adopts it."
+        ));
+    } else if let Err(cause) = check_name_is_free(release, history)
         && !context.run.state().deletes_first(call.urn(), identity)
     {
         let may_be_own = history.author().is_none_or(|recorded| recorded.has_urn_of(author));

@@ -19,7 +19,7 @@ use super::unchanged::InputChange;
 use crate::cluster::{LiveObject, WriteError};
 use crate::helm::release::execution::{Execution, Reason};
 use crate::helm::release::render::ReleaseObject;
-use crate::helm::release::storage::Records;
+use crate::helm::release::storage::{Records, check_size};
 use crate::helm::release::{Failure, Release};
 use crate::resource::Error;
 
@@ -41,7 +41,8 @@ pub async fn preview(release: &Release<'_>, change: InputChange) -> Result<(), E
     }
     match preview_changes(records, change, noun).await {
         Ok(Prediction::MaySucceed) => {}
-        Ok(Prediction::WillFail(refusal)) | Err(refusal @ Failure::Guarded(_)) => {
+        Ok(Prediction::WillFail(refusal))
+        | Err(refusal @ (Failure::Guarded(_) | Failure::TooLarge(_))) => {
             return Err(release.error(noun, refusal));
         }
         Err(Failure::Api(error)) if release.is_create() && release.api().is_unreachable(&error) => {
@@ -110,6 +111,7 @@ async fn preview_revision(
     let with_stand_ins = async { Ok(next.render_old_and_new_with_stand_ins(base).await) };
     let ((rendering, previous), (old_with_stand_ins, new_with_stand_ins)) =
         tokio::try_join!(operation.new_and_old_objects(), with_stand_ins)?;
+    check_size(&rendering.record)?;
     let old = with_secrets(previous.base.iter().map(ReleaseObject::body), &old_with_stand_ins);
     let new = with_secrets(rendering.objects.iter().map(ReleaseObject::body), &new_with_stand_ins);
     let mut execution =

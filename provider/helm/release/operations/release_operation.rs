@@ -17,7 +17,7 @@ use serde_json::json;
 
 use crate::helm::release::execution::{Execution, IfExists, PreviousObjects};
 use crate::helm::release::render::{NextRevision, PreviousRecords, Rendering, Role};
-use crate::helm::release::storage::{Lock, Records};
+use crate::helm::release::storage::{CurrentRevision, Lock, Records, check_size};
 use crate::helm::release::{Failure, Release};
 use crate::resource::{Error, Stored};
 
@@ -36,7 +36,7 @@ pub struct ReleaseOperation<'a> {
 /// The call from Pulumi's engine that an operation serves.
 #[derive(Clone, Copy)]
 pub enum EngineCall {
-    /// It always installs.
+    /// It always installs. A Create that adopts its own release goes on as an `Update`.
     Create,
     /// It upgrades, or installs again if the release is gone or its install was interrupted.
     Update,
@@ -48,6 +48,8 @@ pub enum RevisionFailure {
     Unrecorded(Failure),
     /// The record says `failed`.
     Recorded(Failure),
+    /// Somebody else has acted on the release, so nothing may be cleaned up or rolled back.
+    Overtaken(Failure),
     /// The last write of the record has failed too, so the record may still be pending.
     Unconfirmed { cause: Failure, record_failure: Failure },
 }
@@ -55,9 +57,10 @@ pub enum RevisionFailure {
 impl RevisionFailure {
     pub fn into_cause(self) -> Failure {
         match self {
-            Self::Unrecorded(cause) | Self::Recorded(cause) | Self::Unconfirmed { cause, .. } => {
-                cause
-            }
+            Self::Unrecorded(cause)
+            | Self::Recorded(cause)
+            | Self::Overtaken(cause)
+            | Self::Unconfirmed { cause, .. } => cause,
         }
     }
 }
@@ -171,10 +174,14 @@ impl<'a> ReleaseOperation<'a> {
         next.learn_secrets(&rendering.objects, &with_stand_ins);
         rendering.record.set_status(pending_status, Some(pending_description));
 
+        check_size(&rendering.record).map_err(fail)?;
+
         let mut execution = Execution::for_revision(release, operation, &rendering, &previous);
         execution.check_objects().await.map_err(fail)?;
         execution.check_guard().await.map_err(fail)?;
         self.create_namespace().await.map_err(fail)?;
+        // A first install has not taken the lock yet, since its Namespace may not have existed.
+        Lock::of(self.records).acquire().await.map_err(fail)?;
 
         let description = release.inputs.description.unwrap_or(deployed_description);
         match self.deploy_revision(&mut execution, &self.history, description).await {
@@ -207,7 +214,7 @@ impl<'a> ReleaseOperation<'a> {
         Ok(())
     }
 
-    /// Creates the pending record, runs the plan while it holds the lock, and records the revision as
+    /// Creates the pending record, runs the plan, and records the revision as
     /// `deployed`, with this `description`, or as `failed`. `history` has the revisions before it.
     pub async fn deploy_revision(
         &self,
@@ -218,15 +225,14 @@ impl<'a> ReleaseOperation<'a> {
         let release = execution.release;
         let is_upgrade = execution.operation == Operation::Upgrade;
         let records = &self.records.for_release(release);
-        let lock = Lock::new(records, execution.record.number());
-        let result = match lock.create(&execution.record, history).await {
+        let revision = CurrentRevision::new(records, execution.record.number());
+        let result = match revision.create(&execution.record, history).await {
             Ok(()) => {
                 let max_history = if is_upgrade { release.inputs.max_history } else { 0 };
-                let work = async {
-                    records.delete(&history.excess(max_history as usize)).await?;
-                    execution.run().boxed().await
-                };
-                lock.hold(work).await
+                match records.delete(&history.excess(max_history as usize)).await {
+                    Ok(()) => execution.run(&revision).boxed().await,
+                    Err(error) => Err(error.into()),
+                }
             }
             // The record may have been stored although no reply came.
             Err(cause @ Failure::Api(client::Error::Stopped { .. })) => Err(cause),
@@ -236,18 +242,28 @@ impl<'a> ReleaseOperation<'a> {
         let (status, description) = match &result {
             Ok(()) => (Status::Deployed, description),
             Err(_) if release.is_cancelled() => (Status::Failed, INTERRUPTED),
+            Err(Failure::Overtaken(_)) => {
+                (Status::Failed, "Stopped, since somebody else took over")
+            }
             Err(_) => (Status::Failed, "Failed. The output of Pulumi says why"),
         };
         execution.record.set_status(status, Some(description));
-        let closed = lock.close(&execution.record).await;
+        let closed = revision.close(&execution.record).await;
         match (result, closed) {
             (Ok(()), Ok(())) => {
                 self.supersede(records, &history.to_supersede(is_upgrade)).await;
                 Ok(())
             }
+            (Err(cause @ Failure::Overtaken(_)), _)
+            | (Ok(()), Err(cause @ Failure::Overtaken(_))) => {
+                execution.record.set_status(Status::Failed, None);
+                Err(RevisionFailure::Overtaken(cause))
+            }
             (Err(cause), Ok(())) => Err(RevisionFailure::Recorded(cause)),
             // The create that got no reply has not stored the record after all.
-            (Err(cause @ Failure::Api(_)), Err(Failure::LockLost(_))) if !lock.was_held() => {
+            (Err(cause @ Failure::Api(_)), Err(Failure::Overtaken(_)))
+                if !revision.was_stored() =>
+            {
                 Err(RevisionFailure::Unrecorded(cause))
             }
             (result, Err(record_failure)) => {
@@ -283,7 +299,7 @@ impl<'a> ReleaseOperation<'a> {
         record.set_status(Status::Superseded, None);
         // `maxHistory` may have removed the record, or the reply to a first attempt may have been lost.
         let is_harmless = |refusal: &Refusal| refusal.is_object_missing() || refusal.is_conflict();
-        match records.patch(&records.budget(), entry, Some(&record), &json!({})).await {
+        match records.update(&records.budget(), entry, &record, &json!({})).await {
             Err(error) if !error.is_refusal(is_harmless) => Err(error.into()),
             _ => Ok(()),
         }

@@ -13,6 +13,7 @@ use provider_core::resource::diff::Change;
 use super::release_operation::ReleaseOperation;
 use crate::helm::release::execution::{Execution, PreviousObjects};
 use crate::helm::release::render::{ReleaseObject, Rendering, Role};
+use crate::helm::release::storage::CurrentRevision;
 use crate::helm::release::{Failure, Release};
 use crate::resource::{Error, Stored};
 
@@ -76,6 +77,16 @@ impl ReleaseOperation<'_> {
         Ok((Rendering { record: record.clone(), option_stubs, objects }, previous))
     }
 
+    /// Whether the latest revision is deployed, and a new one would be no different. This is for a
+    /// release that no state describes, so that its inputs can't be compared.
+    pub async fn is_deployed_already(&self) -> Result<bool, Failure> {
+        let Some(latest) = self.recent.last().filter(|record| record.status() == Status::Deployed)
+        else {
+            return Ok(false);
+        };
+        Ok(self.next_revision().render().await?.record.deploys_the_same_as(latest))
+    }
+
     /// Updates the release without a new revision. It labels the record as this resource's, repairs
     /// what has drifted, and waits by the options that hold now.
     pub async fn keep_revision(&self) -> Result<Stored, Error> {
@@ -85,15 +96,14 @@ impl ReleaseOperation<'_> {
             return self.run().await;
         };
         let (rendering, previous) = self.deployed_objects(record).await.map_err(fail)?;
+        let revision = CurrentRevision::existing(records, entry);
         if self.history.author() != Some(&release.author) {
-            let labels = release.author.labels(entry.number, entry.status);
-            let labelled = records.patch(&records.budget(), entry, None, &labels).await;
-            labelled.map_err(|error| fail(error.into()))?;
+            revision.label_as_ours(record).await.map_err(fail)?;
         }
         self.supersede(records, &self.history.not_superseded()).await;
 
         let mut repair = Execution::for_repair(release, &rendering, &previous);
-        let result = repair.run().boxed().await;
+        let result = repair.run(&revision).boxed().await;
         let drift = remaining_drift(release, &rendering.objects, &result);
         let extras = Extras { drift, ..self.extras_after(&repair) };
         let state = release.state_for(record, repair.declared_names(), extras);

@@ -14,7 +14,7 @@ use super::release_operation::ReleaseOperation;
 use crate::features::rollback::deleting_stuck_pods;
 use crate::helm::release::execution::Execution;
 use crate::helm::release::render::{ReleaseObject, Rendering};
-use crate::helm::release::storage::Records;
+use crate::helm::release::storage::{CurrentRevision, Records};
 use crate::helm::release::{Failure, Release};
 
 impl ReleaseOperation<'_> {
@@ -37,7 +37,9 @@ impl ReleaseOperation<'_> {
             return Ok(None);
         }
         // Nothing is rolled back if somebody has made another revision since.
-        records.history_ending_with(&failed.record).await?;
+        let history = records.history_ending_with(&failed.record).await?;
+        let Some(latest) = history.latest() else { return Ok(None) };
+        let revision = CurrentRevision::existing(records, latest);
         let names: Vec<_> = objects.iter().map(|object| object.reference.to_string()).collect();
         let names = some_of(&names, 10);
         release.call.info(format!("Rolling {names} back, since the upgrade has failed."));
@@ -48,7 +50,7 @@ impl ReleaseOperation<'_> {
         let previous = failed.previous.after_failed_attempt(&failed.rendering.objects);
         let mut rollback = Execution::for_workload_rollback(release, &rendering, &previous);
         let call = &release.call_for_step();
-        let work = rollback.run().boxed();
+        let work = rollback.run(&revision).boxed();
         let result =
             deleting_stuck_pods(release.cluster_context(call), &live_workloads, work).await;
         result.map_err(|cause| {

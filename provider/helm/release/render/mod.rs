@@ -6,7 +6,7 @@ mod secrets;
 
 use k8s::object::Json;
 use provider_core::helm::objects::{check_options, rewrite, take_off_options};
-use provider_core::helm::record::Record;
+use provider_core::helm::record::{Record, Status};
 use provider_core::helm::state;
 use provider_core::pulumi::findings::Findings;
 
@@ -119,8 +119,12 @@ impl Release<'_> {
     /// Whether an upgrade gets `--reset-values`. Given no values at all, Helm keeps those of the last
     /// revision, so a program that has removed all of its values needs the flag too.
     fn resets_values(&self) -> bool {
-        let has_removed_all_values = self.inputs.values.is_empty()
-            && !state::values(&state::inputs_of(self.old_outputs)).is_empty();
+        let had_values = !state::values(&state::inputs_of(self.old_outputs)).is_empty();
+        // An upgrade that was to remove them has failed, so the deployed revision still has them.
+        let has_tried_without_values = state::status(self.old_outputs) != Status::Deployed
+            && state::values(self.old_outputs).is_empty();
+        let has_removed_all_values =
+            self.inputs.values.is_empty() && (had_values || has_tried_without_values);
         self.inputs.reset_values || (has_removed_all_values && !self.inputs.reuse_values)
     }
 

@@ -1,196 +1,358 @@
-//! The lock on a release, which is its unfinished revision. A heartbeat in the revision's labels lets
-//! other runs detect whether the run that holds the lock is still alive.
+//! The lock on a release, which works like client-go's leader election.
+//!
+//! It is a small object of the same kind as Helm's records, so it needs no more rights than Helm. Its
+//! holder renews it every few seconds, and writes nothing once its last renewal is older than
+//! [`WRITE_DEADLINE`]. Another run takes it over once it has seen no renewal for the longer [`LEASE`].
+//! Each write of the lock names the version that it replaces, so only one run can succeed.
 
 use std::time::Duration;
 
-use client::Budget;
+use client::{Budget, Lease, Moment, Retries};
 use futures_util::FutureExt;
-use k8s::object::{Json, Object};
+use k8s::object::{Json, Object, ObjectRef};
 use k8s::refusal::Refusal;
 use parking_lot::Mutex;
-use provider_core::helm::history::{Entry, HEARTBEAT, History, STOPPED};
-use provider_core::helm::record::{Record, Status};
-use serde_json::json;
-use tokio::time::sleep;
+use provider_core::helm::history::{Entry, RUN};
+use provider_core::helm::lock;
+use provider_core::resource::ownership::MANAGER_PREFIX;
+use tokio::sync::watch;
+use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::records::Records;
+use super::standstill::{POLL_INTERVAL, Standstill};
+use crate::cluster::{Deleted, Seen, Verb, WriteError};
 use crate::helm::release::Failure;
 
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
-/// A run is dead once we have watched its heartbeat stand still for this long. No two clocks are compared.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(3);
+/// For how long after it has sent a successful renewal the holder may write.
+const WRITE_DEADLINE: Duration = Duration::from_secs(9);
+/// A run is dead once we have watched its lock stand still for this long. No two clocks are compared.
 pub(super) const LEASE: Duration = Duration::from_secs(12);
-/// How long the last write of a record may take.
+/// How long one request about the lock may take, where it is repeated anyway.
+pub(super) const ATTEMPT_LIMIT: Duration = Duration::from_secs(6);
+/// How long it may take to leave a record or the lock in order.
 const CLOSING_LIMIT: Duration = Duration::from_secs(60);
-/// How long that write may go on after Ctrl-C.
+/// How long that may go on after Ctrl-C.
 const CLOSING_GRACE_PERIOD: Duration = Duration::from_secs(3);
 
-/// This run's hold on one revision. All writes to that revision's record go through it.
+/// What one call from the engine knows of the lock on its release.
+pub struct LockState {
+    /// A random ID, which names this call in the lock and in an unfinished record.
+    pub(super) run_id: String,
+    /// Holds back the writes of the call while the lock may be somebody else's.
+    pub lease: Lease,
+    holding: Mutex<Holding>,
+    /// The revision whose plan is being carried out. Each renewal checks that it is still the latest.
+    pub(super) watched: Mutex<Option<Entry>>,
+    /// Why the call must stop, once it has lost the lock or somebody else has acted on the release.
+    pub(super) overtaken: watch::Sender<Option<String>>,
+}
+
+#[derive(Clone)]
+enum Holding {
+    No,
+    /// A write that would take the lock has been sent, and no reply has come.
+    InDoubt,
+    /// With the lock as we last saw it.
+    Yes(Json),
+}
+
+/// Whether another run has had the lock, and so may have changed the release since we last looked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Acquired {
+    AtOnce,
+    AfterAnotherRun,
+}
+
+/// How an attempt to create the lock has ended.
+#[derive(PartialEq, Eq)]
+enum Creation {
+    Held,
+    HeldByAnother,
+    /// There is no lock, and the server refuses to make one: the Namespace is missing or is being
+    /// deleted, or a quota or a policy forbids it. The unfinished record is then the only lock, as for Helm.
+    Refused,
+}
+
+/// The operations on the lock.
+#[derive(Clone, Copy)]
 pub struct Lock<'a> {
     records: &'a Records<'a>,
-    number: u64,
-    /// A random ID, with which each heartbeat of this run starts.
-    run_id: String,
-    /// The revision as we last wrote it. `None` while we don't know whether the first write has
-    /// arrived.
-    entry: Mutex<Option<Entry>>,
+    state: &'a LockState,
+}
+
+impl Default for LockState {
+    fn default() -> Self {
+        Self {
+            run_id: format!("{:016x}", fastrand::u64(..)),
+            lease: Lease::default(),
+            holding: Mutex::new(Holding::No),
+            watched: Mutex::default(),
+            overtaken: watch::Sender::default(),
+        }
+    }
 }
 
 impl<'a> Lock<'a> {
-    /// Sends no request. The lock is taken by [`create`](Self::create) or [`take`](Self::take).
-    pub fn new(records: &'a Records<'a>, number: u64) -> Self {
-        Self {
-            records,
-            number,
-            run_id: format!("{:08x}", fastrand::u32(..)),
-            entry: Mutex::default(),
-        }
+    pub fn of(records: &'a Records<'a>) -> Self {
+        Self { records, state: &records.release.lock }
     }
 
-    /// Takes the lock by creating the pending record of a new revision.
-    pub async fn create(&self, record: &Record, history: &History) -> Result<(), Failure> {
-        let mut labels = history.latest().map_or(json!({}), Entry::custom_labels);
-        json_patch::merge(&mut labels, &self.labels(record));
-        let error = match self.records.create(record, &labels).await {
-            Ok(stored) => return self.remember(&stored),
-            Err(error) => error,
-        };
-        if let Some(name) = error.refusal().and_then(Refusal::missing_namespace) {
-            return Err(Failure::Refused(format!(
-                "the Namespace {name} does not exist. Create it, or set createNamespace"
-            )));
-        }
-        if !error.is_refusal(Refusal::is_already_exists) {
-            return Err(error.into());
-        }
-        // It is ours if the reply to a first attempt was lost.
-        match self.records.get(&self.records.budget(), self.number).await? {
-            Some(stored) if self.has_our_heartbeat(&stored) => self.remember(&stored),
-            _ => Err(self.taken_by_another_run()),
-        }
-    }
-
-    /// Takes the lock for an uninstall, by writing `record` over the latest revision, `entry`.
-    pub async fn take(&self, entry: &Entry, record: &Record) -> Result<(), Failure> {
-        *self.entry.lock() = Some(entry.clone());
-        match self.write(&self.records.budget(), Some(record), &self.labels(record)).await {
-            Err(Failure::LockLost(_)) => Err(self.taken_by_another_run()),
-            result => result,
-        }
-    }
-
-    /// Runs `work` with a heartbeat, and drops it if the lock is lost.
-    pub async fn hold<T>(
-        &self,
-        work: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Failure> {
-        tokio::select! {
+    /// Runs `work`, which [acquires](Self::acquire) the lock before its first write. From then on this
+    /// renews the lock, and at the end deletes it.
+    pub async fn keep_during<T>(self, work: impl Future<Output = T>) -> T {
+        let result = tokio::select! {
             biased;
+            never = self.keep_renewing() => match never {},
             result = work => result,
-            () = self.beat_until_lost() => Err(Failure::LockLost(self.number)),
-        }
+        };
+        // A lock that stays behind only makes the next run wait for one lease.
+        let budget = self.budget().uncancelled(LEASE);
+        let _ = self.records.despite_cancellation(self.delete(&budget)).await;
+        result
     }
 
-    /// Changes the heartbeat label at each interval, and returns only when the lock is lost. After any
-    /// other fault, the next beat tries again.
-    async fn beat_until_lost(&self) {
-        for beat in 1_u64.. {
-            sleep(HEARTBEAT_INTERVAL).await;
-            let budget = self.records.release.call.budget.renewed(LEASE);
-            let labels = json!({HEARTBEAT: format!("{}-{beat}", self.run_id)});
-            let written = self.write(&budget, None, &labels).await;
-            // An uninstall may delete its own records, along with their Namespace.
-            let is_uninstall = self
-                .entry
-                .lock()
-                .as_ref()
-                .is_some_and(|entry| entry.status == Status::Uninstalling);
-            if matches!(written, Err(Failure::LockLost(_))) && !is_uninstall {
-                return;
+    pub fn is_held(self) -> bool {
+        matches!(*self.state.holding.lock(), Holding::Yes(_))
+    }
+
+    /// Takes the lock, and waits for it while its holder is alive.
+    pub async fn acquire(self) -> Result<Acquired, Failure> {
+        if self.is_held() || self.create(&self.budget()).await? != Creation::HeldByAnother {
+            return Ok(Acquired::AtOnce);
+        }
+        let call = &self.records.release.call;
+        call.status("Waiting: another run of Pulumi has locked the release");
+        let budget = self.budget();
+        let mut standstill = Standstill::new();
+        while !self.take_if_free(&mut standstill).await? {
+            let budget = standstill.at_least_one_lease(&budget);
+            if let Err(stop) = budget.within(sleep(POLL_INTERVAL)).await {
+                return Err(Failure::Refused(format!(
+                    "{stop} while another run of Pulumi had locked the release. Try again once that run has \
+                     ended. A run that is killed loses its lock after {} s",
+                    LEASE.as_secs()
+                )));
             }
         }
+        call.status("");
+        Ok(Acquired::AfterAnotherRun)
     }
 
-    /// Whether this run is known to have had the lock at any time.
-    pub fn was_held(&self) -> bool {
-        self.entry.lock().is_some()
-    }
-
-    /// Stores the record, and keeps the lock.
-    pub async fn save(&self, record: &Record) -> Result<(), Failure> {
-        self.write(&self.records.budget(), Some(record), &json!({})).await
-    }
-
-    /// Writes the record for the last time and ends the heartbeat, even after a timeout or Ctrl-C.
-    pub async fn close(&self, record: &Record) -> Result<(), Failure> {
-        let budget = &self.records.release.call.budget;
-        let labels = json!({HEARTBEAT: record.status().is_unfinished().then_some(STOPPED)});
-        let closing = budget.uncancelled(CLOSING_LIMIT);
-        tokio::select! {
-            result = self.write(&closing, Some(record), &labels) => result,
-            () = budget.cancelled().then(|()| sleep(CLOSING_GRACE_PERIOD)) => Err(client::Stop::Cancelled.into()),
+    /// Looks at the lock once, and takes it if it is gone or its holder is dead. Says whether the wait is over.
+    async fn take_if_free(self, standstill: &mut Standstill) -> Result<bool, Failure> {
+        let attempt = async {
+            let Some(lock) = self.get(&self.one_attempt()).await? else {
+                return Ok(self.create(&self.budget()).await? != Creation::HeldByAnother);
+            };
+            // It is ours if the reply to an earlier attempt was lost.
+            if !self.is_ours(&lock) && standstill.observe(&lock) < LEASE {
+                return Ok(false);
+            }
+            // If this write fails, the holder's renewals may have failed for the same reason.
+            standstill.start_again();
+            *self.state.holding.lock() = Holding::InDoubt;
+            let sent = self.update(&lock).await?;
+            self.state.lease.extend_to(sent.plus(WRITE_DEADLINE));
+            Ok::<_, WriteError>(true)
+        };
+        match attempt.await {
+            Err(WriteError::Api(error)) if may_pass(&error) || is_outdated(&error) => {
+                standstill.lose_sight();
+                Ok(false)
+            }
+            result => Ok(result?),
         }
     }
 
-    /// Patches the revision's labels and, if one is given, its record. The patch holds only for the
-    /// version that we last saw, so it never undoes what another run has recorded.
-    async fn write(
-        &self,
-        budget: &Budget,
-        record: Option<&Record>,
-        labels: &Json,
-    ) -> Result<(), Failure> {
-        loop {
-            let known = self.entry.lock().clone();
-            if let Some(entry) = &known {
-                let is_stale =
-                    |refusal: &Refusal| refusal.is_conflict() || refusal.is_object_missing();
-                match self.records.patch(budget, entry, record, labels).await {
-                    Ok(stored) => return self.remember(&stored),
-                    Err(error) if error.is_refusal(is_stale) => {}
-                    Err(error) => return Err(error.into()),
+    async fn create(self, budget: &Budget) -> Result<Creation, WriteError> {
+        if !self.is_held() {
+            *self.state.holding.lock() = Holding::InDoubt;
+        }
+        let sent = Moment::now();
+        let lock = match self.send(budget, Verb::Create, None).await {
+            Ok(lock) => lock,
+            // A quota refuses a create before the server notices that the name is taken.
+            Err(WriteError::Api(error)) if error.refusal().is_some() && !may_pass(&error) => {
+                match self.get(budget).await? {
+                    Some(lock) if self.is_ours(&lock) => lock,
+                    found => {
+                        *self.state.holding.lock() = Holding::No;
+                        let was_taken =
+                            found.is_some() || error.is_refusal(Refusal::is_already_exists);
+                        return Ok(if was_taken {
+                            Creation::HeldByAnother
+                        } else {
+                            Creation::Refused
+                        });
+                    }
                 }
             }
-            // The reply to this write, or to an earlier one of ours, may have been lost.
-            let is_written = |stored: &Json| known.is_some() && shows_write(stored, record, labels);
-            match self.records.get(budget, self.number).await? {
-                Some(stored) if self.has_our_heartbeat(&stored) => self.remember(&stored)?,
-                Some(stored) if is_written(&stored) => return self.remember(&stored),
-                _ => return Err(Failure::LockLost(self.number)),
+            Err(error) => return Err(error),
+        };
+        *self.state.holding.lock() = Holding::Yes(lock);
+        self.state.lease.extend_to(sent.plus(WRITE_DEADLINE));
+        Ok(Creation::Held)
+    }
+
+    /// Writes the lock as ours over the version `known`, and returns when the request was sent.
+    async fn update(self, known: &Json) -> Result<Moment, WriteError> {
+        let sent = Moment::now();
+        let lock = self.send(&self.one_attempt(), Verb::Update, Some(known)).await?;
+        *self.state.holding.lock() = Holding::Yes(lock);
+        Ok(sent)
+    }
+
+    async fn keep_renewing(self) -> std::convert::Infallible {
+        let mut ticks = interval(RENEWAL_INTERVAL);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        ticks.reset();
+        loop {
+            ticks.tick().await;
+            let holding = self.state.holding.lock().clone();
+            let Holding::Yes(known) = holding else { continue };
+            if let Err(cause) = self.renew(&known).await
+                && !self.state.lease.allows_writes()
+            {
+                self.records.release.call.status(format!(
+                    "Waiting: nothing is written until the release's lock is renewed: {cause}"
+                ));
             }
         }
     }
 
-    /// The labels that name this resource as the revision's author, and the first heartbeat.
-    fn labels(&self, record: &Record) -> Json {
-        let mut labels = self.records.release.author.labels(self.number, record.status());
-        labels[HEARTBEAT] = format!("{}-0", self.run_id).into();
-        labels
-    }
-
-    fn has_our_heartbeat(&self, stored: &Json) -> bool {
-        stored.label(HEARTBEAT).is_some_and(|heartbeat| heartbeat.starts_with(&self.run_id))
-    }
-
-    /// Notes the revision as the server has it now, for the next write to start from.
-    fn remember(&self, stored: &Json) -> Result<(), Failure> {
-        *self.entry.lock() = Some(Entry::of(stored).ok_or(Failure::LockLost(self.number))?);
+    /// Renews the lock, and checks that nobody who ignores it, as Helm does, has acted on the release.
+    async fn renew(self, known: &Json) -> Result<(), WriteError> {
+        let sent = match self.update(known).await {
+            Err(WriteError::Api(error)) if is_outdated(&error) => return self.find_again().await,
+            result => result?,
+        };
+        // After a gap in the renewals, the writes go on only once that check has passed.
+        if self.state.lease.allows_writes() {
+            self.state.lease.extend_to(sent.plus(WRITE_DEADLINE));
+        }
+        let watched = self.state.watched.lock().clone();
+        if let Some(revision) = &watched {
+            let change =
+                self.records.describe_outside_change(&self.one_attempt(), revision).await?;
+            let is_still_watched = self.state.watched.lock().as_ref() == Some(revision);
+            if change.is_some() && is_still_watched {
+                self.state.overtaken.send_replace(change);
+            }
+        }
+        self.state.lease.extend_to(sent.plus(WRITE_DEADLINE));
         Ok(())
     }
 
-    fn taken_by_another_run(&self) -> Failure {
-        Failure::Refused(format!(
-            "its name is still in use: somebody else has just begun work on revision {}. Try again",
-            self.number
-        ))
+    /// Finds out whose the lock is, after the server has refused a renewal as outdated.
+    async fn find_again(self) -> Result<(), WriteError> {
+        let budget = &self.one_attempt();
+        match self.get(budget).await? {
+            // The reply to an earlier renewal was lost.
+            Some(lock) if self.is_ours(&lock) => *self.state.holding.lock() = Holding::Yes(lock),
+            // It is too early for another run to have taken it, so it went with its Namespace or by hand.
+            None if self.state.lease.allows_writes() => match self.create(budget).await? {
+                Creation::Held => {}
+                Creation::Refused => self.state.lease.remove_limit(),
+                Creation::HeldByAnother => self.give_up(),
+            },
+            _ => self.give_up(),
+        }
+        Ok(())
+    }
+
+    fn give_up(self) {
+        *self.state.holding.lock() = Holding::No;
+        self.state.lease.revoke();
+        self.state.overtaken.send_replace(Some(
+            "another run of Pulumi has taken over the release's lock, which this run did not renew in time. \
+             That happens when a machine sleeps or loses its connection"
+                .into(),
+        ));
+    }
+
+    /// Deletes the lock if it is ours.
+    async fn delete(self, budget: &Budget) -> Result<(), WriteError> {
+        let object = &self.object();
+        let holding = std::mem::replace(&mut *self.state.holding.lock(), Holding::No);
+        match holding {
+            Holding::No => return Ok(()),
+            Holding::InDoubt => {}
+            Holding::Yes(known) => {
+                let deleted =
+                    self.records.delete_one(budget, object, Seen::Exactly(&known)).await?;
+                if matches!(deleted, Deleted::Accepted(_)) {
+                    return Ok(());
+                }
+            }
+        }
+        // A write of ours that got no reply may have changed it.
+        if let Some(lock) = self.get(budget).await?.filter(|lock| self.is_ours(lock)) {
+            self.records.delete_one(budget, object, Seen::Exactly(&lock)).await?;
+        }
+        Ok(())
+    }
+
+    async fn get(self, budget: &Budget) -> Result<Option<Json>, client::Error> {
+        self.records.release.api().get(budget, self.records.resource.at(&self.object())).await
+    }
+
+    async fn send(
+        self,
+        budget: &Budget,
+        verb: Verb,
+        old: Option<&Json>,
+    ) -> Result<Json, WriteError> {
+        let release = self.records.release;
+        let object = &self.object();
+        let creator = release.is_create().then_some(&release.author);
+        let body = lock::manifest(object, release.id().name, &self.state.run_id, creator, old);
+        self.records.send(budget, verb, object, &body, MANAGER_PREFIX).await
+    }
+
+    fn is_ours(self, lock: &Json) -> bool {
+        lock.label(RUN) == Some(&self.state.run_id)
+    }
+
+    fn object(self) -> ObjectRef {
+        self.records.object_named(lock::name(self.records.release.id().name))
+    }
+
+    fn budget(self) -> Budget {
+        self.records.budget().for_lock()
+    }
+
+    /// The budget of a request that is not retried, since the next round makes it again. Ctrl-C does not end it.
+    fn one_attempt(self) -> Budget {
+        self.budget().uncancelled(ATTEMPT_LIMIT).with_retries(Retries::None)
     }
 }
 
-/// Whether the `stored` revision has the status and the heartbeat that a write of `record` and `labels` sets.
-fn shows_write(stored: &Json, record: Option<&Record>, labels: &Json) -> bool {
-    let has_status =
-        record.is_some_and(|record| stored.label("status") == Some(record.status().name()));
-    let has_heartbeat = labels
-        .get(HEARTBEAT)
-        .is_some_and(|heartbeat| heartbeat.as_str() == stored.label(HEARTBEAT));
-    has_status && has_heartbeat
+impl Records<'_> {
+    /// The budget of a write that leaves things in order. Use it with [`Self::despite_cancellation`].
+    pub(super) fn closing_budget(&self) -> Budget {
+        self.release.call.budget.uncancelled(CLOSING_LIMIT)
+    }
+
+    /// Runs `work`, and gives it a few more seconds after Ctrl-C.
+    pub(super) async fn despite_cancellation<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, client::Stop> {
+        let budget = &self.release.call.budget;
+        tokio::select! {
+            result = work => Ok(result),
+            () = budget.cancelled().then(|()| sleep(CLOSING_GRACE_PERIOD)) => Err(client::Stop::Cancelled),
+        }
+    }
+}
+
+/// Whether a single attempt has failed in a way that the next one may not.
+fn may_pass(error: &client::Error) -> bool {
+    error.is_transient() || matches!(error, client::Error::Stopped { .. })
+}
+
+/// Whether a write was refused because the object has changed or gone since it was read.
+pub(super) fn is_outdated(error: &client::Error) -> bool {
+    error.is_refusal(|refusal| refusal.is_conflict() || refusal.is_object_missing())
 }

@@ -4,35 +4,39 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s::object::{Json, Object};
+use k8s::object::Json;
 use k8s::refusal::Refusal;
-use provider_core::helm::history::{Entry, HEARTBEAT, History, Liveness};
+use provider_core::helm::history::{self, Entry, History, Liveness};
 use provider_core::helm::record::{INTERRUPTED, Record, Status};
-use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
-use super::lock::LEASE;
+use super::lock::{Acquired, LEASE, Lock};
 use super::records::Records;
+use super::standstill::{POLL_INTERVAL, Standstill};
 use crate::helm::release::{Failure, Release};
 
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
-
 impl Records<'_> {
-    /// Polls until no run is at work on the release, and returns the history then. If a run has died,
-    /// its revision is still unfinished in that history.
-    pub async fn wait_for_other_runs(&self, mut history: History) -> Result<History, Failure> {
+    /// Takes the lock, and returns the history then. `history` is the one from before.
+    pub async fn lock(&self, history: History) -> Result<History, Failure> {
+        let acquired = Lock::of(self).acquire().await?;
+        // The run behind an unfinished revision may have finished it just before it deleted its lock.
+        let was_unfinished = history.latest().is_some_and(|latest| latest.status.is_unfinished());
+        if acquired == Acquired::AtOnce && !was_unfinished {
+            return Ok(history);
+        }
+        Ok(self.history().await?)
+    }
+
+    /// Takes the lock, polls until nobody who ignores it is at work on the release either, and returns
+    /// the history then. If a run has died, its revision is still unfinished in that history.
+    pub async fn wait_for_other_runs(&self, history: History) -> Result<History, Failure> {
         let Release { call, author, .. } = self.release;
-        let step = self.release.call_for_step();
-        let mut last_version = None;
-        let mut unchanged_since = Instant::now();
+        let mut history = self.lock(history).await?;
+        let step = self.budget();
+        let mut standstill = Standstill::new();
         while let Some(latest) = history.latest().filter(|entry| entry.status.is_unfinished()) {
-            let version = latest.object.resource_version().map(String::from);
-            if version != last_version {
-                last_version = version;
-                unchanged_since = Instant::now();
-            }
             let liveness = latest.liveness(author);
-            if self.is_run_dead(latest, liveness, unchanged_since.elapsed()) {
+            if self.is_run_dead(latest, liveness, standstill.observe(&latest.object)) {
                 break;
             }
             let why = if liveness == Liveness::Unknown {
@@ -42,13 +46,10 @@ impl Records<'_> {
             };
             let Entry { number, status, .. } = latest;
             call.status(format!("Waiting: revision {number} is {status}, and {why}"));
-            // Watch the lock for a whole lease, even under a shorter timeout, so that a dead run is detected.
-            let has_seen_no_heartbeat = liveness == Liveness::ByHeartbeat
-                && unchanged_since <= step.budget.started() + POLL_INTERVAL;
-            let budget = if has_seen_no_heartbeat {
-                step.budget.renewed(LEASE)
+            let budget = if liveness == Liveness::ByHeartbeat {
+                standstill.at_least_one_lease(&step)
             } else {
-                step.budget.clone()
+                step.clone()
             };
             if let Err(stop) = budget.within(sleep(POLL_INTERVAL)).await {
                 return Err(self.still_unfinished(latest, why, stop));
@@ -67,8 +68,8 @@ impl Records<'_> {
             Liveness::ByHeartbeat => unchanged_for >= LEASE,
             Liveness::ByAge => {
                 let age = revision
-                    .created_at()
-                    .and_then(|created| Timestamp::now().duration_since(created).try_into().ok())
+                    .written_at()
+                    .and_then(|written| Timestamp::now().duration_since(written).try_into().ok())
                     .unwrap_or_default();
                 unchanged_for.max(age) + 2 * POLL_INTERVAL >= self.release.timeout()
             }
@@ -101,8 +102,8 @@ impl Records<'_> {
     ) -> Result<Json, Failure> {
         let Entry { number, status: old_status, .. } = entry;
         record.set_status(status, Some(INTERRUPTED));
-        let labels = json!({HEARTBEAT: null});
-        let stored = match self.patch(&self.budget(), entry, Some(record), &labels).await {
+        let labels = history::without_run_labels();
+        let stored = match self.update(&self.budget(), entry, record, &labels).await {
             Ok(stored) => stored,
             Err(error) if error.is_refusal(Refusal::is_conflict) => {
                 return Err(Failure::Refused(format!(

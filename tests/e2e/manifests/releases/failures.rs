@@ -274,23 +274,6 @@ fn atomic_goes_back_past_a_revision_that_was_cancelled() {
 }
 
 #[test]
-fn a_live_run_of_another_stack_is_not_taken_for_a_dead_one() {
-    let rig = Rig::new(Tool::Helm3);
-    rig.template("hook", hook(job("hook", "testbed/complete-when:go"), "pre-upgrade"));
-    rig.up(json!({})).unwrap();
-    let twin = rig.other_stack("web");
-    twin.set_state(rig.release.tracked());
-    let first = rig.release.start_up(rig.inputs(image("nginx:2")));
-    rig.bed.wait_for("batch/v1", "Job", "hook");
-    // That is longer than a heartbeat may stand still.
-    let second = twin.up(rig.inputs(image("nginx:3")).with(json!({"timeout": 15})));
-    assert!(second.failed(&["revision 2 was pending-upgrade", "another run"]).partial.is_none());
-    rig.bed.signal("go");
-    first.wait().unwrap();
-    assert_eq!(rig.history(), ["superseded", "deployed"]);
-}
-
-#[test]
 fn an_uninstall_goes_on_without_a_crd_and_stops_for_a_failed_hook() {
     let mut rig = Rig::new(Tool::Helm3);
     let group = format!("{}.example.com", rig.bed.namespace);

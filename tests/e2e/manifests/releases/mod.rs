@@ -3,6 +3,7 @@
 mod differential;
 pub mod failures;
 mod handover;
+mod locks;
 mod previews;
 mod rules;
 mod sources;

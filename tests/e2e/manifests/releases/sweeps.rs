@@ -72,15 +72,7 @@ fn interrupt_at(write: usize, operation: Operation, is_killed: bool) -> bool {
         assert_eq!(rig.uid("apps/v1", "Deployment", "app"), None, "{context}");
         return is_reached;
     }
-    // An install that was killed after its last write is complete, and only the state lacks it.
-    if let Err(failure) = rig.up(image("nginx:2")) {
-        assert!(
-            is_killed
-                && operation == Operation::Install
-                && failure.message.contains("pulumi import"),
-            "{context}: {failure:?}"
-        );
-    }
+    rig.up(image("nginx:2")).unwrap_or_else(|failure| panic!("{context}: {failure:?}"));
     let history = rig.history();
     let (latest, older) = history.split_last().unwrap();
     assert!(
@@ -88,6 +80,7 @@ fn interrupt_at(write: usize, operation: Operation, is_killed: bool) -> bool {
         "{context}: {history:?}"
     );
     assert_eq!(names("ConfigMap"), ["after", "nginx-2", "settings"], "{context}");
+    assert!(names("Secret").iter().all(|name| name.starts_with("sh.helm.")), "{context}");
     let is_install = (operation == Operation::Install).to_string();
     assert_eq!(
         rig.bed.get("v1", "ConfigMap", "after").unwrap()["data"]["is"],
@@ -112,7 +105,7 @@ fn sweep(operation: Operation, writes: usize) {
             for write in chosen {
                 scope.spawn(move || {
                     let is_reached = interrupt_at(write, operation, is_killed);
-                    // A heartbeat may come between, so two more writes are tried than there must be.
+                    // A renewal of the lock may come between, so two more writes are tried than there must be.
                     assert!(is_reached || write >= writes, "{operation:?} has no write {write}");
                 });
             }
@@ -122,15 +115,15 @@ fn sweep(operation: Operation, writes: usize) {
 
 #[test]
 fn an_install_may_end_at_any_write() {
-    sweep(Operation::Install, 8);
+    sweep(Operation::Install, 10);
 }
 
 #[test]
 fn an_upgrade_may_end_at_any_write() {
-    sweep(Operation::Upgrade, 11);
+    sweep(Operation::Upgrade, 13);
 }
 
 #[test]
 fn an_uninstall_may_end_at_any_write() {
-    sweep(Operation::Uninstall, 8);
+    sweep(Operation::Uninstall, 10);
 }
