@@ -141,6 +141,12 @@ pub fn cluster_matches_program(
     cluster: &Snapshot,
 ) -> Checked {
     const RULE: &str = "the cluster matches the program";
+    if let Some(about) = cluster.find("ConfigMap", "about-release") {
+        let wanted = if program.release_has_values { "release" } else { "none" };
+        ensure(about["data"]["fullName"] == wanted, RULE, || {
+            format!("the Release has rendered {}, and not {wanted:?}", about["data"]["fullName"])
+        })?;
+    }
     let mut spelling = Spelling::plain(site, program);
     if let Some(settings) = cluster.objects_of(Item::Settings).first() {
         spelling.settings_name = cluster::name(settings).to_owned();

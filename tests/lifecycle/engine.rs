@@ -7,13 +7,14 @@ use testbed::faults::{Call, Fault, Proxy};
 use testbed::{Bed, Outcome, PATIENCE, Running, Stack};
 
 use crate::history::{Command, Flags, Moment, Trouble};
+use crate::person::Person;
 
 /// One run of `pulumi`.
 #[derive(Clone, Debug)]
 pub struct Operation {
     pub command: Command,
     pub arguments: Vec<String>,
-    /// Only [`Trouble::CtrlC`] and [`Trouble::Kill`] count here.
+    /// The troubles that are part of the program or of the arguments don't count here.
     pub trouble: Option<Trouble>,
 }
 
@@ -81,18 +82,23 @@ impl Engine {
         self.stack.env("KUBECONFIG", &self.proxy.kubeconfig_path);
     }
 
-    pub fn run(&self, operation: &Operation) -> Report {
+    pub fn run(&self, operation: &Operation, person: &Person) -> Report {
         let earlier_requests = self.proxy.history().len();
         let moment = match operation.trouble {
             Some(Trouble::CtrlC(moment) | Trouble::Kill(moment)) => Some(moment),
             _ => None,
         };
         let has_come = moment.map(|moment| self.hold_reply_at(moment));
+        let rolls_back = operation.trouble == Some(Trouble::HelmRollback);
+        let has_written_web = rolls_back.then(|| self.hold_reply_to_write_of_deployment());
 
         // With `--diff` the output has every value that the engine takes for no secret.
         let mut arguments = vec![operation.subcommand(), "--diff"];
         arguments.extend(operation.arguments.iter().map(String::as_str));
         let mut running = self.stack.start(&arguments);
+        if has_written_web.is_some_and(|has_come| wait_for(&has_come, &mut running)) {
+            person.roll_back_with_helm();
+        }
         let was_interrupted = has_come.is_some_and(|has_come| wait_for(&has_come, &mut running));
         if was_interrupted {
             if matches!(operation.trouble, Some(Trouble::Kill(_))) {
@@ -111,6 +117,18 @@ impl Engine {
             .map(|(call, _)| format!("{} {}", call.method, call.uri))
             .collect();
         Report { outcome, writes, was_interrupted }
+    }
+
+    /// Reports when the Release has written `Web`, which is the only Deployment.
+    fn hold_reply_to_write_of_deployment(&self) -> Receiver<()> {
+        let (sender, has_come) = mpsc::channel();
+        self.proxy.set(move |call| {
+            let is_due = is_change(call)
+                && call.uri.contains("/deployments/")
+                && call.uri.contains("fieldManager=helm");
+            (is_due && sender.send(()).is_ok()).then_some(Fault::Slow(Duration::from_secs(2)))
+        });
+        has_come
     }
 
     /// Holds back the reply to one request, and reports when that request has come.

@@ -67,6 +67,7 @@ impl Generator {
             release_guard: self.guard(),
             release_is_atomic: self.percent(30),
             release_description: 0,
+            release_has_values: true,
             handover: Handover::default(),
             mistake: None,
         }
@@ -133,7 +134,7 @@ impl Generator {
 
     fn change(&mut self, planner: &Planner) -> Change {
         type Draw = fn(&mut Generator) -> Change;
-        let kinds: [(u32, Draw); 19] = [
+        let kinds: &[(u32, Draw)] = &[
             (8, |_| Change::EditsOnly),
             (5, |_| Change::EditsLeftUnfinished),
             (8, |this| Change::SwitchOn(this.pick(&Item::ALL))),
@@ -146,6 +147,7 @@ impl Generator {
             (4, |_| Change::ScaleByHand),
             (4, Generator::drift),
             (3, |_| Change::SwitchCrdFolder),
+            (3, |_| Change::SwitchReleaseValues),
             (10, |this| Change::Rename(this.resource(), this.way())),
             (8, |this| Change::Move(this.pick(&Item::ALL), this.home(), this.way())),
             (6, |this| Change::MoveSlowly(this.pick(&Item::ALL), this.home(), this.way())),
@@ -161,7 +163,7 @@ impl Generator {
             (2, |_| Change::Destroy),
         ];
         loop {
-            let draw = self.weighted(&kinds);
+            let draw = self.weighted(kinds);
             for _ in 0..TRIES {
                 let change = draw(self);
                 if planner.stages(change).is_some() {
@@ -227,6 +229,7 @@ impl Generator {
             (3, Some(Trouble::Mistake(Mistake::CrashingImage))),
             (7, Some(Trouble::Mistake(Mistake::InvalidLabel))),
             (11, Some(Trouble::CtrlC(self.moment()))),
+            (8, Some(Trouble::HelmRollback)),
             (12, Some(Trouble::Kill(self.moment()))),
         ];
         self.weighted(&troubles)

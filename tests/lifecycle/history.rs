@@ -70,6 +70,8 @@ pub enum Change {
     },
     /// The Release gets an alias, and a change that it lists in `replaceOnChanges`.
     RenameAndReplaceRelease,
+    /// The Release loses all of its values, in an upgrade that fails once. Or it gets them back.
+    SwitchReleaseValues,
     EmptyFile,
     Refresh,
     /// A command is run while `KUBECONFIG` points at another cluster.
@@ -138,6 +140,8 @@ pub enum Trouble {
     CtrlC(Moment),
     /// The engine and its plugins are killed. The documented recovery follows.
     Kill(Moment),
+    /// The pods of `Web` crash, and somebody runs `helm rollback` while the Release waits for them.
+    HelmRollback,
 }
 
 /// A request of a run, counted from zero. The server carries it out, and the plugin gets no reply in time.

@@ -2,7 +2,6 @@
 
 /// After a fix, take the input off this list.
 const LEFT_OUT: &[Input] = &[
-    Input::InstallKilledAfterDeployed,
     Input::ImportedReleaseWithSecretValues,
     Input::NewSecretVariableInTroubledUpdate,
     Input::ConfigMissingAfterInterruption,
@@ -12,15 +11,11 @@ const LEFT_OUT: &[Input] = &[
     Input::SecondCtrlC,
     Input::KillBeforeRollback,
     Input::RecoveryWithSavedPlan,
-    Input::HelmCommandDuringUpgrade,
-    Input::ReleaseLosesAllValues,
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Input {
     // The test makes each of these as soon as it is off the list.
-    /// An install is killed after it has recorded `deployed`, and before the engine has stored the Release.
-    InstallKilledAfterDeployed,
     /// A Release is imported that has a password among its values.
     ImportedReleaseWithSecretValues,
     /// A Deployment gets a secret variable in an update that is killed or rolled back, and a refresh follows.
@@ -42,10 +37,6 @@ pub enum Input {
     KillBeforeRollback,
     /// The `up` after a killed create follows a saved plan.
     RecoveryWithSavedPlan,
-    /// Somebody runs `helm rollback`, or a second update, while an upgrade waits.
-    HelmCommandDuringUpgrade,
-    /// All values of a Release are removed in an upgrade that fails once.
-    ReleaseLosesAllValues,
 }
 
 impl Input {

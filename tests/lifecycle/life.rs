@@ -19,8 +19,6 @@ use crate::world::World;
 #[derive(Clone, Debug)]
 pub enum Stop {
     Violation(Violation),
-    /// The timing of an interruption has made an input that is left out.
-    LeftOut(Input),
 }
 
 impl From<Violation> for Stop {
@@ -170,6 +168,13 @@ impl Life {
             Trouble::Mistake(Mistake::InvalidImage | Mistake::CrashingImage) => {
                 program.declares(Item::Web) && !stage.expectation.same_objects.contains(&Item::Web)
             }
+            // Helm's rollback would scale the database down, and knows nothing of a handover.
+            Trouble::HelmRollback => {
+                self.is_settled()
+                    && change.is_only_edits()
+                    && program.declares_in(Item::Web, Home::Release)
+                    && !program.declares_in(Item::Database, Home::Release)
+            }
             Trouble::Mistake(_) | Trouble::CtrlC(_) | Trouble::Kill(_) => true,
         }
     }
@@ -194,6 +199,7 @@ impl Life {
                     stage.expectation.same_objects.clear();
                 }
             }
+            Trouble::HelmRollback => attempt.program.mistake = Some(Mistake::CrashingImage),
             Trouble::CtrlC(_) | Trouble::Kill(_) => {}
         }
         self.world.write_program(&attempt.program);
@@ -214,7 +220,7 @@ impl Life {
             stage.needs_refresh |= was_replacing || Item::ALL.into_iter().any(has_gone);
             return self.recover_from(trouble, &stage.expectation);
         }
-        if let Trouble::Mistake(mistake) = trouble {
+        if let Some(mistake) = attempt.program.mistake {
             let detail = || format!("up succeeded with {mistake:?}");
             return Ok(checks::ensure(!report.outcome.success, "no success is false", detail)?);
         }
@@ -232,17 +238,6 @@ impl Life {
             return Ok(());
         }
         let pending_creates = self.world.pending_creates();
-        let was_creating = |resource: Resource| {
-            pending_creates.iter().any(|pending| pending["type"] == project::token(resource))
-        };
-        let is_deployed_record =
-            |object: &Value| object["metadata"]["labels"]["status"] == "deployed";
-        if was_creating(Resource::Group(Home::Release))
-            && self.world.cluster.lasting().any(is_deployed_record)
-            && Input::InstallKilledAfterDeployed.is_left_out()
-        {
-            return Err(Stop::LeftOut(Input::InstallKilledAfterDeployed));
-        }
         // "Faults" in `docs/resources.md`: only a create that waits leaves a mark. Even that is taken off just
         // before the create returns.
         self.has_unmarked_orphan |= !pending_creates.is_empty();

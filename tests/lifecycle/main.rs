@@ -110,7 +110,6 @@ fn generated_stacks_live_their_whole_lives_and_lose_nothing() {
 fn report(seed: u64, trial: Trial, settings: &Settings) {
     let ending = match &trial.stop {
         None => "passed".to_owned(),
-        Some(Stop::LeftOut(input)) => format!("ended early at {input:?}, which is left out,"),
         Some(Stop::Violation(violation)) => format!("broke the rule \"{}\"", violation.rule),
     };
     println!(

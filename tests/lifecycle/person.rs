@@ -9,6 +9,7 @@ use crate::cluster::{self, ADDED_KEY_PREFIX, Snapshot};
 use crate::history::HandEdit;
 use crate::manifests::{SECRET_PREFIX, Site};
 use crate::program::{Item, NamespaceSource, Program};
+use crate::project::RELEASE_NAME;
 
 pub struct Person {
     site: Site,
@@ -91,16 +92,25 @@ impl Person {
         self.kubectl(&["delete", kind, cluster::name(object), "--ignore-not-found"]);
     }
 
+    /// Rolls the Release back to the revision before its pending one.
+    pub fn roll_back_with_helm(&self) {
+        self.run(Tool::Helm3, "helm", &["rollback", RELEASE_NAME]);
+    }
+
     fn kubectl(&self, arguments: &[&str]) {
-        let output = Command::new(Tool::Kubectl.program("kubectl"))
+        self.run(Tool::Kubectl, "kubectl", arguments);
+    }
+
+    fn run(&self, tool: Tool, program: &str, arguments: &[&str]) {
+        let output = Command::new(tool.program(program))
             .env_clear()
             .env("HOME", &self.home)
             .env("KUBECONFIG", &self.kubeconfig)
             .arg(format!("--namespace={}", self.site.namespace))
             .args(arguments)
             .output()
-            .expect("kubectl runs");
+            .expect("the tool runs");
         let errors = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success(), "kubectl {arguments:?} failed: {errors}");
+        assert!(output.status.success(), "{program} {arguments:?} failed: {errors}");
     }
 }

@@ -181,6 +181,8 @@ pub enum Mistake {
     CrashingImage,
     /// The server refuses the ConfigMap `gate`, which a Namespace in the program depends on.
     InvalidLabel,
+    /// The server refuses a pre-upgrade hook of the Release.
+    InvalidHook,
     /// The ConfigFile's file has zero bytes.
     EmptyFile,
 }
@@ -224,6 +226,8 @@ pub struct Program {
     pub release_is_atomic: bool,
     /// The Release's `description`, which it lists in `replaceOnChanges`.
     pub release_description: u32,
+    /// Without this, the Release has only the secret values that its objects need.
+    pub release_has_values: bool,
     pub handover: Handover,
     pub mistake: Option<Mistake>,
 }

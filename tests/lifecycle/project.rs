@@ -167,8 +167,10 @@ impl Project<'_> {
             "name": RELEASE_NAME,
             "chart": format!("./{}", home.name()),
             "namespace": self.namespace_expression(),
-            "values": {"fullName": home.name()},
         });
+        if home != Home::Release || self.program.release_has_values {
+            properties["values"] = json!({"fullName": home.name()});
+        }
         for name in Project::secret_names(self.program, home) {
             properties["values"][name] = format!("${{{name}}}").into();
         }
@@ -312,7 +314,17 @@ impl Project<'_> {
             // With this, a group is never empty.
             let name = format!("about-{}", home.name());
             let metadata = json!({"name": name, "namespace": self.site.namespace});
-            documents.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+            let mut about = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+            if home == Home::Release {
+                about["data"] = json!({"fullName": "{{ .Values.fullName | default `none` }}"});
+            }
+            documents.push(about);
+            if home == Home::Release && self.program.mistake == Some(Mistake::InvalidHook) {
+                let annotations = json!({"helm.sh/hook": "pre-upgrade"});
+                let metadata = json!({"name": "Not_Valid", "annotations": annotations});
+                documents
+                    .push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+            }
         }
         for item in self.program.items_in(home) {
             let is_in_crds_folder = item == Item::Crd && self.program.crd_is_in_crds_folder;

@@ -75,6 +75,7 @@ impl Planner<'_> {
             Change::Replace(item) => self.replace(item)?,
             Change::ReplaceNamespace { is_targeted } => self.replace_namespace(is_targeted)?,
             Change::RenameAndReplaceRelease => self.rename_and_replace_release()?,
+            Change::SwitchReleaseValues => self.switch_release_values()?,
             Change::EmptyFile => self.empty_file()?,
             Change::Nothing | Change::Refresh | Change::WrongCluster(_) | Change::Destroy => {
                 Vec::new()
@@ -380,6 +381,14 @@ impl Planner<'_> {
             program.handover.alias = Some((release, project::urn(self.program, release)));
         });
         Some(vec![Stage::harmless(program)])
+    }
+
+    fn switch_release_values(&self) -> Option<Vec<Stage>> {
+        require(self.program.has(Resource::Group(Home::Release)))?;
+        let program = self.edited(|program| program.release_has_values ^= true);
+        let failing = Program { mistake: Some(Mistake::InvalidHook), ..program.clone() };
+        let failure = Expectation::fails(false, &["pre-upgrade"]);
+        Some(vec![Stage::new(failing, failure), Stage::harmless(program)])
     }
 
     fn empty_file(&self) -> Option<Vec<Stage>> {

@@ -81,7 +81,7 @@ impl Trial {
     pub fn violation(&self) -> Option<&Violation> {
         match &self.stop {
             Some(Stop::Violation(violation)) => Some(violation),
-            Some(Stop::LeftOut(_)) | None => None,
+            None => None,
         }
     }
 

@@ -78,7 +78,7 @@ impl World {
         operation: &Operation,
         expectation: &Expectation,
     ) -> Result<Report, Violation> {
-        let report = self.engine.run(operation);
+        let report = self.engine.run(operation, &self.person);
         let outcome = &report.outcome;
         let ending = match (report.was_interrupted, outcome.success) {
             (true, _) => "interrupted",
