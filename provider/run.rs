@@ -22,8 +22,8 @@ pub struct Run {
     /// is restarted once.
     pub restart_turn: tokio::sync::Mutex<()>,
     state: Mutex<RunState>,
-    /// By URN, the calls that have written a Service, for a warning at the end of the run.
-    service_calls: Mutex<HashMap<String, Call>>,
+    /// By URN, the calls that may have a message at the end of the run.
+    kept_calls: Mutex<HashMap<String, Call>>,
     started: Instant,
 }
 
@@ -41,7 +41,7 @@ impl Run {
             downloads: Downloads::default(),
             restart_turn: tokio::sync::Mutex::default(),
             state: Mutex::default(),
-            service_calls: Mutex::default(),
+            kept_calls: Mutex::default(),
             started: Instant::now(),
         }
     }
@@ -68,13 +68,17 @@ impl Run {
     pub fn note_service(&self, call: &Call, object: &ObjectRef, inputs: &Value) {
         let is_service = self.state().note_service(call.urn(), object, inputs);
         if is_service {
-            self.service_calls.lock().insert(call.urn().into(), call.clone());
+            self.keep_call(call);
         }
     }
 
-    /// The call that has written a Service. It knows the secrets that a message must hide.
-    pub fn service_call(&self, urn: &str) -> Option<Call> {
-        self.service_calls.lock().get(urn).cloned()
+    /// Keeps a call for a message at the end of the run. It knows the secrets that the message must hide.
+    pub fn keep_call(&self, call: &Call) {
+        self.kept_calls.lock().insert(call.urn().into(), call.clone());
+    }
+
+    pub fn kept_call(&self, urn: &str) -> Option<Call> {
+        self.kept_calls.lock().get(urn).cloned()
     }
 }
 

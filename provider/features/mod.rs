@@ -5,6 +5,7 @@
 
 pub mod autoscaling;
 pub mod hand_edits;
+pub mod jobs;
 pub mod restart;
 pub mod rollback;
 pub mod selector_warning;

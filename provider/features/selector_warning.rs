@@ -16,7 +16,7 @@ pub fn warn_of_misspelt_selectors(run: &Run) -> bool {
     let mut has_warned = false;
     for unmatched in &unmatched_services {
         let Service { urn, object, .. } = &unmatched.service;
-        let Some(call) = run.service_call(urn) else { continue };
+        let Some(call) = run.kept_call(urn) else { continue };
         let Some((typo, workload)) = find_near_match(unmatched) else { continue };
         let show_label =
             |(key, value): (String, String)| call.show(&format!("{key}: {value}").into());

@@ -2,7 +2,8 @@
 //!
 //! Protobuf types stay in this module, and no other sees them.
 
-pub mod codec;
+pub mod cancellation;
+mod codec;
 mod engine;
 mod messages;
 mod monitor;

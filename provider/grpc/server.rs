@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_util::{FutureExt, stream};
 use tonic::{Request, Response, Status};
 
+use super::cancellation::is_end_of_run;
 use super::codec::{Element, UNKNOWN, decode, encode, encode_list};
 use super::messages::{self, properties, timeout};
 use super::monitor::Parent;
@@ -48,7 +49,12 @@ impl ResourceProvider for Server {
         Ok(Response::new(()))
     }
 
-    async fn cancel(&self, _: Request<()>) -> Answer<()> {
+    async fn cancel(&self, request: Request<()>) -> Answer<()> {
+        if !is_end_of_run(&request)
+            && let Ok(plugin) = self.0.plugin()
+        {
+            plugin.note_failure(&self.0.call(""));
+        }
         self.0.cancel();
         self.0.finish().await;
         Ok(Response::new(()))
@@ -80,10 +86,12 @@ impl ResourceProvider for Server {
         let request = request.into_inner();
         // The provider's own ID is unknown only in a preview.
         let is_preview = request.id.as_deref() == Some(UNKNOWN);
+        let name = request.name.clone().unwrap_or_default();
         let inputs = messages::config(call, request)?;
         let work = async {
             let plugin = config::configure(&inputs)?;
             plugin.note_preview(is_preview);
+            plugin.note_provider_name(&name);
             self.0.configure(plugin);
             Ok(ConfigureResponse {
                 accept_secrets: true,

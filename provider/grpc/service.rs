@@ -82,12 +82,12 @@ impl Service {
         self.run.lock().cancellation.cancel();
     }
 
-    /// Lets the plugin send its last warnings, and waits for the engine to take them.
+    /// Lets the plugin make its last restarts and send its last warnings, and waits for the engine to take them.
     ///
     /// The engine calls Cancel at the end of each run too, and shows what is logged until that call returns.
     pub async fn finish(&self) {
         if let Ok(plugin) = self.plugin()
-            && plugin.finish()
+            && plugin.finish().await
         {
             let _ = tokio::time::timeout(LAST_FLUSH_LIMIT, self.engine.flush()).await;
         }
@@ -118,6 +118,10 @@ impl Service {
             && let Ok(plugin) = self.plugin()
         {
             plugin.note_incomplete();
+            // The engine goes on after a refresh that has found an object unready.
+            if !matches!((method, &result), ("Read", Err(Error::Partial { .. }))) {
+                plugin.note_failure(call);
+            }
         }
         call.status("");
         if call.has_logged() {

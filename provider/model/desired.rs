@@ -3,6 +3,7 @@
 use k8s::kinds::{self, Scope};
 use k8s::object::{Json, ObjectRef};
 use k8s::openapi::Schema;
+use k8s::workload::has_rollouts;
 use provider_core::options::{self, Options};
 use provider_core::pulumi::path::Path;
 use provider_core::pulumi::urn::Urn;
@@ -10,7 +11,7 @@ use provider_core::pulumi::value::{NotJson, Value};
 use provider_core::resource::diff::{Comparison, NeedsDryRun};
 use provider_core::resource::naming::{self, AUTO_NAME, GENERATE_NAME, NAME, NAMESPACE};
 use provider_core::resource::normalize::normalize;
-use provider_core::resource::ownership::secret_manager;
+use provider_core::resource::ownership::{secret_manager, with_mark_of_provider};
 use provider_core::resource::state::{State, gvk_of};
 use provider_core::run::Holding;
 
@@ -60,7 +61,11 @@ impl Desired {
         let is_secret_patch = method == Method::Patch && inputs.contains_secret();
         let renamed = stored_manager.filter(|_| is_secret_patch).map(secret_manager);
         let known = options.field_manager.as_deref().or(renamed.as_deref()).or(stored_manager);
-        let manager = method.field_manager(known, &inputs, call.urn());
+        let mut random = fastrand::u32(..);
+        if method != Method::Patch && has_rollouts(&object.gvk) {
+            random = with_mark_of_provider(random, &run.state().provider_identity(call.urn()));
+        }
+        let manager = method.field_manager(known, &inputs, call.urn(), random);
         Ok(Self { inputs, object, options, method, manager })
     }
 

@@ -28,8 +28,14 @@ impl Method {
     }
 
     /// Chooses the field manager. Server-side apply keeps a `known` one, since under another name
-    /// the fields that the program removes would stay on the object.
-    pub fn field_manager(self, known: Option<&str>, inputs: &Value, urn: &str) -> String {
+    /// the fields that the program removes would stay on the object. `random` is for a new name.
+    pub fn field_manager(
+        self,
+        known: Option<&str>,
+        inputs: &Value,
+        urn: &str,
+        random: u32,
+    ) -> String {
         if self == Self::Object(ApplyMode::ClientSide) {
             return MANAGER_PREFIX.into();
         }
@@ -38,6 +44,6 @@ impl Method {
         }
         let is_secret_patch = self == Self::Patch && inputs.contains_secret();
         let prefix = if is_secret_patch { SECRET_MANAGER_PREFIX } else { MANAGER_PREFIX };
-        new_manager(prefix, urn, fastrand::u32(..))
+        new_manager(prefix, urn, random)
     }
 }

@@ -79,6 +79,9 @@ impl Check<'_> {
         }
         let guard = options_of(run, inputs, &Self::object_of(gvk, inputs)).guard_data;
         run.state().on_checked(call.urn(), !old_inputs.is_empty(), inputs, guard);
+        if old_inputs.is_empty() {
+            run.state().note_config_changing(call.urn(), &Self::object_of(gvk, inputs));
+        }
         run.state().note_pods_of(call.urn(), inputs);
         if kinds::is_crd(gvk) {
             run.state().note_crd(inputs);

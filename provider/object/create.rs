@@ -4,11 +4,12 @@ use client::ApiResource;
 use k8s::kinds;
 use k8s::object::{Json, ObjectRef};
 use k8s::refusal::Refusal;
+use provider_core::component::known_json;
 use provider_core::options::Options;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
 use provider_core::readiness::is_awaited;
-use provider_core::resource::naming::{could_be_chosen, is_named};
+use provider_core::resource::naming::{NAMESPACE, could_be_chosen, is_named};
 use provider_core::resource::state::{NewData, State};
 use provider_core::rollout::consumer::is_config;
 use serde_json::json;
@@ -28,21 +29,34 @@ pub async fn check_before_create(context: Context<'_>, desired: &Desired) -> Res
 
 /// Creates the object. If a killed run has created it under another random name, it takes that one over.
 pub async fn create(context: Context<'_>, mut desired: Desired) -> Result<NewState, Error> {
-    let orphan = find_orphan(context, &desired).await;
+    let orphan = find_orphan(context, &desired, false).await;
     if let Some(name) = orphan.map_err(|cause| Error::cannot("create", &desired.object, cause))? {
         desired.object.name = name;
     }
     create_named(context, &desired).await
 }
 
+/// For a preview: gives the object the name that [`create`] will, which other resources may have in
+/// their inputs. If the search fails, the name stays.
+pub async fn with_name_of_orphan(context: Context<'_>, mut desired: Desired) -> Desired {
+    let is_place_known = !desired.object.name.is_empty()
+        && !desired.inputs.at(&NAMESPACE).is_unknown()
+        && !desired.inputs.get("metadata").is_unknown();
+    if is_place_known && let Ok(Some(name)) = find_orphan(context, &desired, true).await {
+        desired.object.name = name;
+    }
+    desired
+}
+
 /// The name of an auto-named object that a killed run of this resource has created.
 async fn find_orphan(
     context: Context<'_>,
     desired: &Desired,
+    is_preview: bool,
 ) -> Result<Option<String>, WriteError> {
     // The killed run may have waited although this one won't.
     let options = Options { skip_await: false, ..desired.options.clone() };
-    let may_have_waited = || desired.body().is_ok_and(|body| waits(desired, &body, &options));
+    let may_have_waited = || waits(desired, &known_json(&desired.inputs), &options);
     if is_named(&desired.inputs) || !may_have_waited() {
         return Ok(None);
     }
@@ -64,7 +78,7 @@ async fn find_orphan(
             _ => Ok(Some(object.name)),
         }
     };
-    let (_, name) = retry_while_blocked(context, &desired.object, false, find).await?;
+    let (_, name) = retry_while_blocked(context, &desired.object, is_preview, find).await?;
     Ok(name)
 }
 
@@ -86,6 +100,7 @@ pub async fn create_named(context: Context<'_>, desired: &Desired) -> Result<New
         writer = writer.recoverable();
     }
 
+    new_data::note_running_consumers(context, desired).await;
     let written = write(&writer, body).await;
     let mut new_data = new_data::of_create(context, desired);
     let (resource, live) = match written {

@@ -3,13 +3,13 @@
 use futures_util::FutureExt;
 use k8s::object::Object;
 use k8s::openapi::Schema;
-use k8s::views::{ConfigObject, Job};
+use k8s::views::ConfigObject;
 use provider_core::component::known_json;
 use provider_core::options::{Options, is_option_path};
 use provider_core::pulumi::path::{Path, Step};
 use provider_core::resource::diff::{Change, Kind, Mutable, data_at_risk};
 use provider_core::resource::normalize::is_extension;
-use provider_core::resource::ownership::unfinished_create;
+use provider_core::resource::ownership::{MANAGER_PREFIX, unfinished_create};
 use provider_core::resource::state::has_secret_in_clear;
 use provider_core::rollout::consumer::is_config;
 use provider_core::run::{Holding, Removal, Replacement, StoredObject};
@@ -19,7 +19,8 @@ use super::guard;
 use super::plan::Plan;
 use crate::call::Call;
 use crate::cluster::{Context, announce_import};
-use crate::features::restart::{Restart, new_data, warn_of_old_data};
+use crate::features::jobs::is_unready_job;
+use crate::features::restart::{Restart, new_data, wait_for_configs, warn_of_old_data};
 use crate::model::{Error, Existing, Method, Update};
 use crate::resource::{Difference, Entry};
 use crate::run::Run;
@@ -37,6 +38,9 @@ pub async fn diff(
     let fail = |cause| Error::cannot("plan the update of", &old.object, cause);
     run.state().note_no_orphan(&old.object, &old.state.metadata());
     run.state().note_age(&old.object, &old.state.live);
+    if is_planned {
+        wait_for_configs(context, old).await;
+    }
     let mut entries =
         changed_entries(context, update, update.mutable(&run.config)).await.map_err(fail)?;
     if is_planned && replaces(&entries) {
@@ -60,20 +64,28 @@ pub async fn diff(
         let path = Path::of(&["metadata", "uid"]);
         entries.push(Entry { path, kind: Kind::Update, replaces: true, old_is_input: false });
     }
-    // An import only reads, so it takes an update to remove the field manager that marks a killed create.
-    let is_imported_orphan =
-        old.state.imported.is_some() && unfinished_create(&old.state.metadata()).is_some();
     warn_of_old_data(context, old, &entries);
     // A restart has no entry, which `replaceOnChanges` could turn into a replacement.
     let restarts = match Restart::due(context, update) {
         Some(restart) => entries.is_empty() && !restart.is_done().await,
-        None => is_planned && new_data::note_diff(run, update, &entries),
+        None => is_planned && new_data::note_diff(context, update, &entries).await,
     };
     let forced = removal == Some(Removal::Recreated)
-        || is_imported_orphan
+        || (is_planned && has_mark_of_create(update))
         || restarts
         || (is_planned && declares_kept_replicas(update));
     Ok(Difference { forced, ..difference(update, entries) })
+}
+
+/// Whether the stored object still has the field manager of a create that was interrupted, or that
+/// was killed before an import. It takes an update to remove that.
+fn has_mark_of_create(update: &Update) -> bool {
+    let Update { old, desired, .. } = update;
+    // Under client-side apply, an identity that may not patch leaves the mark for good.
+    let can_be_removed = old.state.imported.is_some() || old.manager() != MANAGER_PREFIX;
+    desired.method != Method::Patch
+        && can_be_removed
+        && unfinished_create(&old.state.metadata()).is_some()
 }
 
 /// Whether any of the changes replaces the object.
@@ -228,19 +240,4 @@ fn may_be_gone(context: Context<'_>, old: &Existing) -> bool {
     state.has_deleted(&old.object)
         || state.predates_its_parent(&old.object, &old.state.live)
         || (state.is_dependent(context.call.urn()) && !goes_by_itself)
-}
-
-/// Whether this is a Job with `replaceUnready` that has not completed. The answer is no if the
-/// cluster is unreachable, since a preview may be made without it.
-async fn is_unready_job(context: Context<'_>, update: &Update) -> Result<bool, client::Error> {
-    let desired = &update.desired;
-    let is_job = desired.object.gvk.group_kind() == ("batch", "Job");
-    if !desired.options.replace_unready || !is_job || desired.method == Method::Patch {
-        return Ok(false);
-    }
-    match context.api().find(context.budget(), &desired.object).await {
-        Ok(found) => Ok(found.is_some_and(|(_, job)| !Job(&job).is_complete())),
-        Err(error) if context.api().is_unreachable(&error) => Ok(false),
-        Err(error) => Err(error),
-    }
 }

@@ -8,13 +8,13 @@ use k8s::kinds;
 use k8s::object::{Json, Object, ObjectRef};
 use k8s::views::CustomResourceDefinition;
 use provider_core::pulumi::value::Value;
-use provider_core::readiness::is_failed_job;
 use provider_core::resource::ownership::unfinished_create;
 use provider_core::resource::state::State;
 use provider_core::run::{Holding, ResourceIdentity};
 
 use super::write::{ObjectWriter, check_not_deleted};
 use crate::cluster::Context;
+use crate::features::jobs::{advice_on_failed_job, record_completion};
 use crate::model::{Desired, Error, Method, NewState};
 
 /// An object that a create or an update has written, or has found to need no write.
@@ -51,7 +51,9 @@ pub(super) async fn finish(
         return Err(error.keeping(stored_with(desired.as_object())));
     };
     // The wait is over, so the object no longer needs the field manager that marks a killed create.
+    // After Ctrl-C the mark stays, since a second Ctrl-C ends the engine before it stores this reply.
     if desired.method != Method::Patch
+        && !context.budget().is_cancelled()
         && let Some(creating_manager) = unfinished_create(&live).map(String::from)
     {
         live = writer.take_own_manager(&resource, &creating_manager, live).await;
@@ -90,21 +92,13 @@ async fn wait_until_ready(
     let Context { cluster, call, .. } = context;
     let Desired { manager, options, .. } = desired;
     match cluster.waiter.until_ready(call, resource, written, manager, options).await {
-        Ok(live) => (live, Ok(())),
+        Ok(mut live) => {
+            record_completion(&mut live, options);
+            (live, Ok(()))
+        }
         Err(unready) => {
             let message = unready.message + advice_on_failed_job(desired, &unready.last_seen);
             (unready.last_seen, Err(Error::Failed(message)))
         }
-    }
-}
-
-/// Advice for a failed Job, whose wait the next `up` would only repeat. It is empty for any other object,
-/// for a Patch, and with `replaceUnready`.
-fn advice_on_failed_job(desired: &Desired, live: &Json) -> &'static str {
-    if is_failed_job(live) && !desired.options.replace_unready && desired.method != Method::Patch {
-        "\nA Job that has failed does not run again. To have `pulumi up` replace it, change its pod \
-         template, or set the annotation pulumi.com/replaceUnready: \"true\"."
-    } else {
-        ""
     }
 }

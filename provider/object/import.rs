@@ -26,7 +26,7 @@ pub async fn import(
     let mut live = context.run.state().with_secrets(&object, live);
     hide_secret_patches(&mut live, None);
     let inputs = imported_inputs(&live, &object.gvk);
-    let manager = method.field_manager(None, &inputs, context.call.urn());
+    let manager = method.field_manager(None, &inputs, context.call.urn(), fastrand::u32(..));
     let state =
         State { imported: Some(Imported::Found), ..State::new(live, inputs.clone(), manager) };
     Ok(Some(NewState { inputs, ..NewState::new(id, state) }))

@@ -22,7 +22,7 @@ pub mod write;
 
 pub use self::already_exists::say_it_exists;
 pub use self::check::{Check, complete_unchecked};
-pub use self::create::{check_before_create, create};
+pub use self::create::{check_before_create, create, with_name_of_orphan};
 pub use self::delete::delete;
 pub use self::dependent::diff_dependent;
 pub use self::diff::{diff, diff_offline};

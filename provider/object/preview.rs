@@ -20,8 +20,8 @@ use super::write::{self, ObjectWriter};
 use super::{already_exists, create, guard, update};
 use crate::call::Call;
 use crate::cluster::{Context, WriteError};
-use crate::features::hand_edits;
 use crate::features::restart::{Restart, new_data};
+use crate::features::{hand_edits, jobs};
 use crate::model::{Desired, Error, Method, NewState, Update};
 
 /// How long the requests may take that only serve a warning.
@@ -60,6 +60,7 @@ pub async fn preview_create(context: Context<'_>, desired: &Desired) -> Result<N
         }
         Some(Err(_)) | None => desired.as_object(),
     };
+    new_data::note_running_consumers(warning_context, desired).await;
     new_data::preview(context, desired, new_data::of_create(context, desired)).await;
     // A name from `generateName` will be another one next time.
     if desired.inputs.at(&GENERATE_NAME).text().is_some() && !is_named(&desired.inputs) {
@@ -130,6 +131,11 @@ pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<New
     let Update { old, desired, .. } = update;
     context.run.state().note_planned_write(context.call.urn(), &desired.object);
     let kept_by_diff = context.run.state().take_dry_run(context.call.urn());
+    // If the cluster can't be asked about a Job, its dry run says so below.
+    if let Ok(Some(stored)) = jobs::update_if_done(context, update).boxed().await {
+        return Ok(stored);
+    }
+    jobs::check_not_failed(context, update).boxed().await?;
     new_data::preview(context, desired, new_data::of_update(context.run, update)).await;
     let restart = Restart::due(context, update);
     if let Some(restart) = &restart {

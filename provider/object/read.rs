@@ -14,6 +14,7 @@ use provider_core::resource::state::{
 
 use crate::cluster::Context;
 use crate::features::restart::new_data;
+use crate::features::{jobs, rollback};
 use crate::model::{Error, Existing, Method, NewState};
 
 /// Gives the new outputs, and the inputs with their drift. `None` drops the resource from the state.
@@ -29,7 +30,11 @@ pub async fn refresh(
     let unchanged = |old: Existing| Ok(Some(NewState::new(old.id, old.state)));
     let (resource, live) = match cluster.api.find(&call.budget, object).await {
         Ok(Some(found)) => found,
-        Ok(None) => return Ok(None),
+        Ok(None) => {
+            let kept = jobs::state_if_done(context, &old).await;
+            let kept = kept.map_err(|cause| Error::cannot("read", object, cause))?;
+            return Ok(kept.map(|state| NewState::new(old.id, state)));
+        }
         Err(error) if cluster.drop_if_unreachable(&run.config, call, object, &error) => {
             return Ok(None);
         }
@@ -69,7 +74,9 @@ pub async fn refresh(
     } else {
         Ok(())
     };
-    let refreshed = with_live_object(context, method, old, live, &options).await?;
+    let last_ready = rollback::last_ready_after_refresh(&old.state, &live, readiness.is_ok());
+    let mut refreshed = with_live_object(context, method, old, live, &options).await?;
+    refreshed.state.last_ready = last_ready;
     refreshed.partial_if_failed(readiness).map(Some)
 }
 

@@ -16,6 +16,7 @@ use super::create::create_named;
 use super::finish::{Written, finish};
 use super::write::ObjectWriter;
 use crate::cluster::{Context, WriteError, retry_while_blocked};
+use crate::features::jobs;
 use crate::features::restart::{PreparedRestart, Restart, new_data};
 use crate::features::rollback::Rollback;
 use crate::model::{Error, Method, NewState, Update};
@@ -24,6 +25,10 @@ use crate::model::{Error, Method, NewState, Update};
 pub async fn update(context: Context<'_>, update: &Update) -> Result<NewState, Error> {
     // Only a preview has a use for the dry run that the Diff has kept.
     context.run.state().take_dry_run(context.call.urn());
+    let done = jobs::update_if_done(context, update).boxed().await;
+    if let Some(stored) = done.map_err(|cause| cannot_update(update, cause))? {
+        return Ok(stored);
+    }
     let was_never_created = was_never_created(context, update).await?;
     let restart = Restart::due(context, update);
     let kind = update.kind(Circumstances {

@@ -160,7 +160,9 @@ impl Plugin {
         }
         match self.target() {
             Target::Cluster(cluster) if preview => {
-                object::preview_create(self.context(cluster, call), &desired).await
+                let context = self.context(cluster, call);
+                let desired = object::with_name_of_orphan(context, desired).boxed().await;
+                object::preview_create(context, &desired).await
             }
             _ if preview => Ok(desired.previewed(desired.as_object())),
             Target::Directory(folder) => directory::create(&self.run, call, folder, &desired),

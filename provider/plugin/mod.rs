@@ -30,6 +30,7 @@ use crate::call::Call;
 use crate::chart_hooks::delete_used_hooks;
 use crate::cluster::{Cluster, Context, Target};
 use crate::components::{self, Kustomize, Registered};
+use crate::features::restart::finish_postponed_restarts;
 use crate::features::selector_warning::warn_of_misspelt_selectors;
 use crate::helm::program::Installation;
 use crate::object::{self, Page, Query};
@@ -80,7 +81,11 @@ impl Plugin {
         naming: Naming<'_>,
     ) -> Checked {
         self.run.state().on_check(call.urn(), !old_inputs.is_empty());
-        self.check_resource(call, old_inputs, inputs, naming).await
+        let checked = self.check_resource(call, old_inputs, inputs, naming).await;
+        if !checked.failures.is_empty() {
+            self.note_failure(call);
+        }
+        checked
     }
 
     pub async fn diff(&self, call: &Call, mut edit: Edit) -> Result<Difference, Error> {
@@ -93,7 +98,9 @@ impl Plugin {
         let located = self.locate(call, &mut Value::Null).await?;
         let create = self.create_resource(call, inputs, step).boxed();
         if step != StepKind::Real {
-            return create.await;
+            let result = create.await;
+            self.run.state().note_config_settled(call.urn());
+            return result;
         }
         let (record, result) = tokio::join!(located.next_record(call), create);
         self.run.state().on_step_ended(call.urn(), result.is_ok());
@@ -126,7 +133,9 @@ impl Plugin {
         let located = self.locate(call, &mut edit.old.outputs).await?;
         let update = self.update_resource(call, edit, step).boxed();
         if step != StepKind::Real {
-            return with_record(update.await, located.recorded);
+            let result = update.await;
+            self.run.state().note_config_settled(call.urn());
+            return with_record(result, located.recorded);
         }
         let (record, result) = tokio::join!(located.next_record(call), update);
         self.run.state().on_step_ended(call.urn(), result.is_ok());
@@ -174,9 +183,23 @@ impl Plugin {
         self.run.state().note_incomplete();
     }
 
-    /// Gives the warnings that need the whole program, and says whether there were any.
-    pub fn finish(&self) -> bool {
-        matches!(self.target(), Target::Cluster(_)) && warn_of_misspelt_selectors(&self.run)
+    /// A call has failed, or has been cancelled, so the engine will not get through the program.
+    pub fn note_failure(&self, call: &Call) {
+        let mut state = self.run.state();
+        state.note_stopped_early();
+        state.note_config_settled(call.urn());
+    }
+
+    pub fn note_provider_name(&self, name: &str) {
+        self.run.state().note_provider_name(name);
+    }
+
+    /// Does what needs the whole program: the last restarts, and warnings. Says whether it may have
+    /// logged anything.
+    pub async fn finish(&self) -> bool {
+        let Target::Cluster(cluster) = self.target() else { return false };
+        let has_warned = warn_of_misspelt_selectors(&self.run);
+        finish_postponed_restarts(&self.run, cluster).await || has_warned
     }
 
     /// Where the provider's objects go.

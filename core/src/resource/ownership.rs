@@ -62,6 +62,22 @@ pub fn new_manager(prefix: &str, urn: &str, random: u32) -> String {
     format!("{prefix}-{random:08x}{}", crate::stored_text::digest(urn, 4))
 }
 
+/// The random part of a new workload's field manager. Its last four digits are a digest of the
+/// `provider` and its stack, which shows a later run that the workload has a step of its own there.
+pub fn with_mark_of_provider(random: u32, provider: &str) -> u32 {
+    let mark = u32::from_str_radix(&crate::stored_text::digest(provider, 2), 16);
+    (random << 16) | mark.unwrap_or_default()
+}
+
+/// Whether one of the workload's field managers was made [`with_mark_of_provider`].
+pub fn has_mark_of_provider(workload: &Json, provider: &str) -> bool {
+    let mark = crate::stored_text::digest(provider, 2);
+    writers(workload).iter().any(|name| {
+        let before_urn = urn_digest_in(name).and_then(|digest| name.strip_suffix(digest));
+        before_urn.is_some_and(|start| start.ends_with(&mark))
+    })
+}
+
 /// Whether a resource with this URN has written the object, now or before it was replaced or deleted.
 ///
 /// Returns `None` if no field manager has a digest of a URN. The managers of the Go plugin and of

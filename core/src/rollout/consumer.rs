@@ -1,12 +1,16 @@
 //! The consumers of a ConfigMap or Secret: the workloads whose pods get its data when they start.
 
+use jiff::Timestamp;
 use k8s::object::{Gvk, Json, Object, ObjectRef, items};
 use k8s::text::command;
 use k8s::workload::{config_references, has_rollouts, pod_template};
 
+use super::{Pods, pod_template_digest, times_of_new_pods};
+use crate::helm::ownership::ReleaseId;
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
 use crate::readiness::fields::count;
+use crate::readiness::has_finished;
 use crate::resource::equality::same;
 use crate::resource::ownership::is_written_by_pulumi;
 use crate::suggest::some_of;
@@ -37,6 +41,12 @@ pub struct Consumer {
     pub has_pods: bool,
     /// Whether a resource of some stack has written it.
     pub is_of_pulumi: bool,
+    /// Whether it is in a Helm release, which may be a Release of the program.
+    pub is_of_helm: bool,
+    pub has_ready_pods: bool,
+    /// Shows whether the workload gets another pod template later in the run.
+    pub template_digest: Option<u64>,
+    times_of_new_pods: Vec<Timestamp>,
     /// The kind and name of each ConfigMap and Secret.
     configs: Vec<(&'static str, String)>,
     obstacle: Option<Obstacle>,
@@ -52,7 +62,8 @@ enum Obstacle {
 }
 
 impl Consumer {
-    /// `None` for what starts anew by itself: a CronJob, its Jobs, and a Helm hook.
+    /// `None` for a Job that has finished, and for what starts anew by itself: a CronJob, its Jobs,
+    /// and a Helm hook.
     pub fn of(workload: &Json) -> Option<Self> {
         let (pod, object) = (pod_template(workload)?, workload.object_ref()?);
         let (spec, strategy) = (&workload["spec"], &workload["spec"]["updateStrategy"]);
@@ -60,7 +71,7 @@ impl Consumer {
             || workload.annotation("helm.sh/hook").is_some();
         let obstacle = match has_rollouts(&object.gvk) {
             _ if workload.is_being_deleted() => return None,
-            false if is_managed => return None,
+            false if is_managed || has_finished(workload) => return None,
             false => Some(Obstacle::NoRollouts),
             true if spec["paused"] == true => Some(Obstacle::Paused),
             true if strategy["type"] == "OnDelete" => Some(Obstacle::OnDelete),
@@ -73,6 +84,10 @@ impl Consumer {
             uid: workload.uid().unwrap_or_default().into(),
             has_pods: spec["replicas"] != 0,
             is_of_pulumi: is_written_by_pulumi(workload),
+            is_of_helm: ReleaseId::named_by(workload).is_some(),
+            has_ready_pods: Pods::of(workload).ready > 0,
+            template_digest: pod_template_digest(workload),
+            times_of_new_pods: times_of_new_pods(workload),
             configs: config_references(pod).map(|it| (it.kind, it.name.into())).collect(),
             obstacle,
         })
@@ -84,6 +99,12 @@ impl Consumer {
                 .configs
                 .iter()
                 .any(|(kind, name)| *kind == config.gvk.kind && *name == config.name)
+    }
+
+    /// Whether it has been given new pods `since` some data was written. A time after `now` is that
+    /// of a wrong clock, and proves nothing.
+    pub fn has_data_of(&self, since: Timestamp, now: Timestamp) -> bool {
+        self.times_of_new_pods.iter().any(|time| (since..=now).contains(time))
     }
 
     pub fn can_restart(&self) -> bool {

@@ -2,6 +2,8 @@
 
 pub mod consumer;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use jiff::Timestamp;
 use k8s::managed_fields::{Owned, entries, manager};
 use k8s::object::{Json, Object, items, text};
@@ -41,6 +43,44 @@ pub fn restarted_at(workload: &Json, now: Timestamp) -> Option<Timestamp> {
     let annotations = &workload["spec"]["template"]["metadata"]["annotations"];
     let times = [KUBECTL, OWN].map(|mark| timestamp(&annotations[mark.annotation]));
     times.into_iter().flatten().filter(|time| *time <= now).max()
+}
+
+/// The annotation of a workload, not of its pod template, that says when it was last seen to get new
+/// pods without a restart. It shows a later run that a postponed restart is not needed any more.
+const NEW_PODS_AT: &str = "pulumi.com/newPodsAt";
+
+/// The field manager and the merge patch that record that a workload is getting new pods. The patch
+/// starts no rollout.
+pub fn new_pods_patch(now: Timestamp) -> (&'static str, Json) {
+    (OWN.manager, json!({"metadata": {"annotations": {NEW_PODS_AT: now.to_string()}}}))
+}
+
+/// The times at which the workload's annotations say that all of its pods began to be replaced.
+fn times_of_new_pods(workload: &Json) -> Vec<Timestamp> {
+    let of_template = &workload["spec"]["template"]["metadata"]["annotations"];
+    let values = [
+        &of_template[KUBECTL.annotation],
+        &of_template[OWN.annotation],
+        &workload["metadata"]["annotations"][NEW_PODS_AT],
+    ];
+    values.into_iter().filter_map(timestamp).collect()
+}
+
+/// A digest of the pod template, which holds only within one process. `None` in the middle of a
+/// rollout, when a new template may be the one that the old pods have.
+fn pod_template_digest(workload: &Json) -> Option<u64> {
+    let pods = Pods::of(workload);
+    (is_observed(workload) && pods.updated >= pods.all).then(|| digest_of_template(workload))
+}
+
+pub fn has_pod_template_digest(workload: &Json, digest: u64) -> bool {
+    digest_of_template(workload) == digest
+}
+
+fn digest_of_template(workload: &Json) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    workload["spec"]["template"].hash(&mut hasher);
+    hasher.finish()
 }
 
 /// Whether a write gives the workload none but new pods, so that it needs no restart.

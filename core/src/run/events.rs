@@ -92,6 +92,7 @@ impl RunState {
     /// A real Create or Update has ended.
     pub fn on_step_ended(&mut self, urn: &str, has_succeeded: bool) {
         self.resource_mut(urn).has_failed = !has_succeeded;
+        self.note_config_settled(urn);
     }
 
     /// The URN of another resource whose step has failed or been skipped. With `--continue-on-error` the

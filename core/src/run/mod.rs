@@ -15,7 +15,7 @@ mod selectors;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
 use k8s::key::{GroupKind, ObjectKey};
@@ -46,8 +46,16 @@ pub struct RunState {
     being_written: Vec<ObjectRef>,
     /// The API groups whose CRDs the previewed update will change.
     changing_groups: HashSet<String>,
-    /// By [`NewData::dependents`], the ConfigMaps and Secrets for whose new data a workload must restart.
-    restarts_due: HashMap<String, Vec<(ObjectRef, jiff::Timestamp)>>,
+    /// Whether a call has failed, or the user has pressed Ctrl-C.
+    has_stopped_early: bool,
+    /// The name of the provider resource that this process serves.
+    provider_name: String,
+    /// By the keys in [`NewData`], the ConfigMaps and Secrets for whose new data a workload must restart.
+    restarts_due: HashMap<String, Vec<DueRestart>>,
+    /// By the URN of a ConfigMap or Secret, the restarts that its step has left for later.
+    postponed_restarts: BTreeMap<String, Vec<PostponedRestart>>,
+    /// By URN, the ConfigMaps and Secrets that the engine is about to write.
+    changing_configs: HashMap<String, ObjectRef>,
     /// By Chart, its hooks that exist only while its Jobs run.
     passive_hooks: HashMap<String, Vec<PassiveHook>>,
     invokes: InvokeResults,
@@ -122,8 +130,9 @@ struct ObjectRecord {
     config_diff: Option<ConfigDiff>,
     /// For a ConfigMap or Secret that our Diff replaces: the manifest of the new one.
     successor: Option<Json>,
-    /// For a ConfigMap or Secret: whether it is updated in place only so that it keeps its added keys.
-    is_updated_for_added_keys: bool,
+    /// For a ConfigMap or Secret: whether its write has the effect of a replacement, although the
+    /// engine has asked about no dependents.
+    has_unknown_dependents: bool,
     /// For a component's ConfigMap or Secret: the children that use it, and that wait for it.
     sibling_consumers: Vec<ObjectRef>,
     /// For a component's workload: the siblings whose new data does not restart it.
@@ -267,6 +276,25 @@ pub struct Dependent {
     /// Its entry in [`NewData::dependents`].
     pub key: String,
     pub consumer: Consumer,
+}
+
+/// New data that a workload must restart for in its own step.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DueRestart {
+    pub config: ObjectRef,
+    pub since: jiff::Timestamp,
+    /// Whether the workload is among [`NewData::postponed`].
+    pub is_postponed: bool,
+}
+
+/// A workload that may get a step of its own later in the run, and that needs a look at the end.
+pub struct PostponedRestart {
+    pub config: ObjectRef,
+    pub since: jiff::Timestamp,
+    /// The workload as it was when the data changed.
+    pub consumer: Consumer,
+    /// Whether `restartConsumers` is set. Without it, a workload that gets no step is only named.
+    pub is_asked_for: bool,
 }
 
 /// A v4 Chart's hook with the policy `hook-succeeded` that is no Job or Pod, such as a Job's ServiceAccount.

@@ -1,9 +1,11 @@
 //! What the calls about a ConfigMap or Secret, and those about its consumers, must know of each other.
 
-use jiff::Timestamp;
-use k8s::object::ObjectRef;
+use std::collections::BTreeMap;
 
-use super::{ConfigDiff, Dependent, RunState};
+use k8s::object::ObjectRef;
+use k8s::workload::has_rollouts;
+
+use super::{ConfigDiff, Dependent, DueRestart, Holding, PostponedRestart, RunState};
 use crate::component::{Child, Children, known_json};
 use crate::resource::naming::{NAME, NAMESPACE};
 use crate::resource::state::{NewData, gvk_of};
@@ -18,12 +20,12 @@ impl RunState {
         self.object(config)?.config_diff.clone()
     }
 
-    pub fn note_updated_for_added_keys(&mut self, config: &ObjectRef) {
-        self.object_mut(config).is_updated_for_added_keys = true;
+    pub fn note_unknown_dependents(&mut self, config: &ObjectRef) {
+        self.object_mut(config).has_unknown_dependents = true;
     }
 
-    pub fn is_updated_for_added_keys(&self, config: &ObjectRef) -> bool {
-        self.object(config).is_some_and(|record| record.is_updated_for_added_keys)
+    pub fn has_unknown_dependents(&self, config: &ObjectRef) -> bool {
+        self.object(config).is_some_and(|record| record.has_unknown_dependents)
     }
 
     /// The engine has asked about this workload, as a dependent of the resource that it has just checked.
@@ -63,16 +65,89 @@ impl RunState {
     }
 
     pub fn note_new_data(&mut self, config: &ObjectRef, new_data: &NewData) {
-        for dependent in &new_data.dependents {
-            let due = self.restarts_due.entry(dependent.clone()).or_default();
-            due.retain(|(other, _)| other.key() != config.key());
-            due.push((config.clone(), new_data.since));
+        for workload in new_data.dependents.iter().chain(&new_data.postponed) {
+            let is_postponed = new_data.postponed.contains(workload);
+            let due = self.restarts_due.entry(workload.clone()).or_default();
+            due.retain(|other| other.config.key() != config.key());
+            due.push(DueRestart { config: config.clone(), since: new_data.since, is_postponed });
         }
     }
 
-    /// The objects whose new data a dependent must have, each with the time of its change.
-    pub fn new_data_for(&self, dependent: &str) -> Vec<(ObjectRef, Timestamp)> {
+    /// The new data that a dependent must have.
+    pub fn new_data_for(&self, dependent: &str) -> Vec<DueRestart> {
         self.restarts_due.get(dependent).cloned().unwrap_or_default()
+    }
+
+    /// Whether the engine has come to the resource or the Release that has this workload.
+    pub fn has_come_to(&self, workload: &ObjectRef) -> bool {
+        self.object(workload).is_some_and(|record| {
+            let mut holdings = record.holders.iter().map(|holder| &holder.holding);
+            record.is_stored || holdings.any(|holding| !matches!(holding, Holding::Fields { .. }))
+        })
+    }
+
+    /// Whether a resource of this run has created the object, or is about to.
+    pub fn is_new(&self, object: &ObjectRef) -> bool {
+        self.object(object).is_some_and(|record| {
+            let mut holdings = record.holders.iter().map(|holder| &holder.holding);
+            !record.is_stored
+                && holdings.any(|holding| matches!(holding, Holding::Object(_) | Holding::Wanted))
+        })
+    }
+
+    pub fn note_postponed_restarts(&mut self, urn: &str, restarts: Vec<PostponedRestart>) {
+        self.postponed_restarts.insert(urn.into(), restarts);
+    }
+
+    /// By the URN of each ConfigMap or Secret.
+    pub fn take_postponed_restarts(&mut self) -> BTreeMap<String, Vec<PostponedRestart>> {
+        std::mem::take(&mut self.postponed_restarts)
+    }
+
+    /// The engine's next step for this resource writes the ConfigMap or Secret.
+    pub fn note_config_changing(&mut self, urn: &str, config: &ObjectRef) {
+        if is_config(&config.gvk) {
+            self.changing_configs.insert(urn.into(), config.clone());
+        }
+    }
+
+    /// The resource has dealt with its consumers, has failed, or turns out to have nothing to write.
+    pub fn note_config_settled(&mut self, urn: &str) {
+        self.changing_configs.remove(urn);
+    }
+
+    /// Whether the object is a workload, and any ConfigMap or Secret is about to be written.
+    pub fn is_any_config_changing(&self, object: &ObjectRef) -> bool {
+        has_rollouts(&object.gvk) && !self.changing_configs.is_empty()
+    }
+
+    pub fn is_config_changing_for(&self, consumer: &Consumer) -> bool {
+        self.changing_configs.values().any(|config| consumer.uses(config))
+    }
+
+    pub fn note_stopped_early(&mut self) {
+        self.has_stopped_early = true;
+    }
+
+    /// Whether the run is known to end before the whole program is done. The failure of another
+    /// provider or of the program itself does not show here.
+    pub fn has_stopped_early(&self) -> bool {
+        self.has_stopped_early || self.resources.values().any(|resource| resource.has_failed)
+    }
+
+    pub fn note_provider_name(&mut self, name: &str) {
+        // A default provider's name has the version of the SDK, which is no part of its identity.
+        let is_default = name
+            .strip_prefix("default_")
+            .is_some_and(|version| version.starts_with(|first: char| first.is_ascii_digit()));
+        self.provider_name = if is_default { "default" } else { name }.into();
+    }
+
+    /// The stack and the project of a resource's URN, and the name of this provider.
+    pub fn provider_identity(&self, urn: &str) -> String {
+        let mut parts: Vec<_> = urn.split("::").take(2).collect();
+        parts.push(&self.provider_name);
+        parts.join("::")
     }
 
     pub fn note_passed_over(&mut self, workload: &ObjectRef, config: &ObjectRef) {

@@ -10,7 +10,7 @@ use k8s::object::{Json, ObjectRef};
 use k8s::refusal::Refusal;
 use provider_core::options::Options;
 use provider_core::rollout::consumer::{Consumer, names, old_data_warning};
-use provider_core::rollout::{restart_patch, restarted_at};
+use provider_core::rollout::{new_pods_patch, restart_patch};
 
 use crate::cluster::{Context, Verb, WriteError, Writer};
 use crate::model::options_by_rule;
@@ -65,8 +65,33 @@ impl Consumers<'_> {
     /// The workloads that use the object. A run lists those of each namespace once, and a failure
     /// only logs a message.
     pub async fn listed(&self) -> Vec<Consumer> {
+        let (consumers, failure) = self.listed_once().await;
+        if let Some((plural, cause)) = failure {
+            let config = self.config;
+            let problem = format!(
+                "Cannot tell which {plural} use {config}, and may keep its old data: {cause}"
+            );
+            if self.options.restart_consumers {
+                self.context.call.warn(problem);
+            } else {
+                self.context.call.info(problem);
+            }
+        }
+        consumers
+    }
+
+    /// Like [`Self::listed`], with no message, for when the data is not known to have changed.
+    pub(super) async fn listed_quietly(&self) -> Vec<Consumer> {
+        self.listed_once().await.0
+    }
+
+    async fn listed_once(&self) -> (Vec<Consumer>, Option<(&'static str, client::Error)>) {
         let Context { cluster, call, .. } = self.context;
         let config = self.config;
+        // In a preview the namespace may be unknown. A list without one would be of the whole cluster.
+        let Some(namespace) = config.namespace.clone().filter(|_| !config.name.is_empty()) else {
+            return (Vec::new(), None);
+        };
         // A list that lacks a kind is an error, so that the run does not keep it.
         let list = async {
             let Listing { workloads, failure } =
@@ -77,28 +102,26 @@ impl Consumers<'_> {
                 Some(failure) => Err((found, failure)),
             }
         };
-        let namespace = config.namespace.clone().unwrap_or_default();
-        let workloads = match cluster.lists.consumers.get(namespace, list).await {
-            Ok(all) => all,
-            Err((some, (plural, cause))) => {
-                let problem = format!(
-                    "Cannot tell which {plural} use {config}, and may keep its old data: {cause}"
-                );
-                if self.options.restart_consumers {
-                    call.warn(problem);
-                } else {
-                    call.info(problem);
-                }
-                some
-            }
+        let (workloads, failure) = match cluster.lists.consumers.get(namespace, list).await {
+            Ok(all) => (all, None),
+            Err((some, failure)) => (some, Some(failure)),
         };
-        workloads.iter().filter(|consumer| consumer.uses(config)).cloned().collect()
+        (workloads.iter().filter(|consumer| consumer.uses(config)).cloned().collect(), failure)
     }
 
     /// Says which workloads will be restarted, or which keep the old data, and gives the covered ones.
     ///
     /// It writes nothing and never fails. `known` has consumers that a list may not show.
     pub async fn announce(&self, known: &[Consumer]) -> Vec<Consumer> {
+        self.announce_except(known, &|_| false).await
+    }
+
+    /// Like [`Self::announce`], where the consumers that pass a test count as covered too.
+    pub(super) async fn announce_except(
+        &self,
+        known: &[Consumer],
+        is_excepted: &(dyn Fn(&Consumer) -> bool + Sync),
+    ) -> Vec<Consumer> {
         let config = self.config;
         let listed = self.listed().await;
         let is_listed =
@@ -110,7 +133,7 @@ impl Consumers<'_> {
         let mut to_restart = Vec::new();
         let mut keeping_old_data = Vec::new();
         for consumer in listed.iter().chain(unlisted) {
-            if (self.is_covered)(&consumer.object) {
+            if (self.is_covered)(&consumer.object) || is_excepted(consumer) {
                 covered.push(consumer.clone());
             } else if self.options.restart_consumers && consumer.can_restart() {
                 to_restart.push(consumer);
@@ -130,6 +153,15 @@ impl Consumers<'_> {
     /// Restarts each consumer that has not been restarted `since` the data changed. If one restart
     /// fails, the others are made all the same.
     pub async fn restart(&self, since: Timestamp) -> Result<Restarted, RestartError> {
+        self.restart_except(since, &|_| false).await
+    }
+
+    /// Like [`Self::restart`], where the consumers that pass a test count as covered too.
+    pub(super) async fn restart_except(
+        &self,
+        since: Timestamp,
+        is_excepted: &(dyn Fn(&Consumer) -> bool + Sync),
+    ) -> Result<Restarted, RestartError> {
         let Self { context, config, .. } = *self;
         let _turn = context.run.restart_turn.lock().await;
         let listing = self.list(context.budget()).await;
@@ -142,7 +174,7 @@ impl Consumers<'_> {
         for (consumer, live) in
             listing.workloads.iter().filter(|(consumer, _)| consumer.uses(config))
         {
-            if (self.is_covered)(&consumer.object) {
+            if (self.is_covered)(&consumer.object) || is_excepted(consumer) {
                 covered.push(consumer.clone());
             } else if consumer.can_restart() {
                 to_restart.push((consumer, live));
@@ -154,7 +186,7 @@ impl Consumers<'_> {
 
         let mut restarts = Vec::new();
         for (consumer, live) in &to_restart {
-            restarts.push(self.restart_one(&consumer.object, live, since));
+            restarts.push(self.restart_one(consumer, live, since));
         }
         let results = join_all(restarts).await;
         let mut workloads = Vec::new();
@@ -187,12 +219,13 @@ impl Consumers<'_> {
     /// Restarts a workload, unless somebody has done so `since`. Gives what it takes to wait for it.
     async fn restart_one(
         &self,
-        object: &ObjectRef,
+        consumer: &Consumer,
         live: &Json,
         since: Timestamp,
     ) -> Result<(ApiResource, Json, Options), WriteError> {
+        let object = &consumer.object;
         let resource = self.context.resolve(&object.gvk).await?;
-        let is_restarted = restarted_at(live, Timestamp::now()) >= Some(since);
+        let is_restarted = consumer.has_data_of(since, Timestamp::now());
         let live = if is_restarted {
             live.clone()
         } else {
@@ -259,6 +292,19 @@ pub(super) async fn start_rolling_restart(
     live: &Json,
 ) -> Result<Json, WriteError> {
     let (manager, body) = restart_patch(live, Timestamp::now());
+    Writer::new(context, object, false)
+        .send(Verb::MergePatch, resource, &body, manager, Some(live))
+        .await
+}
+
+/// Records on a workload that it is getting new pods anyway, and gives the workload as it then is.
+pub(super) async fn record_new_pods(
+    context: Context<'_>,
+    resource: &ApiResource,
+    object: &ObjectRef,
+    live: &Json,
+) -> Result<Json, WriteError> {
+    let (manager, body) = new_pods_patch(Timestamp::now());
     Writer::new(context, object, false)
         .send(Verb::MergePatch, resource, &body, manager, Some(live))
         .await

@@ -11,7 +11,7 @@ use provider_core::rollout::consumer::{Consumer, old_data_warning, rollout_comma
 use provider_core::rollout::{has_rolled_out, replaces_all_pods, restarted_at};
 use provider_core::run::Dependent;
 
-use super::consumers::start_rolling_restart;
+use super::consumers::{record_new_pods, start_rolling_restart};
 use crate::cluster::Context;
 use crate::model::{Error, Existing, Method, NewState, Update};
 use crate::resource::Entry;
@@ -60,6 +60,8 @@ pub struct Restart<'a> {
     configs: Vec<ObjectRef>,
     /// When the last of them changed.
     since: Timestamp,
+    /// Whether `restartConsumers` has left the restart to this step.
+    is_postponed: bool,
 }
 
 /// A [`Restart`] whose workload has been read, and exists.
@@ -80,11 +82,12 @@ impl<'a> Restart<'a> {
         }
         let key = dependent_key(desired.method, old)?;
         let mut changes = context.run.state().new_data_for(&key);
-        changes.retain(|(_, since)| !state_shows_restart(old, *since));
+        changes.retain(|change| !state_shows_restart(old, change.since));
         changes.sort();
-        let since = changes.iter().map(|(_, since)| *since).max()?;
-        let configs = changes.into_iter().map(|(config, _)| config).collect();
-        Some(Self { context, update, configs, since })
+        let since = changes.iter().map(|change| change.since).max()?;
+        let is_postponed = changes.iter().any(|change| change.is_postponed);
+        let configs = changes.into_iter().map(|change| change.config).collect();
+        Some(Self { context, update, configs, since, is_postponed })
     }
 
     /// Whether the cluster shows that the old pods are gone, with their workload or by somebody's
@@ -119,9 +122,10 @@ impl<'a> Restart<'a> {
         self.context.api().find(self.context.budget(), &self.update.old.object).await
     }
 
-    /// Whether somebody has restarted the `live` workload since the data changed.
+    /// Whether somebody has given the `live` workload new pods since the data changed.
     fn has_begun(&self, live: &Json) -> bool {
-        restarted_at(live, Timestamp::now()) >= Some(self.since)
+        Consumer::of(live)
+            .is_some_and(|consumer| consumer.has_data_of(self.since, Timestamp::now()))
     }
 
     /// Warns if a restart will not reach all pods of the workload.
@@ -173,11 +177,15 @@ impl PreparedRestart<'_> {
         let call = restart.context.call;
         let object = &restart.update.old.object;
         restart.warn_of_caveat(&written);
-        let gets_new_pods = restart.has_begun(&written)
-            || before.uid() != written.uid()
-            || replaces_all_pods(before, &written);
-        if gets_new_pods {
+        if restart.has_begun(&written) || before.uid() != written.uid() {
             return Ok(written);
+        }
+        if replaces_all_pods(before, &written) {
+            if !restart.is_postponed {
+                return Ok(written);
+            }
+            let recorded = record_new_pods(restart.context, resource, object, &written).await;
+            return recorded.map_err(|cause| Error::cannot("annotate", object, cause));
         }
         let configs = restart.config_names();
         match start_rolling_restart(restart.context, resource, object, &written).await {
@@ -187,7 +195,9 @@ impl PreparedRestart<'_> {
             }
             // Nobody has asked for this restart, so a policy against it must not fail the program.
             Err(cause)
-                if cause.is_refusal(|refusal| refusal.is_forbidden() || refusal.is_denial()) =>
+                if !restart.is_postponed
+                    && cause
+                        .is_refusal(|refusal| refusal.is_forbidden() || refusal.is_denial()) =>
             {
                 call.warn(format!(
                     "{object} keeps the old data of {configs}, since the server refuses its restart: {cause}\nRestart it with\n  {}",

@@ -11,6 +11,7 @@ use provider_core::component::known_json;
 use provider_core::options::{Options, is_option_path};
 use provider_core::pulumi::path::Path;
 use provider_core::pulumi::value::Value;
+use provider_core::resource::state::State;
 use provider_core::rollout::{has_rolled_out, is_overwritten};
 use provider_core::suggest::some_of;
 
@@ -148,6 +149,21 @@ impl<'a> Rollback<'a> {
         stored.state.last_ready = self.last_ready.clone();
         Error::Failed(message).keeping(stored)
     }
+}
+
+/// The inputs that a refresh must keep for a rollback. A killed update may have written a workload
+/// that does not come up, and the refresh then takes its fields for the inputs.
+///
+/// It does not look at `rollbackOnFailure`, which the killed update may have been the first to set.
+pub fn last_ready_after_refresh(old: &State, live: &Json, is_ready: bool) -> Option<Value> {
+    if !old.gvk().is_some_and(|gvk| has_rollouts(&gvk)) || (is_ready && has_rolled_out(live)) {
+        return None;
+    }
+    let stored = known_json(&old.live);
+    let was_ready_and_has_changed =
+        has_rolled_out(&stored) && stored.generation() != live.generation();
+    let ready_inputs = was_ready_and_has_changed.then(|| old.inputs.clone());
+    old.last_ready.clone().or(ready_inputs)
 }
 
 /// Whether the inputs in the state were ready when it was stored, or have become so since.

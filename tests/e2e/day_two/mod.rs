@@ -3,6 +3,8 @@
 mod guards;
 mod hand_edits;
 mod hooks;
+mod jobs;
+mod migrations;
 mod previews;
 mod recipes;
 mod restarts;

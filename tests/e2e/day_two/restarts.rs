@@ -9,16 +9,16 @@ use crate::manifests::releases::Rig;
 
 const GATE: &str = "example.com/open";
 
-fn settings(level: &str) -> Value {
+pub(super) fn settings(level: &str) -> Value {
     objects::config_map("settings", json!({"level": level}))
 }
 
-fn restarting(config: Value) -> Value {
+pub(super) fn restarting(config: Value) -> Value {
     config.annotated("pulumi.com/restartConsumers", "true")
 }
 
 /// A workload that takes its variables from the ConfigMap `settings`.
-fn consumer(kind: &str, name: &str) -> Value {
+pub(super) fn consumer(kind: &str, name: &str) -> Value {
     let mut workload = objects::deployment(name, "nginx").with(json!({"kind": kind}));
     workload["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
         json!([{"configMapRef": {"name": "settings"}}]);
@@ -33,7 +33,12 @@ fn pods(bed: &Bed, app: &str) -> Vec<Value> {
 
 /// Runs `work`, after which the first workloads must have none but new pods, and the others their old ones.
 #[track_caller]
-fn restarts<T>(bed: &Bed, restarted: &[&str], others: &[&str], work: impl FnOnce() -> T) -> T {
+pub(super) fn restarts<T>(
+    bed: &Bed,
+    restarted: &[&str],
+    others: &[&str],
+    work: impl FnOnce() -> T,
+) -> T {
     let all = || [restarted, others].concat().into_iter();
     testbed::until("pods", || all().all(|app| !pods(bed, app).is_empty()));
     let before: Vec<_> = all().map(|app| pods(bed, app)).collect();
@@ -51,7 +56,7 @@ fn restarts<T>(bed: &Bed, restarted: &[&str], others: &[&str], work: impl FnOnce
     result
 }
 
-fn rollouts(bed: &Bed, app: &str) -> usize {
+pub(super) fn rollouts(bed: &Bed, app: &str) -> usize {
     bed.list("apps/v1", "ReplicaSet")
         .iter()
         .filter(|it| it["metadata"]["labels"]["app"] == app)
@@ -63,7 +68,7 @@ fn uid(bed: &Bed, api_version: &str, kind: &str, name: &str) -> Value {
 }
 
 #[track_caller]
-fn assert_says(text: &str, needles: &[&str]) {
+pub(super) fn assert_says(text: &str, needles: &[&str]) {
     needles
         .iter()
         .for_each(|needle| assert!(text.contains(needle), "{needle:?} is not in\n{text}"));
@@ -249,14 +254,22 @@ fn an_immutable_object_is_replaced_and_a_patch_restarts_too() {
         consumer("Deployment", "web").with(json!({"spec": {"template": {"metadata": declared}}}));
     let web = run().resource("web");
     web.up(inputs.clone()).unwrap();
-    let change = restarts(&bed, &["web"], &[], || config.on(&run()).up(immutable("second")));
+    // The engine comes to the workload first, so the step of the ConfigMap restarts it.
+    let run_after_web = || {
+        let provider = run();
+        web.on(&provider).diff(inputs.clone()).unwrap();
+        provider
+    };
+    let change =
+        restarts(&bed, &["web"], &[], || config.on(&run_after_web()).up(immutable("second")));
     assert_eq!(change.unwrap(), Change::Replace);
     assert_eq!(web.refresh().unwrap().unwrap().change, Change::Same);
 
     config.on(&run()).destroy().unwrap();
     bed.apply(settings("theirs"));
-    let patch =
-        Provider::start(&bed).resource("patch").with_token("kubernetes:core/v1:ConfigMapPatch");
+    let provider = Provider::start(&bed);
+    web.on(&provider).diff(inputs).unwrap();
+    let patch = provider.resource("patch").with_token("kubernetes:core/v1:ConfigMapPatch");
     let more = restarting(objects::config_map("settings", json!({"more": "yes"})));
     restarts(&bed, &["web"], &[], || patch.up(more).unwrap());
     assert!(bed.get("v1", "ConfigMap", "settings").unwrap()["metadata"]["annotations"].is_null());

@@ -185,3 +185,26 @@ fn a_release_puts_back_its_unready_workloads_and_keeps_its_old_state() {
     assert_eq!(rig.up(inputs("app:1")).unwrap(), Change::Update);
     assert_eq!(rig.values()["image"], "app:1");
 }
+
+#[test]
+fn an_update_that_was_killed_is_rolled_back_after_a_refresh() {
+    let bed = Bed::new();
+    let provider = Provider::start(&bed);
+    let web = provider.resource("web");
+    // The killed update is the first that has the option.
+    web.up(workload("Deployment", "web", "app:1")).unwrap();
+    let updating = web.start_up(guarded("testbed/crash"));
+    testbed::until("a new pod", || images(&bed, "Deployment", "web").len() == 3);
+    provider.process().signal_group(libc::SIGKILL);
+    assert!(updating.wait().unwrap_err().partial.is_none());
+
+    for _ in 0..2 {
+        web.on(&Provider::start(&bed)).refresh().unwrap();
+    }
+    let web = web.on(&Provider::start(&bed));
+    let impatient = guarded("testbed/crash").with(json!({"pulumiOptions": {"graceSeconds": 1}}));
+    web.up(impatient).failed(&["was rolled back", "(app:1)"]);
+    testbed::until("the old pod alone", || images(&bed, "Deployment", "web") == ["app:1"; 2]);
+    web.up(guarded("app:2")).unwrap();
+    assert!(web.state().outputs["__lastReady"].is_null());
+}

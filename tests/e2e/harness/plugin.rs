@@ -199,6 +199,7 @@ impl Provider {
             sends_old_inputs: true,
             sends_old_inputs_to_delete: true,
             id: None,
+            name: None,
         };
         Ok(block_on(self.client().configure(request)).map(drop)?)
     }
@@ -220,7 +221,9 @@ impl Provider {
 
     /// Ends the plugin as the engine does after a run, and waits until it is gone.
     pub fn shut_down(&self) {
-        self.cancel();
+        let mut request = tonic::Request::new(());
+        request.set_timeout(std::time::Duration::from_secs(5));
+        block_on(self.client().cancel(request)).expect("Cancel succeeds");
         self.process().signal_group(libc::SIGINT);
         self.process().wait_for(testbed::PATIENCE).expect("the plugin ends when it is interrupted");
     }

@@ -18,8 +18,10 @@ fn the_next_up_adopts_what_a_killed_one_created_and_leaves_no_mark() {
     let named = objects::deployment("named", "testbed/ready-when:go");
     let auto = objects::deployment("auto", "testbed/ready-when:go")
         .with(json!({"metadata": {"name": null}}));
-    let stack =
-        Stack::yaml(&bed, &objects::program([("named".into(), named), ("auto".into(), auto)]));
+    let reader = objects::config_map("reader", json!({"name": "${auto.metadata.name}"}));
+    let resources = [("named".into(), named), ("auto".into(), auto), ("reader".into(), reader)];
+    let stack = Stack::yaml(&bed, &objects::program(resources));
+    stack.env("PULUMI_EXPERIMENTAL", "true");
     let mut up = stack.start(&["up"]);
     testbed::until("both objects", || bed.list("apps/v1", "Deployment").len() == 2);
     up.kill().wait().failed(&[]);
@@ -34,8 +36,9 @@ fn the_next_up_adopts_what_a_killed_one_created_and_leaves_no_mark() {
     let before = uids();
 
     bed.signal("go");
-    assert_eq!(stack.preview().ok().changes(), ["create auto", "create named"]);
-    stack.up().ok();
+    let preview = stack.run(&["preview", "--save-plan=plan.json"]);
+    assert_eq!(preview.ok().changes(), ["create auto", "create named", "create reader"]);
+    stack.run(&["up", "--plan=plan.json"]).ok();
     assert_eq!(uids(), before);
     assert!(!json!(bed.list("apps/v1", "Deployment")).to_string().contains("creating"));
     stack.up().ok().assert_no_changes();
@@ -77,19 +80,41 @@ fn an_orphan_gets_todays_inputs_and_is_only_its_own_resources() {
 }
 
 #[test]
-fn a_create_that_failed_or_was_cancelled_is_no_orphan() {
+fn a_create_that_has_failed_is_no_orphan() {
     let bed = Bed::new();
-    let provider = Provider::start(&bed);
-    let [failed, cancelled] = ["failed", "cancelled"].map(|name| provider.resource(name));
-    let object = |name| objects::deployment(name, "testbed/never-ready");
-    failed.with_timeout(1.0).up(object("failed")).failed(&[]);
-    let creating = cancelled.start_up(object("cancelled"));
-    cancelled.wait_for_message("0 of 1");
-    provider.cancel();
-    creating.wait().failed(&["interrupted"]);
-    testbed::until("the marks to go", || {
-        !json!(bed.list("apps/v1", "Deployment")).to_string().contains("creating")
-    });
+    let failed = Provider::start(&bed).resource("failed").with_timeout(1.0);
+    failed.up(objects::deployment("failed", "testbed/never-ready")).failed(&[]);
+    assert!(!json!(bed.list("apps/v1", "Deployment")).to_string().contains("creating"));
+}
+
+#[test]
+fn a_cancelled_create_leaves_one_object_whether_or_not_the_engine_stores_its_reply() {
+    for is_stored in [false, true] {
+        let bed = Bed::new();
+        let inputs = objects::deployment("app", "testbed/ready-when:go")
+            .with(json!({"metadata": {"name": null}}));
+        let provider = Provider::start(&bed);
+        let app = provider.resource("app");
+        let creating = app.start_up(inputs.clone());
+        app.wait_for_message("0 of 1");
+        provider.cancel();
+        creating.wait().failed(&["interrupted"]);
+        bed.signal("go");
+        let deployments = || bed.list("apps/v1", "Deployment");
+        testbed::until("its pod", || deployments()[0]["status"]["availableReplicas"] == 1);
+        let app = app.on(&Provider::start(&bed));
+        if is_stored {
+            assert_eq!(app.refresh().unwrap().unwrap().change, Change::Same);
+        } else {
+            // A second Ctrl-C has ended the engine.
+            app.set_state(None);
+        }
+
+        app.up(inputs.clone()).unwrap();
+        assert_eq!(deployments().len(), 1);
+        assert!(!json!(deployments()).to_string().contains("creating"));
+        assert_eq!(app.up(inputs).unwrap(), Change::Same);
+    }
 }
 
 #[test]

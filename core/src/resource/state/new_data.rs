@@ -12,25 +12,33 @@ pub struct NewData {
     /// The resources that restart their workloads in an update of their own. Each is the workload's
     /// UID, and for a Patch also its field manager.
     pub dependents: Vec<String>,
+    /// The UIDs of the workloads whose restart `restartConsumers` has left to a step of their own, or
+    /// to the end of the run. Only the cluster shows which of them have been restarted since.
+    pub postponed: Vec<String>,
     /// Whether the other consumers have yet to be restarted, or named in a warning.
     pub is_unfinished: bool,
 }
 
 impl NewData {
     pub(super) fn read(value: &Value) -> Option<Self> {
-        let dependents = value.get("dependents").as_array().unwrap_or_default();
+        let texts = |key| {
+            let list = value.get(key).as_array().unwrap_or_default();
+            list.iter().filter_map(Value::text).map(String::from).collect()
+        };
         Some(Self {
             since: value.get("since").as_str()?.parse().ok()?,
-            dependents: dependents.iter().filter_map(Value::text).map(String::from).collect(),
+            dependents: texts("dependents"),
+            postponed: texts("postponed"),
             is_unfinished: value.get("unfinished").as_bool() == Some(true),
         })
     }
 
     pub(super) fn into_value(self) -> Value {
-        let Self { since, dependents, is_unfinished } = self;
+        let Self { since, dependents, postponed, is_unfinished } = self;
         let stored = serde_json::json!({
             "since": since.to_string(),
             "dependents": dependents,
+            "postponed": postponed,
             "unfinished": is_unfinished,
         });
         stored.into()

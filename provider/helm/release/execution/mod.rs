@@ -5,6 +5,7 @@ mod consumers;
 mod crds;
 mod drift;
 mod hooks;
+mod jobs;
 pub mod left;
 mod preflight;
 mod previous;
@@ -209,6 +210,7 @@ impl<'a> Execution<'a> {
                 }
                 Step::SaveRecord => revision.save(&self.record).await?,
                 Step::Write(indexes) => {
+                    let indexes = self.without_finished_jobs(&indexes).await?;
                     if let WriteOutcome::UpdateRefused(refusal) =
                         self.write_objects(&indexes).await?
                     {

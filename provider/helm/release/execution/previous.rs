@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use futures_util::future::try_join_all;
 use k8s::object::Json;
 use provider_core::helm::record::{Record, Status};
+use provider_core::resource::job::has_time_to_live;
 
 use crate::helm::release::render::{ReleaseObject, Role};
 use crate::helm::release::{Failure, Release};
@@ -16,6 +17,8 @@ pub struct PreviousObjects {
     pub base: Vec<ReleaseObject>,
     /// The objects of the revisions that have failed since. Any of them may have been written.
     pub failed: Vec<ReleaseObject>,
+    /// The Jobs with a time to live in the revision that is deployed.
+    pub deployed_jobs: Vec<ReleaseObject>,
     pub last_outcome: LastOutcome,
 }
 
@@ -48,8 +51,12 @@ impl PreviousObjects {
         } else {
             LastOutcome::Failed
         };
+        let base = revisions.next().unwrap_or_default();
+        let is_base_deployed = records[0].status() == Status::Deployed;
+        let jobs = base.iter().filter(|old| is_base_deployed && has_time_to_live(&old.manifest));
         Ok(Self {
-            base: revisions.next().unwrap_or_default(),
+            deployed_jobs: jobs.cloned().collect(),
+            base,
             failed: revisions.flatten().collect(),
             last_outcome,
         })
@@ -60,6 +67,7 @@ impl PreviousObjects {
     pub fn after_failed_attempt(&self, attempted: &[ReleaseObject]) -> Self {
         Self {
             base: attempted.to_vec(),
+            deployed_jobs: self.deployed_jobs.clone(),
             failed: self.failed.iter().chain(&self.base).cloned().collect(),
             last_outcome: match self.last_outcome {
                 LastOutcome::Interrupted => LastOutcome::Interrupted,

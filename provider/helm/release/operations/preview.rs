@@ -139,6 +139,9 @@ async fn preview_revision(
             .warn(format!("The {noun} fails, unless what comes before it changes this: {cause}"));
         return Ok(Prediction::MaySucceed);
     }
+    if let Some(failure) = execution.failure_of_job().await {
+        return Ok(Prediction::WillFail(failure));
+    }
     Ok(dry_run_objects(&execution, changed_indexes).await)
 }
 
@@ -160,6 +163,9 @@ async fn effects_of_writes(
         let Some(&(old, old_with_secrets)) = old_by_key.get(&object.reference.key()) else {
             return Ok(Some(Effect::Add));
         };
+        if execution.is_finished_job(index).await? {
+            return Ok(None);
+        }
         if matches!(live, LiveObject::Absent) {
             return Ok(Some(Effect::Add));
         }

@@ -1,0 +1,73 @@
+//! A release's Jobs run once. Helm itself would create a Job again that has gone for its time to live.
+
+use provider_core::helm::objects::have_same_pod_template;
+use provider_core::helm::plan::{Operation, Step};
+use provider_core::readiness::is_failed_job;
+
+use super::Execution;
+use crate::cluster::LiveObject;
+use crate::features::jobs::cause_of_failure;
+use crate::helm::release::Failure;
+
+impl Execution<'_> {
+    /// Whether the rendered object with this index is a Job that the deployed revision has run with
+    /// the same pod template, and that has gone for its time to live. Such a Job is not written.
+    pub async fn is_finished_job(&self, index: usize) -> Result<bool, Failure> {
+        let object = &self.rendering.objects[index];
+        let has_run = self.previous.deployed_jobs.iter().any(|deployed| {
+            deployed.reference.key() == object.reference.key()
+                && have_same_pod_template(&deployed.manifest, &object.manifest)
+        });
+        if !has_run || self.operation == Operation::Install {
+            return Ok(false);
+        }
+        // What was read before the first step may have gone since.
+        let found = self.release.find_all(&[object]).await?;
+        Ok(found.iter().all(Option::is_none))
+    }
+
+    /// Those of these rendered objects that are no [finished Job](Self::is_finished_job).
+    pub(super) async fn without_finished_jobs(
+        &self,
+        indexes: &[usize],
+    ) -> Result<Vec<usize>, Failure> {
+        let mut others = Vec::new();
+        for &index in indexes {
+            if !self.is_finished_job(index).await? {
+                others.push(index);
+            }
+        }
+        Ok(others)
+    }
+
+    /// For a preview: the failure of the upgrade's wait, if that includes a Job that has failed for
+    /// good. It only warns if a hook comes first, since that may delete the Job.
+    pub async fn failure_of_job(&self) -> Option<Failure> {
+        let release = self.release;
+        if release.is_create() {
+            return None;
+        }
+        for (index, object) in self.rendering.objects.iter().enumerate() {
+            let LiveObject::Exists(live) = self.live_object(index) else { continue };
+            if !is_failed_job(live) {
+                continue;
+            }
+            let call = &release.call_for_step();
+            let context = release.cluster_context(call);
+            let Ok(resource) = context.resolve(&object.reference.gvk).await else { continue };
+            let Some(cause) = cause_of_failure(context, &resource, live, &object.options).await
+            else {
+                continue;
+            };
+            let message = format!(
+                "{cause}\nA Job that has failed does not run again. Delete it, or give it another name in the chart."
+            );
+            if matches!(self.steps.first(), Some(Step::RunHooks { .. })) {
+                release.call.warn(format!("{message} Unless a hook does that, the upgrade fails."));
+            } else {
+                return Some(Failure::Unready(message));
+            }
+        }
+        None
+    }
+}

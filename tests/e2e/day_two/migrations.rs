@@ -1,0 +1,145 @@
+//! With `restartConsumers`, new config, a migration and a rollout stay in order.
+
+use serde_json::{Value, json};
+use testbed::{Bed, Stack};
+
+use super::restarts::{assert_says, consumer, restarting, restarts, rollouts, settings};
+use crate::harness::objects::{self, With};
+use crate::harness::{Change, Launch, Provider, Resource, UNKNOWN};
+use crate::manifests::releases::job;
+
+fn deployment(bed: &Bed, name: &str) -> Value {
+    bed.get("apps/v1", "Deployment", name).unwrap()
+}
+
+fn is_restarted(bed: &Bed, name: &str) -> bool {
+    deployment(bed, name)["spec"]["template"]["metadata"]["annotations"].is_object()
+}
+
+/// A consumer that a resource of another stack has created. Client-side apply leaves no sign of which stack.
+fn create_in_other_stack(bed: &Bed, name: &str) {
+    let provider = Launch::new(bed).config(json!({"enableServerSideApply": false})).start();
+    provider.resource(name).up(consumer("Deployment", name)).unwrap();
+}
+
+#[test]
+fn a_workload_waits_for_its_migration_and_rolls_once() {
+    let bed = Bed::new();
+    let mut migration = job("migrate", "testbed/complete");
+    migration["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+        json!([{"configMapRef": {"name": "settings"}}]);
+    let web = consumer("Deployment", "web").to_string().replace("nginx", "web:1");
+    let resource = |object: Value, depends_on: &[&str]| json!({"type": objects::token(&object), "properties": object, "options": {"dependsOn": depends_on}});
+    let program = json!({"resources": {
+        "settings": resource(restarting(settings("first")), &[]),
+        "migrate": resource(migration, &["${settings}"]),
+        "web": resource(web.parse().unwrap(), &["${migrate}"]),
+    }});
+    let stack = Stack::yaml(&bed, &program.to_string());
+    stack.up().ok();
+    bed.apply(consumer("Deployment", "outside"));
+    create_in_other_stack(&bed, "theirs");
+
+    let before = deployment(&bed, "web");
+    stack.edit("first", "second").edit("web:1", "web:2").edit("testbed/complete", "testbed/crash");
+    let up = restarts(&bed, &["outside"], &["web", "theirs"], || stack.up());
+    let warnings = up.failed(&["BackoffLimitExceeded"]).warnings().concat();
+    assert_says(&warnings, &["ended without restarting", "deployment/theirs deployment/web"]);
+    assert_eq!(deployment(&bed, "web"), before);
+
+    stack.edit("testbed/crash", "testbed/complete");
+    restarts(&bed, &["web"], &["outside"], || stack.up()).ok();
+    assert!(is_restarted(&bed, "theirs") && !is_restarted(&bed, "web"));
+    assert_eq!([rollouts(&bed, "web"), rollouts(&bed, "outside")], [2, 2]);
+    stack.up().ok().assert_no_changes();
+
+    // New config alone restarts the workload in its own step, and the finished Job draws no warning.
+    let preview = stack.edit("second", "third").preview();
+    assert_eq!(preview.ok().changes(), ["update settings", "update web"]);
+    let up = restarts(&bed, &["web", "outside"], &[], || stack.up());
+    assert_eq!((up.ok().changes(), up.warnings()), (preview.changes(), vec![]));
+    assert_eq!(rollouts(&bed, "web"), 3);
+}
+
+/// The ConfigMap, and `web`, which the same provider has created.
+fn settings_and_web(bed: &Bed, config: Value) -> (Resource, Resource) {
+    let provider = Provider::start(bed);
+    let (settings, web) = (provider.resource("settings"), provider.resource("web"));
+    settings.up(config).unwrap();
+    web.up(consumer("Deployment", "web")).unwrap();
+    assert_eq!(settings.warnings(), [""; 0]);
+    (settings, web)
+}
+
+#[test]
+fn the_end_of_a_run_restarts_only_what_may_have_no_step_and_ctrl_c_restarts_nothing() {
+    let bed = Bed::new();
+    let (config, web) = settings_and_web(&bed, restarting(settings("first")));
+    create_in_other_stack(&bed, "theirs");
+    let inputs = restarting(settings("second"));
+
+    let provider = Provider::start(&bed);
+    config.on(&provider).up(inputs.clone()).unwrap();
+    provider.cancel();
+    provider.shut_down();
+    assert_says(&config.on(&provider).warnings().concat(), &["deployment/theirs deployment/web"]);
+    assert!(!is_restarted(&bed, "theirs") && !is_restarted(&bed, "web"));
+
+    // This is what `--target` does, or the failure of a resource of another provider.
+    let provider = Provider::start(&bed);
+    assert_eq!(config.on(&provider).up(inputs.clone()).unwrap(), Change::Update);
+    provider.shut_down();
+    assert_says(&config.on(&provider).warnings().concat(), &["restart deployment/web"]);
+    assert!(is_restarted(&bed, "theirs") && !is_restarted(&bed, "web"));
+
+    // A workload that the engine has come to before the ConfigMap does not depend on it.
+    let provider = Provider::start(&bed);
+    assert_eq!(web.on(&provider).up(consumer("Deployment", "web")).unwrap(), Change::Same);
+    restarts(&bed, &["web"], &[], || config.on(&provider).up(inputs.clone()).unwrap());
+    assert_eq!(config.on(&Provider::start(&bed)).up(inputs).unwrap(), Change::Same);
+    assert_eq!(rollouts(&bed, "theirs"), 2);
+}
+
+#[test]
+fn a_create_finishes_a_replacement_that_was_interrupted_after_its_delete() {
+    for has_option in [false, true] {
+        let bed = Bed::new();
+        let inputs = |level| if has_option { restarting(settings(level)) } else { settings(level) };
+        let (config, web) = settings_and_web(&bed, inputs("first"));
+        bed.apply(consumer("Deployment", "outside"));
+        testbed::until("its pod", || deployment(&bed, "outside")["status"]["readyReplicas"] == 1);
+        // Ctrl-C has come before the reply to the delete, so the state still has the resource.
+        bed.delete("v1", "ConfigMap", "settings");
+        assert_eq!(config.on(&Provider::start(&bed)).refresh().unwrap(), None);
+
+        let provider = Provider::start(&bed);
+        config.on(&provider).preview(inputs("second")).unwrap();
+        assert_eq!(
+            web.on(&provider).preview(consumer("Deployment", "web")).unwrap().0,
+            Change::Update
+        );
+        let provider = Provider::start(&bed);
+        let config = config.on(&provider);
+        assert_eq!(config.up(inputs("second")).unwrap(), Change::Create);
+        restarts(&bed, &["web"], &[], || {
+            web.on(&provider).up(consumer("Deployment", "web")).unwrap()
+        });
+        provider.shut_down();
+        assert_eq!(is_restarted(&bed, "outside"), has_option);
+        let warnings = config.warnings().concat();
+        assert_eq!(warnings.contains("restart deployment/outside -n"), !has_option, "{warnings}");
+        assert!(!warnings.contains("/web"), "{warnings}");
+    }
+}
+
+#[test]
+fn a_patch_whose_namespace_is_unknown_lists_no_workloads() {
+    let bed = Bed::new();
+    let patch =
+        Provider::start(&bed).resource("patch").with_token("kubernetes:core/v1:ConfigMapPatch");
+    let lists = || bed.requests().iter().filter(|request| request.verb == "list").count();
+    patch.preview(settings("first").with(json!({"metadata": {"namespace": UNKNOWN}}))).unwrap();
+    assert_eq!(lists(), 0);
+    patch.preview(settings("first")).unwrap();
+    assert_eq!(lists(), 4);
+}
