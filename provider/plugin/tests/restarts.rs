@@ -11,8 +11,15 @@ fn rig(restarts_consumers: bool) -> Rig {
     inputs["pulumiOptions"] = json!({"restartConsumers": restarts_consumers});
     let config = Config { config_map_mutable: true, ..Config::default() };
     let rig = Rig::with(config, "", inputs);
-    rig.server.put(&with_rollout(deployment("app:1"), 1, 1));
+    rig.server.put(&made_by_kubectl(deployment("app:1"), 1, 1));
     rig
+}
+
+/// A workload that no resource can have a step for, so that the step of the ConfigMap restarts it.
+fn made_by_kubectl(deployment: Json, generation: u64, ready: u64) -> Json {
+    let mut deployment = with_rollout(deployment, generation, ready);
+    deployment["metadata"]["managedFields"][0]["manager"] = "kubectl".into();
+    deployment
 }
 
 /// Expects a restart, after which so many of the new pods are ready.
@@ -20,7 +27,7 @@ fn expect_restart(rig: &Rig, ready: u64) {
     rig.server.script_stored(RESTART, move |patch| {
         let mut restarted = deployment("app:1");
         json_patch::merge(&mut restarted, patch);
-        with_rollout(restarted, 2, ready)
+        made_by_kubectl(restarted, 2, ready)
     });
 }
 
@@ -59,7 +66,7 @@ async fn the_next_update_waits_for_a_restart_that_timed_out_and_does_not_repeat_
 
     let mut restarted = deployment("app:1");
     json_patch::merge(&mut restarted, &rig.server.state().bodies[1]);
-    rig.server.put(&with_rollout(restarted, 2, 1));
+    rig.server.put(&made_by_kubectl(restarted, 2, 1));
     rig.server.script(APPLY, Ok(rig.live()));
     let edit = Edit { old, ..rig.edit(&["data", "LEVEL"], "debug") };
     let call = rig.call_for("kubernetes:core/v1:ConfigMap", "app");
