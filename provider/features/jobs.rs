@@ -7,12 +7,12 @@ use k8s::views::Job;
 use provider_core::component::known_json;
 use provider_core::options::Options;
 use provider_core::readiness::is_failed_job;
-use provider_core::resource::job::{
+use provider_core::resource::ownership::unfinished_create;
+use provider_core::resource::state::State;
+use provider_core::rollout::job::{
     LastRun, as_if_updated, has_time_to_live, is_completion, last_run, mark_as_complete,
     went_with_namespace,
 };
-use provider_core::resource::ownership::unfinished_create;
-use provider_core::resource::state::State;
 
 use crate::cluster::Context;
 use crate::model::{Desired, Error, Existing, Method, NewState, Update};

@@ -7,7 +7,6 @@ pub mod equality;
 pub mod field_change;
 pub mod hand_edits;
 pub mod ignore;
-pub mod job;
 pub mod naming;
 pub mod normalize;
 pub mod ownership;

@@ -1,6 +1,8 @@
 //! The rollouts of a Deployment, StatefulSet or DaemonSet: how to start one, and what keeps one from going back.
+//! `job` says whether a Job, such as the migration before a rollout, must run again.
 
 pub mod consumer;
+pub mod job;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use futures_util::future::try_join_all;
 use k8s::object::Json;
 use provider_core::helm::record::{Record, Status};
-use provider_core::resource::job::has_time_to_live;
+use provider_core::rollout::job::has_time_to_live;
 
 use crate::helm::release::render::{ReleaseObject, Role};
 use crate::helm::release::{Failure, Release};
