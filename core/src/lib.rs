@@ -5,6 +5,7 @@
 pub mod component;
 pub mod config;
 pub mod expression;
+pub mod growth;
 pub mod helm;
 pub mod manifest;
 pub mod options;

@@ -35,6 +35,9 @@ pub enum WriteError {
     /// The request would lose data that must stay, so it was not sent. The message has the way out.
     #[error("{0}")]
     WouldLose(String),
+    /// A StatefulSet's volumes can't get the size that the write asks for. The message has the way out.
+    #[error("{0}")]
+    CannotGrow(String),
     /// The stack belongs to another cluster, so nothing was sent.
     #[error("{0}")]
     OtherCluster(String),
@@ -126,6 +129,7 @@ impl WriteError {
             | Self::MadeAnew
             | Self::Orphan(_)
             | Self::WouldLose(_)
+            | Self::CannotGrow(_)
             | Self::OtherCluster(_) => Forecast::WillFail,
         }
     }

@@ -9,3 +9,4 @@ pub mod jobs;
 pub mod restart;
 pub mod rollback;
 pub mod selector_warning;
+pub mod volume_growth;

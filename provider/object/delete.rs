@@ -17,6 +17,7 @@ use crate::cluster::{
     Context, Deleted, Deletion, Owner, Seen, Spared, WriteError, Writer, hand_over,
     retry_while_blocked,
 };
+use crate::features::volume_growth;
 use crate::model::{Error, Existing};
 
 /// How long the garbage collector may take over a foreground delete before we ask whether it can finish.
@@ -29,6 +30,7 @@ const FOREGROUND_FINALIZER: &str = "foregroundDeletion";
 pub async fn delete(context: Context<'_>, old: &Existing, options: &Options) -> Result<(), Error> {
     let Context { run, cluster, call } = context;
     let Some(object) = &served(context, old).await? else { return Ok(()) };
+    volume_growth::finish_for_resource(context, old).await?;
     let guard = run.state().present_guard(call.urn(), object).unwrap_or(options.guard_data);
     // If this delete is refused, the object's Namespace must not take it along.
     run.state().note_guard(object.key(), guard);

@@ -21,6 +21,7 @@ use crate::call::Call;
 use crate::cluster::{Context, announce_import};
 use crate::features::jobs::is_unready_job;
 use crate::features::restart::{Restart, new_data, wait_for_configs, warn_of_old_data};
+use crate::features::volume_growth;
 use crate::model::{Error, Existing, Method, Update};
 use crate::resource::{Difference, Entry};
 use crate::run::Run;
@@ -73,6 +74,7 @@ pub async fn diff(
     let forced = removal == Some(Removal::Recreated)
         || (is_planned && has_mark_of_create(update))
         || restarts
+        || (is_planned && entries.is_empty() && volume_growth::needs_update(context, update).await)
         || (is_planned && declares_kept_replicas(update));
     Ok(Difference { forced, ..difference(update, entries) })
 }

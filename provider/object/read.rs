@@ -2,6 +2,7 @@
 
 use k8s::object::{Json, ObjectRef};
 use provider_core::component::known_json;
+use provider_core::growth::sizes::keep_declared_sizes;
 use provider_core::options::{Guard, Options};
 use provider_core::pulumi::value::Value;
 use provider_core::resource::equality::KindSchema;
@@ -15,6 +16,7 @@ use provider_core::resource::state::{
 use crate::cluster::Context;
 use crate::features::restart::new_data;
 use crate::features::{jobs, rollback};
+use crate::features::volume_growth;
 use crate::model::{Error, Existing, Method, NewState};
 
 /// Gives the new outputs, and the inputs with their drift. `None` drops the resource from the state.
@@ -29,6 +31,7 @@ pub async fn refresh(
     let object = &old.object;
     let unchanged = |old: Existing| Ok(Some(NewState::new(old.id, old.state)));
     let (resource, live) = match cluster.api.find(&call.budget, object).await {
+        Ok(_) if volume_growth::is_interrupted(context, &old).await? => return unchanged(old),
         Ok(Some(found)) => found,
         Ok(None) => {
             let kept = jobs::state_if_done(context, &old).await;
@@ -108,6 +111,7 @@ async fn with_live_object(
     }
 
     let mut inputs = refreshed_inputs(shape, old_inputs, &old.live, &live);
+    keep_declared_sizes(&object.gvk, &mut inputs, old_inputs);
     let auto_name = engine_inputs.get(AUTO_NAME);
     if !auto_name.is_null() {
         inputs.set(&[AUTO_NAME], auto_name.clone());

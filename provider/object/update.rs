@@ -19,6 +19,7 @@ use crate::cluster::{Context, WriteError, retry_while_blocked};
 use crate::features::jobs;
 use crate::features::restart::{PreparedRestart, Restart, new_data};
 use crate::features::rollback::Rollback;
+use crate::features::volume_growth;
 use crate::model::{Error, Method, NewState, Update};
 
 /// Finds out which [kind](UpdateKind) of update this is, and runs the steps of that kind.
@@ -28,6 +29,9 @@ pub async fn update(context: Context<'_>, update: &Update) -> Result<NewState, E
     let done = jobs::update_if_done(context, update).boxed().await;
     if let Some(stored) = done.map_err(|cause| cannot_update(update, cause))? {
         return Ok(stored);
+    }
+    if update.desired.method != Method::Patch {
+        volume_growth::finish_for_resource(context, &update.old).await?;
     }
     let was_never_created = was_never_created(context, update).await?;
     let restart = Restart::due(context, update);

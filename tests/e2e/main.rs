@@ -7,6 +7,7 @@ mod data_safety;
 mod day_two;
 mod engine;
 mod faults;
+mod growth;
 mod harness;
 mod manifests;
 mod plans;

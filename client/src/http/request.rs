@@ -21,7 +21,8 @@ pub fn api_version_path(gvk: &Gvk) -> String {
 
 /// The path of a kind's objects in one namespace, or in all.
 fn collection_path(resource: &ApiResource, namespace: Option<&str>) -> String {
-    let (root, plural) = (api_version_path(&resource.gvk), segment(&resource.plural));
+    let root = api_version_path(&resource.gvk);
+    let plural = segment(resource.plural.split('/').next().unwrap_or_default());
     match namespace.filter(|_| resource.namespaced) {
         Some(namespace) => format!("{root}/namespaces/{}/{plural}", segment(namespace)),
         None => format!("{root}/{plural}"),
@@ -33,8 +34,13 @@ pub fn parent_path(object: Address) -> String {
     collection_path(object.resource, Some(object.namespace.unwrap_or("default")))
 }
 
+/// The path of an object, or of its subresource if the resource is one, such as `statefulsets/status`.
 pub fn object_path(object: Address) -> String {
-    format!("{}/{}", parent_path(object), segment(object.name))
+    let path = format!("{}/{}", parent_path(object), segment(object.name));
+    match object.resource.plural.split_once('/') {
+        Some((_, subresource)) => format!("{path}/{}", segment(subresource)),
+        None => path,
+    }
 }
 
 /// Escapes one segment of a path.

@@ -95,8 +95,8 @@ impl<'a> Restart<'a> {
     pub async fn is_done(&self) -> bool {
         match self.read_workload().await {
             Ok(Some((_, live))) => {
-                let is_another_object = live.uid() != self.update.old.state.uid();
-                is_another_object || (self.has_begun(&live) && has_rolled_out(&live))
+                is_new_with_new_pods(&live, self.update.old.state.uid())
+                    || (self.has_begun(&live) && has_rolled_out(&live))
             }
             Ok(None) => true,
             // If the cluster can't be asked, the restart is due, as the state says.
@@ -177,7 +177,7 @@ impl PreparedRestart<'_> {
         let call = restart.context.call;
         let object = &restart.update.old.object;
         restart.warn_of_caveat(&written);
-        if restart.has_begun(&written) || before.uid() != written.uid() {
+        if restart.has_begun(&written) || is_new_with_new_pods(&written, before.uid()) {
             return Ok(written);
         }
         if replaces_all_pods(before, &written) {
@@ -223,4 +223,10 @@ fn state_shows_restart(old: &Existing, since: Timestamp) -> bool {
     let recorded = old.state.restarted_for.filter(|time| *time == since || *time <= now);
     let annotated = restarted_at(&known_json(&old.state.live), now);
     recorded.max(annotated) >= Some(since)
+}
+
+/// Whether the workload has been created again since it had `old_uid`, and so has new pods. A StatefulSet
+/// may have adopted the old ones, as it does when its volumes grow.
+fn is_new_with_new_pods(workload: &Json, old_uid: Option<&str>) -> bool {
+    workload.uid() != old_uid && !Workload(workload).is_stateful_set()
 }

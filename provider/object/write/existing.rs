@@ -15,6 +15,7 @@ use provider_core::safety::deletes_claims_when_scaled;
 
 use super::ObjectWriter;
 use crate::cluster::{LiveObject, Verb, WriteError};
+use crate::features::volume_growth::{self, GrowingWrite, Prepared};
 use crate::model::{Method, Update};
 use crate::object::already_exists;
 
@@ -39,8 +40,34 @@ impl Attempt<'_> {
 }
 
 impl ObjectWriter<'_> {
-    /// Writes `body` over the latest version of the resource's own object, and gives the result.
+    /// Writes `body` over the latest version of the resource's own object, and gives the result. If
+    /// that is a StatefulSet with larger claim templates, its volumes grow first.
     pub async fn update(
+        &self,
+        resource: &ApiResource,
+        mut body: Json,
+        update: &Update,
+    ) -> Result<Json, WriteError> {
+        let growing = GrowingWrite {
+            context: self.context,
+            object: self.object(),
+            options: &self.desired.options,
+            declared_before: &volume_growth::declared_before(&update.old),
+            ignored: &update.ignored,
+            is_incidental: update.is_rollback,
+            dry_run: self.is_dry_run(),
+            is_own: &|live| check_owner(update, live).is_ok(),
+        };
+        let prepared = match self.desired.method {
+            Method::Object(_) => growing.prepare(&mut body).await?,
+            Method::Patch => Prepared::default(),
+        };
+        let mut written = self.write_update(resource, body, update).await?;
+        prepared.complete(&mut written);
+        Ok(written)
+    }
+
+    async fn write_update(
         &self,
         resource: &ApiResource,
         body: Json,

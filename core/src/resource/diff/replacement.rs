@@ -1,6 +1,7 @@
 //! Which changes may replace an object, before the server is asked.
 
 use super::{Change, Kind};
+use crate::growth::sizes::is_size_path;
 use crate::options::is_option_path;
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
@@ -160,6 +161,8 @@ pub fn replacement(
             let is_headless = before.and_then(Value::as_str) == Some("None");
             if is_headless { Replace::ByPolicy } else { Replace::Never }
         }
+        // An update grows the volumes, or fails.
+        _ if is_size_path(gvk, &change.path) => Replace::Never,
         _ if is_listed_in(IMMUTABLE) => Replace::UnlessAccepted,
         _ if is_listed_in(IMMUTABLE_WITH_DATA) || is_already_set => Replace::IfRefusedOrNotAsked,
         _ if is_listed_in(IMMUTABLE_ONCE_SET) || is_listed_in(SOMETIMES_IMMUTABLE) => {

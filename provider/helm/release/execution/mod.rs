@@ -10,6 +10,7 @@ pub mod left;
 mod preflight;
 mod previous;
 mod removal;
+mod volumes;
 mod wait;
 mod write;
 mod write_step;

@@ -106,6 +106,7 @@ impl<'a> Release<'a> {
         written: &HashSet<&str>,
         reason: Reason,
     ) -> Result<Removal<'a>, Failure> {
+        self.finish_growths(&groups.concat(), reason).await?;
         let mut lives = self.find_all(&groups.concat()).await?.into_iter();
         let mut candidates = Vec::new();
         for (position, group) in groups.iter().enumerate() {

@@ -106,6 +106,10 @@ impl Execution<'_> {
             // The server has stored such a null as "", which a merge would remove.
             drop_nulls(&mut body, Schema::default());
         }
+        let call = &release.call_for_object(object.options.timeout);
+        let context = release.cluster_context(call);
+        let growth =
+            self.grow_volumes(context, index, &mut body, kind == WriteKind::DryRun).await?;
         let only_the_body = [&body];
         let write = HelmWrite {
             object: &object.reference,
@@ -116,12 +120,11 @@ impl Execution<'_> {
             is_incidental: self.is_repair() || self.operation == Operation::Rollback,
             may_overwrite: &|live| self.may_overwrite(index, live),
             awaits_deletion: self.operation == Operation::Install,
-            found: self.live_object(index),
+            found: if growth.is_recreated { LiveObject::Unknown } else { self.live_object(index) },
             dry_run: kind == WriteKind::DryRun,
         };
-        let call = &release.call_for_object(object.options.timeout);
-        let context = release.cluster_context(call);
-        let written = write.send(context).await?;
+        let mut written = write.send(context).await?;
+        growth.complete(&mut written.after);
         if !self.is_repair()
             && let Some(live) = &written.before
             && let Some(last_manifest) = previous_manifests.last()

@@ -257,9 +257,10 @@ async fn dry_run_objects(execution: &Execution<'_>, mut indexes: Vec<usize>) -> 
             release.is_create() && !matches!(execution.live_object(index), LiveObject::Absent);
         objects[index].is_served && !may_be_replaced
     });
-    // A dry run changes no CRD, so the objects of its kind are tried against the old schema.
+    // A dry run changes no CRD and no StorageClass, so the other objects are tried against the old ones.
     for &index in &indexes {
-        if kinds::is_crd(&objects[index].reference.gvk) {
+        let gvk = &objects[index].reference.gvk;
+        if kinds::is_crd(gvk) || gvk.kind == "StorageClass" {
             run.state().note_planned_write(urn, &objects[index].reference);
         }
     }
@@ -273,7 +274,8 @@ async fn dry_run_objects(execution: &Execution<'_>, mut indexes: Vec<usize>) -> 
         let object = &objects[index].reference;
         let is_related = runs_hooks_first || run.state().has_earlier_write(urn, object);
         let earlier = if is_related { EarlierWrites::Related } else { EarlierWrites::SameRelease };
-        let is_refused = cause.refusal().is_some() || matches!(cause, WriteError::WouldLose(_));
+        let is_refused = cause.refusal().is_some()
+            || matches!(cause, WriteError::WouldLose(_) | WriteError::CannotGrow(_));
         let forecast = if is_refused { cause.forecast(earlier) } else { Forecast::Unknown };
         let failure = Failure::cannot("write", object, cause);
         match forecast {
