@@ -48,6 +48,29 @@ pub fn objects_stay(
     Ok(())
 }
 
+/// Each claim of the database has the program's size, and no pod of it was restarted.
+pub fn volumes_grew_under_the_pods(program: &Program, before: &Snapshot, after: &Snapshot) -> Checked {
+    const RULE: &str = "a growth expands each claim and keeps each pod";
+    let size = format!("{}Gi", program.database.gibibytes);
+    let sets = after.objects_of(Item::Database);
+    for object in after.lasting().filter(|object| object["kind"] == "PersistentVolumeClaim") {
+        let is_of_database = cluster::replica_of_claim(object)
+            .is_some_and(|(name, _)| sets.iter().any(|set| cluster::name(set) == name));
+        let capacity = &object["status"]["capacity"]["storage"];
+        ensure(!is_of_database || *capacity == size, RULE, || {
+            format!("{} has {capacity}, and not {size}", cluster::describe(object))
+        })?;
+    }
+    let is_database_pod = |object: &&Value| {
+        object["kind"] == "Pod" && object["metadata"]["labels"]["app"] == "database"
+    };
+    for pod in before.lasting().filter(is_database_pod) {
+        let stays = after.lasting().any(|other| cluster::uid(other) == cluster::uid(pod));
+        ensure(stays, RULE, || format!("{} was deleted", cluster::describe(pod)))?;
+    }
+    Ok(())
+}
+
 pub fn no_secret_is_in_clear(outcome: &Outcome, state: &str) -> Checked {
     let forms = [SECRET_PREFIX.to_owned(), BASE64_STANDARD.encode(SECRET_PREFIX)];
     let (output, events) = (outcome.output(), format!("{:#}", json!(outcome.events)));

@@ -47,6 +47,7 @@ impl Generator {
             ]),
             database: Database {
                 replicas: self.pick(&[Some(1), Some(2), Some(3)]),
+                gibibytes: 1,
                 deletes_claims_when_scaled: self.percent(70),
                 deletes_claims_when_deleted: self.percent(50),
             },
@@ -145,6 +146,7 @@ impl Generator {
                 Change::Scale(this.pick(&[None, Some(1), Some(2), Some(3)]), this.after_refusal())
             }),
             (4, |_| Change::ScaleByHand),
+            (8, |_| Change::GrowVolumes),
             (4, Generator::drift),
             (3, |_| Change::SwitchCrdFolder),
             (3, |_| Change::SwitchReleaseValues),

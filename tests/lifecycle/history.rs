@@ -52,6 +52,8 @@ pub enum Change {
     Scale(Option<u32>, AfterRefusal),
     /// kubectl adds a replica to the database, and the program then changes its label.
     ScaleByHand,
+    /// The size in the database's claim template goes up.
+    GrowVolumes,
     /// kubectl changes `Web`, and an update takes that back.
     Drift(HandEdit, MendedBy),
     /// The chart moves the CRD from `templates/` to `crds/`, or back.

@@ -7,7 +7,6 @@ const LEFT_OUT: &[Input] = &[
     Input::ConfigMissingAfterInterruption,
     Input::ReleaseDriftMendedByRefresh,
     Input::AddedVariableMendedByRefresh,
-    Input::ClaimTemplateGrows,
     Input::SecondCtrlC,
     Input::KillBeforeRollback,
     Input::RecoveryWithSavedPlan,
@@ -29,8 +28,6 @@ pub enum Input {
     AddedVariableMendedByRefresh,
 
     // Each of these also needs a new kind of step.
-    /// The size in a StatefulSet's claim template goes up.
-    ClaimTemplateGrows,
     /// Ctrl-C is pressed twice while an auto-named Deployment waits.
     SecondCtrlC,
     /// A run is killed while the pods of a workload with `rollbackOnFailure` crash.

@@ -68,8 +68,19 @@ impl Life {
             }
             Change::WrongCluster(command) => self.run_on_wrong_cluster(command, step.flags),
             Change::Destroy => self.destroy(step),
+            Change::GrowVolumes => self.grow_volumes(step),
             _ => self.update(step),
         }
+    }
+
+    fn grow_volumes(&mut self, step: &Step) -> Result<(), Stop> {
+        if !self.program.declares(Item::Database) {
+            return Ok(());
+        }
+        self.world.person.allow_expansion(self.program.item(Item::Database).class);
+        let before = self.world.cluster.clone();
+        self.update(step)?;
+        Ok(checks::volumes_grew_under_the_pods(&self.program, &before, &self.world.cluster)?)
     }
 
     fn add_data(&mut self, items: &[Item]) {
@@ -253,10 +264,11 @@ impl Life {
     /// Deletes each auto-named object that the state lacks, and that the next create would not adopt.
     fn delete_unmarked_twins(&mut self) {
         let resources = self.world.engine.stack.resources();
+        // This goes by the name, since a StatefulSet gets a new UID when its volumes grow.
         let is_in_state = |object: &Value| {
             resources
                 .iter()
-                .any(|resource| resource["outputs"]["metadata"]["uid"] == cluster::uid(object))
+                .any(|resource| resource["outputs"]["metadata"]["name"] == cluster::name(object))
         };
         let is_marked =
             |object: &Value| object["metadata"]["managedFields"].to_string().contains("creating");

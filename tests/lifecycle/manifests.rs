@@ -67,7 +67,7 @@ impl Spelling {
 pub fn object(site: &Site, program: &Program, item: Item, spelling: &Spelling) -> Value {
     let declaration = program.item(item);
     let mut object = match item {
-        Item::Uploads | Item::Archive => json!({"spec": claim_spec(declaration.class)}),
+        Item::Uploads | Item::Archive => json!({"spec": claim_spec(declaration.class, 1)}),
         Item::Database => json!({"spec": database_spec(program)}),
         Item::Crd => json!({"spec": crd_spec(site)}),
         Item::Settings => json!({"data": {"VALUE": format!("setting-{}", program.setting)}}),
@@ -120,17 +120,22 @@ pub fn manifest(
     manifest
 }
 
-fn claim_spec(class: u32) -> Value {
+pub fn class_name(class: u32) -> String {
+    format!("testbed-{class}")
+}
+
+fn claim_spec(class: u32, gibibytes: u32) -> Value {
     json!({
         "accessModes": ["ReadWriteOnce"],
-        "storageClassName": format!("testbed-{class}"),
-        "resources": {"requests": {"storage": "1Gi"}},
+        "storageClassName": class_name(class),
+        "resources": {"requests": {"storage": format!("{gibibytes}Gi")}},
     })
 }
 
 fn database_spec(program: &Program) -> Value {
     let policy = |deletes: bool| if deletes { "Delete" } else { "Retain" };
     let mounts = json!([{"name": "data", "mountPath": "/data"}]);
+    let claim = claim_spec(program.item(Item::Database).class, program.database.gibibytes);
     let mut spec = json!({
         "serviceName": "database",
         "podManagementPolicy": "Parallel",
@@ -144,7 +149,7 @@ fn database_spec(program: &Program) -> Value {
             "spec": {"containers": [{"name": "main", "image": "postgres", "volumeMounts": mounts}]},
         },
         "volumeClaimTemplates": [
-            {"metadata": {"name": "data"}, "spec": claim_spec(program.item(Item::Database).class)},
+            {"metadata": {"name": "data"}, "spec": claim},
         ],
     });
     if let Some(replicas) = program.database.replicas {

@@ -7,7 +7,7 @@ use testbed::{Bed, Tool, scratch_dir};
 
 use crate::cluster::{self, ADDED_KEY_PREFIX, Snapshot};
 use crate::history::HandEdit;
-use crate::manifests::{SECRET_PREFIX, Site};
+use crate::manifests::{SECRET_PREFIX, Site, class_name};
 use crate::program::{Item, NamespaceSource, Program};
 use crate::project::RELEASE_NAME;
 
@@ -62,6 +62,23 @@ impl Person {
             json!({"data": {key: format!("added-{number}")}})
         };
         self.kubectl(&["patch", item.kind(), item.name(), "--patch", &patch.to_string()]);
+    }
+
+    /// Lets the volumes of the storage classes up to this number expand. All stacks share the classes.
+    pub fn allow_expansion(&self, last_class: u32) {
+        for class in 0..=last_class {
+            let class = json!({
+                "apiVersion": "storage.k8s.io/v1",
+                "kind": "StorageClass",
+                "metadata": {"name": class_name(class)},
+                "provisioner": "testbed.example.com",
+                "allowVolumeExpansion": true,
+            });
+            let file = self.home.join("class.json");
+            std::fs::write(&file, class.to_string()).expect("the scratch folder is writable");
+            let file = format!("--filename={}", file.display());
+            self.kubectl(&["apply", "--server-side", "--validate=false", &file]);
+        }
     }
 
     pub fn edit(&self, hand_edit: HandEdit, cluster: &Snapshot) {

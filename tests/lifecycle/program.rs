@@ -190,6 +190,8 @@ pub enum Mistake {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Database {
     pub replicas: Option<u32>,
+    /// The size in its claim template.
+    pub gibibytes: u32,
     pub deletes_claims_when_scaled: bool,
     pub deletes_claims_when_deleted: bool,
 }

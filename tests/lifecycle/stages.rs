@@ -66,6 +66,7 @@ impl Planner<'_> {
             Change::NewObjectName(item, after) => self.new_object_name(item, after)?,
             Change::Scale(replicas, after) => self.scale(replicas, after)?,
             Change::ScaleByHand => self.scale_by_hand()?,
+            Change::GrowVolumes => self.grow_volumes()?,
             Change::Drift(hand_edit, mended_by) => self.drift(hand_edit, mended_by)?,
             Change::SwitchCrdFolder => self.switch_crd_folder()?,
             Change::Rename(resource, way) => self.rename(resource, way)?,
@@ -175,6 +176,11 @@ impl Planner<'_> {
         let mut accepted = relabelled;
         accepted.database.replicas = Some(raised);
         Some(vec![update, Stage::harmless(accepted)])
+    }
+
+    fn grow_volumes(&self) -> Option<Vec<Stage>> {
+        require(self.program.declares(Item::Database))?;
+        Some(vec![Stage::harmless(self.edited(|program| program.database.gibibytes += 1))])
     }
 
     fn drift(&self, hand_edit: HandEdit, mended_by: MendedBy) -> Option<Vec<Stage>> {
