@@ -1,5 +1,6 @@
 //! A StatefulSet's volumes grow with the sizes in its claim templates, and its pods and PVCs stay.
 
+mod example;
 mod sweep;
 mod updates;
 
