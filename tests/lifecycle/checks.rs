@@ -49,7 +49,11 @@ pub fn objects_stay(
 }
 
 /// Each claim of the database has the program's size, and no pod of it was restarted.
-pub fn volumes_grew_under_the_pods(program: &Program, before: &Snapshot, after: &Snapshot) -> Checked {
+pub fn volumes_grew_under_the_pods(
+    program: &Program,
+    before: &Snapshot,
+    after: &Snapshot,
+) -> Checked {
     const RULE: &str = "a growth expands each claim and keeps each pod";
     let size = format!("{}Gi", program.database.gibibytes);
     let sets = after.objects_of(Item::Database);

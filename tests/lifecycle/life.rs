@@ -10,7 +10,7 @@ use crate::left_out::Input;
 use crate::oracle::{self, Expectation};
 use crate::other_cluster;
 use crate::pods;
-use crate::program::{Handover, Home, Item, Mistake, NamespaceSource, Presence, Program, Resource};
+use crate::program::{Handover, Home, Item, Mistake, NamespaceSource, Presence, Program};
 use crate::project;
 use crate::stages::{Planner, Stage};
 use crate::world::World;

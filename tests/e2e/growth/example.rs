@@ -14,8 +14,8 @@ fn follow(stack: &Stack, heading: &str) -> Outcome {
     let mut last: Option<Outcome> = None;
     for line in block.lines() {
         if let Some(outcome) = &last {
- outcome.ok();
-}
+            outcome.ok();
+        }
         let mut arguments = Vec::new();
         for (index, part) in line.strip_prefix("pulumi ").unwrap().split('"').enumerate() {
             let is_quoted = index % 2 == 1;
