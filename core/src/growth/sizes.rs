@@ -205,12 +205,6 @@ fn size_path(index: usize) -> Path {
     path
 }
 
-/// Whether this is the path of the size in one of a StatefulSet's claim templates.
-pub fn is_size_path(gvk: &Gvk, path: &Path) -> bool {
-    is_stateful_set(gvk)
-        && matches!(path.0.get(2), Some(Step::Index(index)) if *path == size_path(*index))
-}
-
 /// The claim templates without their sizes, and without what the server fills in.
 fn templates_without_sizes(set: &Json) -> Vec<Json> {
     let strip = |template: &Json| {

@@ -1,7 +1,6 @@
 //! Which changes may replace an object, before the server is asked.
 
 use super::{Change, Kind};
-use crate::growth::sizes::is_size_path;
 use crate::options::is_option_path;
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
@@ -162,7 +161,7 @@ pub fn replacement(
             if is_headless { Replace::ByPolicy } else { Replace::Never }
         }
         // An update grows the volumes, or fails.
-        _ if is_size_path(gvk, &change.path) => Replace::Never,
+        ("apps", "StatefulSet") if is_size_in_claim_template(&change.path) => Replace::Never,
         _ if is_listed_in(IMMUTABLE) => Replace::UnlessAccepted,
         _ if is_listed_in(IMMUTABLE_WITH_DATA) || is_already_set => Replace::IfRefusedOrNotAsked,
         _ if is_listed_in(IMMUTABLE_ONCE_SET) || is_listed_in(SOMETIMES_IMMUTABLE) => {
@@ -171,6 +170,11 @@ pub fn replacement(
         _ if holds_data(gvk) => Replace::Never,
         _ => Replace::IfRefused,
     }
+}
+
+fn is_size_in_claim_template(path: &Path) -> bool {
+    Path::parse("spec.volumeClaimTemplates[*].spec.resources.requests.storage")
+        .is_ok_and(|size| size.covers(path))
 }
 
 /// Whether the change alters, or is likely to alter, one of `paths`, which have spaces between them.
