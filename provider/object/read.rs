@@ -15,8 +15,8 @@ use provider_core::resource::state::{
 
 use crate::cluster::Context;
 use crate::features::restart::new_data;
-use crate::features::{jobs, rollback};
 use crate::features::volume_growth;
+use crate::features::{jobs, rollback};
 use crate::model::{Error, Existing, Method, NewState};
 
 /// Gives the new outputs, and the inputs with their drift. `None` drops the resource from the state.
