@@ -52,6 +52,8 @@ struct MessageState {
     redactor: Arc<Redactor>,
     /// The present status line.
     status: String,
+    /// Whether a later message has taken the place of the status line, since a terminal shows only the last.
+    is_status_covered: bool,
     /// The warnings that have been sent.
     warnings: HashSet<String>,
     has_sent_any: bool,
@@ -151,13 +153,17 @@ impl Messages {
     fn send(&self, level: Level, message: &str) {
         let mut state = self.state();
         state.has_sent_any = true;
+        state.is_status_covered = level != Level::Status;
         self.log.send(&self.urn, level, state.redactor.finish(message));
     }
 
-    /// Sends a status line, unless it is the present one.
+    /// Sends a status line, unless it is the one that the engine shows.
     fn status(&self, message: &str) {
-        let previous = std::mem::replace(&mut self.state().status, message.into());
-        if previous != message {
+        let mut state = self.state();
+        let previous = std::mem::replace(&mut state.status, message.into());
+        let must_show_again = state.is_status_covered && !message.is_empty();
+        drop(state);
+        if previous != message || must_show_again {
             self.send(Level::Status, message);
         }
     }
@@ -194,16 +200,16 @@ mod tests {
     use crate::testing::Recorder;
 
     #[test]
-    fn messages_are_masked_and_not_repeated() {
+    fn messages_are_masked_and_only_a_covered_status_line_is_repeated() {
         let log = Arc::new(Recorder::default());
         let call = Call::new("urn", log.clone(), CancellationToken::new());
         call.learn_secrets(&Value::from("hunter22").secret());
-        for _ in 0..2 {
+        for _ in 0..3 {
             call.status("pulling hunter22");
             call.warn("bad hunter22");
         }
-        let expected =
-            [(Level::Status, "pulling [secret]".into()), (Level::Warning, "bad [secret]".into())];
+        let status = (Level::Status, "pulling [secret]".to_string());
+        let expected = [status.clone(), (Level::Warning, "bad [secret]".into()), status];
         assert_eq!(*log.0.lock(), expected);
     }
 }

@@ -184,7 +184,8 @@ fn matches_query(object: &Json, query: &Query) -> bool {
 /// The line that is printed for one object.
 fn describe(name: &ObjectRef, verdict: &Verdict) -> String {
     let reason = || {
-        Report { object: name, verdict, logs: &Logs::new(), redactor: &Default::default() }.status()
+        Report { object: name, verdict, logs: &Logs::new(), redactor: &Default::default() }
+            .explanation()
     };
     match verdict.readiness {
         Readiness::Waiting(_) => format!("{name}: not ready: {}", reason()),

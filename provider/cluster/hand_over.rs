@@ -2,15 +2,18 @@
 
 use k8s::managed_fields::{entries, manager};
 use k8s::object::{Json, Object, ObjectRef};
+use k8s::refusal::Refusal;
 use provider_core::helm::ownership as helm;
 use provider_core::resource::ownership::{
     MANAGER_PREFIX, entries_after_hand_over, secret_manager, writers,
 };
 use serde_json::json;
 
+use super::required_fields::remove_all_but_required;
 use super::{Context, LiveObject, Verb, WriteError, Writer, retry_while_blocked};
 
-/// Applies nothing under a field manager, which removes the fields that it alone owns.
+/// Applies nothing under a field manager, which removes the fields that it alone owns. A value that the
+/// object can't do without stays.
 pub async fn give_up_fields(
     context: Context<'_>,
     object: &ObjectRef,
@@ -61,10 +64,13 @@ async fn leave_fields(
             // With the UID, an object that was deleted a moment ago is not created again.
             let metadata = json!({"name": live.name(), "uid": live.uid()});
             let body = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata});
-            writer
-                .send(Verb::Apply { force: false }, resource, &body, own, Some(live))
-                .await
-                .map(drop)
+            match writer.send(Verb::Apply { force: false }, resource, &body, own, Some(live)).await
+            {
+                Err(error) if error.is_refusal(Refusal::is_invalid) => {
+                    remove_all_but_required(writer, resource, live, &body, own).await
+                }
+                result => result.map(drop),
+            }
         };
         writer.on_latest(resource, LiveObject::Unknown, write).await
     };

@@ -14,6 +14,7 @@ mod helm_records;
 mod identity;
 mod imports;
 mod lists;
+mod required_fields;
 mod target;
 mod writer;
 

@@ -10,8 +10,9 @@ use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::{NotJson, Value};
 use provider_core::resource::diff::{Comparison, NeedsDryRun};
 use provider_core::resource::naming::{self, AUTO_NAME, GENERATE_NAME, NAME, NAMESPACE};
-use provider_core::resource::normalize::normalize;
+use provider_core::resource::normalize::{has_empty_string, normalize};
 use provider_core::resource::ownership::{secret_manager, with_mark_of_provider};
+use provider_core::resource::patch::sets_no_field;
 use provider_core::resource::state::{State, gvk_of};
 use provider_core::run::Holding;
 
@@ -82,6 +83,13 @@ impl Desired {
         run.state().note_holder(key, call.urn(), Holding::Wanted);
     }
 
+    /// Whether this is a Patch that writes nothing, and waits for an object that somebody else makes.
+    pub fn only_waits(&self) -> bool {
+        self.method == Method::Patch
+            && !self.options.wait_for.is_empty()
+            && sets_no_field(&self.inputs)
+    }
+
     /// The inputs with the object's name. They stand in for an object that no server has returned.
     pub fn as_object(&self) -> Value {
         let mut object = self.inputs.clone();
@@ -105,7 +113,7 @@ impl Desired {
     /// The state after a create, with this `live` object.
     pub fn state(&self, live: Value) -> State {
         let mut state = State::new(live, self.inputs.clone(), self.manager.clone());
-        state.has_exact_inputs |= self.method == Method::Patch;
+        state.has_exact_inputs |= self.method == Method::Patch || has_empty_string(&self.inputs);
         state
     }
 

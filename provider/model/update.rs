@@ -10,6 +10,7 @@ use provider_core::pulumi::value::{NotJson, Value};
 use provider_core::resource::crd_schemas;
 use provider_core::resource::diff::{Change, Comparison, Mutable, NeedsDryRun};
 use provider_core::resource::naming::{self, NAME, NAMESPACE};
+use provider_core::resource::normalize::keep_empty_strings;
 use provider_core::resource::ownership::{FieldManager, Inheritance};
 use provider_core::resource::state::State;
 use provider_core::resource::update_kind::{Circumstances, UpdateKind, UpdateRequest};
@@ -28,6 +29,8 @@ pub struct Update {
     pub desired: Desired,
     /// The paths in `ignoreChanges`.
     pub ignored: Vec<Path>,
+    /// The nulls of the program that stay `""`, as the Go plugin may have written them.
+    pub kept_empty_strings: Vec<Path>,
     /// Whether the inputs are earlier ones that a rollback puts back, and not the program's.
     pub is_rollback: bool,
     /// Whether the Diff asked for this update only because `compactState` has changed.
@@ -47,11 +50,23 @@ impl Update {
         if kinds::is_crd(&old.object.gvk) {
             crd_schemas::ignore_changes(&mut inputs, &old.state.live, &ignored);
         }
+        let kept_empty_strings = if old.state.has_exact_inputs {
+            Vec::new()
+        } else {
+            keep_empty_strings(&mut inputs, &old.state.inputs, &old.object.gvk)
+        };
         let namespace = old.object.namespace.clone();
         let name = old.object.name.clone();
         let stored_manager = old.state.field_manager.as_deref();
         let desired = Desired::named(run, call, method, inputs, namespace, name, stored_manager)?;
-        Ok(Self { old, desired, ignored, is_rollback: false, only_state_form_changes: false })
+        Ok(Self {
+            old,
+            desired,
+            ignored,
+            kept_empty_strings,
+            is_rollback: false,
+            only_state_form_changes: false,
+        })
     }
 
     /// Asks the core what this update has to do.
@@ -147,11 +162,13 @@ impl Update {
 
     /// The state after the update, with this `live` object.
     pub fn state(&self, live: Value) -> State {
+        let state = self.desired.state(live);
         State {
+            has_exact_inputs: state.has_exact_inputs && self.kept_empty_strings.is_empty(),
             initial_api_version: self.old.state.initial_api_version.clone(),
             new_data: self.old.state.new_data.clone(),
             restarted_for: self.old.state.restarted_for,
-            ..self.desired.state(live)
+            ..state
         }
     }
 

@@ -12,7 +12,7 @@ use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::{NotJson, Value};
 use provider_core::resource::equality::same;
 use provider_core::resource::naming::{self, GENERATE_NAME, NAME, NAMESPACE, Naming};
-use provider_core::resource::normalize::{keep_empty_strings, normalize};
+use provider_core::resource::normalize::{normalize, nulls_after_empty_strings, set_in_maps};
 use provider_core::resource::state::{gvk_of, hide_secret_data};
 use provider_core::resource::unknown_fields::remove_unknown_fields;
 use provider_core::suggest::nearest;
@@ -56,11 +56,7 @@ impl Check<'_> {
         else {
             return Checked::new(self.call, inputs, findings);
         };
-        for path in keep_empty_strings(&mut inputs, self.old_inputs, &gvk) {
-            findings.warn(format!(
-                "{path} is null, but stays \"\", as it was written. To remove it, leave the key out."
-            ));
-        }
+        let nulls = nulls_after_empty_strings(&inputs, self.old_inputs, &gvk);
         normalize(&mut inputs, &gvk);
         hide_secret_data(&mut inputs);
         name(&mut inputs, &mut findings);
@@ -68,6 +64,7 @@ impl Check<'_> {
         self.check_options(&gvk, &inputs, &mut findings);
         self.check_fields(&gvk, &mut inputs, &mut findings).await;
         self.note_checked(&gvk, &inputs);
+        set_in_maps(&mut inputs, &nulls, &Value::Null);
         Checked::new(self.call, inputs, findings)
     }
 
@@ -89,7 +86,7 @@ impl Check<'_> {
     }
 
     /// The object that checked inputs stand for, by which a rule of the provider matches them.
-    fn object_of(gvk: &Gvk, inputs: &Value) -> ObjectRef {
+    pub(super) fn object_of(gvk: &Gvk, inputs: &Value) -> ObjectRef {
         let name = inputs.at(&NAME).text().or(inputs.get(naming::AUTO_NAME).text());
         let namespace = inputs.at(&NAMESPACE).text().map(String::from);
         ObjectRef { gvk: gvk.clone(), namespace, name: name.unwrap_or_default().into() }

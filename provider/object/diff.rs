@@ -66,6 +66,11 @@ pub async fn diff(
         entries.push(Entry { path, kind: Kind::Update, replaces: true, old_is_input: false });
     }
     warn_of_old_data(context, old, &entries);
+    for path in update.kept_empty_strings.iter().filter(|_| is_planned) {
+        call.warn(format!(
+            "{path} is null, but stays \"\", as it was written. To remove it, leave the key out."
+        ));
+    }
     // A restart has no entry, which `replaceOnChanges` could turn into a replacement.
     let restarts = match Restart::due(context, update) {
         Some(restart) => entries.is_empty() && !restart.is_done().await,

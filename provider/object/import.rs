@@ -7,6 +7,7 @@ use k8s::kinds::{self, Scope};
 use k8s::object::ObjectRef;
 use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
+use provider_core::resource::patch::advice_for_get;
 use provider_core::resource::state::{Imported, State, hide_secret_patches, imported_inputs};
 
 use crate::cluster::Context;
@@ -57,6 +58,9 @@ async fn fetch(
 
     let options = options_by_rule(run, live.as_ref(), &object);
     if !may_wait || options.wait_for.is_empty() || options.skip_await {
+        if may_wait && live.is_none() {
+            call.warn(advice_for_get(&object));
+        }
         return Ok(live);
     }
     if run.state().is_preview() {
@@ -67,7 +71,7 @@ async fn fetch(
 }
 
 /// Waits until the object's kind is served, the object exists, and its `waitFor` holds.
-async fn wait_for_object(
+pub(super) async fn wait_for_object(
     context: Context<'_>,
     mut resource: Option<ApiResource>,
     object: &ObjectRef,

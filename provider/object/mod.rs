@@ -18,6 +18,7 @@ mod plan;
 pub mod preview;
 pub mod read;
 pub mod update;
+pub mod waiting_patch;
 pub mod write;
 
 pub use self::already_exists::say_it_exists;

@@ -21,7 +21,7 @@ use crate::cluster::{Cluster, Context, Target};
 use crate::features::restart;
 use crate::helm::release;
 use crate::model::{self, Desired, Method, NewState, Update};
-use crate::object::{self, directory, patch};
+use crate::object::{self, directory, patch, waiting_patch};
 use crate::resource::{Checked, Difference, Edit, Error, Stored};
 
 impl Plugin {
@@ -159,6 +159,12 @@ impl Plugin {
             return hook.create(&desired, preview).boxed().await;
         }
         match self.target() {
+            _ if preview && desired.only_waits() => {
+                Ok(desired.previewed(waiting_patch::previewed_object(&desired)))
+            }
+            Target::Cluster(cluster) if desired.only_waits() => {
+                waiting_patch::create(self.context(cluster, call), &desired).boxed().await
+            }
             Target::Cluster(cluster) if preview => {
                 let context = self.context(cluster, call);
                 let desired = object::with_name_of_orphan(context, desired).boxed().await;
@@ -260,6 +266,12 @@ impl Plugin {
             return hook.update(update, preview).boxed().await;
         }
         match self.target() {
+            _ if preview && update.desired.only_waits() => {
+                Ok(update.stored(waiting_patch::previewed_object(&update.desired)))
+            }
+            Target::Cluster(cluster) if update.desired.only_waits() => {
+                waiting_patch::update(self.context(cluster, call), update).boxed().await
+            }
             Target::Cluster(cluster) if preview => {
                 object::preview_update(self.context(cluster, call), update).await
             }

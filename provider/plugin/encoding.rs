@@ -5,6 +5,7 @@ use provider_core::pulumi::token;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::naming::NAMESPACE;
+use provider_core::resource::normalize::keep_empty_strings;
 use provider_core::resource::state::State;
 
 use crate::call::Call;
@@ -14,7 +15,7 @@ use crate::run::Run;
 
 /// Decodes what the engine has stored, or has been given for an import.
 pub(super) fn decode(call: &Call, method: Method, stored: Stored) -> Result<Existing, Error> {
-    let Stored { id, outputs, inputs } = stored;
+    let Stored { id, outputs, mut inputs } = stored;
     let mut state = State::from_outputs(outputs, &inputs);
     let token = Urn::parse(call.urn()).token;
     let gvk = state.gvk().or_else(|| token::gvk(token));
@@ -22,6 +23,7 @@ pub(super) fn decode(call: &Call, method: Method, stored: Stored) -> Result<Exis
         Error::Invalid(format!("{token:?} is not the type of a Kubernetes object"))
     })?;
     method.prepare_inputs(&mut state.inputs, &gvk);
+    keep_empty_strings(&mut inputs, &state.inputs, &gvk);
     let mut object = ObjectRef::from_id(gvk, &id);
     // An import keeps the ID that it was given, which may be a bare name.
     if object.namespace.is_none() && state.uid().is_some() {

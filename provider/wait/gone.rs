@@ -41,7 +41,8 @@ pub async fn until_gone(subject: &Subject<'_>, reply: Json) -> Result<(), Unread
             deletion::explain(&live, &leftovers, related, &subject.call.secrets())
         });
         if waited >= DIAGNOSE_AFTER {
-            subject.call.status(subject.report(&verdict, &Logs::new(), |report| report.status()));
+            let line = subject.report(&verdict, &Logs::new(), |report| report.status());
+            subject.call.status(line.to_string());
         }
         if deletion::contents(&live) != collections {
             collections = deletion::contents(&live);

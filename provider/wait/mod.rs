@@ -29,7 +29,9 @@ use k8s::object::{Json, Object, ObjectRef};
 use parking_lot::Mutex;
 use provider_core::options::Options;
 use provider_core::readiness::related::Purpose;
-use provider_core::readiness::{Ending, Logs, Report, Verdict, is_awaited};
+use provider_core::readiness::{
+    Ending, Logs, Report, StatusLine, Verdict, has_finished, is_awaited,
+};
 
 use self::changes::Change;
 use self::expressions::Evaluator;
@@ -100,7 +102,8 @@ impl Waiter {
                     None => call.clone(),
                 };
                 let subject = Subject::from_json(self, &call, &resource, &applied);
-                let status = |line| progress.set_line(index, format!("{}: {line}", subject.object));
+                let status =
+                    |line: StatusLine| progress.set_line(index, line.naming(&subject.object));
                 subject.until_ready(applied, &options, &status).await?;
                 progress.set_ready(index);
                 Ok(())
@@ -142,7 +145,9 @@ impl Waiter {
         result
     }
 
-    /// Waits until an object exists and is ready, for a `.get` that has a `waitFor`.
+    /// Waits until an object exists and is ready, for a Patch that only waits or a `.get`.
+    ///
+    /// Somebody else makes the object, and may delete it and make it again. So a deletion does not end the wait.
     pub async fn until_exists(
         &self,
         call: &Call,
@@ -151,17 +156,26 @@ impl Waiter {
         options: &Options,
     ) -> Result<Json, Unready> {
         let subject = Subject::new(self, call, resource, object.clone());
-        let found = subject.until_exists().await?;
-        subject.until_ready_with_status_line(found, options).await
+        loop {
+            let found = subject.until_exists().await?;
+            if found.is_being_deleted() && !has_finished(&found) {
+                self.until_gone(call, resource, &subject.object, found).await?;
+                continue;
+            }
+            match subject.until_ready_with_status_line(found, options).await {
+                Err(unready) if subject.was_deleted_unfinished(&unready.last_seen).await => {}
+                result => return result,
+            }
+        }
     }
 }
 
-/// The one status line of many waits, such as `3 of 5 ready; Deployment shop/web: …`.
+/// The one status line of many waits, such as `Insufficient cpu, …; Deployment web; 3 of 5 objects ready`.
 struct Progress<'a> {
     call: &'a Call,
     total: usize,
     /// The objects that are not ready yet, by their index. Each has its own status once it has reported one.
-    unready: Mutex<BTreeMap<usize, Option<String>>>,
+    unready: Mutex<BTreeMap<usize, Option<StatusLine>>>,
 }
 
 impl<'a> Progress<'a> {
@@ -171,7 +185,7 @@ impl<'a> Progress<'a> {
     }
 
     /// Records why the object with this index is not ready.
-    fn set_line(&self, index: usize, line: String) {
+    fn set_line(&self, index: usize, line: StatusLine) {
         let mut unready = self.unready.lock();
         unready.insert(index, Some(line));
         self.show(&unready);
@@ -183,11 +197,11 @@ impl<'a> Progress<'a> {
         self.show(&unready);
     }
 
-    /// Shows how many objects are ready, and the status of the first that is not, if it has one.
-    fn show(&self, unready: &BTreeMap<usize, Option<String>>) {
-        if let Some(Some(first)) = unready.values().next() {
-            let total = self.total;
-            self.call.status(format!("{} of {total} ready; {first}", total - unready.len()));
+    /// Shows the status of the object with the worst cause, and how many objects are ready.
+    fn show(&self, unready: &BTreeMap<usize, Option<StatusLine>>) {
+        if let Some(worst) = unready.values().flatten().min_by_key(|line| line.rank()) {
+            let line = worst.clone().counting(self.total - unready.len(), self.total);
+            self.call.status(line.to_string());
         }
     }
 }
@@ -238,7 +252,8 @@ impl<'a> Subject<'a> {
         applied: Json,
         options: &Options,
     ) -> Result<Json, Unready> {
-        let result = self.until_ready(applied, options, &|line| self.call.status(line)).await;
+        let result =
+            self.until_ready(applied, options, &|line| self.call.status(line.to_string())).await;
         self.call.status("");
         result
     }
@@ -250,7 +265,7 @@ impl<'a> Subject<'a> {
         &self,
         applied: Json,
         options: &Options,
-        status: &(dyn Fn(String) + Sync),
+        status: &(dyn Fn(StatusLine) + Sync),
     ) -> Result<Json, Unready> {
         Wait::new(self, options, applied).until_ready(status).boxed().await
     }
@@ -281,6 +296,19 @@ impl<'a> Subject<'a> {
         };
         self.call.status("");
         result
+    }
+
+    /// Whether the object that was `last_seen` is gone or going, without having run to its end as a Job does.
+    /// The answer is no once the call has stopped.
+    async fn was_deleted_unfinished(&self, last_seen: &Json) -> bool {
+        if has_finished(last_seen) {
+            return false;
+        }
+        match self.read().await {
+            Ok(Some(current)) => current.uid() != last_seen.uid() || current.is_being_deleted(),
+            Ok(None) => true,
+            Err(_) => false,
+        }
     }
 
     /// Gets the object from the server. Returns `None` if it does not exist.
@@ -320,12 +348,7 @@ impl<'a> Subject<'a> {
     }
 
     /// Makes a message about the object. `write` chooses which of the report's messages that is.
-    fn report(
-        &self,
-        verdict: &Verdict,
-        logs: &Logs,
-        write: impl FnOnce(Report) -> String,
-    ) -> String {
+    fn report<T>(&self, verdict: &Verdict, logs: &Logs, write: impl FnOnce(Report) -> T) -> T {
         write(Report { object: &self.object, verdict, logs, redactor: &self.call.redactor() })
     }
 }

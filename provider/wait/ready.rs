@@ -11,7 +11,8 @@ use provider_core::options::Options;
 use provider_core::readiness::related::Purpose;
 use provider_core::readiness::{
     Context, Ending, Note, Problem, ProblemCategory, ProblemGroup, Readiness, Related, Report,
-    Step, Verdict, WaitTimers, format_duration, has_finished, judge, judge_outside_change,
+    StatusLine, Step, Verdict, WaitTimers, format_duration, has_finished, judge,
+    judge_outside_change,
 };
 use tokio::time::{Instant, sleep, timeout};
 
@@ -58,7 +59,7 @@ pub struct Wait<'a> {
 
 #[derive(Clone, Copy)]
 enum FailureWarning {
-    /// The warning is held back for the pod's log and events. The failure was first seen at this time.
+    /// The warning is held back for its quiet period, or for the pod's log and events. The failure was first seen at this time.
     HeldSince(Instant),
     Sent,
 }
@@ -83,7 +84,10 @@ impl<'a> Wait<'a> {
 
     /// Judges the object again whenever it or a related object changes, or a timer is due, until it is ready,
     /// has failed or the call stops. Returns the ready object. `status` is given each new status line.
-    pub async fn until_ready(mut self, status: &(dyn Fn(String) + Sync)) -> Result<Json, Unready> {
+    pub async fn until_ready(
+        mut self,
+        status: &(dyn Fn(StatusLine) + Sync),
+    ) -> Result<Json, Unready> {
         self.applied = Some(self.live.clone());
         let mut changes = changes::follow(self.subject, Some(&self.live));
         let mut timers = WaitTimers::default();
@@ -114,12 +118,12 @@ impl<'a> Wait<'a> {
                 Step::Fail => break (verdict, Ending::Failed),
                 Step::GraceExpired(grace) => break (verdict, Ending::GraceExpired(grace)),
                 Step::Hold(stable_left) => {
-                    status(self.stable_period_message());
+                    status(StatusLine::progress(self.stable_period_message()));
                     Some(stable_left)
                 }
                 Step::Wait(grace_left) => {
                     needs_confirming_read = has_stable_period;
-                    let warning_due = self.warn_of_failures(&verdict);
+                    let warning_due = self.warn_of_failures(&verdict, &timers, waited);
                     if waited >= DIAGNOSE_AFTER {
                         status(self.report(&verdict, |report| report.status()));
                     }
@@ -356,19 +360,27 @@ impl<'a> Wait<'a> {
             }
             match note {
                 Note::Info(why) => call.info(format!("Not waiting further for {object}: {why}")),
-                Note::Warning(warning) => call.warn(format!("{object}: {warning}")),
+                Note::Warning(warning) => call.warn(format!("{warning} ({object})")),
             }
         }
     }
 
-    /// Warns once of each sort of failure. If it holds a warning back, it returns how soon it must be called again.
-    fn warn_of_failures(&mut self, verdict: &Verdict) -> Option<Duration> {
+    /// Warns once of each sort of failure that has outlasted its quiet period. If it holds a warning back, it
+    /// returns how soon it must be called again.
+    fn warn_of_failures(
+        &mut self,
+        verdict: &Verdict,
+        timers: &WaitTimers,
+        waited: Duration,
+    ) -> Option<Duration> {
         let call = self.subject.call;
         if let Readiness::Failed(reason) = &verdict.readiness
             && !has_failure(verdict)
         {
             let object = &self.subject.object;
-            call.warn(format!("{object} failed: {reason}. The wait goes on (failFast is false)."));
+            call.warn(format!(
+                "{reason}\n{object} has failed. The wait goes on (failFast is false)."
+            ));
         }
         self.related_watches.fetch_logs(verdict, LogsOf::Failures);
         if let Some(crash) =
@@ -387,11 +399,16 @@ impl<'a> Wait<'a> {
             // A warning about a pod waits briefly for the pod's log and events.
             let hold_left = DETAIL_AFTER.saturating_sub(first_seen.elapsed());
             let may_hold = group.first.pod.is_some() && !hold_left.is_zero();
+            let quiet_periods =
+                group.problems().iter().map(|problem| timers.quiet_period_left(problem, waited));
+            let quiet_left = quiet_periods.min().unwrap_or_default();
             if may_hold && is_first_failure {
                 // Events are fetched only from the first failure on, so the next verdict starts that.
                 call_again_in = Some(Duration::ZERO);
+            } else if !quiet_left.is_zero() {
+                call_again_in = soonest([call_again_in, Some(quiet_left)]);
             } else if may_hold && self.related_watches.is_fetching(verdict, Purpose::Detail) {
-                call_again_in = Some(hold_left);
+                call_again_in = soonest([call_again_in, Some(hold_left)]);
             } else {
                 *warning = FailureWarning::Sent;
                 let grace = if self.options.fail_fast { self.options.grace } else { None };
@@ -402,7 +419,7 @@ impl<'a> Wait<'a> {
     }
 
     /// Makes a message about the object, with the logs that have arrived. `write` chooses which message.
-    fn report(&self, verdict: &Verdict, write: impl FnOnce(Report) -> String) -> String {
+    fn report<T>(&self, verdict: &Verdict, write: impl FnOnce(Report) -> T) -> T {
         self.subject.report(verdict, &self.related_watches.logs, write)
     }
 }

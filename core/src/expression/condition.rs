@@ -67,11 +67,12 @@ impl Condition {
             Json::Bool(status) => status.to_string(),
             status => text(status).unwrap_or("unset").to_owned(),
         };
-        let details: Vec<_> =
-            ["reason", "message"].iter().filter_map(|key| text(&condition[key])).collect();
         let mut seen = format!("condition {} is {status}", self.condition_type);
-        if !details.is_empty() {
-            seen += &format!(" ({})", details.join(": "));
+        if let Some(reason) = text(&condition["reason"]) {
+            seen += &format!(" ({reason})");
+        }
+        if let Some(message) = text(&condition["message"]) {
+            seen += &format!(": {message}");
         }
         if status.eq_ignore_ascii_case(&self.status) {
             Outcome::Holds(seen)

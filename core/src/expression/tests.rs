@@ -50,8 +50,8 @@ fn conditions_match_in_any_case() {
         &widget(),
         &[
             ("condition=Synced", "holds: condition Synced is True"),
-            ("condition=ready=FALSE", "holds: condition ready is False (Scaling: 2 of 3)"),
-            ("condition=Ready", "not yet: condition Ready is False (Scaling: 2 of 3)"),
+            ("condition=ready=FALSE", "holds: condition ready is False (Scaling): 2 of 3"),
+            ("condition=Ready", "not yet: condition Ready is False (Scaling): 2 of 3"),
             ("condition=Old", "not yet: the status describes generation 1, not yet 2"),
             (
                 "condition=Gone=False",

@@ -77,23 +77,25 @@ fn reason(object: &Json) -> String {
     }
 }
 
+/// Starts with what the finalizers wait for, where that is known.
 fn held_by(finalizers: &[&str]) -> String {
-    let explained = |finalizer: &&str| {
-        let meaning = match *finalizer {
-            FOREGROUND => "what it owns must go first",
-            "kubernetes.io/pvc-protection" => "a pod still uses it",
-            "kubernetes.io/pv-protection" => "it is still bound to a claim",
-            "service.kubernetes.io/load-balancer-cleanup" => "its load balancer must go first",
-            "customresourcecleanup.apiextensions.k8s.io" => "its custom resources must go first",
-            _ => return finalizer.to_string(),
-        };
-        format!("{finalizer} ({meaning})")
-    };
-    let all: Vec<_> = finalizers.iter().map(explained).collect();
-    match &all[..] {
-        [] => "waiting for it to go".into(),
+    let held = match finalizers {
+        [] => return "waiting for it to go".into(),
         [one] => format!("held by the finalizer {one}"),
         all => format!("held by the finalizers {}", all.join(", ")),
+    };
+    let meanings: Vec<_> = finalizers.iter().copied().filter_map(meaning_of).collect();
+    if meanings.is_empty() { held } else { format!("{} ({held})", meanings.join(", and ")) }
+}
+
+fn meaning_of(finalizer: &str) -> Option<&'static str> {
+    match finalizer {
+        FOREGROUND => Some("what it owns must go first"),
+        "kubernetes.io/pvc-protection" => Some("a pod still uses it"),
+        "kubernetes.io/pv-protection" => Some("it is still bound to a claim"),
+        "service.kubernetes.io/load-balancer-cleanup" => Some("its load balancer must go first"),
+        "customresourcecleanup.apiextensions.k8s.io" => Some("its custom resources must go first"),
+        _ => None,
     }
 }
 
@@ -110,10 +112,14 @@ fn report_dependents(object: &Json, evaluation: &mut Evaluation) {
     for (replica_set, uid) in owners {
         for pod in evaluation.pods(Purpose::Detail, object, uid).or_empty() {
             let finalizers: Vec<_> = pod.finalizers.iter().map(String::as_str).collect();
-            let cause =
-                if finalizers.is_empty() { "stopping".into() } else { held_by(&finalizers) };
-            let (replica_set, pod) = (replica_set.clone(), Some(pod.name.clone()));
-            evaluation.report(Problem { replica_set, pod, ..Problem::delay(cause) });
+            let problem = if finalizers.is_empty() {
+                Problem::progress("stopping")
+            } else {
+                let cause = held_by(&finalizers);
+                Problem::delay(&cause).summarized(format!("Pod {}: {cause}", pod.name))
+            };
+            let pod = Some(pod.name.clone());
+            evaluation.report(Problem { replica_set: replica_set.clone(), pod, ..problem });
         }
     }
 }

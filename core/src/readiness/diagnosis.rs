@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::causes;
 use super::evaluation::Evaluation;
 use super::fields::spec_written_at;
 use super::related::{Container, ContainerState, Event, Exit, Pod};
@@ -58,13 +59,16 @@ pub fn cannot_create_pods(message: &Foreign, evaluation: &Evaluation) -> Problem
     let message = message.unmasked();
     let message = evaluation.show(&message.trim_start_matches("Error creating: ").into());
     Problem::healable(ProblemCategory::CannotCreatePods, format!("cannot create pods: {message}"))
+        .summarized(causes::of_refused_pod(&message))
 }
 
 /// Reports the object's own latest warning event, if it came after the write.
 pub fn report_latest_warning(evaluation: &mut Evaluation, object: &Json) {
     let events = evaluation.warnings(object.uid().unwrap_or_default());
     if let Some(event) = events.first().filter(|it| it.last_seen >= spec_written_at(object)) {
-        evaluation.report(Problem::delay(describe(event, evaluation.context.secrets)));
+        let message = evaluation.show(&event.message);
+        let problem = Problem::delay(describe(event, evaluation.context.secrets));
+        evaluation.report(problem.summarized(causes::unwrapped(&message)));
     }
 }
 
@@ -103,10 +107,10 @@ fn diagnose(pod: &Pod, events: &[&Event], secrets: &Secrets) -> Vec<Problem> {
 fn container_problem(container: &Container, events: &[&Event], show: Show) -> Option<Problem> {
     let label = label(container);
     // An image such as `postgres:16` stays readable, although a part of it may be a password too.
-    let image =
-        if show(&container.image.as_str().into()) == MASK { MASK } else { &container.image };
+    let masked_image = show(&container.image.as_str().into());
+    let image = if masked_image == MASK { MASK } else { &container.image };
     let problem = match &container.state {
-        ContainerState::Terminated(exit) if exit.code != 0 => crash(container, exit, false),
+        ContainerState::Terminated(exit) if exit.code != 0 => crash(container, exit, false, show),
         ContainerState::Terminated(_) | ContainerState::Running => return None,
         ContainerState::Waiting { reason, message } => match reason.as_str() {
             "InvalidImageName" => {
@@ -116,6 +120,7 @@ fn container_problem(container: &Container, events: &[&Event], show: Show) -> Op
                     ProblemCategory::Image,
                     with_detail(cause, &show(message)),
                 )
+                .summarized(format!("invalid image name \"{image}\""))
             }
             "ErrImagePull"
             | "ImagePullBackOff"
@@ -124,18 +129,16 @@ fn container_problem(container: &Container, events: &[&Event], show: Show) -> Op
             | "RegistryUnavailable"
             | "SignatureValidationFailed" => {
                 let cause = format!("{label} cannot pull \"{image}\"");
-                Problem::healable(
-                    ProblemCategory::Image,
-                    with_detail(
-                        cause,
-                        &show(&pull_error(&container.image, message.unmasked(), events).into()),
-                    ),
-                )
+                let error = show(&pull_error(&container.image, message.unmasked(), events).into());
+                // The summary cuts the name, and what is left of a secret could no longer be masked.
+                Problem::healable(ProblemCategory::Image, with_detail(cause, &error))
+                    .summarized(causes::of_pull(&masked_image, &error))
             }
             "CrashLoopBackOff" => match &container.last_exit {
-                Some(exit) => crash(container, exit, true),
+                Some(exit) => crash(container, exit, true, show),
                 None => {
                     Problem::healable(ProblemCategory::Crash, format!("{label} keeps crashing"))
+                        .summarized("keeps crashing")
                 }
             },
             reason if reason.ends_with("Error") => {
@@ -144,6 +147,7 @@ fn container_problem(container: &Container, events: &[&Event], show: Show) -> Op
                     ProblemCategory::CannotStart,
                     format!("{label} cannot start: {detail}"),
                 )
+                .summarized(causes::of_start(&detail))
             }
             _ => return None,
         },
@@ -151,12 +155,21 @@ fn container_problem(container: &Container, events: &[&Event], show: Show) -> Op
     Some(Problem { container: Some(container.name.clone()), ..problem })
 }
 
-fn crash(container: &Container, exit: &Exit, previous: bool) -> Problem {
+fn crash(container: &Container, exit: &Exit, previous: bool, show: Show) -> Problem {
     let mut cause = format!("{} exited with code {}", label(container), exit.code);
     if !["", "Error", "Completed"].contains(&exit.reason.as_str()) {
         cause += &format!(" ({})", exit.reason);
     }
+    let exited = format!("exited with code {}", exit.code);
+    let summary = match exit.reason.as_str() {
+        "OOMKilled" => "out of memory (OOMKilled)".into(),
+        "StartError" | "ContainerCannotRun" if !exit.message.is_empty() => {
+            causes::of_start(&show(&exit.message))
+        }
+        _ => exited,
+    };
     Problem {
+        summary: Some(summary),
         termination_message: Some(exit.message.clone()).filter(|it| !it.is_empty()),
         run: Some(ContainerRun { previous, restarts: container.restarts }),
         ..Problem::healable(ProblemCategory::Crash, cause)
@@ -190,7 +203,11 @@ fn pod_problem(pod: &Pod, events: &[&Event], show: Show) -> Problem {
             _ => Problem::healable(
                 ProblemCategory::Unschedulable,
                 with_detail("cannot be scheduled".into(), &message),
-            ),
+            )
+            .summarized(match causes::of_scheduling(&message) {
+                reasons if reasons.is_empty() => "cannot be scheduled".into(),
+                reasons => format!("{reasons}, so it cannot be scheduled"),
+            }),
         };
     }
     if pod.containers_ready {
@@ -211,7 +228,16 @@ fn pod_problem(pod: &Pod, events: &[&Event], show: Show) -> Problem {
             cause += &format!(", and last exited with code {}", exit.code);
         }
         let probe = latest(&["Unhealthy"]).map(|event| show(&event.message)).unwrap_or_default();
+        let summary = match &container.last_exit {
+            _ if !probe.is_empty() => causes::of_probe(&probe),
+            Some(exit) => format!("restarted after exit code {}, and is not ready", exit.code),
+            None => "running but not ready".into(),
+        };
+        // Until a probe has failed or the container has exited, it may only be starting.
+        let has_cause = !probe.is_empty() || container.last_exit.is_some();
         return Problem {
+            category: if has_cause { ProblemCategory::Other } else { ProblemCategory::Progress },
+            summary: Some(summary),
             container: Some(container.name.clone()),
             run: Some(ContainerRun {
                 previous: container.last_exit.is_some(),
@@ -226,9 +252,10 @@ fn pod_problem(pod: &Pod, events: &[&Event], show: Show) -> Problem {
         Some(event) if !pod.containers.iter().any(has_started) => Problem::healable(
             ProblemCategory::CannotStart,
             format!("cannot start: {}", show(&event.message)),
-        ),
-        _ if pod.phase == "Running" => Problem::delay("not ready yet"),
-        _ => Problem::delay("starting"),
+        )
+        .summarized(causes::of_start(&show(&event.message))),
+        _ if pod.phase == "Running" => Problem::progress("not ready yet"),
+        _ => Problem::progress("starting"),
     }
 }
 

@@ -197,9 +197,14 @@ format!("{reason}. It is taken to be ready all the same; set waitFor: ready to w
         let readiness = self.run_kind_rule();
         let has_fatal_problem =
             self.evaluation.verdict.problems.iter().any(|it| it.severity == Severity::Fatal);
+        let problems = &self.evaluation.verdict.problems;
+        let has_obstacle =
+            problems.iter().any(|problem| problem.category != ProblemCategory::Progress);
         match (readiness, like_helm::passes(&self.gvk, self.object)) {
             (Readiness::Ready, _) => Readiness::Ready,
             (failed @ Readiness::Failed(_), _) if self.gvk.kind == "Job" => failed,
+            // A healthy rollout is often in this state for a moment, and nobody needs to hear of that.
+            (_, Some(like_helm::ENOUGH)) if !has_obstacle => Readiness::Ready,
             (_, Some(why)) => self.evaluation.ready_because(why),
             // Helm waits on past a `progressDeadlineSeconds`.
             (Readiness::Failed(why), None)

@@ -4,10 +4,11 @@
 use super::fields::{condition, count, int_or_percent, is_observed, wanted_replicas};
 use k8s::object::{Gvk, Json, items};
 
+pub(super) const ENOUGH: &str =
+    "enough of its pods are ready for `helm --wait`. To wait for all, set waitFor: ready";
+
 /// Why Helm would wait no longer, if it wouldn't.
 pub(super) fn passes(gvk: &Gvk, object: &Json) -> Option<&'static str> {
-    const ENOUGH: &str =
-        "enough of its pods are ready for `helm --wait`. To wait for all, set waitFor: ready";
     let (spec, status) = (&object["spec"], &object["status"]);
     let is_on_delete = spec["updateStrategy"]["type"] == "OnDelete";
     match gvk.group_kind() {

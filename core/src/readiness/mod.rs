@@ -3,6 +3,7 @@
 //! [`judge`] turns an object, the user's options and its [`Context`] into a [`Verdict`].
 //! [`WaitTimers`] decides when a series of verdicts ends a wait, and [`Report`] puts one into words.
 
+mod causes;
 pub mod custom;
 pub mod deletion;
 mod diagnosis;
@@ -14,6 +15,7 @@ mod outside_change;
 pub mod related;
 mod report;
 mod rules;
+mod status_line;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -25,6 +27,7 @@ pub use outside_change::judge_outside_change;
 pub use related::Related;
 pub use report::{Ending, Logs, ProblemGroup, Report, format_duration};
 pub use rules::is_failed_job;
+pub use status_line::StatusLine;
 pub use timers::{Step, WaitTimers};
 pub use verdict::{ContainerRun, LogSource, Note, Problem, ProblemCategory, Severity, Verdict};
 

@@ -15,8 +15,8 @@ const EXPECTED: [&str; 4] = ["replicas", "parallelism", "paused", "suspend"];
 
 /// Fails the verdict if our change has been overwritten, and warns of what a controller has changed.
 ///
-/// Operators and queues rewrite the specs of their own kinds. So for those only a person's change
-/// fails the wait, and for a workload so does any that takes a value of ours away.
+/// Only a workload's wait fails, since its pods would then be ready with a spec that is not ours. Scripts
+/// and operators change the specs of other kinds as part of making them ready.
 pub fn judge_outside_change(
     verdict: &mut Verdict,
     applied: &Json,
@@ -45,15 +45,21 @@ pub fn judge_outside_change(
     let who = if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) };
     let what = format!("somebody else{who} changed {path} after this update wrote it");
 
-    let is_workload = live.gvk().is_some_and(|gvk| gvk.group == "apps");
+    let gvk = live.gvk();
+    let group_kind = gvk.as_ref().map(|gvk| gvk.group_kind()).unwrap_or_default();
     let is_by_hand = authors.iter().any(|entry| is_of_kubectl(entry));
-    let is_overwritten = is_by_hand || is_workload && found.ours.is_some();
+    let is_overwritten = match group_kind {
+        ("apps", _) => is_by_hand || found.ours.is_some(),
+        // Queues and schedulers rewrite the specs of these.
+        ("batch", "Job") | ("", "Pod" | "ReplicationController") => is_by_hand,
+        _ => false,
+    };
     if is_overwritten && !waits_only_for_fields(options) {
         verdict.readiness =
             Readiness::Failed(format!("{what}. The next `pulumi up` writes it again"));
         verdict.conclusive = true;
         verdict.problems.clear();
-    } else if found.ours.is_some() || found.altered.is_some() {
+    } else if is_by_hand || found.ours.is_some() || found.altered.is_some() {
         verdict.notes.push(Note::Warning(what));
     }
 }
@@ -137,7 +143,8 @@ mod tests {
             ("apps/v1", "kubectl", "{replicas: 5, pods: [{name: a, image: ours}]}", "passes"),
             ("apps/v1", "kubectl-rollout", &restarted, "passes"),
             ("example.com/v1", "operator", undone, "warns"),
-            ("example.com/v1", "kubectl-edit", undone, "fails"),
+            ("example.com/v1", "kubectl-edit", undone, "warns"),
+            ("example.com/v1", "kubectl-patch", grown, "warns"),
         ] {
             let applied = object(
                 api_version,

@@ -5,6 +5,8 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::Readiness;
+use super::causes::message_first;
+use super::status_line::StatusLine;
 use super::verdict::{LogSource, Problem, ProblemCategory, Severity, Verdict};
 use crate::pulumi::redact::Redactor;
 use crate::suggest::some_of;
@@ -45,6 +47,25 @@ impl ProblemGroup<'_> {
 
     pub fn is_failure(&self) -> bool {
         self.first.severity != Severity::Delay
+    }
+
+    pub fn problems(&self) -> &[&Problem] {
+        &self.all
+    }
+
+    /// Where the problem is, in a few words, such as `container "web" of Pod a and 3 more`.
+    fn place(&self, object: &ObjectRef) -> Option<String> {
+        let more = match self.all.len() - 1 {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        let container = self.first.container.as_ref().map(|name| format!("container \"{name}\""));
+        let pods = match (&self.first.node, &self.first.pod) {
+            (Some(node), _) => format!("the pod on node {node}{more}"),
+            (None, Some(pod)) if object.gvk.kind != "Pod" => format!("Pod {pod}{more}"),
+            _ => return container,
+        };
+        Some(container.map_or(pods.clone(), |container| format!("{container} of {pods}")))
     }
 
     /// The owner chain below the awaited object, such as `ReplicaSet api-7d9c > Pods a, b and 3 more`.
@@ -89,28 +110,61 @@ pub struct Report<'a> {
 }
 
 impl Report<'_> {
-    /// What is still missing, and the root cause.
-    pub fn status(&self) -> String {
+    /// The status line: the worst cause if there is one, and then what is still missing.
+    pub fn status(&self) -> StatusLine {
+        let reason = message_first(&self.reason());
+        let groups = self.verdict.groups();
+        let Some(group) = groups.first() else { return StatusLine::progress(reason) };
+        let summary = self.summary(group);
+        let line = if group.first.category == ProblemCategory::Progress {
+            StatusLine::progress(reason).with_details([summary])
+        } else {
+            StatusLine::cause(group.first.severity, &summary).with_details([reason])
+        };
+        line.with_details(group.place(self.object))
+    }
+
+    /// The cause in a few words. For a container that has crashed, its last words follow.
+    fn summary(&self, group: &ProblemGroup) -> String {
+        let summary = match &group.first.summary {
+            Some(summary) => self.line(summary),
+            None => message_first(&self.line(&group.first.cause)),
+        };
+        match self.last_output(group) {
+            Some(output) if !output.contains(&summary) => format!("{summary}: {output}"),
+            _ => summary,
+        }
+    }
+
+    /// The last line of a failed container's termination message, or else of its log.
+    fn last_output(&self, group: &ProblemGroup) -> Option<String> {
+        let output = group.first.termination_message.as_ref().or(self.log(group))?;
+        if group.is_failure() { self.tail(output).pop() } else { None }
+    }
+
+    /// What is still missing, and the root cause in full.
+    pub fn explanation(&self) -> String {
         let mut status = self.reason();
         if let Some(group) = self.verdict.groups().first() {
             let _ = write!(status, "; {}", self.headline(group));
-            let output = group.first.termination_message.as_ref().or(self.log(group));
-            let last_line = output.filter(|_| group.is_failure()).map(|it| self.tail(it).pop());
-            if let Some(line) = last_line.flatten() {
+            if let Some(line) = self.last_output(group) {
                 let _ = write!(status, ": {line}");
             }
         }
         status
     }
 
-    /// For a failure that does not end the wait, or not yet.
+    /// For a failure that does not end the wait, or not yet. Its first line has the cause, since
+    /// that is all that a terminal shows until the update ends.
     pub fn warning(&self, group: &ProblemGroup, grace: Option<Duration>) -> String {
         let outlook = match grace {
             _ if group.first.severity == Severity::Fatal => "This will not heal, but the wait goes on.".into(),
             Some(grace) => format!("This may heal. The wait ends if it lasts {} (graceSeconds).", format_duration(grace)),
             None => "This may heal, so the wait goes on. To give up sooner, set pulumi.com/graceSeconds.".into(),
         };
-        format!("{} is not ready: {}\n{}{outlook}", self.object, self.reason(), self.details(group))
+        let cause = StatusLine::cause(group.first.severity, &self.summary(group));
+        let details = self.details(group);
+        format!("{cause}\n{} is not ready: {}\n{details}{outlook}", self.object, self.reason())
     }
 
     pub fn error(&self, ending: Ending) -> String {

@@ -7,6 +7,9 @@ use super::Readiness;
 use super::verdict::{Problem, ProblemCategory, Severity, Verdict};
 use crate::options::Options;
 
+/// How long a failure that [usually heals soon](Problem::usually_heals_soon) is shown only in the status line.
+const QUIET_PERIOD: Duration = Duration::from_secs(20);
+
 /// What the wait loop should do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -57,6 +60,15 @@ impl WaitTimers {
             Some((grace, lasted)) => Step::Wait(Some(grace - lasted)),
             None => Step::Wait(None),
         }
+    }
+
+    /// How much longer a failure of the latest verdict must last before it draws a warning.
+    pub fn quiet_period_left(&self, problem: &Problem, now: Duration) -> Duration {
+        if !problem.usually_heals_soon() {
+            return Duration::ZERO;
+        }
+        let since = self.failing_since.get(&failure_key(problem)).copied().unwrap_or(now);
+        QUIET_PERIOD.saturating_sub(now.saturating_sub(since))
     }
 
     /// How long the oldest of the current failures has lasted.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Readiness;
+use super::causes::is_transient_pull_error;
 use super::related::{Probe, Purpose, Query};
 use k8s::text::Foreign;
 
@@ -50,7 +51,7 @@ pub enum Note {
 pub enum Severity {
     /// It cannot heal.
     Fatal,
-    /// A failure that can heal: it draws a warning, and counts towards `graceSeconds`.
+    /// A failure that can heal: it draws a warning if it lasts, and counts towards `graceSeconds`.
     Healable,
     /// Not a failure, only the reason why the wait takes time.
     Delay,
@@ -67,6 +68,8 @@ pub enum ProblemCategory {
     PodFailed,
     Unreadable,
     Other,
+    /// What every pod goes through, such as starting. It is the cause of nothing.
+    Progress,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,6 +85,8 @@ pub struct Problem {
     pub container: Option<String>,
     /// A phrase that leaves out the pod's name, so that pods with the same problem can be grouped.
     pub cause: String,
+    /// The cause in a few words, if `cause` does not start with them. A status line starts with it.
+    pub summary: Option<String>,
     pub termination_message: Option<Foreign>,
     /// The run of the container whose log may say more.
     pub run: Option<ContainerRun>,
@@ -98,6 +103,7 @@ impl Problem {
             node: None,
             container: None,
             cause: cause.into(),
+            summary: None,
             termination_message: None,
             run: None,
             events: Vec::new(),
@@ -110,6 +116,25 @@ impl Problem {
 
     pub fn delay(cause: impl Into<String>) -> Self {
         Self::new(Severity::Delay, ProblemCategory::Other, cause)
+    }
+
+    pub fn progress(cause: impl Into<String>) -> Self {
+        Self::new(Severity::Delay, ProblemCategory::Progress, cause)
+    }
+
+    pub fn summarized(self, summary: impl Into<String>) -> Self {
+        Self { summary: Some(summary.into()), ..self }
+    }
+
+    /// Whether a healthy rollout often has this failure for some seconds: while a volume is provisioned, a
+    /// node starts, or the same update has yet to make a Secret or start a database.
+    pub fn usually_heals_soon(&self) -> bool {
+        match self.category {
+            _ if self.severity == Severity::Fatal => false,
+            ProblemCategory::Image => is_transient_pull_error(&self.cause),
+            ProblemCategory::PodFailed | ProblemCategory::Unreadable => false,
+            _ => true,
+        }
     }
 
     pub fn log_source(&self) -> Option<LogSource> {

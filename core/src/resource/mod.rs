@@ -10,6 +10,7 @@ pub mod ignore;
 pub mod naming;
 pub mod normalize;
 pub mod ownership;
+pub mod patch;
 pub mod replicas;
 pub mod selector;
 pub mod state;

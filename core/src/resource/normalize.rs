@@ -103,46 +103,85 @@ pub fn drop_nulls(body: &mut Json, schema: Schema) {
     }
 }
 
-/// Puts `""` in place of each null label, or null in a ConfigMap's data, that is `""` in the old inputs.
-/// Returns the paths of those values.
-///
-/// The Go plugin writes such a null as `""`, so the object has the key. Leaving the key out now would
-/// change an object whose program has not changed.
-pub fn keep_empty_strings(inputs: &mut Value, old_inputs: &Value, gvk: &Gvk) -> Vec<Path> {
-    let mut kept = Vec::new();
-    if kinds::is_built_in(gvk) && !kinds::is_crd(gvk) && !old_inputs.is_empty() {
-        keep_empty_strings_at(inputs, old_inputs, &mut Path::default(), &mut kept);
+/// The paths of each null label, or null in a ConfigMap's data, whose value in `old` passes the test.
+fn nulls_in_free_maps(
+    inputs: &Value,
+    old: &Value,
+    gvk: &Gvk,
+    test: fn(&Value) -> bool,
+) -> Vec<Path> {
+    let mut found = Vec::new();
+    if kinds::is_built_in(gvk) && !kinds::is_crd(gvk) {
+        visit_free_maps(inputs, &mut Path::default(), &mut |path, value| {
+            if value.is_null() && entry_at(old, path).is_some_and(test) {
+                found.push(path.clone());
+            }
+        });
     }
-    kept
+    found
 }
 
-/// [`keep_empty_strings`] for the part of the inputs at `path`.
-fn keep_empty_strings_at(value: &mut Value, old: &Value, path: &mut Path, kept: &mut Vec<Path>) {
+/// The value of the map's key that `path` ends in. Unlike [`Path::find`], this tells a null from a missing key.
+fn entry_at<'a>(value: &'a Value, path: &Path) -> Option<&'a Value> {
+    let (Step::Key(key), to_map) = path.0.split_last()? else { return None };
+    Path(to_map.to_vec()).find(value)?.as_object()?.get(key)
+}
+
+/// Visits each value of the [maps whose keys the user chooses](FREE_MAPS), with its path in normalized inputs.
+fn visit_free_maps(value: &Value, path: &mut Path, visit: &mut impl FnMut(&Path, &Value)) {
     let is_free_map = path.key_from_end(0).is_some_and(|name| is_listed(FREE_MAPS, name));
-    match value.plain_mut() {
-        Value::Array(items) => {
-            let pairs = items.iter_mut().zip(old.as_array().unwrap_or_default());
-            for (index, (item, old_item)) in pairs.enumerate() {
-                path.within(Step::Index(index), |path| {
-                    keep_empty_strings_at(item, old_item, path, kept)
-                });
-            }
-        }
-        Value::Object(map) => {
-            for (key, field) in map.iter_mut() {
-                // The old inputs are normalized, so their `stringData` has been moved into `data`.
-                let old_field = if key == "stringData" { old.get("data") } else { old.get(key) };
-                path.within(Step::Key(key.clone()), |path| {
-                    if field.is_null() && is_free_map && old_field.as_str() == Some("") {
-                        *field = old_field.clone();
-                        kept.push(path.clone());
-                    }
-                    keep_empty_strings_at(field, old_field, path, kept);
-                });
-            }
-        }
-        _ => {}
+    for (index, item) in value.as_array().unwrap_or_default().iter().enumerate() {
+        path.within(Step::Index(index), |path| visit_free_maps(item, path, visit));
     }
+    for (key, field) in value.as_object().into_iter().flatten() {
+        let key = if path.0.is_empty() && key == "stringData" { "data" } else { key };
+        path.within(Step::Key(key.into()), |path| {
+            if is_free_map {
+                visit(path, field);
+            }
+            visit_free_maps(field, path, visit);
+        });
+    }
+}
+
+/// The paths of the nulls that Check must leave in the inputs, since they have taken the place of a `""`.
+///
+/// The Go plugin writes a null label as `""`. So the program may have had that null all along, and removing
+/// the key would change an object whose program has not changed. Only the state shows which it is.
+pub fn nulls_after_empty_strings(inputs: &Value, old_inputs: &Value, gvk: &Gvk) -> Vec<Path> {
+    nulls_in_free_maps(inputs, old_inputs, gvk, |old| old.is_null() || old.as_str() == Some(""))
+}
+
+/// Puts `""` in place of each of [those nulls](nulls_after_empty_strings) that is `""` in the `applied` inputs.
+/// Returns their paths.
+pub fn keep_empty_strings(inputs: &mut Value, applied: &Value, gvk: &Gvk) -> Vec<Path> {
+    let paths = nulls_in_free_maps(inputs, applied, gvk, |old| old.as_str() == Some(""));
+    set_in_maps(inputs, &paths, &"".into());
+    paths
+}
+
+/// Sets each of these keys of a map. A map that is missing is made, unless it would be in a missing list.
+pub fn set_in_maps(inputs: &mut Value, paths: &[Path], value: &Value) {
+    for path in paths {
+        let last_index = path.0.iter().rposition(|step| !matches!(step, Step::Key(_)));
+        let (to_element, rest) = path.0.split_at(last_index.map_or(0, |position| position + 1));
+        let keys = rest.iter().filter_map(|step| match step {
+            Step::Key(key) => Some(key.as_str()),
+            _ => None,
+        });
+        if let Some(element) = Path(to_element.to_vec()).find_mut(inputs) {
+            element.set(&keys.collect::<Vec<_>>(), value.clone());
+        }
+    }
+}
+
+/// Whether the inputs have a label, a value in `data` or the like that is `""`.
+pub fn has_empty_string(inputs: &Value) -> bool {
+    let mut found = false;
+    visit_free_maps(inputs, &mut Path::default(), &mut |_, value| {
+        found |= value.as_str() == Some("")
+    });
+    found
 }
 
 /// How the `x-kubernetes-…` keys of a CRD's schema are spelt.
@@ -334,14 +373,16 @@ mod tests {
     }
 
     #[test]
-    fn a_null_that_was_stored_as_empty_text_stays_so() {
-        let mut inputs = yaml("{stringData: {a: null, b: null}, type: null}");
-        keep_empty_strings(
-            &mut inputs,
-            &yaml("{data: {a: '', b: Yg==}, type: ''}"),
-            &Gvk::new("v1", "Secret"),
-        );
-        assert_eq!(inputs, yaml("{stringData: {a: '', b: null}, type: null}"));
+    fn only_a_null_that_follows_an_empty_string_may_stand_for_it() {
+        let gvk = Gvk::new("v1", "Secret");
+        let old = yaml("{data: {a: '', b: Yg==}, type: ''}");
+        let mut inputs = yaml("{stringData: {a: null, b: null, c: null}, type: null}");
+        let nulls = nulls_after_empty_strings(&inputs, &old, &gvk);
+        normalize(&mut inputs, &gvk);
+        set_in_maps(&mut inputs, &nulls, &Value::Null);
+        assert_eq!(inputs, yaml("data: {a: null}"));
+        assert_eq!(keep_empty_strings(&mut inputs, &old, &gvk), nulls);
+        assert_eq!(inputs, yaml("data: {a: ''}"));
     }
 
     #[test]

@@ -64,14 +64,9 @@ fn merge_elements(old: &[Json], new: &[Json], live: &[Json], schema: Schema) -> 
 fn merge_fields(old: &Json, new: &Json, live: &Json, schema: Schema, is_union: bool) -> Json {
     let mut merged = live.as_object().cloned().unwrap_or_default();
     let drops_others = is_union && old != new;
-    merged.retain(|key, field| {
+    merged.retain(|key, _| {
         if new.get(key).is_some() {
             return !new[key].is_null();
-        }
-        // When the program drops all of its labels or annotations, those of others stay.
-        if let ("labels" | "annotations", Json::Object(entries)) = (key.as_str(), field) {
-            entries.retain(|name, _| old[key].get(name).is_none());
-            return true;
         }
         old.get(key).is_none() && !drops_others
     });
@@ -80,7 +75,21 @@ fn merge_fields(old: &Json, new: &Json, live: &Json, schema: Schema, is_union: b
             merged.insert(key.clone(), merge(&old[key], field, &live[key], schema.field(key)));
         }
     }
+    if let Some(metadata) = merged.get_mut("metadata").filter(|_| new["metadata"].is_object()) {
+        keep_labels_of_others(metadata, &old["metadata"], &new["metadata"], &live["metadata"]);
+    }
     merged.into()
+}
+
+/// When the program drops all labels or annotations of some `metadata`, puts back those that others have added.
+fn keep_labels_of_others(merged: &mut Json, old: &Json, new: &Json, live: &Json) {
+    for key in ["labels", "annotations"] {
+        let mut of_others = live[key].as_object().cloned().unwrap_or_default();
+        of_others.retain(|name, _| old[key].get(name).is_none());
+        if new.get(key).is_none() && !of_others.is_empty() {
+            merged[key] = of_others.into();
+        }
+    }
 }
 
 /// Predicts the result of a server-side apply of `new` to the `live` object, supposing that one field
@@ -89,6 +98,27 @@ pub fn apply(new: &Json, live: &Json, owners: &Owners, schema: Schema) -> Json {
     let mut pruned = live.clone();
     prune(&mut pruned, new, owners, schema);
     merge(new, new, &pruned, schema)
+}
+
+/// Removes from `applied`, the result of [`apply`], each object with a default that the apply has emptied.
+///
+/// The server leaves a null in the place of such an object, and a custom resource then gets its default.
+pub fn default_emptied_objects(applied: &mut Json, new: &Json, owners: &Owners, schema: Schema) {
+    let (Json::Object(fields), Json::Object(new_fields)) = (applied, new) else { return };
+    for (key, new_field) in new_fields {
+        let owners = owners.field(key);
+        let schema = schema.field(key);
+        let is_declared_empty = new_field.as_object().is_some_and(Map::is_empty);
+        let is_emptied = is_declared_empty
+            && owners.ours.is_any()
+            && !owners.ours.is_whole()
+            && !owners.theirs.is_any();
+        if is_emptied && schema.default_value().is_some() && !schema.is_nullable() {
+            fields.remove(key);
+        } else if let Some(field) = fields.get_mut(key) {
+            default_emptied_objects(field, new_field, &owners, schema);
+        }
+    }
 }
 
 /// Removes from `live[key]` whatever `old[key]` has and `new[key]` lacks. It looks into objects to any
@@ -148,7 +178,13 @@ fn prune(live: &mut Json, new: &Json, owners: &Owners, schema: Schema) {
                         prune(element, new_element, &owners, schema.element());
                         true
                     }
-                    None => !is_only_ours(&owners),
+                    None if is_only_ours(&owners) => false,
+                    // The element stays for the others, with its keys.
+                    None => {
+                        let keys = schema.list_keys().into_iter().map(|key| (key, Json::Null));
+                        prune(element, &Json::from_iter(keys), &owners, schema.element());
+                        true
+                    }
                 }
             });
         }
@@ -271,7 +307,19 @@ mod tests {
         for (old, new, live, expected) in [
             ("raw: {a: 1, b: 1}", "raw: {a: 2}", "raw: {a: 1, b: 1, c: 1}", "raw: {a: 2, b: null}"),
             ("raw: {a: 1}", "raw: {a: 1}", "raw: {a: drifted}", "raw: {a: 1}"),
-            ("labels: {a: b}", "{}", "labels: {a: b, c: d}", "labels: {a: null}"),
+            (
+                "metadata: {labels: {a: b}}",
+                "metadata: {}",
+                "metadata: {labels: {a: b, c: d}}",
+                "metadata: {labels: {a: null}}",
+            ),
+            (
+                "metadata: {labels: {a: b}}",
+                "metadata: {}",
+                "metadata: {labels: {a: b}}",
+                "metadata: {labels: null}",
+            ),
+            ("raw: {labels: {a: b}}", "raw: {}", "raw: {labels: {a: b}}", "raw: {labels: null}"),
             ("finalizers: [a]", "finalizers: [b]", "finalizers: [a, c]", "finalizers: [b, c]"),
             (
                 "strategy: {type: a}",
@@ -316,6 +364,10 @@ mod tests {
         assert_eq!(
             apply(&new, &live, &field_manager().owners(&live), schema)["containers"],
             json("[{name: a, new: 1, shared: 1, theirs: 1, default: 1}]")
+        );
+        assert_eq!(
+            apply(&json("{}"), &live, &field_manager().owners(&live), schema)["containers"],
+            json("[{name: a, shared: 1, theirs: 1, default: 1}]")
         );
     }
 

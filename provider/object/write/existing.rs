@@ -316,7 +316,7 @@ impl ObjectWriter<'_> {
     }
 
     /// One server-side apply to the object of the attempt, and to no later one of its name.
-    async fn apply(&self, attempt: Attempt<'_>) -> Result<Json, WriteError> {
+    pub(super) async fn apply(&self, attempt: Attempt<'_>) -> Result<Json, WriteError> {
         let mut body = attempt.body.clone();
         // With the UID, an object that was deleted a moment ago is not created again.
         body["metadata"]["uid"] = attempt.live["metadata"]["uid"].clone();

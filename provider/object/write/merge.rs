@@ -10,15 +10,15 @@ use k8s::views::Metadata;
 use provider_core::options;
 use provider_core::pulumi::path::Path;
 use provider_core::pulumi::path_set::PathSet;
-use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::Change;
 use provider_core::resource::ownership::Owners;
+use provider_core::resource::patch::{entries_without, restore_removed};
 use provider_core::resource::state::{LAST_APPLIED, State};
 use provider_core::resource::three_way::{self, InvalidFieldRepair, patch_to};
 
 use super::ObjectWriter;
 use super::existing::Attempt;
-use crate::cluster::{Verb, WriteError};
+use crate::cluster::{LiveObject, Verb, WriteError};
 use crate::model::Method;
 
 impl ObjectWriter<'_> {
@@ -35,6 +35,11 @@ impl ObjectWriter<'_> {
         let migrated = manager.migrate(live, body);
         let owners = manager.owners_after(migrated.as_deref().unwrap_or(entries(live)));
         let mut merged = self.merged(attempt, &owners, schema);
+        // A dry run can't migrate field managers, so this patch stands in for the apply that will follow that.
+        let stands_in_for_apply = self.is_dry_run() && migrated.is_some() && !self.is_client_side();
+        if stands_in_for_apply && !kinds::is_built_in(&resource.gvk) {
+            three_way::default_emptied_objects(&mut merged, body, &owners, schema);
+        }
         let was_apply_refused = refused.is_some();
         let error = match refused {
             Some(error) => error,
@@ -59,20 +64,45 @@ impl ObjectWriter<'_> {
         paths.extend(rewritten.into_iter().filter(|path| blamed.covers(path)));
         let remedy =
             InvalidFieldRepair { new: body, live, owners, schema, edited: edited.as_ref() };
-        // An apply that removes the last field of an object leaves a null in its place.
-        let has_emptied = |merged: Value| {
-            paths.iter().any(|path| path.find(&merged).is_some_and(Value::is_empty))
+        // An apply that removes the last field that anybody owns in an object leaves a null in its place.
+        let has_left_null = was_apply_refused
+            && error.is_refusal(|refusal| refusal.says("Invalid value: \"null\""));
+        let required = match self.desired.method {
+            Method::Patch => restore_removed(&mut merged, live, &paths, schema),
+            Method::Object(_) => Vec::new(),
         };
+        paths.retain(|path| !required.contains(path));
         let is_mended = remedy.apply(&mut merged, &paths.iter().collect())
-            || (was_apply_refused && has_emptied(merged.clone().into()));
+            || has_left_null
+            || !required.is_empty();
         if !is_mended {
             return Err(error);
         }
         match self.patch(attempt, &merged).await {
             // The first refusal is of what the program asks for.
             Err(again) if again.is_refusal(Refusal::is_invalid) => Err(error),
+            Ok(patched) if !required.is_empty() && !self.is_dry_run() => {
+                self.writer.say_values_stay(&required);
+                self.own_only_the_body(attempt, &patched).await
+            }
             result => result,
         }
+    }
+
+    /// Makes a Patch give up the fields that it no longer sets, but whose values had to stay.
+    async fn own_only_the_body(
+        &self,
+        attempt: Attempt<'_>,
+        patched: &Json,
+    ) -> Result<Json, WriteError> {
+        let Attempt { resource, manager, .. } = attempt;
+        let disown = |latest: Option<Json>| async move {
+            let latest = latest.ok_or(WriteError::Missing)?;
+            let others = entries_without(&latest, manager.name);
+            self.writer.set_field_managers(resource, &latest, others, manager.name).await
+        };
+        let disowned = self.writer.on_latest(resource, LiveObject::Exists(patched), disown).await?;
+        self.apply(Attempt { live: &disowned, ..attempt }).await
     }
 
     /// What the update makes of the live object, apart from defaults and admission.

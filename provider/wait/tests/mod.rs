@@ -100,7 +100,9 @@ impl Scene {
     fn wait_on(&self, applied: Json, options: Options) -> Ended<Json> {
         self.spawn(applied, |subject, applied| {
             async move {
-                subject.until_ready(applied, &options, &|it| subject.call.status(it)).await
+                subject
+                    .until_ready(applied, &options, &|it| subject.call.status(it.to_string()))
+                    .await
             }
             .boxed()
         })

@@ -47,19 +47,23 @@ async fn cancelling_ends_the_wait_at_once() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_crash_is_explained_at_once_and_ends_the_wait_after_its_grace() {
+async fn a_crash_is_shown_at_once_draws_a_warning_later_and_ends_the_wait_after_its_grace() {
     let scene = Scene::new();
     let wait =
-        scene.apply(&crashing_pod(), Options { grace: Some(seconds(10)), ..Options::default() });
-    sleep(Duration::from_millis(10)).await;
+        scene.apply(&crashing_pod(), Options { grace: Some(seconds(30)), ..Options::default() });
+    sleep(seconds(1)).await;
+    let status = scene.said(Level::Status).remove(0);
+    sleep(seconds(18)).await;
+    assert_eq!(scene.said(Level::Warning), [""; 0]);
+    sleep(seconds(2)).await;
     let warnings = scene.said(Level::Warning);
     let (message, time) = fails(wait).await;
     assert_eq!(
         (time, scene.said(Level::Warning).len(), scene.server.count("log")),
-        (seconds(10), 1, 1)
+        (seconds(30), 1, 1)
     );
-    assert!(warnings[0].contains("The wait ends if it lasts 10s"), "{warnings:?}");
-    for text in [&message, &warnings[0], &scene.said(Level::Status)[0]] {
+    assert!(warnings[0].contains("The wait ends if it lasts 30s"), "{warnings:?}");
+    for text in [&message, &warnings[0], &status] {
         assert!(
             text.contains("exited with code 1")
                 && text.contains("the password [secret] was refused"),
@@ -166,4 +170,50 @@ async fn cancelling_ends_the_wait_for_a_delete_at_once() {
     sleep(seconds(3)).await;
     scene.cancellation.cancel();
     assert_eq!(fails(wait).await.1, seconds(3));
+}
+
+fn unschedulable_pod() -> Json {
+    let message = "0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims.";
+    let condition = json!({"type": "PodScheduled", "status": "False", "message": message});
+    object(POD, "app", json!({"phase": "Pending", "conditions": [condition]}))
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_failure_that_lasts_on_end_draws_a_warning() {
+    for (spells, warnings) in [(&[2][..], 0), (&[15, 15], 0), (&[2, 21], 1)] {
+        let scene = Scene::new();
+        let starting = object(POD, "app", json!({"phase": "Pending"}));
+        let wait = scene.apply(&starting, Options::default());
+        for spell in spells {
+            scene.later(1, &unschedulable_pod()).await;
+            scene.later(*spell, &starting).await;
+        }
+        scene.later(1, &with_condition(POD, "Ready", "True")).await;
+        succeeds(wait).await;
+        assert_eq!(scene.said(Level::Warning).len(), warnings, "{spells:?}");
+        let statuses = scene.said(Level::Status);
+        assert!(
+            statuses.iter().any(|line| line.starts_with("its PVC is not bound")),
+            "{statuses:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_status_line_of_many_objects_is_that_of_the_worst() {
+    let scene = Scene::new();
+    let call = Call::new("urn", scene.log.clone(), scene.cancellation.clone());
+    let awaited = |object: Json| {
+        let gvk = object.gvk().unwrap();
+        let resource =
+            ApiResource { plural: gvk.kind.clone(), gvk, namespaced: true, has_status: true };
+        (resource, scene.server.put(&object), Options::default())
+    };
+    let objects = [claim("a", "Bound"), claim("b", "Pending"), unschedulable_pod()].map(awaited);
+    let wait = scene.waiter.until_all_ready(&call, objects.into());
+    tokio::time::timeout(seconds(5), wait).await.unwrap_err();
+    assert_eq!(
+        scene.said(Level::Status).pop().unwrap(),
+        "its PVC is not bound, so it cannot be scheduled; Pod app; 1 of 3 objects ready; its phase is Pending"
+    );
 }

@@ -5,6 +5,7 @@ mod differential;
 mod drift;
 mod imports;
 mod killed;
+mod removals;
 mod replacing;
 mod servers;
 mod values;

@@ -44,6 +44,21 @@ fn a_custom_resource_is_ready_when_it_says_so_and_not_before() {
 }
 
 #[test]
+fn a_script_that_changes_the_spec_meanwhile_draws_a_warning_and_the_wait_passes() {
+    let widgets = Widgets::new();
+    let widget = objects::object(&widgets.api_version, "Widget", "app").option("waitFor", "ready");
+    let create = widgets.app.start_up(widget.spec(json!({"approved": false})));
+    assert_held(&widgets.app, &create, "status");
+    let path = widgets.bed.path(&widgets.api_version, "Widget", "app");
+    let change = json!({"spec": {"approved": true}});
+    widgets.bed.client().merge_patch(&format!("{path}?fieldManager=kubectl-patch"), &change).ok();
+    assert_held(&widgets.app, &create, "somebody else (kubectl-patch) changed spec.approved");
+    widgets.report(condition("Ready", "True", ""));
+    create.wait().unwrap();
+    assert_eq!(widgets.app.warnings().len(), 1, "{:?}", widgets.app.warnings());
+}
+
+#[test]
 fn the_wait_for_that_a_timeout_suggests_lets_the_next_update_pass() {
     const EXPRESSION: &str = "jsonpath={.status.phase}=In full bloom";
     let widgets = Widgets::new();

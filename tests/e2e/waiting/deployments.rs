@@ -17,7 +17,7 @@ fn a_crash_ends_the_wait_after_its_grace_with_the_exit_code_and_the_log() {
         "FATAL: no database",
     ]);
     assert!(failure.partial.is_some());
-    assert_eq!(app.warnings().len(), 1, "{:#?}", app.warnings());
+    app.wait_for_message("exited with code 1: FATAL: no database; 0 of 2 replicas available");
 }
 
 #[test]
@@ -55,11 +55,11 @@ fn a_quota_that_refuses_every_pod_is_explained_at_once() {
     quota(&bed, json!({"requests.cpu": "1"}));
     app.up(deployment("web").option("graceSeconds", "1"))
         .failed(&["ReplicaSet app-", "must specify requests.cpu"]);
-    assert!(app.warnings()[0].contains("must specify requests.cpu"));
+    app.wait_for_message("must specify requests.cpu");
 }
 
 #[test]
-fn a_quota_that_refuses_only_the_surge_pod_is_a_warning() {
+fn a_quota_that_refuses_only_the_surge_pod_is_shown_and_waited_out() {
     let (bed, app) = start();
     quota(&bed, json!({"count/pods": "2"}));
     let spec =
@@ -73,7 +73,7 @@ fn a_quota_that_refuses_only_the_surge_pod_is_a_warning() {
     };
     hold(json!(["example.com/slow"]));
     let update = app.start_up(deployment("web:2").spec(spec));
-    testbed::until("a warning", || app.warnings().iter().any(|it| it.contains("exceeded quota")));
+    app.wait_for_message("exceeded quota");
     hold(Value::Null);
     update.wait().unwrap();
 }
@@ -143,7 +143,6 @@ fn a_readiness_gate_holds_the_wait_unless_only_containers_are_awaited() {
     assert_held(&app, &create, "waiting for readiness gate \"example.com/approved\"");
     testbed::until("both pods", || pod_names(&bed).len() == 2);
     for pod in pod_names(&bed) {
-        app.wait_for_message(&pod);
         bed.set_pod_condition(&pod, "example.com/approved", "True");
     }
     create.wait().unwrap();

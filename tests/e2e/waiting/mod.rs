@@ -9,7 +9,9 @@ mod deletes;
 mod deployments;
 mod jobs;
 mod network;
+mod patches;
 mod sets;
+mod status_lines;
 mod storage;
 mod watches;
 

@@ -16,7 +16,7 @@ fn a_partitioned_stateful_set_waits_for_the_pods_that_change() {
         assert_eq!(app.state().outputs["status"]["readyReplicas"], 3);
 
         let update = app.start_up(set("testbed/ready-when:go", 2));
-        assert_held(&app, &update, "Pod app-2: container \"main\" is running but not ready");
+        assert_held(&app, &update, "running but not ready; container \"main\" of Pod app-2");
         bed.signal("go");
         update.wait().unwrap();
         assert_eq!(image_of(&bed, "app-1"), "db:1");
@@ -50,7 +50,11 @@ fn a_pod_that_is_marked_uninitialized_holds_its_stateful_set() {
     let marked = |value| json!({"metadata": {"annotations": {"pod.alpha.kubernetes.io/initialized": value}}});
     let create =
         app.start_up(workload("StatefulSet", "db").spec(json!({"template": marked("false")})));
-    assert_held(&app, &create, "Pod app-0: pod.alpha.kubernetes.io/initialized is \"false\"");
+    assert_held(
+        &app,
+        &create,
+        "pod.alpha.kubernetes.io/initialized is \"false\"; 0 of 1 replica updated and ready; Pod app-0",
+    );
     bed.patch("v1", "Pod", "app-0", marked("true"));
     create.wait().unwrap();
 }
@@ -82,12 +86,13 @@ fn a_daemon_set_names_the_nodes_that_its_pods_do_not_fit() {
         "tolerations": [{"key": "pool", "operator": "Exists"}],
         "containers": [{"name": "main", "image": "agent", "resources": {"limits": {"example.com/gpu": "1"}}}],
     })));
-    let needles =
-        ["available on 1 of 3 nodes", "-small-1", "-small-2", "Insufficient example.com/gpu"];
-    let tells_all = |status: &String| needles.iter().all(|needle| status.contains(needle));
-    testbed::until("the nodes and the reason", || app.statuses().iter().any(tells_all));
+    let tells_all = |status: &String| {
+        status.starts_with("Insufficient example.com/gpu")
+            && status.contains("available on 1 of 3 nodes")
+    };
+    testbed::until("the reason", || app.statuses().iter().any(tells_all));
     bed.delete("apps/v1", "DaemonSet", "app");
-    create.wait().failed(&["it was deleted"]);
+    create.wait().failed(&["it was deleted", "-small-1", "-small-2"]);
 }
 
 #[test]

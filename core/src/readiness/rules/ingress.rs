@@ -18,13 +18,11 @@ pub(super) const KINDS: &[KindRules] = &[KindRules {
 }];
 
 fn ready(object: &Json, evaluation: &mut Evaluation) -> Readiness {
-    load_balancer::address(object, evaluation, || {
-        match Ingress::read(object).class {
+    load_balancer::address(object, evaluation, || match Ingress::read(object).class {
         Some(class) => format!(
             "is a controller for the class \"{class}\" running, and set to publish its address?"
         ),
-        None => "it has no ingressClassName and the cluster gave it no default class, so is any controller serving it?".into(),
-    }
+        None => "no ingressClassName and no default class, so is any controller serving it?".into(),
     })
 }
 

@@ -33,7 +33,7 @@ fn service(service: &Json, evaluation: &mut Evaluation) -> Readiness {
     }
     address(service, evaluation, || match text(&service["spec"]["loadBalancerClass"]) {
         Some(class) => format!("is a controller for the load balancer class \"{class}\" running?"),
-        None => "does this cluster have a load balancer controller?".into(),
+        None => "is a load balancer controller running in this cluster?".into(),
     })
 }
 

@@ -139,7 +139,10 @@ impl<'a> Rollout<'a> {
         let in_order = self.set["spec"]["podManagementPolicy"] != "Parallel";
         if let Some(blocker) = old.iter().find(|pod| in_order && !pod.ready) {
             let cause = "it has an old revision and is not ready, and the controller goes no further until it is; delete it if it never will be";
-            evaluation.report(Problem { pod: Some(blocker.name.clone()), ..Problem::delay(cause) });
+            let summary =
+                format!("old Pod {} is not ready; delete it if it never will be", blocker.name);
+            let problem = Problem::delay(cause).summarized(summary);
+            evaluation.report(Problem { pod: Some(blocker.name.clone()), ..problem });
         }
         count_of(&new, |pod| pod.ready && !pod.is_marked_uninitialized())
     }

@@ -3,6 +3,7 @@
 use super::common::waiting;
 use super::kind::KindRules;
 use crate::readiness::Readiness;
+use crate::readiness::causes;
 use crate::readiness::diagnosis::report_latest_warning;
 use crate::readiness::evaluation::Evaluation;
 use crate::readiness::fields::condition_message;
@@ -52,10 +53,13 @@ fn claim(claim: &Json, evaluation: &mut Evaluation) -> Readiness {
     // A provisioner's failure alternates with `ExternalProvisioning` events, so it is preferred to the latest.
     if let Some(event) = events.iter().max_by_key(|it| (is_failure(it), it.last_seen)) {
         let message = evaluation.show(&event.message);
-        evaluation.report(match is_failure(event) {
-            true => Problem::healable(ProblemCategory::Other, message),
-            false => Problem::delay(message),
-        });
+        let summary = causes::of_provisioning(&message);
+        let problem = if is_failure(event) {
+            Problem::healable(ProblemCategory::Other, message)
+        } else {
+            Problem::delay(message)
+        };
+        evaluation.report(problem.summarized(summary));
     }
     waiting("not bound to a volume yet")
 }

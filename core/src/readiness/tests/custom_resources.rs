@@ -9,7 +9,7 @@ fn messages(case: &Case) -> [String; 2] {
     let verdict = &case.clone().wait_for("ready").verdict();
     let object = &case.object.object_ref().unwrap();
     let report = Report { object, verdict, logs: &Logs::new(), redactor: &Default::default() };
-    [report.status(), report.error(Ending::TimedOut(Duration::from_secs(600)))]
+    [report.status().to_string(), report.error(Ending::TimedOut(Duration::from_secs(600)))]
 }
 
 /// The suggested expression, as YAML reads it once it is pasted.

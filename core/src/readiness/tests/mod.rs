@@ -7,6 +7,7 @@ mod options;
 mod others;
 mod pods;
 mod rollouts;
+mod status_lines;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -63,14 +64,14 @@ fn event(about: &str, second: u8, reason: &str, message: &str) -> Json {
     object("v1 Event", &format!("involvedObject: {{uid: {about}}}, {fields}"))
 }
 
-/// The status line that a wait shows or, for a ready object, the notes that it passes on.
+/// Why an object is not ready or, for a ready object, the notes that it passes on.
 fn summary(verdict: &Verdict, object: &Json) -> String {
     if verdict.readiness == Readiness::Ready {
         let notes = verdict.notes.iter().map(|(Note::Info(note) | Note::Warning(note))| &**note);
         return notes.collect::<Vec<_>>().join("; ");
     }
     let object = &object.object_ref().unwrap();
-    Report { object, verdict, logs: &Logs::new(), redactor: &Default::default() }.status()
+    Report { object, verdict, logs: &Logs::new(), redactor: &Default::default() }.explanation()
 }
 
 #[derive(Clone)]

@@ -50,7 +50,7 @@ pub struct State {
     /// Set from an import until the first write.
     pub imported: Option<Imported>,
     /// Whether the inputs are sure to have a custom resource's nulls and a Patch's zeros. Go and
-    /// older releases leave those out.
+    /// older releases leave those out. It also shows that no label or the like is `""` in the place of a null.
     pub has_exact_inputs: bool,
     /// For a ConfigMap or Secret whose change restarts workloads.
     pub new_data: Option<NewData>,
