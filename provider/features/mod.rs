@@ -4,6 +4,7 @@
 //! A v4 Chart's hooks wrap whole operations, so they are a layer above, in `chart_hooks`.
 
 pub mod autoscaling;
+pub mod drift;
 pub mod hand_edits;
 pub mod jobs;
 pub mod restart;

@@ -7,7 +7,8 @@ use k8s::views::ConfigObject;
 use provider_core::component::known_json;
 use provider_core::options::{Options, is_option_path};
 use provider_core::pulumi::path::{Path, Step};
-use provider_core::resource::diff::{Change, Kind, Mutable, data_at_risk};
+use provider_core::resource::diff::{Change, Kind, Mutable, align_lists, data_at_risk};
+use provider_core::resource::drift::report::up_to_secret;
 use provider_core::resource::normalize::is_extension;
 use provider_core::resource::ownership::{MANAGER_PREFIX, unfinished_create};
 use provider_core::resource::state::has_secret_in_clear;
@@ -19,6 +20,7 @@ use super::guard;
 use super::plan::Plan;
 use crate::call::Call;
 use crate::cluster::{Context, announce_import};
+use crate::features::drift;
 use crate::features::jobs::is_unready_job;
 use crate::features::restart::{Restart, new_data, wait_for_configs, warn_of_old_data};
 use crate::features::volume_growth;
@@ -71,17 +73,55 @@ pub async fn diff(
             "{path} is null, but stays \"\", as it was written. To remove it, leave the key out."
         ));
     }
-    // A restart has no entry, which `replaceOnChanges` could turn into a replacement.
-    let restarts = match Restart::due(context, update) {
+    let restart = Restart::due(context, update);
+    let restarts = match &restart {
         Some(restart) => entries.is_empty() && !restart.is_done().await,
         None => is_planned && new_data::note_diff(context, update, &entries).await,
     };
+    if !is_planned {
+        drift::report(call, update, &entries);
+    }
+    let additions = old.state.additions_to_remove(&update.ignored);
     let forced = removal == Some(Removal::Recreated)
         || (is_planned && has_mark_of_create(update))
+        || !additions.is_empty()
         || restarts
         || (is_planned && entries.is_empty() && volume_growth::needs_update(context, update).await)
         || (is_planned && declares_kept_replicas(update));
-    Ok(Difference { forced, ..difference(update, entries) })
+    let mut difference = Difference { forced, ..difference(update, entries) };
+    show_other_reasons(update, &mut difference.entries, &additions, restarts && restart.is_some());
+    Ok(difference)
+}
+
+/// Adds entries for the `additions` that the update removes, and for a restart. For an update without
+/// any entry, the engine prints all of the inputs.
+///
+/// `replaceOnChanges` can turn any entry into a replacement, and the engine does not tell us of that option.
+/// So an object whose replacement could lose data gets none of these, and a restart gets a path that only `*` covers.
+fn show_other_reasons(
+    update: &Update,
+    entries: &mut Vec<Entry>,
+    additions: &[&Path],
+    restarts: bool,
+) {
+    let old = &update.old;
+    let keeps_its_claims = old.object.gvk.group_kind() == ("apps", "StatefulSet")
+        && update.keeps_its_name()
+        && data_at_risk(&old.object.gvk, &old.state.live).is_none();
+    if can_hold_data(&old.object.gvk) && !keeps_its_claims {
+        return;
+    }
+    let entry = |path, kind| Entry { path, kind, replaces: false, old_is_input: false };
+    for &path in additions {
+        if !entries.iter().any(|entry| entry.path.overlaps(path)) {
+            let shown = up_to_secret(path, &[&old.state.live]);
+            let kind = if shown == *path { Kind::Delete } else { Kind::Update };
+            entries.push(entry(shown, kind));
+        }
+    }
+    if restarts {
+        entries.push(entry(Path::of(&["restart"]), Kind::Update));
+    }
 }
 
 /// Whether the stored object still has the field manager of a create that was interrupted, or that
@@ -204,7 +244,22 @@ fn entry((change, replaces): (Change, bool)) -> Entry {
 /// Sets `delete_first` even if no entry replaces the object. The engine may decide on a replacement
 /// itself, as for `replaceOnChanges`, and then it goes by that flag too.
 fn difference(update: &Update, entries: Vec<Entry>) -> Difference {
+    let entries = with_aligned_lists(update, entries);
     Difference { delete_first: update.keeps_its_name(), ..Difference::of(entries) }
+}
+
+/// The entries, with a single one for each element that is inserted into a list or removed from it.
+fn with_aligned_lists(update: &Update, mut entries: Vec<Entry>) -> Vec<Entry> {
+    let paths: Vec<_> = entries.iter().map(|entry| &entry.path).collect();
+    for alignment in align_lists(&paths, &update.old.engine_inputs, &update.desired.inputs) {
+        let superseded: Vec<_> =
+            entries.extract_if(.., |entry| alignment.supersedes(&entry.path)).collect();
+        let replaces = replaces(&superseded);
+        for (path, kind) in alignment.elements {
+            entries.push(Entry { path, kind, replaces, old_is_input: true });
+        }
+    }
+    entries
 }
 
 /// Warns if the entries replace an object that holds data.

@@ -8,6 +8,7 @@ mod delete;
 mod dependent;
 mod diff;
 pub mod directory;
+mod drift;
 mod existence;
 mod finish;
 mod guard;

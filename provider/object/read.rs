@@ -1,18 +1,19 @@
 //! Read, for a refresh: brings a stored resource up to date with its live object.
 
-use k8s::object::{Json, ObjectRef};
-use provider_core::component::known_json;
+use futures_util::FutureExt;
+use k8s::object::Json;
 use provider_core::growth::sizes::keep_declared_sizes;
-use provider_core::options::{Guard, Options};
+use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::equality::KindSchema;
 use provider_core::resource::naming::AUTO_NAME;
 use provider_core::resource::ownership::{was_made_by, was_recreated_by_another_resource};
 use provider_core::resource::state::{
-    State, copy_secrets, hide_new_values_of_other_resources, hide_secret_patches, needs_schema,
-    refreshed_inputs,
+    State, copy_secrets, hide_new_values_of_other_resources, hide_secret_patches,
+    keep_unchanged_metadata, needs_schema, refreshed_inputs,
 };
 
+use super::drift::Refresh;
 use crate::cluster::Context;
 use crate::features::restart::new_data;
 use crate::features::volume_growth;
@@ -88,15 +89,15 @@ pub async fn refresh(
 async fn with_live_object(
     context: Context<'_>,
     method: Method,
-    old: Existing,
+    existing: Existing,
     live: Json,
     options: &Options,
 ) -> Result<NewState, Error> {
-    let Existing { id, object, state: old, engine_inputs } = old;
-    let old_inputs = if engine_inputs.is_empty() { &old.inputs } else { &engine_inputs };
+    let Existing { id, object, state: old, engine_inputs } = &existing;
+    let old_inputs = if engine_inputs.is_empty() { &old.inputs } else { engine_inputs };
     let mut live = Value::from(live);
     let document = if needs_schema(old_inputs, &old.live, &live) {
-        context.openapi(&object.gvk).await.map_err(|cause| Error::cannot("read", &object, cause))?
+        context.openapi(&object.gvk).await.map_err(|cause| Error::cannot("read", object, cause))?
     } else {
         Default::default()
     };
@@ -104,55 +105,28 @@ async fn with_live_object(
 
     copy_secrets(&mut live, &old.live);
     hide_secret_patches(&mut live, old.field_manager.as_deref());
-    let mut live = context.run.state().with_secrets(&object, live);
+    let mut live = context.run.state().with_secrets(object, live);
     if method == Method::Patch {
         let own_manager = old.field_manager.as_deref().unwrap_or_default();
         hide_new_values_of_other_resources(&mut live, &old.live, own_manager);
     }
 
-    let mut inputs = refreshed_inputs(shape, old_inputs, &old.live, &live);
+    let mut inputs = refreshed_inputs(shape, old_inputs, &old.live, &live, old.tracks_additions);
     keep_declared_sizes(&object.gvk, &mut inputs, old_inputs);
     let auto_name = engine_inputs.get(AUTO_NAME);
     if !auto_name.is_null() {
         inputs.set(&[AUTO_NAME], auto_name.clone());
     }
-    if options.guard_data == Guard::Unset {
-        keep_declared_replicas(context, &object, &mut inputs, old_inputs, &live);
+    let refresh = Refresh { context, method, old: &existing, old_inputs, options, live: &live };
+    let left_to_controllers = refresh.leave_to_controllers(&mut inputs).boxed().await?;
+    let new_data = new_data::of_refresh(old, options, old_inputs, &inputs);
+    let mut state =
+        State { new_data, ..old.clone().refreshed(live.clone(), engine_inputs, inputs.clone()) };
+    state.admitted.retain(|path| !left_to_controllers.contains(path));
+    state.admitted.extend(left_to_controllers);
+    state.added = refresh.find_additions(&state).boxed().await?;
+    if !engine_inputs.is_empty() {
+        keep_unchanged_metadata(&mut state.live, &old.live);
     }
-    let new_data = new_data::of_refresh(&old, options, old_inputs, &inputs);
-    let state = State { new_data, ..old.refreshed(live, &engine_inputs, inputs.clone()) };
-    Ok(NewState { inputs, ..NewState::new(id, state) })
-}
-
-/// Takes a person's replicas out of the refreshed `inputs` of a StatefulSet that loses claims in a
-/// scale-down. With them there, the next update would look like the program's own scale-down.
-fn keep_declared_replicas(
-    context: Context<'_>,
-    object: &ObjectRef,
-    inputs: &mut Value,
-    old_inputs: &Value,
-    live: &Value,
-) {
-    let when_scaled = live.at(&["spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"]);
-    if when_scaled.text() != Some("Delete") {
-        return;
-    }
-    let replicas = |object: &Value| known_json(object.at(&["spec", "replicas"])).as_u64();
-    if let (Some(found), Some(declared)) = (replicas(inputs), replicas(old_inputs)) {
-        if found < declared {
-            // That is ordinary drift, which the next update mends at no loss.
-            return;
-        }
-        if found > declared {
-            context.call.warn(format!(
-                "{object} has {found} replicas, and the program declares {declared}. An update keeps \
-                 {found}, so that their data stays on the cluster. Declare `replicas: {found}`."
-            ));
-        }
-    }
-    for keys in [["spec", "replicas"], ["spec", "ordinals"]] {
-        if !old_inputs.at(&keys).is_null() {
-            inputs.set(&keys, old_inputs.at(&keys).clone());
-        }
-    }
+    Ok(NewState { inputs, ..NewState::new(id.clone(), state) })
 }

@@ -190,6 +190,8 @@ async fn write_with_state(
         // Nothing was written, so what the state says of the last write still holds.
         state.admitted = old.state.admitted.clone();
         state.imported = old.state.imported;
+        state.added = old.state.added.clone();
+        state.tracks_additions = old.state.tracks_additions;
     } else {
         state.admitted = desired.admitted(&live, ignored);
     }

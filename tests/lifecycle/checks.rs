@@ -104,6 +104,17 @@ pub fn fails(outcome: &Outcome, failure: &Failure) -> Checked {
     Ok(())
 }
 
+pub fn finds_drift(outcome: &Outcome) -> Checked {
+    let is_found = !outcome.success && outcome.output().contains("no changes were expected");
+    ensure(is_found, "an edit by kubectl is drift", || format!("it had {:?}", outcome.changes()))
+}
+
+pub fn finds_no_drift(outcome: &Outcome) -> Checked {
+    ensure(outcome.success, "what a controller adds is no drift", || {
+        format!("it had {:?}", outcome.changes())
+    })
+}
+
 pub fn writes_nothing(report: &Report, rule: &'static str) -> Checked {
     ensure(report.writes.is_empty(), rule, || format!("it sent {:#?}", report.writes))
 }

@@ -5,8 +5,6 @@ const LEFT_OUT: &[Input] = &[
     Input::ImportedReleaseWithSecretValues,
     Input::NewSecretVariableInTroubledUpdate,
     Input::ConfigMissingAfterInterruption,
-    Input::ReleaseDriftMendedByRefresh,
-    Input::AddedVariableMendedByRefresh,
     Input::SecondCtrlC,
     Input::KillBeforeRollback,
     Input::RecoveryWithSavedPlan,
@@ -22,10 +20,6 @@ pub enum Input {
     /// A run stops between the delete and the create of a replaced ConfigMap or Secret, whose consumers
     /// must still be restarted.
     ConfigMissingAfterInterruption,
-    /// kubectl edits or deletes an object of a Release, and `up --refresh` must put it back.
-    ReleaseDriftMendedByRefresh,
-    /// kubectl adds a variable to a Deployment, and `up --refresh` must remove it.
-    AddedVariableMendedByRefresh,
 
     // Each of these also needs a new kind of step.
     /// Ctrl-C is pressed twice while an auto-named Deployment waits.

@@ -137,6 +137,11 @@ impl Life {
     /// Does what comes before the stage's `up`.
     fn prepare(&mut self, stage: &Stage) -> Checked {
         if let Some(hand_edit) = stage.hand_edit {
+            let is_drift = !matches!(hand_edit, HandEdit::ScaleDatabase(_));
+            if is_drift {
+                self.world.person.play_controller(&self.world.cluster);
+                checks::finds_no_drift(&self.look_for_drift()?.outcome)?;
+            }
             let claims_before = self.world.cluster.database_replicas().unwrap_or_default();
             self.world.person.edit(hand_edit, &self.world.cluster);
             self.world.look_until(|cluster| match hand_edit {
@@ -146,6 +151,9 @@ impl Life {
                 _ => !pods::are_rolling(cluster),
             });
             self.world.pods.observe(&self.program, &self.world.cluster, None)?;
+            if is_drift {
+                checks::finds_drift(&self.look_for_drift()?.outcome)?;
+            }
         }
         if let Some(resource) = stage.import_command {
             let mut import = Operation::new(Command::Import, Flags::default());
@@ -159,6 +167,15 @@ impl Life {
             checks::succeeds(&self.run(&import, &stage.expectation)?.outcome)?;
         }
         Ok(())
+    }
+
+    /// The nightly job of "Find drift" in `docs/operating.md`, for the program that is deployed.
+    fn look_for_drift(&mut self) -> Result<Report, Violation> {
+        self.world.write_program(&self.program);
+        let mut preview =
+            Operation::new(Command::Preview, Flags { refresh: true, ..Flags::default() });
+        preview.arguments.push("--expect-no-changes".to_owned());
+        self.run(&preview, &Expectation::default())
     }
 
     /// Whether the test can say what must come of this trouble in this stage.

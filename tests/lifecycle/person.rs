@@ -104,6 +104,24 @@ impl Person {
         }
     }
 
+    /// Adds to `Web` what an operator might, under a field manager that is not kubectl's.
+    pub fn play_controller(&self, cluster: &Snapshot) {
+        let patch = json!({
+            "metadata": {"annotations": {"example.com/observed": "true"}},
+            "spec": {"revisionHistoryLimit": 7},
+        });
+        for object in cluster.objects_of(Item::Web) {
+            let name = format!("{}/{}", Item::Web.kind(), cluster::name(object));
+            self.kubectl(&[
+                "patch",
+                &name,
+                "--field-manager=operator",
+                "--patch",
+                &patch.to_string(),
+            ]);
+        }
+    }
+
     pub fn delete(&self, object: &Value) {
         let kind = cluster::text(&object["kind"]);
         self.kubectl(&["delete", kind, cluster::name(object), "--ignore-not-found"]);

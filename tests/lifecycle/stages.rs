@@ -192,11 +192,7 @@ impl Planner<'_> {
         let mut stage = Stage::harmless(self.program.clone());
         stage.hand_edit = Some(hand_edit);
         match mended_by {
-            MendedBy::Refresh => {
-                require(!(is_in_release && Input::ReleaseDriftMendedByRefresh.is_left_out()))?;
-                require(!(is_addition && Input::AddedVariableMendedByRefresh.is_left_out()))?;
-                stage.needs_refresh = true;
-            }
+            MendedBy::Refresh => stage.needs_refresh = true,
             MendedBy::Update => {
                 require(is_in_release || hand_edit != HandEdit::DeleteWeb)?;
                 stage.program.item_mut(Item::Web).label += 1;

@@ -100,6 +100,13 @@ impl<'a> Owned<'a> {
         self.sets.iter().any(|set| set.as_object().is_some_and(|set| set.is_empty()))
     }
 
+    /// Without those who own this place as one value. A manager that has lost each field of a map still has
+    /// the map itself, and that looks the same.
+    pub fn only_parts(&self) -> Self {
+        let has_parts = |set: &&Json| set.as_object().is_some_and(|set| !set.is_empty());
+        Self::of(self.sets.iter().copied().filter(has_parts))
+    }
+
     pub fn field(&self, name: &str) -> Self {
         let key = format!("f:{name}");
         self.descend(|_| Some(&key))

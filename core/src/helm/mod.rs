@@ -12,6 +12,7 @@ pub mod ownership;
 pub mod plan;
 pub mod preview;
 pub mod record;
+pub mod repair;
 pub mod secrets;
 pub mod state;
 #[cfg(test)]

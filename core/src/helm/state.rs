@@ -36,7 +36,7 @@ pub struct Extras {
     pub first_deployed: Option<Timestamp>,
     /// For each object and hook that has options, a stub with those. They are not in Helm's record.
     pub options: Vec<Json>,
-    /// The objects that a refresh has found edited or deleted, and whether each has `repairDrift`.
+    /// The objects that a refresh has found edited or deleted, and whether the next update repairs each.
     pub drift: BTreeMap<ObjectKey, bool>,
     /// The objects that the chart no longer has, and that have stayed on the cluster for their data.
     pub left: BTreeMap<ObjectKey, ObjectRef>,

@@ -158,11 +158,12 @@ options! {
         description: "Replace a Job on the next update unless it has completed.",
         known_to_go: true,
     }
-    REPAIR_DRIFT(repair_drift): bool {
+    REPAIR_DRIFT(repair_drift): Option<bool> {
         name: "repairDrift",
-        default: false,
-        description: "In a Release: once a refresh has found an object edited or deleted, the next update writes \
-                      it again.",
+        default: None => "unset",
+        description: "In a Release, after a refresh: unset, the next update puts back a deleted object and what \
+                      kubectl has changed. With true, also what other field managers have changed. With false, \
+                      drift is only named.",
         known_to_go: false,
     }
     RESTART_CONSUMERS(restart_consumers): bool {

@@ -3,6 +3,7 @@
 pub mod claims;
 pub mod crd_schemas;
 pub mod diff;
+pub mod drift;
 pub mod equality;
 pub mod field_change;
 pub mod hand_edits;

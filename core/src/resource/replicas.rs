@@ -154,6 +154,11 @@ impl<'a> Replicas<'a> {
         is_changed.then_some(Self { object, keys, live, declared, last, keeps_by_omission })
     }
 
+    /// The path of the field.
+    pub fn keys(&self) -> &[&'a str] {
+        &self.keys
+    }
+
     /// Whether the program sets `replicas`.
     pub fn is_declared(&self) -> bool {
         self.declared.is_some()

@@ -54,6 +54,8 @@ impl UpdateKind {
             Self::StateFormOnly
         } else if circumstances.was_never_created {
             Self::FinishCreate
+        } else if request.removes_added_fields() {
+            Self::Apply
         } else if circumstances.is_restart_due && request.changes_nothing() {
             Self::RestartOnly
         } else if request.changes_only_options() {
@@ -65,6 +67,11 @@ impl UpdateKind {
 }
 
 impl UpdateRequest<'_> {
+    /// Whether a refresh has found fields that kubectl added, and that only a write removes.
+    fn removes_added_fields(self) -> bool {
+        !self.comparison.old.additions_to_remove(self.comparison.ignored).is_empty()
+    }
+
     /// Whether the inputs and the field manager both stay as they are.
     fn changes_nothing(self) -> bool {
         let old_manager = self.comparison.old.field_manager.as_deref();
@@ -129,6 +136,9 @@ mod tests {
         if has("kept replicas") {
             old.admitted.push(Path::of(&["spec", "replicas"]));
         }
+        if has("added field") {
+            old.added.insert(Path::of(&["spec", "paused"]), true);
+        }
         let mut new_inputs = inputs;
         if has("new spec") {
             new_inputs.set(&["spec", "replicas"], yaml("2"));
@@ -174,7 +184,9 @@ mod tests {
             ("restart, new manager", Apply),
             ("restart, new spec", Apply),
             ("restart, new option", OptionsOnly),
+            ("restart, added field", Apply),
             ("new option", OptionsOnly),
+            ("new option, added field", Apply),
             ("new option, new spec", Apply),
             ("new option, new manager", Apply),
             ("new option, no stored manager", Apply),

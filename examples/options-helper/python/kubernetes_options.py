@@ -48,8 +48,9 @@ class KubernetesOptions:
     replace_unready: bool | None = None
     """Replace a Job on the next update unless it has completed. Default: false."""
     repair_drift: bool | None = None
-    """In a Release: once a refresh has found an object edited or deleted, the next update writes it again.
-    Default: false."""
+    """In a Release, after a refresh: unset, the next update puts back a deleted object and what kubectl
+    has changed. With true, also what other field managers have changed. With false, drift is only
+    named. Default: unset."""
     restart_consumers: bool | None = None
     """Update a ConfigMap or Secret in place, restart the workloads in its namespace that use it, and wait
     for them. Default: false."""

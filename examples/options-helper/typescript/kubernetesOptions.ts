@@ -58,8 +58,9 @@ export interface KubernetesOptions {
      */
     replaceUnready?: boolean;
     /**
-     * In a Release: once a refresh has found an object edited or deleted, the next update writes it again.
-     * Default: false.
+     * In a Release, after a refresh: unset, the next update puts back a deleted object and what kubectl
+     * has changed. With true, also what other field managers have changed. With false, drift is only
+     * named. Default: unset.
      */
     repairDrift?: boolean;
     /**

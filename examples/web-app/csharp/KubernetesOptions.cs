@@ -81,8 +81,9 @@ public sealed class KubernetesOptions
     public bool? ReplaceUnready { get; init; }
 
     /// <summary>
-    /// In a Release: once a refresh has found an object edited or deleted, the next update writes it again.
-    /// Default: false.
+    /// In a Release, after a refresh: unset, the next update puts back a deleted object and what kubectl
+    /// has changed. With true, also what other field managers have changed. With false, drift is only
+    /// named. Default: unset.
     /// </summary>
     public bool? RepairDrift { get; init; }
 

@@ -4,6 +4,7 @@
 use k8s::object::{Json, Object};
 use provider_core::pulumi::path::Path;
 use provider_core::resource::claims::keep_expanded_size;
+use provider_core::resource::drift::controllers::keep_filled_fields;
 use provider_core::resource::ignore::keep_live_values;
 use provider_core::resource::ownership::{FieldManager, Owners};
 use provider_core::resource::replicas::{Replicas, Strategy, count_in};
@@ -15,7 +16,7 @@ use super::existing::Attempt;
 use crate::cluster::WriteError;
 use crate::features::autoscaling::keep_replicas;
 use crate::features::hand_edits;
-use crate::model::Update;
+use crate::model::{Method, Update};
 
 impl ObjectWriter<'_> {
     /// The keys of a Secret or a ConfigMap that stay with whoever added them, so that an apply of
@@ -57,6 +58,9 @@ impl ObjectWriter<'_> {
                     keys.remove(&key.name);
                 }
             }
+        }
+        if !self.force && self.desired.method != Method::Patch {
+            keep_filled_fields(body, live, &state.inputs, update.old.manager(), &owners);
         }
         if let Some(size) = keep_expanded_size(body, live, &state.inputs) {
             let object = self.object();

@@ -1,5 +1,6 @@
 //! What follows the first `pulumi up`: new config, bad rollouts, edits by hand, and data to keep.
 
+mod drift;
 mod guards;
 mod hand_edits;
 mod hooks;

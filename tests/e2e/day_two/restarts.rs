@@ -101,6 +101,8 @@ fn a_dependent_is_restarted_once_and_any_other_consumer_is_named() {
     let preview =
         restarts(&bed, &[], &["web", "loose"], || stack.edit("first", "second").preview());
     assert_eq!(preview.ok().changes(), ["replace settings", "update web"]);
+    let details = stack.run(&["preview", "--diff"]).ok().output();
+    assert!(!details.contains("web:1"), "a restart prints its workload:\n{details}");
     assert_says(
         &preview.output(),
         &[&format!("will restart Deployment {namespace}/web"), &command],

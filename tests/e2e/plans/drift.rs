@@ -245,3 +245,123 @@ fn a_wait_passes_when_a_controller_changes_a_field_of_its_own() {
     bed.signal("go");
     updating.wait().unwrap();
 }
+
+/// The names of the variables of the Deployment `app`.
+fn variables(bed: &Bed) -> Vec<Value> {
+    let deployment = live(bed, &deployment(json!({})));
+    let variables = container(&deployment)["env"].as_array().cloned().unwrap_or_default();
+    variables.iter().map(|variable| variable["name"].clone()).collect()
+}
+
+#[test]
+fn an_added_field_is_drift_only_where_an_update_removes_it() {
+    let bed = Bed::new();
+    let object = deployment(json!({}));
+    let add_variable = || kubectl(&bed, &["set", "env", "deployment/app", "DEBUG=1"]);
+
+    let client_side = Deployed::with(&bed, json!({"enableServerSideApply": false}));
+    client_side.up(&object);
+    add_variable();
+    let run = client_side.run();
+    assert_eq!(run.refresh().unwrap().unwrap().change, Change::Same);
+    run.wait_for_message(
+        "cause no update: spec.template.spec.containers[0].env[name=DEBUG] (kubectl-set, 2",
+    );
+    client_side.destroy();
+
+    let app = Deployed::new(&bed);
+    app.up(&object);
+    kubectl(&bed, &["label", "deployment/app", "added=label"]);
+    // kubectl now owns this field, but it has its default again.
+    for limit in [3, 10] {
+        let patch = json!({"spec": {"revisionHistoryLimit": limit}}).to_string();
+        kubectl(&bed, &["patch", "deployment/app", "--patch", &patch]);
+    }
+    assert_eq!(app.drift(), Change::Same);
+
+    add_variable();
+    let ignoring = app.run().with_ignore_changes(&["spec.template.spec.containers[*].env"]);
+    assert_eq!(ignoring.refresh().unwrap().unwrap().change, Change::Same);
+    assert_eq!((ignoring.up(object.clone()).unwrap(), ignoring.warnings()), (Change::Same, vec![]));
+    assert!(!app.resource.state().inputs.to_string().contains("DEBUG"));
+
+    // A dry run needs the right to write, which a nightly job may lack.
+    let reader =
+        bed.limited(json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]));
+    let nightly = Launch::new(&bed)
+        .config(app.config.clone())
+        .env("KUBECONFIG", &reader.kubeconfig_path)
+        .start();
+    assert_eq!(app.resource.on(&nightly).refresh().unwrap().unwrap().change, Change::Update);
+
+    assert_eq!(app.up(&object.annotated("pulumi.com/timeoutSeconds", "90")), Change::Update);
+    assert_eq!((variables(&bed), app.drift()), (vec![], Change::Same));
+}
+
+#[test]
+fn a_hotfix_from_before_the_switch_is_only_named_until_our_first_update() {
+    let bed = Bed::new();
+    let rule = json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]});
+    let role = objects::object("rbac.authorization.k8s.io/v1", "Role", "app")
+        .with(json!({"rules": [rule]}));
+    let go = Launch::on(testbed::Plugin::Go, &bed).start();
+    for (object, path, value) in [
+        (deployment(json!({})), "/spec/template/spec/containers/0/env", json!([{"name": "A"}])),
+        (role, "/rules/-", rule),
+    ] {
+        let patch = json!([{"op": "add", "path": path, "value": value}]).to_string();
+        let kind = object["kind"].as_str().unwrap();
+        let hotfix = || kubectl(&bed, &["patch", kind, "app", "--type=json", "--patch", &patch]);
+        let app = Deployed::new(&bed);
+        app.resource.on(&go).up(object.clone()).unwrap();
+        hotfix();
+        for _ in 0..2 {
+            let run = app.run();
+            assert_eq!(run.refresh().unwrap().unwrap().change, Change::Same, "{kind}");
+            run.wait_for_message("has added fields, which cause no update");
+            assert_eq!(app.up(&object), Change::Same, "{kind}");
+        }
+        app.up(&object.clone().annotated("a", "b"));
+        hotfix();
+        assert_eq!(app.drift(), Change::Update, "{kind}");
+    }
+}
+
+#[test]
+fn an_autoscalers_replicas_are_no_drift_even_if_the_program_declares_some() {
+    let bed = Bed::new();
+    let object = deployment(json!({})).with(json!({"spec": {"replicas": 1}}));
+    for app in Deployed::in_each_mode(&bed) {
+        app.up(&object);
+        for replicas in [2, 3] {
+            let scale = bed.path("apps/v1", "Deployment", "app")
+                + "/scale?fieldManager=kube-controller-manager";
+            bed.client().merge_patch(&scale, &json!({"spec": {"replicas": replicas}})).ok();
+            assert_eq!((app.drift(), app.up(&object)), (Change::Same, Change::Same));
+        }
+        kubectl(&bed, &["scale", "deployment/app", "--replicas=2"]);
+        assert_eq!((app.drift(), app.up(&object)), (Change::Update, Change::Update));
+        assert_eq!(live(&bed, &object)["spec"]["replicas"], 1);
+        app.destroy();
+    }
+}
+
+#[test]
+fn an_injected_ca_is_no_drift_and_outlasts_an_update() {
+    let bed = Bed::new();
+    let service = json!({"namespace": "none", "name": "none"});
+    let webhooks = |bundle: &str| {
+        let client = json!({"service": service, "caBundle": bundle});
+        json!({"webhooks": [{"name": "a.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "clientConfig": client}]})
+    };
+    let (version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    let object = objects::object(version, kind, &bed.namespace).with(webhooks("Cg=="));
+    for app in Deployed::in_each_mode(&bed) {
+        app.up(&object);
+        bed.patch(version, kind, &bed.namespace, webhooks("Y2E="));
+        assert_eq!((app.drift(), app.up(&object)), (Change::Same, Change::Same));
+        assert_eq!(app.up(&object.clone().annotated("a", "b")), Change::Update);
+        assert_eq!(live(&bed, &object)["webhooks"][0]["clientConfig"]["caBundle"], "Y2E=");
+        app.destroy();
+    }
+}

@@ -3,6 +3,7 @@
 //! The old side is the object as it was last seen, limited to the fields that we applied. So fields
 //! and list elements that others have added never show as changes, but drift that a refresh recorded does.
 
+mod alignment;
 mod dry_run;
 mod replacement;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use alignment::align_lists;
 pub use dry_run::{DryRun, DryRunResult, DryRuns, EarlierWrites, Forecast, omit_collisions};
 pub use replacement::{Mutable, Replace, changes_identity, data_at_risk, holds_data, replacement};
 

@@ -20,6 +20,10 @@ pub const UNCONFIRMED_UPDATE: &str = "__unconfirmedUpdate";
 pub const ABRIDGED: &str = "__abridged";
 /// The paths of the inputs that admission or defaulting changed in the last write.
 pub const ADMITTED: &str = "__admitted";
+/// The paths of the fields that a refresh has found added by kubectl, each with whether that is drift.
+pub const ADDED: &str = "__added";
+/// Present if added fields can be drift. The Go plugin drops it whenever it stores the resource.
+pub const TRACKS_ADDITIONS: &str = "__tracksAdditions";
 /// Present from an import until the first write.
 pub const IMPORTED: &str = "__imported";
 /// Present if the inputs have all of a custom resource's nulls, or all of a Patch's zeros.

@@ -16,7 +16,8 @@ mod tests;
 pub use new_data::NewData;
 pub use outputs::{abridge, is_stored};
 pub use refresh::{
-    BOOKKEEPING, imported_inputs, needs_schema, refreshed_inputs, without_bookkeeping,
+    BOOKKEEPING, imported_inputs, is_for_controllers, keep_unchanged_metadata, needs_schema,
+    refreshed_inputs, without_bookkeeping,
 };
 pub use secrecy::{
     IDENTITY, copy_secrets, edit_contents, has_secret_in_clear, hide_new_values_of_other_resources,
@@ -24,7 +25,10 @@ pub use secrecy::{
 };
 pub use sensitive::{LAST_APPLIED, edit_sensitive, hide_secret_data};
 
+use std::collections::BTreeMap;
+
 use crate::pulumi::path::Path;
+use crate::pulumi::path_set::PathSet;
 use crate::pulumi::value::Value;
 use crate::resource::equality::same;
 use crate::resource::ownership::UnconfirmedCreate;
@@ -45,8 +49,14 @@ pub struct State {
     pub unconfirmed: Option<UnconfirmedCreate>,
     /// Whether an update got no reply, so that the object may have other inputs than these.
     pub has_unconfirmed_update: bool,
-    /// The inputs that admission or defaulting changed or dropped in the last write.
+    /// The inputs that admission or defaulting changed or dropped in the last write, and those that a
+    /// refresh has found in the hands of an autoscaler or an injector.
     pub admitted: Vec<Path>,
+    /// The paths in `live` of the fields that kubectl has added, each with whether that is drift.
+    pub added: BTreeMap<Path, bool>,
+    /// Whether added fields can be drift. That is not so if the Go plugin wrote the object last: it sees no
+    /// added field, so one may be a hotfix that nobody expects Pulumi to undo.
+    pub tracks_additions: bool,
     /// Set from an import until the first write.
     pub imported: Option<Imported>,
     /// Whether the inputs are sure to have a custom resource's nulls and a Patch's zeros. Go and
@@ -93,6 +103,8 @@ impl State {
             unconfirmed: None,
             has_unconfirmed_update: false,
             admitted: Vec::new(),
+            added: BTreeMap::new(),
+            tracks_additions: true,
             imported: None,
             new_data: None,
             restarted_for: None,
@@ -118,6 +130,14 @@ impl State {
     pub fn has_inputs_as_found(&self, old_inputs: &Value) -> bool {
         self.imported == Some(Imported::Found)
             && (old_inputs.is_empty() || same(old_inputs, &self.inputs))
+    }
+
+    /// The added fields that are drift, and that are not under an `ignored` path.
+    pub fn additions_to_remove(&self, ignored: &[Path]) -> Vec<&Path> {
+        let ignored = PathSet::from_iter(ignored);
+        let drifted =
+            self.added.iter().filter(|(path, is_drift)| **is_drift && !ignored.covers(path));
+        drifted.map(|(path, _)| path).collect()
     }
 
     pub fn gvk(&self) -> Option<Gvk> {

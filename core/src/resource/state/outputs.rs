@@ -1,10 +1,12 @@
 //! Decodes a [`State`] from the outputs that the engine stores, and encodes it as such.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use super::keys::{
-    ABRIDGED, ADMITTED, EXACT_INPUTS, FIELD_MANAGER, IMPORTED, INITIAL_API_VERSION, INPUTS,
-    LAST_READY, NEW_DATA, RESTARTED_FOR, UNCONFIRMED, UNCONFIRMED_UPDATE,
+    ABRIDGED, ADDED, ADMITTED, EXACT_INPUTS, FIELD_MANAGER, IMPORTED, INITIAL_API_VERSION, INPUTS,
+    LAST_READY, NEW_DATA, RESTARTED_FOR, TRACKS_ADDITIONS, UNCONFIRMED, UNCONFIRMED_UPDATE,
 };
 use super::{
     Imported, NewData, State, gvk_of, hide_secret_data, hide_secret_patches, repeated, secrecy,
@@ -36,6 +38,8 @@ impl State {
         let has_unconfirmed_update = !take(UNCONFIRMED_UPDATE).is_null();
         let is_abridged = !take(ABRIDGED).is_null();
         let admitted = read_paths(&take(ADMITTED));
+        let added = read_additions(&take(ADDED));
+        let tracks_additions = !take(TRACKS_ADDITIONS).is_null();
         let imported = Imported::read(&take(IMPORTED));
         let has_exact_inputs = !take(EXACT_INPUTS).is_null();
         let new_data = NewData::read(&take(NEW_DATA));
@@ -68,6 +72,8 @@ impl State {
             unconfirmed,
             has_unconfirmed_update,
             admitted,
+            added,
+            tracks_additions,
             imported,
             has_exact_inputs,
             new_data,
@@ -106,6 +112,16 @@ impl State {
             // A path may hold a key of a secret map.
             let paths = self.admitted.iter().map(|path| path.to_string().into()).collect();
             outputs.set(&[ADMITTED], Value::Array(paths).secret_if(has_secrets));
+        }
+        if !self.added.is_empty() {
+            let added =
+                self.added.iter().map(|(path, is_drift)| (path.to_string(), (*is_drift).into()));
+            let is_secret =
+                has_secrets || self.added.keys().any(|path| path.is_secret_in(&outputs));
+            outputs.set(&[ADDED], Value::Object(added.collect()).secret_if(is_secret));
+        }
+        if self.tracks_additions {
+            outputs.set(&[TRACKS_ADDITIONS], true.into());
         }
         if let Some(imported) = self.imported {
             outputs.set(&[IMPORTED], imported.stored_name().into());
@@ -157,6 +173,13 @@ fn read_paths(stored: &Value) -> Vec<Path> {
     paths.iter().filter_map(|path| Path::parse(path.as_str()?).ok()).collect()
 }
 
+fn read_additions(stored: &Value) -> BTreeMap<Path, bool> {
+    let stored = stored.as_object().into_iter().flatten();
+    stored
+        .filter_map(|(path, is_drift)| Some((Path::parse(path).ok()?, is_drift.as_bool()?)))
+        .collect()
+}
+
 /// Early Go plugins stored the outputs as `{inputs, live}`.
 fn has_early_go_layout(outputs: &Value) -> bool {
     outputs.get("kind").is_null()
@@ -187,6 +210,7 @@ pub fn abridge(outputs: &Value) -> Value {
         UNCONFIRMED,
         UNCONFIRMED_UPDATE,
         ADMITTED,
+        TRACKS_ADDITIONS,
         EXACT_INPUTS,
         NEW_DATA,
         RESTARTED_FOR,

@@ -31,15 +31,56 @@ pub fn needs_schema(inputs: &Value, seen: &Value, live: &Value) -> bool {
         || has_changed(&["metadata", "ownerReferences"])
 }
 
+/// Whether a field that has this `declared` value is there for a controller to fill in. That is an empty
+/// one, or a CA bundle, for which charts often have a placeholder.
+pub fn is_for_controllers(path: &Path, declared: &Value) -> bool {
+    declared.is_empty()
+        || declared.as_str() == Some("")
+        || declared.as_array().is_some_and(<[Value]>::is_empty)
+        || path.key_from_end(0) == Some("caBundle")
+}
+
+/// Gives the `live` object the `metadata` that was last `seen`, if that has changed only through writes of
+/// the status. For any change in `metadata`, the engine prints all of it, with each line of `managedFields`.
+pub fn keep_unchanged_metadata(live: &mut Value, seen: &Value) {
+    let without_status_writes = |object: &Value| {
+        let mut metadata = object.get("metadata").clone();
+        metadata.remove(&["resourceVersion"]);
+        if let Some(Value::Array(entries)) = metadata.at_mut(&["managedFields"]) {
+            entries.retain(|entry| {
+                let fields = entry.get("fieldsV1").as_object();
+                fields.is_none_or(|fields| fields.keys().any(|key| key != "f:status"))
+                    && entry.get("subresource").text() != Some("status")
+            });
+        }
+        // The outputs have the options, which the cluster lacks.
+        let mut object = Value::object();
+        object.set(&["metadata"], metadata);
+        options::take_off(&mut object);
+        object
+    };
+    if !same(&without_status_writes(live), &without_status_writes(seen)) {
+        return;
+    }
+    for keys in [["metadata", "resourceVersion"], ["metadata", "managedFields"]] {
+        let is_secret = live.at(&keys).contains_secret();
+        if !seen.at(&keys).is_null() && (!is_secret || seen.at(&keys).contains_secret()) {
+            live.set(&keys, seen.at(&keys).clone());
+        }
+    }
+}
+
 /// The old inputs, with each field that has drifted on the cluster changed to its live value.
 ///
 /// A field has drifted if it differs both from the input and from what was `seen` last time. One
 /// that the server rewrote or dropped when it was applied has not. What is secret in `live` stays so.
+/// Without [`tracks_additions`](super::State::tracks_additions), nothing is added to the inputs.
 pub fn refreshed_inputs(
     shape: KindSchema,
     old_inputs: &Value,
     seen: &Value,
     live: &Value,
+    tracks_additions: bool,
 ) -> Value {
     let entries = live.at(&["metadata", "managedFields"]).to_json().unwrap_or_default();
     let by_kubectl = Owned::by(items(&entries).iter().filter(|entry| is_of_kubectl(entry)));
@@ -53,6 +94,7 @@ pub fn refreshed_inputs(
         live,
         is_in_secret: false,
         is_in_taken_list: false,
+        tracks_additions,
         by_kubectl,
         by_pulumi,
     };
@@ -76,6 +118,8 @@ struct Field<'a> {
     is_in_secret: bool,
     /// Whether this place is in an atomic list of a built-in kind that somebody else has written.
     is_in_taken_list: bool,
+    /// Whether what was added to the object can be drift.
+    tracks_additions: bool,
     /// What kubectl owns here. Controllers fill in what a program leaves empty, so only a person's
     /// addition there is drift.
     by_kubectl: Owned<'a>,
@@ -104,10 +148,14 @@ impl Field<'_> {
         if shape.same(path, input, live) || shape.same(path, seen, live) {
             return false;
         }
+        let is_by_a_controller = !self.by_kubectl.is_any() && !self.by_pulumi.is_any();
+        if is_by_a_controller && !live.is_null() && is_for_controllers(path, input) {
+            return false;
+        }
         let is_empty = input.as_object().map_or_else(|| is_zero(input), Map::is_empty);
         let is_left_to_controllers =
             is_empty && (input.is_null() || !shape.same(path, input, seen));
-        !is_left_to_controllers || self.by_kubectl.is_any()
+        !is_left_to_controllers || (self.tracks_additions && self.by_kubectl.is_any())
     }
 
     /// Whether a live value at this place, or below it, must be secret once it is an input.
@@ -138,7 +186,7 @@ impl Field<'_> {
             }
         }
         // An apply would remove what was added to a map that is owned whole, such as a selector.
-        if self.by_kubectl.is_whole() || self.is_in_taken_list {
+        if self.tracks_additions && (self.by_kubectl.is_whole() || self.is_in_taken_list) {
             let is_secret = self.must_hide_live_values();
             for (key, value) in live.as_object().into_iter().flatten() {
                 let is_added = !fields.contains_key(key) && !same(seen.get(key), value);
@@ -183,7 +231,7 @@ impl Field<'_> {
         }
 
         let mut has_additions = false;
-        if self.by_kubectl.is_whole() || is_taken {
+        if self.tracks_additions && (self.by_kubectl.is_whole() || is_taken) {
             let is_secret = self.must_hide_live_values();
             let as_seen = counterparts(schema, live, seen);
             let positions_in_inputs = pair(schema, live, elements);

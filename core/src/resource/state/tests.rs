@@ -17,7 +17,7 @@ fn options_are_in_the_outputs_and_the_auto_name_is_not() {
         ),
         yaml(&format!(
             "{{apiVersion: v1, {options}, name: a-1}}, __inputs: {{apiVersion: v1, {options}}}}},
-              __initialApiVersion: v1, __fieldManager: manager}}"
+              __initialApiVersion: v1, __fieldManager: manager, __tracksAdditions: true}}"
         ))
     );
 }
@@ -93,6 +93,12 @@ fn a_refresh_changes_only_what_has_drifted() {
             "c: [{name: a, v: 2}]",
         ),
         ("args: [a, {secret: b}]", "args: [a, b]", "args: [b]", "args: {secret: [b]}"),
+        (
+            "{a: '', caBundle: Cg==}",
+            "{a: '', caBundle: Cg==}",
+            "{a: b, caBundle: c}",
+            "{a: '', caBundle: Cg==}",
+        ),
         ("a: {b: {secret: c}}", "a: {b: c}", "a: c", "a: {secret: c}"),
         (
             "metadata: {annotations: {pulumi.com/skipAwait: 'true'}}",
@@ -106,7 +112,8 @@ fn a_refresh_changes_only_what_has_drifted() {
                 KindSchema::without_schema(&Gvk::new("v1", "Pod")),
                 &yaml(inputs),
                 &yaml(seen),
-                &yaml(live)
+                &yaml(live),
+                true
             ),
             yaml(refreshed),
             "{inputs} to {live}"
@@ -141,8 +148,11 @@ fn an_addition_is_drift_where_an_apply_would_remove_it() {
         let mut object = yaml(live);
         let entries = yaml(&format!("[{{manager: kubectl-edit, fieldsV1: {{{by_kubectl}}}}}]"));
         object.set(&["metadata", "managedFields"], entries);
-        let refreshed = refreshed_inputs(shape, &yaml(inputs), &yaml(inputs), &object);
+        let refreshed = refreshed_inputs(shape, &yaml(inputs), &yaml(inputs), &object, true);
         assert_eq!(refreshed, yaml(if is_drift { live } else { inputs }), "{live} by {by_kubectl}");
+        // Of these, the Go plugin sees only the new order.
+        let after_go = refreshed_inputs(shape, &yaml(inputs), &yaml(inputs), &object, false);
+        assert_eq!(after_go, yaml(if inputs == one { live } else { inputs }), "{live} after Go");
     }
 }
 
@@ -152,4 +162,23 @@ fn a_password_that_older_state_has_in_clear_is_hidden_in_each_copy() {
     let state = State::new(object.clone(), object.clone(), "manager".into());
     let printed = format!("{:?}", State { last_ready: Some(object), ..state }.into_outputs());
     assert!(!printed.contains("hunter22"), "{printed}");
+}
+
+#[test]
+fn a_write_of_the_status_leaves_the_stored_metadata_as_it_is() {
+    let object = |version: u8, entries: &str| {
+        yaml(&format!(
+            "metadata: {{resourceVersion: '{version}', managedFields: [{{manager: own}}, {entries}]}}"
+        ))
+    };
+    let seen = object(1, "{manager: controller, subresource: status, time: a}");
+    for (entries, is_kept) in [
+        ("{manager: controller, subresource: status, time: b}", true),
+        ("{manager: controller, fieldsV1: {f:status: {}}}", true),
+        ("{manager: kubectl-edit, fieldsV1: {f:spec: {}}}", false),
+    ] {
+        let mut live = object(2, entries);
+        keep_unchanged_metadata(&mut live, &seen);
+        assert_eq!(live, if is_kept { seen.clone() } else { object(2, entries) }, "{entries}");
+    }
 }

@@ -109,8 +109,8 @@ impl<'a> Execution<'a> {
         Self::new(release, operation, rendering, previous, steps, Mode::Deploy)
     }
 
-    /// The update that keeps the deployed revision `rendering`. It writes the objects that have
-    /// drifted and have `repairDrift`, and waits for all objects.
+    /// The update that keeps the deployed revision `rendering`. It writes the objects that are
+    /// due for a repair, and waits for all objects.
     pub fn for_repair(
         release: &'a Release<'a>,
         rendering: &'a Rendering,

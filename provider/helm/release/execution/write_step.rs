@@ -1,5 +1,6 @@
 //! The plan's `Write` step: chooses how each object is written, and sorts out the results.
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use k8s::kinds;
 use k8s::object::{Json, Object};
@@ -92,7 +93,7 @@ impl Execution<'_> {
         }
     }
 
-    fn is_repair(&self) -> bool {
+    pub(super) fn is_repair(&self) -> bool {
         matches!(self.mode, Mode::Repair)
     }
 
@@ -105,6 +106,9 @@ impl Execution<'_> {
         if self.is_repair() {
             // The server has stored such a null as "", which a merge would remove.
             drop_nulls(&mut body, Schema::default());
+        }
+        if self.restores(index) {
+            body = self.body_to_restore(index, &body).boxed().await?;
         }
         let call = &release.call_for_object(object.options.timeout);
         let context = release.cluster_context(call);
@@ -146,7 +150,7 @@ impl Execution<'_> {
     /// not from the previous manifests, so that it removes no field.
     fn write_method<'m>(&'m self, index: usize, only_the_body: &'m [&'m Json]) -> HelmMethod<'m> {
         let earlier = &self.previous_manifests[index];
-        let restore = self.is_repair() || self.rendering.objects[index].options.repair_drift;
+        let restore = self.restores(index);
         let is_forced = self.release.inputs.force_update && self.operation != Operation::Install;
         if is_forced && !self.is_repair() {
             HelmMethod::Replace

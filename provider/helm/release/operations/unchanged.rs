@@ -114,7 +114,7 @@ impl ReleaseOperation<'_> {
     }
 }
 
-/// The drifted objects that the `repair` has not mended, each with whether it has `repairDrift` now.
+/// The drifted objects that the `repair` has not mended, each with whether it is due for a repair now.
 fn remaining_drift(
     release: &Release<'_>,
     objects: &[ReleaseObject],
@@ -123,10 +123,11 @@ fn remaining_drift(
     let mut drift = release.extras.drift.clone();
     for object in objects {
         let key = object.reference.key();
-        if object.options.repair_drift && repair.is_ok() {
+        let is_due = release.wants_repair(object);
+        if is_due && repair.is_ok() {
             drift.remove(&key);
         } else if let Some(wants_repair) = drift.get_mut(&key) {
-            *wants_repair = object.options.repair_drift;
+            *wants_repair = is_due;
         }
     }
     drift

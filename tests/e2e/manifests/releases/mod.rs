@@ -1,6 +1,7 @@
 //! `helm.sh/v3:Release`, with Helm 3 and 4.
 
 mod differential;
+mod drift;
 pub mod failures;
 mod handover;
 mod locks;

@@ -104,7 +104,10 @@ fn a_refresh_names_what_has_drifted_and_repair_drift_mends_it() {
         "repairDrift",
     ];
     assert!(needles.iter().all(|it| said.contains(it)) && !said.contains("Deployment"), "{said}");
-    assert_eq!(rig.up(json!({})).unwrap(), Change::Same);
+    // By default only the deleted object is repaired, since the edits are not kubectl's.
+    assert_eq!(rig.up(json!({})).unwrap(), Change::Update);
+    assert_eq!(rig.bed.get(&widgets, "Widget", "app").unwrap()["spec"]["size"], 5);
+    assert_eq!(rig.bed.get("v1", "Secret", "app").unwrap()["data"]["a"], "ZWRpdGVk");
 
     let repairing = json!({"pulumiOptions": {"repairDrift": true}});
     for _ in 0..2 {

@@ -1,0 +1,17 @@
+//! Drift is what the next update would change: a declared field that was changed or removed, a
+//! deleted object, or a field that kubectl added and that an update removes.
+//!
+//! - [`additions`] finds the fields that kubectl has added.
+//! - [`controllers`] finds the declared fields that another field manager has taken over.
+//! - [`replicas`] decides whether another number of replicas is drift.
+//! - [`report`] says who has edited which fields, and when.
+//!
+//! [`refreshed_inputs`](super::state::refreshed_inputs) finds the declared fields of an object that have
+//! changed. For a Release, a dry run of the repair finds them.
+
+pub mod additions;
+pub mod controllers;
+pub mod replicas;
+pub mod report;
+#[cfg(test)]
+mod tests;
