@@ -19,15 +19,13 @@ use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::records::Records;
-use super::standstill::{POLL_INTERVAL, Standstill};
+use super::standstill::{LEASE, POLL_INTERVAL, Standstill};
 use crate::cluster::{Deleted, Seen, Verb, WriteError};
 use crate::helm::release::Failure;
 
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(3);
 /// For how long after it has sent a successful renewal the holder may write.
 const WRITE_DEADLINE: Duration = Duration::from_secs(9);
-/// A run is dead once we have watched its lock stand still for this long. No two clocks are compared.
-pub(super) const LEASE: Duration = Duration::from_secs(12);
 /// How long one request about the lock may take, where it is repeated anyway.
 pub(super) const ATTEMPT_LIMIT: Duration = Duration::from_secs(6);
 /// How long it may take to leave a record or the lock in order.

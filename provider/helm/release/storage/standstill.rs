@@ -6,8 +6,8 @@ use client::Budget;
 use k8s::object::{Json, Object};
 use tokio::time::Instant;
 
-use super::lock::LEASE;
-
+/// A run is dead once we have watched its lock stand still for this long. No two clocks are compared.
+pub const LEASE: Duration = Duration::from_secs(12);
 pub const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Counts only the time in which the object could be seen. While the API server is down, or this

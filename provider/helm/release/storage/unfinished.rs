@@ -10,9 +10,9 @@ use provider_core::helm::history::{self, Entry, History, Liveness};
 use provider_core::helm::record::{INTERRUPTED, Record, Status};
 use tokio::time::sleep;
 
-use super::lock::{Acquired, LEASE, Lock};
+use super::lock::{Acquired, Lock};
 use super::records::Records;
-use super::standstill::{POLL_INTERVAL, Standstill};
+use super::standstill::{LEASE, POLL_INTERVAL, Standstill};
 use crate::helm::release::{Failure, Release};
 
 impl Records<'_> {
