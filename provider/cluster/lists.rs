@@ -19,6 +19,8 @@ const MAX_READ: usize = 8;
 pub struct Lists {
     /// By namespace, the workloads that use ConfigMaps or Secrets, for messages.
     pub consumers: Memo<String, Arc<Vec<Consumer>>>,
+    /// The same, but kept even if a kind could not be listed.
+    pub readable_consumers: Memo<String, Arc<Vec<Consumer>>>,
     /// By namespace, the claims and the StatefulSets that own any, for messages.
     pub(super) owned_claims: Memo<Option<String>, Arc<Vec<Json>>>,
     autoscalers: Memo<String, Option<Arc<[Autoscaler]>>>,

@@ -1,5 +1,6 @@
 //! Finds the workloads that use a ConfigMap or Secret, and restarts them or names them.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -65,7 +66,7 @@ impl Consumers<'_> {
     /// The workloads that use the object. A run lists those of each namespace once, and a failure
     /// only logs a message.
     pub async fn listed(&self) -> Vec<Consumer> {
-        let (consumers, failure) = self.listed_once().await;
+        let (workloads, failure) = self.list_namespace_once().await;
         if let Some((plural, cause)) = failure {
             let config = self.config;
             let problem = format!(
@@ -77,21 +78,35 @@ impl Consumers<'_> {
                 self.context.call.info(problem);
             }
         }
-        consumers
+        self.consumers_among(&workloads)
     }
 
-    /// Like [`Self::listed`], with no message, for when the data is not known to have changed.
+    /// Like [`Self::listed`], for when the data is not known to have changed. It logs no failure, and
+    /// does not try again for the next object, since a run may create hundreds.
     pub(super) async fn listed_quietly(&self) -> Vec<Consumer> {
-        self.listed_once().await.0
+        let Some(namespace) = self.known_namespace() else { return Vec::new() };
+        let list = async { Ok::<_, Infallible>(self.list_namespace_once().await.0) };
+        let Ok(workloads) =
+            self.context.cluster.lists.readable_consumers.get(namespace, list).await;
+        self.consumers_among(&workloads)
     }
 
-    async fn listed_once(&self) -> (Vec<Consumer>, Option<(&'static str, client::Error)>) {
+    fn consumers_among(&self, workloads: &[Consumer]) -> Vec<Consumer> {
+        workloads.iter().filter(|consumer| consumer.uses(self.config)).cloned().collect()
+    }
+
+    /// `None` if a preview does not know the object's name or namespace yet. A list without a
+    /// namespace would be of the whole cluster.
+    fn known_namespace(&self) -> Option<String> {
+        self.config.namespace.clone().filter(|_| !self.config.name.is_empty())
+    }
+
+    /// The workloads of the namespace, and the first kind that could not be listed.
+    async fn list_namespace_once(
+        &self,
+    ) -> (Arc<Vec<Consumer>>, Option<(&'static str, client::Error)>) {
         let Context { cluster, call, .. } = self.context;
-        let config = self.config;
-        // In a preview the namespace may be unknown. A list without one would be of the whole cluster.
-        let Some(namespace) = config.namespace.clone().filter(|_| !config.name.is_empty()) else {
-            return (Vec::new(), None);
-        };
+        let Some(namespace) = self.known_namespace() else { return (Arc::default(), None) };
         // A list that lacks a kind is an error, so that the run does not keep it.
         let list = async {
             let Listing { workloads, failure } =
@@ -102,11 +117,10 @@ impl Consumers<'_> {
                 Some(failure) => Err((found, failure)),
             }
         };
-        let (workloads, failure) = match cluster.lists.consumers.get(namespace, list).await {
+        match cluster.lists.consumers.get(namespace, list).await {
             Ok(all) => (all, None),
             Err((some, failure)) => (some, Some(failure)),
-        };
-        (workloads.iter().filter(|consumer| consumer.uses(config)).cloned().collect(), failure)
+        }
     }
 
     /// Says which workloads will be restarted, or which keep the old data, and gives the covered ones.

@@ -32,6 +32,9 @@ fn each_operation_on_an_object_without_dependents_is_one_request() {
             requests_of(&bed, |it| drop(app.insert(it.resource("app")).up(object.clone())));
         // A run reads kube-system once, beside its first create, to record its cluster.
         assert_eq!(create.extract_if(.., |request| request == "get namespaces").count(), 1);
+        // Before its first ConfigMap in a namespace, it also looks for workloads that use the name.
+        let lists = create.extract_if(.., |request| request.starts_with("list ")).count();
+        assert_eq!(lists, if plural == "configmaps" { 4 } else { 0 });
         assert_eq!(create[..3], ["/api/v1", "/openapi/v3/api/v1", &format!("patch {plural}")]);
         let app = app.unwrap();
         let same = |it: &Provider| assert_eq!(app.on(it).up(object.clone()).unwrap(), Change::Same);
