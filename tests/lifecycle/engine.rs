@@ -88,7 +88,12 @@ impl Engine {
             Some(Trouble::CtrlC(moment) | Trouble::Kill(moment)) => Some(moment),
             _ => None,
         };
-        let has_come = moment.map(|moment| self.hold_reply_at(moment));
+        let has_come = match operation.trouble {
+            Some(Trouble::SecondCtrlC | Trouble::KillBeforeRollback) => {
+                Some(self.report_wait_for_deployment())
+            }
+            _ => moment.map(|moment| self.hold_reply_at(moment)),
+        };
         let rolls_back = operation.trouble == Some(Trouble::HelmRollback);
         let has_written_web = rolls_back.then(|| self.hold_reply_to_write_of_deployment());
 
@@ -101,9 +106,14 @@ impl Engine {
         }
         let was_interrupted = has_come.is_some_and(|has_come| wait_for(&has_come, &mut running));
         if was_interrupted {
-            if matches!(operation.trouble, Some(Trouble::Kill(_))) {
+            if matches!(operation.trouble, Some(Trouble::Kill(_) | Trouble::KillBeforeRollback)) {
                 running.kill_with_plugins();
             } else {
+                running.interrupt();
+            }
+            if operation.trouble == Some(Trouble::SecondCtrlC) {
+                // Two signals that are pending together count as one.
+                std::thread::sleep(Duration::from_millis(2));
                 running.interrupt();
             }
         }
@@ -127,6 +137,22 @@ impl Engine {
                 && call.uri.contains("/deployments/")
                 && call.uri.contains("fieldManager=helm");
             (is_due && sender.send(()).is_ok()).then_some(Fault::Slow(Duration::from_secs(2)))
+        });
+        has_come
+    }
+
+    /// Reports when the plugin has written `Web`, which is the only Deployment, and begins to watch it.
+    fn report_wait_for_deployment(&self) -> Receiver<()> {
+        let (sender, has_come) = mpsc::channel();
+        let mut is_written = false;
+        self.proxy.set(move |call| {
+            if call.uri.contains("/deployments") {
+                is_written |= is_change(call) && call.method != "DELETE";
+                if is_written && call.is_watch() {
+                    let _ = sender.send(());
+                }
+            }
+            None
         });
         has_come
     }

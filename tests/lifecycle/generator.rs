@@ -8,8 +8,8 @@ use crate::history::{
     AfterRefusal, Change, Command, Edit, Flags, HandEdit, MendedBy, Moment, Step, Trouble, Way,
 };
 use crate::program::{
-    Database, Declaration, Handover, Home, Item, Mistake, NamespaceSource, Patches, Presence,
-    Program, Resource,
+    Database, Declaration, Handover, Home, Item, Migration, Mistake, NamespaceSource, Patches,
+    Presence, Program, Resource,
 };
 use crate::stages::Planner;
 
@@ -57,6 +57,9 @@ impl Generator {
                 has_fixed_field_manager: self.percent(60),
                 replacement_trigger: 0,
             },
+            migration: self
+                .percent(65)
+                .then(|| Migration { version: 0, has_time_to_live: self.percent(60) }),
             image: 0,
             setting: 0,
             password: 0,
@@ -204,6 +207,7 @@ impl Generator {
             (2, Edit::Image),
             (3, Edit::Setting),
             (3, Edit::Password),
+            (5, Edit::Migration),
             (1, Edit::Token),
             (1, Edit::PatchValue),
             (2, Edit::PatchTrigger),
@@ -230,6 +234,9 @@ impl Generator {
             (7, Some(Trouble::Mistake(Mistake::InvalidImage))),
             (3, Some(Trouble::Mistake(Mistake::CrashingImage))),
             (7, Some(Trouble::Mistake(Mistake::InvalidLabel))),
+            (10, Some(Trouble::Mistake(Mistake::FailingMigration))),
+            (6, Some(Trouble::SecondCtrlC)),
+            (10, Some(Trouble::KillBeforeRollback)),
             (11, Some(Trouble::CtrlC(self.moment()))),
             (8, Some(Trouble::HelmRollback)),
             (12, Some(Trouble::Kill(self.moment()))),

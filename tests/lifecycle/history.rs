@@ -28,6 +28,8 @@ pub enum Edit {
     Image,
     Setting,
     Password,
+    /// A new migration, a `Web` that needs it, and new config.
+    Migration,
     Token,
     PatchValue,
     PatchTrigger,
@@ -142,6 +144,10 @@ pub enum Trouble {
     CtrlC(Moment),
     /// The engine and its plugins are killed. The documented recovery follows.
     Kill(Moment),
+    /// Ctrl-C is pressed twice while `Web` waits for pods that never become ready. The recovery follows.
+    SecondCtrlC,
+    /// A kill while the pods of `Web` crash, under `rollbackOnFailure`. The `up` of the recovery must roll back.
+    KillBeforeRollback,
     /// The pods of `Web` crash, and somebody runs `helm rollback` while the Release waits for them.
     HelmRollback,
 }
@@ -190,6 +196,12 @@ impl Edit {
             Edit::Label(item) if program.declares(item) => edited.item_mut(item).label += 1,
             Edit::Image => edited.image += 1,
             Edit::Setting => edited.setting += 1,
+            Edit::Migration => {
+                if let Some(migration) = &mut edited.migration {
+                    migration.version += 1;
+                    edited.setting += 1;
+                }
+            }
             Edit::Password => edited.password += 1,
             Edit::Token => edited.token = Some(program.token.map_or(0, |version| version + 1)),
             Edit::PatchValue => edited.patches.value += 1,

@@ -4,10 +4,6 @@
 const LEFT_OUT: &[Input] = &[
     Input::ImportedReleaseWithSecretValues,
     Input::NewSecretVariableInTroubledUpdate,
-    Input::ConfigMissingAfterInterruption,
-    Input::SecondCtrlC,
-    Input::KillBeforeRollback,
-    Input::RecoveryWithSavedPlan,
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,17 +13,6 @@ pub enum Input {
     ImportedReleaseWithSecretValues,
     /// A Deployment gets a secret variable in an update that is killed or rolled back, and a refresh follows.
     NewSecretVariableInTroubledUpdate,
-    /// A run stops between the delete and the create of a replaced ConfigMap or Secret, whose consumers
-    /// must still be restarted.
-    ConfigMissingAfterInterruption,
-
-    // Each of these also needs a new kind of step.
-    /// Ctrl-C is pressed twice while an auto-named Deployment waits.
-    SecondCtrlC,
-    /// A run is killed while the pods of a workload with `rollbackOnFailure` crash.
-    KillBeforeRollback,
-    /// The `up` after a killed create follows a saved plan.
-    RecoveryWithSavedPlan,
 }
 
 impl Input {

@@ -7,6 +7,7 @@ use crate::cluster;
 use crate::engine::{Operation, Report};
 use crate::history::{Change, Command, Flags, HandEdit, Step, Trouble};
 use crate::left_out::Input;
+use crate::migrations;
 use crate::oracle::{self, Expectation};
 use crate::other_cluster;
 use crate::pods;
@@ -35,6 +36,8 @@ pub struct Life {
     deployed: Option<Program>,
     /// Whether a killed run has left an object that the state lacks, and that carries no mark to be adopted by.
     has_unmarked_orphan: bool,
+    /// Whether the next `up` comes after a killed create, and so follows the saved plan of its preview.
+    follows_plan: bool,
     /// The warnings of the present stage or destroy.
     warnings: Vec<String>,
 }
@@ -46,6 +49,7 @@ impl Life {
             program: program.clone(),
             deployed: None,
             has_unmarked_orphan: false,
+            follows_plan: false,
             warnings: Vec::new(),
         }
     }
@@ -185,7 +189,23 @@ impl Life {
         if gets_secret_variable && Input::NewSecretVariableInTroubledUpdate.is_left_out() {
             return false;
         }
+        let has_new_migration = program.migration != self.program.migration;
+        let can_spoil_web = program.declares_in(Item::Web, Home::Object)
+            && !stage.expectation.same_objects.contains(&Item::Web)
+            && stage.replace.is_none();
         match trouble {
+            // To target `Web` is to ask for its rollout without its migration.
+            Trouble::Target(_) if has_new_migration => false,
+            Trouble::Mistake(Mistake::FailingMigration) => {
+                has_new_migration && self.is_settled() && change.is_only_edits()
+            }
+            Trouble::SecondCtrlC => can_spoil_web,
+            Trouble::KillBeforeRollback => {
+                can_spoil_web
+                    && program.rollback_on_failure
+                    && self.is_settled()
+                    && change == Change::EditsOnly
+            }
             // To target only the old resource of a handover is to ask for its delete.
             Trouble::Target(item) => {
                 self.is_settled()
@@ -228,6 +248,8 @@ impl Life {
                 }
             }
             Trouble::HelmRollback => attempt.program.mistake = Some(Mistake::CrashingImage),
+            Trouble::SecondCtrlC => attempt.program.mistake = Some(Mistake::UnreadyImage),
+            Trouble::KillBeforeRollback => attempt.program.mistake = Some(Mistake::CrashingImage),
             Trouble::CtrlC(_) | Trouble::Kill(_) => {}
         }
         self.world.write_program(&attempt.program);
@@ -246,7 +268,14 @@ impl Life {
                     && self.world.cluster.objects_of(item).is_empty()
             };
             stage.needs_refresh |= was_replacing || Item::ALL.into_iter().any(has_gone);
-            return self.recover_from(trouble, &stage.expectation);
+            self.recover_from(trouble, &stage.expectation)?;
+            if trouble == Trouble::KillBeforeRollback && !self.has_unmarked_orphan {
+                self.check_that_up_rolls_back(&stage.expectation)?;
+            }
+            return Ok(());
+        }
+        if attempt.program.mistake == Some(Mistake::FailingMigration) {
+            migrations::web_is_untouched(&attempt.program, &before, &self.world.cluster)?;
         }
         if let Some(mistake) = attempt.program.mistake {
             let detail = || format!("up succeeded with {mistake:?}");
@@ -260,26 +289,40 @@ impl Life {
         Ok(())
     }
 
-    /// After a kill, the first two commands of "Recover from a killed run" in `docs/operating.md`.
+    /// Runs `up` with the crashing image that a killed run has written.
+    fn check_that_up_rolls_back(&mut self, expectation: &Expectation) -> Checked {
+        let up = self.run(&Operation::new(Command::Up, Flags::default()), expectation)?;
+        let webs = self.world.cluster.objects_of(Item::Web);
+        let has_bad_image =
+            |web: &&Value| web["spec"]["template"].to_string().contains("testbed/crash");
+        let is_rolled_back = !up.outcome.success && !webs.iter().any(has_bad_image);
+        checks::ensure(is_rolled_back, "a kill loses no rollback", || {
+            up.outcome.errors().join("\n")
+        })
+    }
+
+    /// After a kill or a second Ctrl-C, the first two commands of "Recover from a killed run" in `docs/operating.md`.
     fn recover_from(&mut self, trouble: Trouble, expectation: &Expectation) -> Result<(), Stop> {
-        if !matches!(trouble, Trouble::Kill(_)) {
+        if !matches!(trouble, Trouble::Kill(_) | Trouble::SecondCtrlC | Trouble::KillBeforeRollback)
+        {
             return Ok(());
         }
         let pending_creates = self.world.pending_creates();
         // "Faults" in `docs/resources.md`: only a create that waits leaves a mark. Even that is taken off just
         // before the create returns.
         self.has_unmarked_orphan |= !pending_creates.is_empty();
+        self.follows_plan = !pending_creates.is_empty();
 
         self.world.engine.stack.run(&["cancel", "--yes"]).ok();
         let mut refresh = Operation::new(Command::Refresh, Flags::default());
         refresh.arguments.push("--clear-pending-creates".to_owned());
         checks::succeeds(&self.run(&refresh, expectation)?.outcome)?;
-        self.delete_unmarked_twins();
+        self.delete_unmarked_twins(trouble);
         Ok(())
     }
 
     /// Deletes each auto-named object that the state lacks, and that the next create would not adopt.
-    fn delete_unmarked_twins(&mut self) {
+    fn delete_unmarked_twins(&mut self, trouble: Trouble) {
         let resources = self.world.engine.stack.resources();
         // This goes by the name, since a StatefulSet gets a new UID when its volumes grow.
         let is_in_state = |object: &Value| {
@@ -290,6 +333,10 @@ impl Life {
         let is_marked =
             |object: &Value| object["metadata"]["managedFields"].to_string().contains("creating");
         for item in Item::ALL.into_iter().filter(|item| self.program.item(*item).is_auto_named) {
+            // `Web` was waiting, so it must have its mark.
+            if item == Item::Web && trouble == Trouble::SecondCtrlC {
+                continue;
+            }
             for object in self.world.cluster.objects_of(item) {
                 if !is_in_state(object) && !is_marked(object) {
                     self.world.person.delete(object);
@@ -310,9 +357,11 @@ impl Life {
         self.world.write_program(&stage.program);
         let expectation = &stage.expectation;
         let mut preview = None;
+        let follows_plan = std::mem::take(&mut self.follows_plan) && !flags.skip_preview;
+        let plan = follows_plan.then_some("plan.json");
         if !flags.skip_preview {
-            let outcome =
-                self.run(&operation(Command::Preview, stage, flags), expectation)?.outcome;
+            let saving = operation(Command::Preview, stage, flags).with_flag("--save-plan", plan);
+            let outcome = self.run(&saving, expectation)?.outcome;
             match &expectation.failure {
                 Some(failure) if failure.in_preview || !outcome.success => {
                     return Ok(checks::fails(&outcome, failure)?);
@@ -324,7 +373,8 @@ impl Life {
         }
 
         let before = self.world.cluster.clone();
-        let mut up = self.run(&operation(Command::Up, stage, flags), expectation)?;
+        let planned = operation(Command::Up, stage, flags).with_flag("--plan", plan);
+        let mut up = self.run(&planned, expectation)?;
         if let Some(failure) = &expectation.failure {
             return Ok(checks::fails(&up.outcome, failure)?);
         }
@@ -355,6 +405,7 @@ impl Life {
         if let Some(item) = expectation.warns_of {
             checks::warns_that_it_stays(&self.warnings, item)?;
         }
+        self.world.let_time_to_live_pass();
         let second_up = Operation::new(Command::Up, Flags::default());
         checks::does_nothing(&self.run(&second_up, &Expectation::default())?)?;
 
@@ -414,6 +465,10 @@ impl Life {
 
     /// Deletes the leftovers that the next `up` has no resource for, or can't take back.
     fn clear_up_after_destroy(&mut self) {
+        // A new stack runs its migration again, and a new version keeps that apart from a repeat.
+        if let Some(migration) = &mut self.program.migration {
+            migration.version += 1;
+        }
         for (item, declaration) in &mut self.program.items {
             if declaration.presence == Presence::LeftBehind {
                 declaration.presence = Presence::Absent;

@@ -7,7 +7,7 @@
 //! | Turn that into files | `manifests`, `project` |
 //! | Work out what should happen | `oracle`, `stages` |
 //! | Make it happen | `trial`, `life`, `world`, `engine`, `person`, `other_cluster` |
-//! | See what did happen | `cluster`, `pods`, `checks` |
+//! | See what did happen | `cluster`, `pods`, `migrations`, `checks` |
 //! | Explain a failure | `shrink` |
 
 mod checks;
@@ -18,6 +18,7 @@ mod history;
 mod left_out;
 mod life;
 mod manifests;
+mod migrations;
 mod oracle;
 mod other_cluster;
 mod person;

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::migrations;
 use crate::program::{Home, Item, Mistake, Program};
 
 /// Every secret starts with this. Its length is a multiple of three, so their base64 forms start alike too.
@@ -172,9 +173,14 @@ fn web_spec(program: &Program, spelling: &Spelling) -> Value {
     let image = match program.mistake {
         Some(Mistake::InvalidImage) => "testbed/invalid-name".to_owned(),
         Some(Mistake::CrashingImage) => "testbed/crash".to_owned(),
+        Some(Mistake::UnreadyImage) => "testbed/never-ready".to_owned(),
         _ => format!("nginx:{}", program.image),
     };
     let mut variables = vec![json!({"name": "MODE", "value": "production"})];
+    if let Some(migration) = program.migration {
+        variables
+            .push(json!({"name": migrations::VARIABLE, "value": migration.version.to_string()}));
+    }
     if program.token.is_some() {
         variables.push(json!({"name": "TOKEN", "value": spelling.token}));
     }

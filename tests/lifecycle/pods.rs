@@ -7,7 +7,6 @@ use testbed::Outcome;
 
 use crate::checks::{Checked, ensure};
 use crate::cluster::{self, Snapshot};
-use crate::left_out::Input;
 use crate::program::{Item, Program};
 
 const CONFIGS: [Item; 2] = [Item::Settings, Item::Login];
@@ -31,9 +30,6 @@ impl Pods {
             for config in CONFIGS {
                 let key = (cluster::uid(pod).to_owned(), config);
                 let Some(current) = value_that_pod_refers_to(cluster, pod, config) else {
-                    if Input::ConfigMissingAfterInterruption.is_left_out() {
-                        self.started_with.remove(&key);
-                    }
                     continue;
                 };
                 let known = self.started_with.entry(key).or_insert_with(|| current.clone());

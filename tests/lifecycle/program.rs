@@ -179,6 +179,10 @@ pub enum Mistake {
     InvalidImage,
     /// The pods of `Web` crash until a short timeout ends the wait.
     CrashingImage,
+    /// The pods of `Web` never become ready, and the user ends the wait.
+    UnreadyImage,
+    /// The Job of a new migration fails.
+    FailingMigration,
     /// The server refuses the ConfigMap `gate`, which a Namespace in the program depends on.
     InvalidLabel,
     /// The server refuses a pre-upgrade hook of the Release.
@@ -194,6 +198,13 @@ pub struct Database {
     pub gibibytes: u32,
     pub deletes_claims_when_scaled: bool,
     pub deletes_claims_when_deleted: bool,
+}
+
+/// A Job that depends on the config, and that `Web` depends on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Migration {
+    pub version: u32,
+    pub has_time_to_live: bool,
 }
 
 /// A Patch of the ConfigMap `shared`, which kubectl made, and one of `Web` while that is a resource of its own.
@@ -214,6 +225,7 @@ pub struct Program {
     pub namespace: NamespaceSource,
     pub database: Database,
     pub patches: Patches,
+    pub migration: Option<Migration>,
     pub image: u32,
     pub setting: u32,
     pub password: u32,

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 use testbed::Stack;
 
 use crate::manifests::{self, Site, Spelling};
+use crate::migrations;
 use crate::program::{Home, Item, Mistake, NamespaceSource, Program, Resource};
 
 const URN_PREFIX: &str = "urn:pulumi:test::app::";
@@ -112,6 +113,14 @@ impl Project<'_> {
                 });
                 resources.insert(self.program.resource_name(resource), declared);
             }
+        }
+        if let Some(migration) = self.program.migration {
+            let declared = json!({
+                "type": "kubernetes:batch/v1:Job",
+                "properties": migrations::job(self.site, self.program, migration),
+                "options": {"dependsOn": self.dependencies_of_migration()},
+            });
+            resources.insert(migrations::RESOURCE_NAME.into(), declared);
         }
         if self.program.patches.are_declared {
             resources.insert("sharedPatch".into(), self.patch_of_shared());
@@ -246,7 +255,9 @@ impl Project<'_> {
         {
             names.push("namespace".to_owned());
         }
-        if resource == program.resource_of(Item::Web) {
+        if resource == program.resource_of(Item::Web) && program.migration.is_some() {
+            names.push(migrations::RESOURCE_NAME.to_owned());
+        } else if resource == program.resource_of(Item::Web) {
             for config in [Item::Settings, Item::Login] {
                 let needed = program.resource_of(config);
                 if needed != resource && !program.web_takes_output_of(config) {
@@ -256,6 +267,16 @@ impl Project<'_> {
         }
         names.dedup();
         names.iter().map(|name| format!("${{{name}}}")).collect()
+    }
+
+    /// The resources of the config, except one that has `Web` too.
+    fn dependencies_of_migration(&self) -> Vec<String> {
+        let program = self.program;
+        let mut needed =
+            vec![program.resource_of(Item::Settings), program.resource_of(Item::Login)];
+        needed.retain(|resource| *resource != program.resource_of(Item::Web));
+        needed.dedup();
+        needed.iter().map(|resource| format!("${{{}}}", program.resource_name(*resource))).collect()
     }
 
     fn patch_of_shared(&self) -> Value {

@@ -53,6 +53,7 @@ impl Shrinker {
 
     fn simplify_program(&mut self) {
         self.try_edit(|history| history.program.namespace = NamespaceSource::Outside);
+        self.try_edit(|history| history.program.migration = None);
         self.try_edit(|history| history.program.patches.are_declared = false);
         for item in Item::ALL.into_iter().rev() {
             self.try_edit(|history| take_out(&mut history.program, item));

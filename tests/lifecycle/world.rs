@@ -11,6 +11,7 @@ use crate::cluster::{self, Snapshot};
 use crate::engine::{Engine, Operation, Report};
 use crate::history::Command;
 use crate::manifests::Site;
+use crate::migrations;
 use crate::oracle::Expectation;
 use crate::person::Person;
 use crate::pods::{self, Pods};
@@ -113,6 +114,7 @@ impl World {
             &expectation.same_objects,
             "an object that should stay does",
         )?;
+        migrations::ran_once_and_before_rollout(&self.bed, &self.cluster)?;
         self.pods.observe(&self.program, &self.cluster, up)?;
         Ok(report)
     }
@@ -128,6 +130,10 @@ impl World {
             }
             std::thread::sleep(Duration::from_millis(200));
         }
+    }
+
+    pub fn let_time_to_live_pass(&self) {
+        migrations::let_time_to_live_pass(&self.bed, &self.program);
     }
 
     pub fn look(&mut self) {
