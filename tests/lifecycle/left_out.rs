@@ -1,10 +1,8 @@
 //! The inputs that the plugin is known to get wrong, and that the test leaves out until they are fixed.
 
 /// After a fix, take the input off this list.
-const LEFT_OUT: &[Input] = &[
-    Input::ImportedReleaseWithSecretValues,
-    Input::NewSecretVariableInTroubledUpdate,
-];
+const LEFT_OUT: &[Input] =
+    &[Input::ImportedReleaseWithSecretValues, Input::NewSecretVariableInTroubledUpdate];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Input {

@@ -68,9 +68,9 @@ fn cancel_ends_every_call_without_another_reply_and_with_everything_tracked() {
     late.retain(|(call, _)| {
         call.is_write() || names.iter().any(|name| call.uri.contains(&format!("/{name}")))
     });
-    // Only the create that was waiting tries, briefly, to rename its field manager.
+    // The create that was waiting leaves its mark, in case a second Ctrl-C follows.
     let late: Vec<_> = late.iter().map(|(call, _)| call.uri.split('?').next().unwrap()).collect();
-    assert_eq!(late, [bed.path("apps/v1", "Deployment", "waiting")]);
+    assert_eq!(late, [""; 0]);
 
     assert_eq!(throttled.tracked(), None);
     // The state has the name of the unanswered object, and the next run learns the rest.
