@@ -7,6 +7,7 @@ pub mod config;
 pub mod expression;
 pub mod growth;
 pub mod helm;
+pub mod import;
 pub mod manifest;
 pub mod options;
 pub mod project;

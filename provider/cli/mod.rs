@@ -1,7 +1,8 @@
-//! The commands that a person runs: `explain`, `install`, `uninstall`, `pin` and `unpin`.
+//! The commands that a person runs: `explain`, `import-file`, `install`, `uninstall`, `pin` and `unpin`.
 
 mod cache;
 mod explain;
+mod import_file;
 mod install;
 mod pin;
 mod programs;
@@ -44,6 +45,9 @@ enum Error {
     BadLocation { location: String, cause: &'static str },
     #[error("can't use the SHA256SUMS of {location}: {cause}")]
     BadSums { location: String, cause: String },
+    /// A whole sentence about why a namespace could not be listed.
+    #[error("{0}")]
+    Listing(String),
     #[error(transparent)]
     Sys(#[from] SysError),
 }
@@ -76,6 +80,13 @@ enum Command {
         after_help = "Example:\n  kubectl get deploy,rs,pods -o yaml | pulumi-resource-kubernetes explain -"
     )]
     Explain(explain::Arguments),
+    /// Print the JSON for `pulumi import --file`, with the objects and Helm releases of a namespace
+    ///
+    /// It only reads. What controllers, Kubernetes or Pulumi have made is skipped, and named on standard error.
+    #[command(
+        after_help = "Example:\n  pulumi-resource-kubernetes import-file --namespace shop > import.json\n  pulumi import --file import.json"
+    )]
+    ImportFile(import_file::Arguments),
     /// Put this program in Pulumi's plugin cache, in place of the Go plugin
     ///
     /// It will serve each 4.x version that is in the cache, or that this folder's project or its stacks use.
@@ -111,6 +122,7 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
     let command = Arguments::parse_from(arguments).command;
     let result = match &command {
         Command::Explain(arguments) => explain::run(arguments),
+        Command::ImportFile(arguments) => import_file::run(arguments),
         Command::Install(arguments) => install::install(arguments),
         Command::Uninstall => install::uninstall(),
         Command::Pin(arguments) => pin::pin(arguments),

@@ -36,7 +36,7 @@ impl Context<'_> {
 
 /// Whether the deployed revision of the release, or a later one, has the object. Where the records
 /// are out of reach, the annotations that name the release have the last word.
-pub(super) async fn is_in_release(
+pub async fn is_in_release(
     context: Context<'_>,
     id: ReleaseId<'_>,
     object: &ObjectRef,

@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use client::{ApiResource, Backoff};
+use futures_util::FutureExt;
 use k8s::kinds::{self, Scope};
 use k8s::object::ObjectRef;
 use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
+use provider_core::resource::naming::NAMESPACE;
 use provider_core::resource::patch::advice_for_get;
-use provider_core::resource::state::{Imported, State, hide_secret_patches, imported_inputs};
+use provider_core::resource::state::{Imported, State, hide_secret_patches};
 
+use super::import_inputs::find_inputs;
 use crate::cluster::Context;
 use crate::model::{Error, Existing, Method, NewState, options_by_rule, with_identity};
 
@@ -22,11 +25,15 @@ pub async fn import(
     wanted: Existing,
     may_be_get: bool,
 ) -> Result<Option<NewState>, Error> {
-    let Existing { id, object, .. } = wanted;
+    let Existing { id, object, engine_inputs, .. } = wanted;
+    // The inputs of a `.get` are of no use, and only `pulumi import`, which runs no program, generates code.
+    let is_program_running = context.run.state().on_import(context.call.urn());
+    let may_generate_code = !may_be_get || (engine_inputs.is_empty() && !is_program_running);
     let Some(live) = fetch(context, object.clone(), may_be_get).await? else { return Ok(None) };
     let mut live = context.run.state().with_secrets(&object, live);
     hide_secret_patches(&mut live, None);
-    let inputs = imported_inputs(&live, &object.gvk);
+    let object = ObjectRef { namespace: live.at(&NAMESPACE).text().map(Into::into), ..object };
+    let inputs = find_inputs(context, &object, &live, may_generate_code).boxed().await;
     let manager = method.field_manager(None, &inputs, context.call.urn(), fastrand::u32(..));
     let state =
         State { imported: Some(Imported::Found), ..State::new(live, inputs.clone(), manager) };

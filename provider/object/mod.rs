@@ -13,6 +13,7 @@ mod existence;
 mod finish;
 mod guard;
 mod import;
+mod import_inputs;
 mod list;
 pub mod patch;
 mod plan;

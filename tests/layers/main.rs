@@ -26,7 +26,7 @@ const PROVIDER: &[(&str, &str)] = &[
     ("schema", "call cluster helm run sys"),
     ("plugin", "call chart_hooks cluster components features helm model object resource run"),
     ("grpc", "call components object plugin resource schema sys"),
-    ("cli", "sys"),
+    ("cli", "call cluster run sys"),
 ];
 
 /// A crate, paths that it must not name, and the modules that may all the same.

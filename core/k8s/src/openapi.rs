@@ -23,6 +23,7 @@ struct Node {
     all_of: Box<[Node]>,
     /// Boxed, since a map sets aside room for eleven values at a time.
     properties: BTreeMap<String, Box<Node>>,
+    required: Box<[String]>,
     items: Option<Box<Node>>,
     #[serde(rename = "additionalProperties", deserialize_with = "schema_or_flag")]
     values: Option<Box<Node>>,
@@ -176,6 +177,11 @@ impl<'a> Schema<'a> {
     /// The names of the type's fields. A map, and free-form JSON, have none.
     pub fn field_names(self) -> impl Iterator<Item = &'a str> {
         self.resolved().into_iter().flat_map(|node| node.properties.keys().map(String::as_str))
+    }
+
+    /// Whether an object of this type must have the field.
+    pub fn requires(self, key: &str) -> bool {
+        self.resolved().is_some_and(|node| node.required.iter().any(|name| name == key))
     }
 
     pub fn is_quantity(self) -> bool {

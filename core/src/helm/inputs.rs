@@ -284,6 +284,20 @@ pub fn check(given: &Value, values: Value, defaults: &Defaults, findings: &mut F
     checked
 }
 
+/// The inputs without those that [`check`] would fill in, for the code of an imported Release.
+pub fn without_defaults(mut inputs: Value) -> Value {
+    if let Some(fields) = inputs.as_object_mut() {
+        fields.retain(|key, value| match value {
+            Value::Bool(flag) => *flag,
+            Value::String(text) => !text.is_empty(),
+            Value::Number(seconds) if key == "timeout" => *seconds != f64::from(DEFAULT_TIMEOUT),
+            Value::Object(map) => !map.is_empty(),
+            _ => true,
+        });
+    }
+    inputs
+}
+
 /// Whether Helm accepts this name: DNS labels that are joined by dots, of at most 53 characters in all.
 fn is_release_name(name: &str) -> bool {
     let is_label = |label: &str| {

@@ -13,6 +13,7 @@ impl RunState {
     /// A Check has begun. The engine sends no old inputs for a new resource, for `--replace`, and
     /// in a second Check once it has decided on any other replacement.
     pub fn on_check(&mut self, urn: &str, has_old_inputs: bool) {
+        self.is_program_running |= !self.resource_mut(urn).was_read_by_id;
         if has_old_inputs {
             self.resource_mut(urn).replacement = None;
         } else {
@@ -28,6 +29,13 @@ impl RunState {
         resource.goes_with_guarded_namespace = false;
         resource.new_namespace = None;
         self.last_checked = urn.into();
+    }
+
+    /// A Read by ID has begun, which looks the same for an import and for a `.get`. Returns whether a
+    /// program is known to be running, as none is under `pulumi import`.
+    pub fn on_import(&mut self, urn: &str) -> bool {
+        self.resource_mut(urn).was_read_by_id = true;
+        self.is_program_running
     }
 
     /// A Check has ended with these inputs, which have this value for `guardData`.

@@ -40,6 +40,8 @@ pub struct RunState {
     /// The URN of the last Check. The engine asks about a resource's dependents right after that.
     last_checked: String,
     is_preview: bool,
+    /// Whether the engine has checked a resource that it had not just imported.
+    is_program_running: bool,
     /// Whether the program may have objects that this run has not seen.
     is_incomplete: bool,
     /// The objects that are being created or updated, once for each call that is at work on them.
@@ -65,6 +67,8 @@ pub struct RunState {
 #[derive(Default)]
 struct ResourceRecord {
     progress: Progress,
+    /// Whether the engine has read it by its ID alone, for an import or a `.get`.
+    was_read_by_id: bool,
     /// Whether its Create or Update has failed, or has been skipped.
     has_failed: bool,
     /// What the last Check has seen of `guardData`, which a Delete is not told.

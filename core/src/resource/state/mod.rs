@@ -73,7 +73,7 @@ pub struct State {
 /// Where the stored inputs of an imported object come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Imported {
-    /// They are the object as it was found, with the server's defaults.
+    /// They are what the import has found, which may include the server's defaults.
     Found,
     /// A refresh has put the program's in their place.
     Declared,

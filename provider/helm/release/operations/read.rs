@@ -59,6 +59,7 @@ pub async fn read(
         let inputs = imported_inputs(context, &revision).await;
         let extras = Extras { first_deployed: record.first_deployed(), ..Extras::default() };
         let outputs = extras.added_to(state::outputs(&inputs, Some(&revision), &Value::Null));
+        let inputs = inputs::without_defaults(inputs);
         return Ok(Some(Stored { id: release.identity.id(), outputs, inputs }));
     }
     if belongs_to_another && release.was_reinstalled(&record) {
