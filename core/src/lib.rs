@@ -19,5 +19,6 @@ pub mod run;
 pub mod safety;
 pub mod stored_text;
 pub mod suggest;
+pub mod target_version;
 #[cfg(test)]
 mod testing;

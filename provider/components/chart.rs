@@ -20,6 +20,7 @@ use crate::helm::program::{
     Capabilities, ChartSource, Dependencies, Kubeconfig, Pem, PostRenderer, Render,
 };
 use crate::helm::secrets::render_others;
+use crate::helm::target_version::ChartCheck;
 use crate::helm::values;
 use crate::sys::url::Login;
 use provider_core::pulumi::inputs::Inputs;
@@ -76,6 +77,7 @@ pub(super) async fn drafts(
     } else {
         renderer.render(&values).await?
     };
+    renderer.check_target_version(&values).await?;
     if lacks_values {
         call.warn(APPROXIMATE);
     }
@@ -175,6 +177,23 @@ impl Renderer<'_> {
             manifests = manifest::read_bytes("the post-renderer's output", &filtered)?;
         }
         Ok((manifests, hooks))
+    }
+
+    /// Fails if the chart would not work on `targetKubernetesVersion`.
+    async fn check_target_version(&self, values: &Value) -> Result<(), Error> {
+        let Some(target) = self.context.run.config.target_version else { return Ok(()) };
+        let is_child = |hook: &Document| {
+            self.hook_drafts(vec![hook.clone()]).is_ok_and(|drafts| !drafts.is_empty())
+        };
+        let check = ChartCheck {
+            helm: &self.context.helm,
+            call: self.call,
+            target,
+            request: Render { values: &known_json(values), ..self.request },
+            post_renderer: self.post_renderer.as_ref(),
+            uses_hook: &is_child,
+        };
+        check.run(&check.later_capabilities()).await.map_err(Error::Invalid)
     }
 
     /// The hooks that become children of the component.

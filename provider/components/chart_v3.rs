@@ -11,6 +11,7 @@ use super::discovery::Served;
 use super::{Context, Error, report};
 use crate::call::Call;
 use crate::helm::program::{Capabilities, ChartSource, Pem, Render};
+use crate::helm::target_version::ChartCheck;
 use provider_core::pulumi::inputs::Inputs;
 
 /// Renders the chart that `json_options` describes. Returns its CRDs, manifests and hooks, in that order, and
@@ -40,6 +41,7 @@ pub(super) async fn render(
     report(input_reader.findings, call)?;
 
     let takes_capabilities_from_cluster = given == Capabilities::default();
+    let pinned = given.clone();
     let (chart, (mut capabilities, served)) = tokio::try_join!(
         async { Ok::<_, Error>(context.helm.fetch(&source).await?) },
         complete_capabilities(context, call, given),
@@ -70,6 +72,18 @@ pub(super) async fn render(
     let Rendered { mut manifests, hooks, .. } =
         Rendered::read(&context.helm.render(&request).await?)?;
     manifests.extend(hooks.into_iter().filter(|hook| keep_tests || !is_test_hook(&hook.object)));
+    if let Some(target) = context.run.config.target_version {
+        let uses_hook = &|hook: &Document| keep_tests || !is_test_hook(&hook.object);
+        let helm = &context.helm;
+        let check = ChartCheck { helm, call, target, request, post_renderer: None, uses_hook };
+        // What the program gives stays as it is after the cluster's upgrade.
+        let mut later = check.later_capabilities();
+        later.kube_version = pinned.kube_version.or(later.kube_version);
+        if !pinned.api_versions.is_empty() {
+            later.api_versions = pinned.api_versions;
+        }
+        check.run(&later).await.map_err(Error::Invalid)?;
+    }
     Ok((manifests, namespace))
 }
 

@@ -10,6 +10,7 @@ mod register;
 mod sources;
 
 use client::Stop;
+use k8s::object::Object;
 use provider_core::component::{self, Children, Draft, Scopes, Settings};
 use provider_core::manifest::ManifestError;
 use provider_core::options::{self, Layer, Options};
@@ -128,6 +129,7 @@ impl Component {
             if drafts.iter().any(Draft::has_unknown_identity) {
                 return Err(unknown("objs"));
             }
+            self.warn_of_removed_apis(context, call, &drafts);
             let children = self.children_from_drafts(context, call, name, inputs, drafts).await?;
             context.run.state().note_children(&children);
             Ok(children)
@@ -157,6 +159,19 @@ impl Component {
             }
         }
         None
+    }
+
+    /// Names all objects that `targetKubernetesVersion` no longer serves. Their own Checks fail, after any
+    /// transforms, but the engine stops at the first of those. A Chart has a check of its own.
+    fn warn_of_removed_apis(self, context: &Context<'_>, call: &Call, drafts: &[Draft]) {
+        let Some(target) = context.run.config.target_version else { return };
+        let objects =
+            drafts.iter().filter_map(|draft| component::known_json(&draft.object).object_ref());
+        if self != Self::Chart
+            && let Some(list) = target.list_removed(objects)
+        {
+            call.warn(format!("{target}, where these objects would not be served:{list}"));
+        }
     }
 
     /// Reads, builds or renders the component's objects.

@@ -3,4 +3,5 @@
 pub mod program;
 pub(crate) mod release;
 pub(crate) mod secrets;
+pub(crate) mod target_version;
 pub(crate) mod values;

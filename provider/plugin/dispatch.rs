@@ -336,7 +336,7 @@ impl Plugin {
     }
 
     /// What the operations of a Release use.
-    fn releases<'a>(&'a self, call: &'a Call) -> release::Context<'a> {
+    pub(super) fn releases<'a>(&'a self, call: &'a Call) -> release::Context<'a> {
         release::Context {
             run: &self.run,
             target: self.cluster_target(),

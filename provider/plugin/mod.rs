@@ -9,6 +9,7 @@ mod compaction;
 pub mod config;
 mod dispatch;
 mod encoding;
+mod target_version;
 #[cfg(test)]
 mod tests;
 
@@ -81,7 +82,8 @@ impl Plugin {
         naming: Naming<'_>,
     ) -> Checked {
         self.run.state().on_check(call.urn(), !old_inputs.is_empty());
-        let checked = self.check_resource(call, old_inputs, inputs, naming).await;
+        let mut checked = self.check_resource(call, old_inputs, inputs, naming).await;
+        self.check_target_version(call, &mut checked).await;
         if !checked.failures.is_empty() {
             self.note_failure(call);
         }
@@ -109,6 +111,9 @@ impl Plugin {
 
     /// `None` means that the resource does not exist, and drops a refreshed one from the state.
     pub async fn read(&self, call: &Call, mut stored: Stored) -> Result<Option<Stored>, Error> {
+        if !is_stored(&stored.outputs) {
+            self.check_target_version_of_read(call)?;
+        }
         let located = self.locate(call, &mut stored.outputs).await?;
         // The engine compares the outputs of what a program only reads, so a new record would show
         // as a change.

@@ -9,6 +9,7 @@ mod engine;
 mod faults;
 mod growth;
 mod harness;
+mod imports;
 mod manifests;
 mod plans;
 mod promises;

@@ -69,7 +69,10 @@ const GROUPS: &[(&str, &str, &str)] = &[
     ("storagemigration.k8s.io", "", "StorageVersionMigration"),
 ];
 
-/// API versions that Kubernetes has removed: version, kind (empty for all), the 1.x release, the successor.
+/// The newest release that [`REMOVED`] knows. Later removals are those that this release announces.
+const NEWEST_MINOR: u32 = 35;
+
+/// API versions that Kubernetes removes: version, kind (empty for all), the 1.x release, the successor.
 const REMOVED: &[(&str, &str, u32, &str)] = &[
     (
         "admissionregistration.k8s.io/v1beta1",
@@ -83,6 +86,14 @@ const REMOVED: &[(&str, &str, u32, &str)] = &[
         22,
         "admissionregistration.k8s.io/v1",
     ),
+    ("admissionregistration.k8s.io/v1alpha1", "ValidatingAdmissionPolicy", 32, "admissionregistration.k8s.io/v1"),
+    ("admissionregistration.k8s.io/v1alpha1", "ValidatingAdmissionPolicyBinding", 32, "admissionregistration.k8s.io/v1"),
+    ("admissionregistration.k8s.io/v1alpha1", "MutatingAdmissionPolicy", 38, "admissionregistration.k8s.io/v1beta1"),
+    ("admissionregistration.k8s.io/v1alpha1", "MutatingAdmissionPolicyBinding", 38, "admissionregistration.k8s.io/v1beta1"),
+    ("admissionregistration.k8s.io/v1beta1", "ValidatingAdmissionPolicy", 34, "admissionregistration.k8s.io/v1"),
+    ("admissionregistration.k8s.io/v1beta1", "ValidatingAdmissionPolicyBinding", 34, "admissionregistration.k8s.io/v1"),
+    ("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicy", 40, "admissionregistration.k8s.io/v1"),
+    ("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicyBinding", 40, "admissionregistration.k8s.io/v1"),
     ("apiextensions.k8s.io/v1beta1", "", 22, "apiextensions.k8s.io/v1"),
     ("apiregistration.k8s.io/v1beta1", "", 22, "apiregistration.k8s.io/v1"),
     ("apps/v1beta1", "", 16, "apps/v1"),
@@ -91,6 +102,7 @@ const REMOVED: &[(&str, &str, u32, &str)] = &[
     ("autoscaling/v2beta2", "", 26, "autoscaling/v2"),
     ("batch/v1beta1", "", 25, "batch/v1"),
     ("certificates.k8s.io/v1beta1", "CertificateSigningRequest", 22, "certificates.k8s.io/v1"),
+    ("certificates.k8s.io/v1alpha1", "ClusterTrustBundle", 37, "certificates.k8s.io/v1beta1"),
     ("coordination.k8s.io/v1beta1", "Lease", 22, "coordination.k8s.io/v1"),
     ("discovery.k8s.io/v1beta1", "", 25, "discovery.k8s.io/v1"),
     ("events.k8s.io/v1beta1", "", 25, "events.k8s.io/v1"),
@@ -98,16 +110,27 @@ const REMOVED: &[(&str, &str, u32, &str)] = &[
     ("extensions/v1beta1", "NetworkPolicy", 16, "networking.k8s.io/v1"),
     ("extensions/v1beta1", "PodSecurityPolicy", 16, "Pod Security Admission"),
     ("extensions/v1beta1", "", 16, "apps/v1"),
-    ("flowcontrol.apiserver.k8s.io/v1beta1", "", 26, "flowcontrol.apiserver.k8s.io/v1"),
+    ("flowcontrol.apiserver.k8s.io/v1beta1", "", 26, "flowcontrol.apiserver.k8s.io/v1beta3"),
     ("flowcontrol.apiserver.k8s.io/v1beta2", "", 29, "flowcontrol.apiserver.k8s.io/v1"),
     ("flowcontrol.apiserver.k8s.io/v1beta3", "", 32, "flowcontrol.apiserver.k8s.io/v1"),
     ("networking.k8s.io/v1beta1", "Ingress", 22, "networking.k8s.io/v1"),
     ("networking.k8s.io/v1beta1", "IngressClass", 22, "networking.k8s.io/v1"),
+    ("networking.k8s.io/v1beta1", "IPAddress", 37, "networking.k8s.io/v1"),
+    ("networking.k8s.io/v1beta1", "ServiceCIDR", 37, "networking.k8s.io/v1"),
     ("node.k8s.io/v1beta1", "", 25, "node.k8s.io/v1"),
     ("policy/v1beta1", "PodDisruptionBudget", 25, "policy/v1"),
     ("policy/v1beta1", "PodSecurityPolicy", 25, "Pod Security Admission"),
     ("rbac.authorization.k8s.io/v1beta1", "", 22, "rbac.authorization.k8s.io/v1"),
+    ("resource.k8s.io/v1beta1", "", 38, "resource.k8s.io/v1"),
+    ("resource.k8s.io/v1beta2", "DeviceClass", 39, "resource.k8s.io/v1"),
+    ("resource.k8s.io/v1beta2", "ResourceClaim", 39, "resource.k8s.io/v1"),
+    ("resource.k8s.io/v1beta2", "ResourceClaimTemplate", 39, "resource.k8s.io/v1"),
+    ("resource.k8s.io/v1beta2", "ResourceSlice", 39, "resource.k8s.io/v1"),
     ("scheduling.k8s.io/v1beta1", "PriorityClass", 22, "scheduling.k8s.io/v1"),
+    ("storage.k8s.io/v1alpha1", "CSIStorageCapacity", 24, "storage.k8s.io/v1"),
+    ("storage.k8s.io/v1alpha1", "VolumeAttachment", 24, "storage.k8s.io/v1"),
+    ("storage.k8s.io/v1alpha1", "VolumeAttributesClass", 35, "storage.k8s.io/v1"),
+    ("storage.k8s.io/v1beta1", "VolumeAttributesClass", 37, "storage.k8s.io/v1"),
     ("storage.k8s.io/v1beta1", "CSIDriver", 22, "storage.k8s.io/v1"),
     ("storage.k8s.io/v1beta1", "CSINode", 22, "storage.k8s.io/v1"),
     ("storage.k8s.io/v1beta1", "CSIStorageCapacity", 27, "storage.k8s.io/v1"),
@@ -218,10 +241,32 @@ pub struct Removal {
     pub successor: &'static str,
 }
 
+/// The removal of a kind's API version, by a release that is out.
 pub fn removal(gvk: &Gvk) -> Option<Removal> {
+    removal_up_to(gvk, NEWEST_MINOR)
+}
+
+/// The removal of a kind's API version, if Kubernetes 1.`last_minor` no longer serves it. The successor is
+/// one that this release does serve.
+pub fn removal_up_to(gvk: &Gvk, last_minor: u32) -> Option<Removal> {
     let api_version = gvk.api_version();
-    (REMOVED.iter().find(|row| row.0 == api_version && (row.1.is_empty() || row.1 == gvk.kind)))
-        .map(|&(_, _, minor, successor)| Removal { minor, successor })
+    let &(_, _, minor, successor) =
+        REMOVED.iter().find(|row| row.0 == api_version && (row.1.is_empty() || row.1 == gvk.kind))?;
+    if minor > last_minor {
+        return None;
+    }
+    let later = removal_up_to(&Gvk::new(successor, &gvk.kind), last_minor);
+    Some(Removal { minor, successor: later.map_or(successor, |later| later.successor) })
+}
+
+/// Each kind, in each API version, that Kubernetes 1.`last_minor` no longer serves.
+pub fn removed_up_to(last_minor: u32) -> impl Iterator<Item = Gvk> {
+    let kinds_of_row = |row: &(&'static str, &str, u32, &str)| {
+        let api_version = row.0;
+        let kinds: Vec<_> = in_group(&Gvk::new(api_version, "").group).collect();
+        kinds.into_iter().map(move |kind| Gvk::new(api_version, kind))
+    };
+    REMOVED.iter().flat_map(kinds_of_row).filter(move |gvk| removal_up_to(gvk, last_minor).is_some())
 }
 
 #[cfg(test)]

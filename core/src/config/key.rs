@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::options::Rules;
 use crate::pulumi::findings::Findings;
 use crate::pulumi::value::Value;
+use crate::target_version::TargetVersion;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Type {
@@ -123,6 +124,15 @@ impl KeyType for Rules {
 
     fn from_resolved(value: &Value, findings: &mut Findings) -> Self {
         Self::parse(value, findings)
+    }
+}
+
+impl KeyType for Option<TargetVersion> {
+    const TYPE: Type = Type::Text;
+
+    fn from_resolved(value: &Value, findings: &mut Findings) -> Self {
+        let parsed = TargetVersion::parse(value.text()?);
+        parsed.map_err(|error| findings.fail("targetKubernetesVersion", error.to_string())).ok()
     }
 }
 

@@ -7,6 +7,7 @@ use super::key::{Key, KeyType, Type};
 use crate::options::Rules;
 use crate::pulumi::findings::Findings;
 use crate::pulumi::value::Value;
+use crate::target_version::TargetVersion;
 
 /// Declares a struct of settings, a constant such as `Config::KUBECONFIG` for each key, and `KEYS`.
 ///
@@ -140,6 +141,12 @@ keys! {
         key("compactState", "Keep a CRD's schemas in the state once, and compress them and `managedFields`.")
             .variable("PULUMI_K8S_COMPACT_STATE")
             .not_in_go();
+    TARGET_KUBERNETES_VERSION(target_version): Option<TargetVersion> = key(
+        "targetKubernetesVersion",
+        "A version such as `1.34`. A preview fails for an object or a chart that uses an API which that version no longer serves.",
+    )
+    .variable("PULUMI_K8S_TARGET_KUBERNETES_VERSION")
+    .not_in_go();
     HELM_PATH(helm_path): Option<String> =
         key("helmPath", "The Helm program. By default `helm` on `PATH`, or else beside the plugin.")
             .variable("PULUMI_K8S_HELM_PATH")

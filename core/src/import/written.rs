@@ -87,7 +87,11 @@ impl Owners<'_> {
     }
 
     fn element(&self, element: &Json) -> Self {
-        Self { kept: self.kept.element(element), all: self.all.element(element), ..*self }
+        let kept = self.kept.element(element);
+        let all = self.all.element(element);
+        // What is left of a controller's element is of no use.
+        let keeps_unowned = self.keeps_unowned && (kept.is_any() || !all.is_any());
+        Self { kept, all, keeps_unowned }
     }
 
     /// The part of the `value` at this place that is kept, if any is.

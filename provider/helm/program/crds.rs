@@ -55,7 +55,7 @@ fn without_templates(chart: &Path) -> std::io::Result<Vec<(String, Vec<u8>)>> {
 
 /// The segments of a file's path once each archive on it is a folder. An archive has its chart in one
 /// top folder, which is left out: `charts/db.tgz/db/Chart.yaml` becomes `charts/db/Chart.yaml`.
-fn unpacked_path(name: &str, starts_in_archive: bool) -> Vec<&str> {
+pub(super) fn unpacked_path(name: &str, starts_in_archive: bool) -> Vec<&str> {
     let mut segments = Vec::new();
     let mut is_top_folder = starts_in_archive;
     for segment in name.split('/') {

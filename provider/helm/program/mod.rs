@@ -8,6 +8,7 @@ mod crds;
 mod fetch;
 mod post_renderer;
 mod releases;
+mod removed_apis;
 mod template;
 
 use std::path::{Component, Path, PathBuf};

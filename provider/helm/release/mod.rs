@@ -27,7 +27,7 @@ use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::value::Value;
 
 use self::failure::Failure;
-pub use self::operations::{check, create, delete, diff, read, update};
+pub use self::operations::{check, check_target_version, create, delete, diff, read, update};
 use self::storage::LockState;
 use crate::call::Call;
 use crate::cluster::{self, Cluster, Target};

@@ -13,6 +13,7 @@ mod rendering;
 mod repositories;
 mod retries;
 mod secrets;
+mod target_version;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

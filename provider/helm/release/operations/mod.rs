@@ -10,6 +10,7 @@ mod existence;
 mod preview;
 mod read;
 mod release_operation;
+mod target_version;
 mod unchanged;
 mod workload_rollback;
 
@@ -24,6 +25,7 @@ pub use self::delete::delete;
 pub use self::deploy::{create, update};
 pub use self::diff::diff;
 pub use self::read::read;
+pub use self::target_version::check_target_version;
 use crate::call::Call;
 use crate::run::Run;
 
