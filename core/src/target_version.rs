@@ -35,8 +35,8 @@ impl TargetVersion {
         let numbers: Result<Vec<u32>, _> =
             numbers.unwrap_or_default().split('.').map(str::parse).collect();
         match numbers.as_deref() {
-            Ok(&[1, minor @ 10..]) => Ok(Self { minor, patch: 0 }),
-            Ok(&[1, minor @ 10.., patch]) => Ok(Self { minor, patch }),
+            Ok(&[1, minor]) if minor >= 10 => Ok(Self { minor, patch: 0 }),
+            Ok(&[1, minor, patch]) if minor >= 10 => Ok(Self { minor, patch }),
             _ => Err(BadVersion),
         }
     }

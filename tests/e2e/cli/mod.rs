@@ -33,7 +33,7 @@ fn help_version_and_typos_do_not_start_a_server() {
     let (code, help) = run(plugin().arg("--help"));
     assert!(
         code == 0
-            && ["explain", "install", "uninstall", "pin", "unpin"]
+            && ["explain", "import-file", "install", "uninstall", "pin", "unpin"]
                 .iter()
                 .all(|name| help.contains(name)),
         "{help}"
