@@ -10,8 +10,7 @@ use k8s::kinds;
 use k8s::object::{Gvk, ObjectRef};
 
 /// The last sentence of each failure.
-pub const WAY_OUT: &str =
-    "To deploy without this check, run `pulumi config rm kubernetes:targetKubernetesVersion`, \
+pub const WAY_OUT: &str = "To deploy without this check, run `pulumi config rm kubernetes:targetKubernetesVersion`, \
      or unset it where else it is set.";
 
 /// A version of Kubernetes 1.
@@ -143,7 +142,10 @@ mod tests {
         .map(String::from);
         let later = version("1.25").api_versions(&served);
         let has = |entry: &str| later.iter().any(|known| known == entry);
-        assert_eq!(served.each_ref().map(|entry| has(entry)), [true, false, false, true, true, false, true]);
+        assert_eq!(
+            served.each_ref().map(|entry| has(entry)),
+            [true, false, false, true, true, false, true]
+        );
         assert!(has("policy/v1") && has("policy/v1/PodDisruptionBudget"));
         assert!(!version("1.20").api_versions(&served).contains(&"policy/v1".into()));
     }

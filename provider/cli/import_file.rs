@@ -65,7 +65,9 @@ fn release_kind() -> Gvk {
 fn parse_namespace(name: &str) -> Result<String, &'static str> {
     let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     if name.is_empty() || !name.bytes().all(is_allowed) {
-        return Err("a name has only lower-case letters, digits and hyphens. For several, repeat the flag");
+        return Err(
+            "a name has only lower-case letters, digits and hyphens. For several, repeat the flag",
+        );
     }
     Ok(name.into())
 }

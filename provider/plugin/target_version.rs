@@ -52,6 +52,9 @@ impl Plugin {
     fn describe_removal(&self, gvk: &Gvk) -> Option<String> {
         let target = self.run.config.target_version?;
         let removal = target.removal_of(gvk)?;
-        Some(format!("{target}, where this {} would not be served: {removal}.\n{WAY_OUT}", gvk.kind))
+        Some(format!(
+            "{target}, where this {} would not be served: {removal}.\n{WAY_OUT}",
+            gvk.kind
+        ))
     }
 }

@@ -86,14 +86,54 @@ const REMOVED: &[(&str, &str, u32, &str)] = &[
         22,
         "admissionregistration.k8s.io/v1",
     ),
-    ("admissionregistration.k8s.io/v1alpha1", "ValidatingAdmissionPolicy", 32, "admissionregistration.k8s.io/v1"),
-    ("admissionregistration.k8s.io/v1alpha1", "ValidatingAdmissionPolicyBinding", 32, "admissionregistration.k8s.io/v1"),
-    ("admissionregistration.k8s.io/v1alpha1", "MutatingAdmissionPolicy", 38, "admissionregistration.k8s.io/v1beta1"),
-    ("admissionregistration.k8s.io/v1alpha1", "MutatingAdmissionPolicyBinding", 38, "admissionregistration.k8s.io/v1beta1"),
-    ("admissionregistration.k8s.io/v1beta1", "ValidatingAdmissionPolicy", 34, "admissionregistration.k8s.io/v1"),
-    ("admissionregistration.k8s.io/v1beta1", "ValidatingAdmissionPolicyBinding", 34, "admissionregistration.k8s.io/v1"),
-    ("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicy", 40, "admissionregistration.k8s.io/v1"),
-    ("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicyBinding", 40, "admissionregistration.k8s.io/v1"),
+    (
+        "admissionregistration.k8s.io/v1alpha1",
+        "ValidatingAdmissionPolicy",
+        32,
+        "admissionregistration.k8s.io/v1",
+    ),
+    (
+        "admissionregistration.k8s.io/v1alpha1",
+        "ValidatingAdmissionPolicyBinding",
+        32,
+        "admissionregistration.k8s.io/v1",
+    ),
+    (
+        "admissionregistration.k8s.io/v1alpha1",
+        "MutatingAdmissionPolicy",
+        38,
+        "admissionregistration.k8s.io/v1beta1",
+    ),
+    (
+        "admissionregistration.k8s.io/v1alpha1",
+        "MutatingAdmissionPolicyBinding",
+        38,
+        "admissionregistration.k8s.io/v1beta1",
+    ),
+    (
+        "admissionregistration.k8s.io/v1beta1",
+        "ValidatingAdmissionPolicy",
+        34,
+        "admissionregistration.k8s.io/v1",
+    ),
+    (
+        "admissionregistration.k8s.io/v1beta1",
+        "ValidatingAdmissionPolicyBinding",
+        34,
+        "admissionregistration.k8s.io/v1",
+    ),
+    (
+        "admissionregistration.k8s.io/v1beta1",
+        "MutatingAdmissionPolicy",
+        40,
+        "admissionregistration.k8s.io/v1",
+    ),
+    (
+        "admissionregistration.k8s.io/v1beta1",
+        "MutatingAdmissionPolicyBinding",
+        40,
+        "admissionregistration.k8s.io/v1",
+    ),
     ("apiextensions.k8s.io/v1beta1", "", 22, "apiextensions.k8s.io/v1"),
     ("apiregistration.k8s.io/v1beta1", "", 22, "apiregistration.k8s.io/v1"),
     ("apps/v1beta1", "", 16, "apps/v1"),
@@ -250,8 +290,9 @@ pub fn removal(gvk: &Gvk) -> Option<Removal> {
 /// one that this release does serve.
 pub fn removal_up_to(gvk: &Gvk, last_minor: u32) -> Option<Removal> {
     let api_version = gvk.api_version();
-    let &(_, _, minor, successor) =
-        REMOVED.iter().find(|row| row.0 == api_version && (row.1.is_empty() || row.1 == gvk.kind))?;
+    let &(_, _, minor, successor) = REMOVED
+        .iter()
+        .find(|row| row.0 == api_version && (row.1.is_empty() || row.1 == gvk.kind))?;
     if minor > last_minor {
         return None;
     }
@@ -266,7 +307,10 @@ pub fn removed_up_to(last_minor: u32) -> impl Iterator<Item = Gvk> {
         let kinds: Vec<_> = in_group(&Gvk::new(api_version, "").group).collect();
         kinds.into_iter().map(move |kind| Gvk::new(api_version, kind))
     };
-    REMOVED.iter().flat_map(kinds_of_row).filter(move |gvk| removal_up_to(gvk, last_minor).is_some())
+    REMOVED
+        .iter()
+        .flat_map(kinds_of_row)
+        .filter(move |gvk| removal_up_to(gvk, last_minor).is_some())
 }
 
 #[cfg(test)]

@@ -25,8 +25,9 @@ fn object(kind: &str, fields: &str, managers: &[(&str, &str)]) -> Json {
         let mut entry = json!({"manager": manager, "apiVersion": "v1", "fieldsV1": {}});
         entry[if how == "scale" { "subresource" } else { "operation" }] = how.into();
         for path in paths.split_whitespace() {
-            let field =
-                path.split('.').fold(&mut entry["fieldsV1"], |set, key| &mut set[format!("f:{key}")]);
+            let field = path
+                .split('.')
+                .fold(&mut entry["fieldsV1"], |set, key| &mut set[format!("f:{key}")]);
             *field = json!({});
         }
         entry
@@ -46,7 +47,11 @@ fn only_what_the_authors_own_is_written() {
         (vec![("kubectl-create", "spec.a spec.b")], "{a: 1, b: 2}", "{a: 1, b: 2}"),
         (vec![("helm", "spec.a"), ("kube-controller-manager", other)], "{a: 1}", "{a: 1}"),
         (vec![("helm", "spec.a"), ("injector", other)], "{a: 1}", "{a: 1, b: 2}"),
-        (vec![("script", "spec.a spec.c"), ("injector", other)], "{a: 1, c: 3}", "{a: 1, b: 2, c: 3}"),
+        (
+            vec![("script", "spec.a spec.c"), ("injector", other)],
+            "{a: 1, c: 3}",
+            "{a: 1, b: 2, c: 3}",
+        ),
         (vec![("helm", "spec.a"), ("keda scale", "spec.b")], "{a: 1}", "{a: 1}"),
         (vec![("helm", "spec.a"), ("kubectl scale", "spec.b")], "{a: 1, b: 2}", "{a: 1, b: 2}"),
     ] {
@@ -107,9 +112,11 @@ fn only_what_comes_back_by_defaulting_is_left_out() {
                                               limits: {properties: {most: {}}}}}}}}}"#,
     );
     let document = Document::parse(schema.to_string().as_bytes()).unwrap();
-    let all = "{class: standard, detail: 1, kind: b, note: x, port: 1, safe: true, limits: {most: 10}}";
+    let all =
+        "{class: standard, detail: 1, kind: b, note: x, port: 1, safe: true, limits: {most: 10}}";
     let shortest = "{class: standard, kind: b, note: x, port: 1, safe: true}";
-    let with_limits = "{class: standard, kind: b, note: x, port: 1, safe: true, limits: {most: 10}}";
+    let with_limits =
+        "{class: standard, kind: b, note: x, port: 1, safe: true, limits: {most: 10}}";
     for (owner, expected) in [
         (("kubectl-create", "spec.limits.most"), shortest),
         (("kubectl Apply", "spec.limits.most"), with_limits),

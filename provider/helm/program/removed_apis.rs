@@ -23,7 +23,8 @@ impl Chart {
             let mut has_changed = false;
             each_file(path, &mut |name, bytes| {
                 let segments = unpacked_path(&name, !path.is_dir());
-                let changed = str::from_utf8(bytes).ok().and_then(|text| reword(text, &api_versions));
+                let changed =
+                    str::from_utf8(bytes).ok().and_then(|text| reword(text, &api_versions));
                 has_changed |= changed.is_some();
                 if segments.iter().all(|segment| !["", ".."].contains(segment)) {
                     files.push((segments.join("/"), changed.map_or(bytes.to_vec(), Vec::from)));

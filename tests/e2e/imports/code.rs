@@ -5,7 +5,9 @@ use crate::harness::{Change, Launch, Provider, Resource, kubectl, reveal};
 
 fn start(bed: &Bed, is_server_side: bool) -> Provider {
     let rules = json!([{"match": {}, "skipAwait": true}]);
-    Launch::new(bed).config(json!({"enableServerSideApply": is_server_side, "awaitRules": rules})).start()
+    Launch::new(bed)
+        .config(json!({"enableServerSideApply": is_server_side, "awaitRules": rules}))
+        .start()
 }
 
 fn read(bed: &Bed, object: &Value) -> Value {
@@ -47,7 +49,8 @@ fn the_inputs_are_the_manifest_whoever_has_sent_it() {
         "kind": "StatefulSet", "spec": {"replicas": 0, "serviceName": "db", "volumeClaimTemplates": claims},
     })));
     made.push(objects::service("db").with(json!({"spec": {"clusterIP": "None"}})));
-    let template = objects::template("job", "testbed/complete:1").with(json!({"spec": {"restartPolicy": "Never"}}));
+    let template = objects::template("job", "testbed/complete:1")
+        .with(json!({"spec": {"restartPolicy": "Never"}}));
     made.push(objects::object("batch/v1", "Job", "job").with(json!({
         "metadata": {"labels": {"app": "job"}}, "spec": {"template": template},
     })));
@@ -110,7 +113,8 @@ fn an_image_that_a_controller_has_changed_stays_in_the_inputs() {
     let bed = Bed::new();
     bed.apply(objects::deployment("web", "nginx:1"));
     let pod = json!({"spec": {"containers": [{"name": "main", "image": "nginx:2"}]}});
-    let updated = objects::object("apps/v1", "Deployment", "web").with(json!({"spec": {"template": pod}}));
+    let updated =
+        objects::object("apps/v1", "Deployment", "web").with(json!({"spec": {"template": pod}}));
     bed.apply_as("image-updater", updated.annotated("updater/time", "now"));
     let expected = objects::deployment("web", "nginx:2");
     assert_eq!(import(&bed, &start(&bed, true), &expected).1, expected);

@@ -22,10 +22,12 @@ fn typical_objects() -> Vec<Value> {
         "volumeMounts": [{"name": "cache", "mountPath": "/cache"}],
     });
     let volumes = json!([{"name": "cache", "emptyDir": {}}]);
-    let pod = json!({"containers": [container], "volumes": volumes, "serviceAccountName": "default"});
+    let pod =
+        json!({"containers": [container], "volumes": volumes, "serviceAccountName": "default"});
     let ports = json!([{"port": 80, "targetPort": 8080}]);
     vec![
-        objects::deployment("web", "").with(json!({"spec": {"replicas": 2, "template": {"spec": pod}}})),
+        objects::deployment("web", "")
+            .with(json!({"spec": {"replicas": 2, "template": {"spec": pod}}})),
         objects::service("web").with(json!({"spec": {"type": "NodePort", "ports": ports}})),
         objects::object("v1", "PersistentVolumeClaim", "web").with(json!({"spec": claim_spec()})),
         objects::object("v1", "Secret", "web").with(json!({"data": {"a": "YQ==", "b": "Yg=="}})),
@@ -42,8 +44,11 @@ fn write_chart(chart: &Path, objects: &[Value]) -> String {
     let templates = chart.join("templates");
     let name = chart.file_name().unwrap().display();
     fs::create_dir_all(&templates).unwrap();
-    fs::write(chart.join("Chart.yaml"), format!("{{apiVersion: v2, name: {name}, version: 1.0.0}}"))
-        .unwrap();
+    fs::write(
+        chart.join("Chart.yaml"),
+        format!("{{apiVersion: v2, name: {name}, version: 1.0.0}}"),
+    )
+    .unwrap();
     for (index, object) in objects.iter().enumerate() {
         fs::write(templates.join(format!("{index}.yaml")), object.to_string()).unwrap();
     }
@@ -61,6 +66,7 @@ fn helm_install(bed: &Bed, release: &str, chart: &Path) {
 
 fn wait_until_bound(bed: &Bed, claim: &str) {
     testbed::until("the claim to be bound", || {
-        bed.get("v1", "PersistentVolumeClaim", claim).is_some_and(|claim| claim["status"]["phase"] == "Bound")
+        bed.get("v1", "PersistentVolumeClaim", claim)
+            .is_some_and(|claim| claim["status"]["phase"] == "Bound")
     });
 }

@@ -43,7 +43,9 @@ fn a_namespace_imports_with_no_change_and_a_destroy_deletes_only_what_was_listed
     let widget_version = format!("{group}/v1");
     bed.apply(objects::crd(&group, "Widget"));
     kubectl(&bed, &["wait", "--for=condition=Established", &format!("crd/widgets.{group}")]);
-    bed.apply(objects::object(&widget_version, "Widget", "gadget").with(json!({"spec": {"size": 1}})));
+    bed.apply(
+        objects::object(&widget_version, "Widget", "gadget").with(json!({"spec": {"size": 1}})),
+    );
     bed.apply_as("widget-operator", settings("generated"));
     Provider::start(&bed).resource("other").up(settings("of-another-stack")).unwrap();
     wait_until_bound(&bed, "web");
@@ -98,9 +100,12 @@ fn a_namespace_imports_with_no_change_and_a_destroy_deletes_only_what_was_listed
     };
     assert_eq!(names("v1", "ConfigMap"), ["generated", "hook", "of-another-stack"]);
     assert_eq!(names("v1", "ServiceAccount"), ["default"]);
-    for (api_version, kind) in
-        [("v1", "Service"), ("v1", "Secret"), ("apps/v1", "Deployment"), (&widget_version, "Widget")]
-    {
+    for (api_version, kind) in [
+        ("v1", "Service"),
+        ("v1", "Secret"),
+        ("apps/v1", "Deployment"),
+        (&widget_version, "Widget"),
+    ] {
         assert_eq!(names(api_version, kind), [""; 0], "{kind}");
     }
 }
@@ -121,7 +126,8 @@ fn it_lists_several_namespaces_and_says_what_it_could_not_list() {
     expected.sort();
     assert_eq!(listed(&file), expected);
 
-    let reader = beds[0].limited(json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"]}]));
+    let reader = beds[0]
+        .limited(json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"]}]));
     let (is_ok, file, notes) = import_file(&reader, &["-n", first]);
     assert!(is_ok && notes.contains("forbidden") && notes.contains("Deployment"), "{notes}");
     assert_eq!(listed(&file), [format!("ConfigMap {first}/a")]);

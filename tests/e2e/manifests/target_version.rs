@@ -55,9 +55,9 @@ fn the_key_fails_an_unchanged_object_and_changes_nothing_that_is_deployed() {
     preview().failed(&["1.22 removes networking.k8s.io/v1beta1; use networking.k8s.io/v1"]);
     assert_eq!(bed.writes().len(), writes);
 
-        stack.program(&program.with(json!({"resources": {"old": null}})).to_string());
+    stack.program(&program.with(json!({"resources": {"old": null}})).to_string());
     assert_eq!(preview().ok().changes(), ["delete old"]);
-// The preview has saved the key, and the state still has the old API version.
+    // The preview has saved the key, and the state still has the old API version.
     stack.destroy().ok();
 }
 
@@ -65,7 +65,12 @@ fn the_key_fails_an_unchanged_object_and_changes_nothing_that_is_deployed() {
 fn a_release_is_checked_with_its_hooks_and_crds_as_the_target_would_render_it() {
     let bed = Bed::old();
     let dir = testbed::scratch_dir("target");
-    let hook = |name, event| budget(name, "policy/v1beta1").replace("metadata:\n", &format!("metadata:\n  annotations: {{helm.sh/hook: {event}}}\n"));
+    let hook = |name, event| {
+        budget(name, "policy/v1beta1").replace(
+            "metadata:\n",
+            &format!("metadata:\n  annotations: {{helm.sh/hook: {event}}}\n"),
+        )
+    };
     let by_group = r#"not (.Capabilities.APIVersions.Has "policy/v1beta1")"#;
     let adapting = [
         ("templates/version.yaml", adapting_budget("by-version", BY_VERSION)),
@@ -73,17 +78,26 @@ fn a_release_is_checked_with_its_hooks_and_crds_as_the_target_would_render_it() 
         ("templates/group.yaml", adapting_budget("by-group", by_group)),
         ("templates/test.yaml", hook("a-test", "test")),
     ];
-    let adapting = write_chart(&dir, "adapting", &adapting.each_ref().map(|(file, text)| (*file, &**text)));
+    let adapting =
+        write_chart(&dir, "adapting", &adapting.each_ref().map(|(file, text)| (*file, &**text)));
     let crd = object("apiextensions.k8s.io/v1beta1", "CustomResourceDefinition", "as.example.com");
-    let outdated = write_chart(&dir, "outdated", &[
-        ("templates/a.yaml", &budget("plain", "policy/v1beta1")),
-        ("templates/hook.yaml", &hook("on-delete", "pre-delete")),
-        ("crds/a.yaml", &crd.to_string()),
-    ]);
-    let bounded = write_chart(&dir, "bounded", &[(
-        "Chart.yaml",
-        "{apiVersion: v2, name: bounded, version: 1.0.0, kubeVersion: '< 1.25.0-0'}",
-    )]);
+    let outdated = write_chart(
+        &dir,
+        "outdated",
+        &[
+            ("templates/a.yaml", &budget("plain", "policy/v1beta1")),
+            ("templates/hook.yaml", &hook("on-delete", "pre-delete")),
+            ("crds/a.yaml", &crd.to_string()),
+        ],
+    );
+    let bounded = write_chart(
+        &dir,
+        "bounded",
+        &[(
+            "Chart.yaml",
+            "{apiVersion: v2, name: bounded, version: 1.0.0, kubeVersion: '< 1.25.0-0'}",
+        )],
+    );
     for helm in HELMS {
         let release = start_for(&bed, helm, "1.25").resource("app").with_token(RELEASE);
         release.check(json!({"chart": adapting})).unwrap();
@@ -103,17 +117,25 @@ fn components_patches_and_reads_are_checked() {
     let dir = testbed::scratch_dir("target");
     let provider = start_for(&bed, Tool::Helm3, "v1.25.3");
     let [first, second] = ["first", "second"].map(|name| budget(name, "policy/v1beta1"));
-    let outdated =
-        write_chart(&dir, "outdated", &[("templates/a.yaml", &first), ("templates/b.yaml", &second)]);
+    let outdated = write_chart(
+        &dir,
+        "outdated",
+        &[("templates/a.yaml", &first), ("templates/b.yaml", &second)],
+    );
     let both = ["PodDisruptionBudget first:", "PodDisruptionBudget second:"];
     construct(&provider, CHART, json!({"chart": outdated})).map(drop).failed(&both);
     template(&provider, json!({"path": outdated})).failed(&both);
-    let adapting = write_chart(&dir, "adapting", &[("templates/a.yaml", &adapting_budget("a", BY_KIND))]);
-    assert_eq!(template(&provider, json!({"path": adapting})).unwrap()[0]["apiVersion"], "policy/v1beta1");
+    let adapting =
+        write_chart(&dir, "adapting", &[("templates/a.yaml", &adapting_budget("a", BY_KIND))]);
+    assert_eq!(
+        template(&provider, json!({"path": adapting})).unwrap()[0]["apiVersion"],
+        "policy/v1beta1"
+    );
 
     construct(&provider, CONFIG_GROUP, json!({"yaml": format!("{first}---\n{second}")})).unwrap();
     assert!(both.iter().all(|line| said(&provider, line)));
-    let resource = |kind: &str| provider.resource("a").with_token(&format!("kubernetes:batch/v1beta1:{kind}"));
+    let resource =
+        |kind: &str| provider.resource("a").with_token(&format!("kubernetes:batch/v1beta1:{kind}"));
     resource("CronJobPatch").check(json!({"metadata": {"name": "a"}})).failed(&["use batch/v1"]);
     resource("CronJob").import("a").failed(&["use batch/v1"]);
     provider.check_config(&json!({"targetKubernetesVersion": 1.30})).failed(&["put it in quotes"]);
