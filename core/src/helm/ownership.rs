@@ -9,7 +9,7 @@ use crate::resource::ownership::{MANAGER_PREFIX, adopter, owns_only_helm_marks};
 /// The field manager of the `helm` program, and ours for a Release.
 pub const MANAGER: &str = "helm";
 /// The field manager of the Helm library inside the Go plugin. Helm takes it from the program's file name.
-const GO_MANAGER: &str = "pulumi-resource-kubernetes";
+pub const GO_MANAGER: &str = "pulumi-resource-kubernetes";
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const NAME: &str = "meta.helm.sh/release-name";

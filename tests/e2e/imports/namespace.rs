@@ -1,6 +1,6 @@
 //! `import-file`, and `pulumi import` of its file.
 
-use testbed::{Identity, Plugin, Stack, elements, text};
+use testbed::{Identity, Plugin, Stack};
 
 use super::*;
 use crate::harness::{Provider, kubectl};
@@ -14,6 +14,10 @@ fn import_file(identity: &Identity, arguments: &[&str]) -> (bool, String, String
     (output.status.success(), file, notes)
 }
 
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
 /// `<kind> <id>` for each resource of an import file.
 fn listed(file: &str) -> Vec<String> {
     let file: Value = serde_json::from_str(file).unwrap();
@@ -21,7 +25,7 @@ fn listed(file: &str) -> Vec<String> {
         let kind = text(&resource["type"]).rsplit(':').next().unwrap();
         format!("{kind} {}", text(&resource["id"]))
     };
-    elements(&file["resources"]).iter().map(describe).collect()
+    file["resources"].as_array().unwrap().iter().map(describe).collect()
 }
 
 #[test]
