@@ -9,11 +9,21 @@ use crate::resource::ownership::{MANAGER_PREFIX, adopter, owns_only_helm_marks};
 /// The field manager of the `helm` program, and ours for a Release.
 pub const MANAGER: &str = "helm";
 /// The field manager of the Helm library inside the Go plugin. Helm takes it from the program's file name.
-pub const GO_MANAGER: &str = "pulumi-resource-kubernetes";
+const GO_MANAGER: &str = "pulumi-resource-kubernetes";
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const NAME: &str = "meta.helm.sh/release-name";
 const NAMESPACE: &str = "meta.helm.sh/release-namespace";
+
+/// Whether this is the field manager of the `helm` program, which our Releases use too.
+pub fn is_helm_program(manager: &str) -> bool {
+    without_exe(manager) == MANAGER
+}
+
+/// Whether this is the field manager of the Go plugin's Releases.
+pub fn is_go_release(manager: &str) -> bool {
+    without_exe(manager) == GO_MANAGER
+}
 
 /// Whether this field manager writes a release's objects.
 pub fn is_helm(manager: &str) -> bool {

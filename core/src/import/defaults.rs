@@ -10,7 +10,7 @@ use k8s::managed_fields::{Owned, entries, is_of_kubectl, manager};
 use k8s::object::{Json, Object};
 use k8s::openapi::Schema;
 
-use crate::helm::ownership::MANAGER as HELM;
+use crate::helm::ownership::is_helm_program;
 use crate::pulumi::path::{Path, Step};
 
 /// Fields that stay even if the server would fill them in, since they tell a reader what the object is for.
@@ -122,7 +122,7 @@ impl<'a> DefaultSearch<'a> {
 
     /// The fields that this stage tries to leave out.
     fn candidates(&self) -> Vec<Path> {
-        let is_taken_over = |entry: &&Json| is_of_kubectl(entry) || manager(entry) == HELM;
+        let is_taken_over = |entry: &&Json| is_of_kubectl(entry) || is_helm_program(manager(entry));
         let all = entries(self.live);
         let top = Place {
             schema: self.schema,

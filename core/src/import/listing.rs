@@ -10,7 +10,7 @@ use serde_json::json;
 use super::managers::{creator, is_controller, is_kubernetes, is_persons_tool};
 use crate::helm::annotations::is_hook;
 use crate::helm::history::History;
-use crate::helm::ownership::GO_MANAGER;
+use crate::helm::ownership::is_go_release;
 use crate::helm::record::Status;
 use crate::pulumi::token;
 use crate::resource::ownership::{adopter, is_written_by_pulumi};
@@ -97,7 +97,7 @@ pub fn reason_to_skip(gvk: &Gvk, object: &Json) -> Option<Skipped> {
     if is_in_every_namespace || is_kubernetes(creator) {
         return Some(Skipped::MadeByKubernetes);
     }
-    if creator == GO_MANAGER {
+    if is_go_release(creator) {
         return Some(Skipped::WrittenByPulumi);
     }
     let is_leader_election =
@@ -112,9 +112,10 @@ pub fn reason_to_skip_release(history: &History) -> Option<Skipped> {
     let Some(latest) = latest else { return Some(Skipped::Uninstalled) };
     let writers = |record| entries(record).iter().map(manager);
     // A person's `helm upgrade` does not take a release away from its stack.
-    let is_pulumis = history.entries().iter().any(|entry| {
-        entry.author.is_some() || writers(&entry.object).any(|name| name == GO_MANAGER)
-    });
+    let is_pulumis = history
+        .entries()
+        .iter()
+        .any(|entry| entry.author.is_some() || writers(&entry.object).any(is_go_release));
     if is_pulumis {
         return Some(Skipped::WrittenByPulumi);
     }

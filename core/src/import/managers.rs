@@ -3,6 +3,8 @@
 use k8s::managed_fields::{entries, is_kubectl, is_on_main_resource, manager};
 use k8s::object::Json;
 
+use crate::helm::ownership::is_helm_program;
+
 /// The components of Kubernetes itself. k3s runs all of them in one program.
 const KUBERNETES: [&str; 7] = [
     "cloud-controller-manager",
@@ -14,9 +16,8 @@ const KUBERNETES: [&str; 7] = [
     "kubelet",
 ];
 
-/// The commands that create an object, or that apply a whole manifest to it.
-const CREATING_COMMANDS: [&str; 6] = [
-    "helm",
+/// The commands of kubectl that create an object, or that apply a whole manifest to it.
+const CREATING_COMMANDS: [&str; 5] = [
     "kubectl-autoscale",
     "kubectl-client-side-apply",
     "kubectl-create",
@@ -34,8 +35,11 @@ pub fn is_kubernetes(name: &str) -> bool {
 /// This must hold for every manager whose fields a resource takes over after an import, because its
 /// first update removes those that the program lacks.
 pub fn is_persons_tool(name: &str) -> bool {
-    let others = ["helm", "k9s", "oc", "Terraform", "ancient-changes", "before-first-apply"];
-    is_kubectl(name) || name.starts_with("pulumi") || others.contains(&name)
+    let others = ["k9s", "oc", "Terraform", "ancient-changes", "before-first-apply"];
+    is_kubectl(name)
+        || is_helm_program(name)
+        || name.starts_with("pulumi")
+        || others.contains(&name)
 }
 
 /// Whether the name is that of a controller. A manager's name is by default that of its program, and
@@ -51,6 +55,7 @@ pub fn creator(object: &Json) -> Option<&str> {
     let writers = || entries(object).iter().filter(|entry| is_on_main_resource(entry));
     let is_creating_command = |entry: &&Json| {
         CREATING_COMMANDS.contains(&manager(entry))
+            || is_helm_program(manager(entry))
             || (manager(entry) == "kubectl" && entry["operation"] == "Apply")
     };
     let rank = |entry: &&Json| {

@@ -8,7 +8,7 @@ use k8s::managed_fields::{Owned, entries, is_of_kubectl, is_on_main_resource, ma
 use k8s::object::{Json, Object};
 
 use super::managers::{creator, is_kubernetes, is_persons_tool};
-use crate::helm::ownership::{MANAGER as HELM, ReleaseId};
+use crate::helm::ownership::{ReleaseId, is_helm_program};
 use crate::rollout::consumer::is_config;
 
 /// What becomes of the fields outside `metadata` that another program than the authors has set. Those may
@@ -119,7 +119,9 @@ fn remove_bookkeeping(written: &mut Json, live: &Json) {
     let metadata = &mut written["metadata"];
     // These stay with Helm or kubectl when the resource takes over their other fields.
     let is_marked_by_helm = ReleaseId::named_by(live).is_some()
-        && entries(live).iter().any(|entry| manager(entry) == HELM || is_of_kubectl(entry))
+        && entries(live)
+            .iter()
+            .any(|entry| is_helm_program(manager(entry)) || is_of_kubectl(entry))
         && !entries(live).iter().any(|entry| manager(entry).starts_with("pulumi"));
     if is_marked_by_helm {
         remove(metadata, "annotations", "meta.helm.sh/release-name");
