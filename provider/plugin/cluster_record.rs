@@ -49,17 +49,21 @@ impl Located<'_> {
     }
 }
 
+/// The state that a result has for the engine, also if that is partial state.
+pub(super) fn state_in(result: &mut Result<Stored, Error>) -> Option<&mut Stored> {
+    match result {
+        Ok(stored) => Some(stored),
+        Err(Error::Partial { stored, .. }) => Some(stored),
+        Err(_) => None,
+    }
+}
+
 /// Adds the record to the outputs of a result, also if they are partial state.
 pub(super) fn with_record(
     mut result: Result<Stored, Error>,
     record: Option<ClusterRecord>,
 ) -> Result<Stored, Error> {
-    let stored = match &mut result {
-        Ok(stored) => Some(stored),
-        Err(Error::Partial { stored, .. }) => Some(&mut **stored),
-        Err(_) => None,
-    };
-    if let Some(stored) = stored
+    if let Some(stored) = state_in(&mut result)
         && let Some(record) = record
     {
         record.add_to(&mut stored.outputs);

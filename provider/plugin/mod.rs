@@ -23,10 +23,11 @@ use provider_core::pulumi::token::Resource;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::naming::Naming;
-use provider_core::resource::state::is_stored;
+use provider_core::resource::state::keys::IMPORT_MARK;
+use provider_core::resource::state::{add_import_mark, is_stored, take_import_mark};
 use provider_core::run::StepKind;
 
-use self::cluster_record::with_record;
+use self::cluster_record::{state_in, with_record};
 use crate::call::Call;
 use crate::chart_hooks::delete_used_hooks;
 use crate::cluster::{Cluster, Context, Target};
@@ -77,10 +78,12 @@ impl Plugin {
     pub async fn check(
         &self,
         call: &Call,
-        old_inputs: Value,
-        inputs: Value,
+        mut old_inputs: Value,
+        mut inputs: Value,
         naming: Naming<'_>,
     ) -> Checked {
+        old_inputs.remove(&[IMPORT_MARK]);
+        inputs.remove(&[IMPORT_MARK]);
         self.run.state().on_check(call.urn(), !old_inputs.is_empty());
         let mut checked = self.check_resource(call, old_inputs, inputs, naming).await;
         self.check_target_version(call, &mut checked).await;
@@ -92,6 +95,9 @@ impl Plugin {
 
     pub async fn diff(&self, call: &Call, mut edit: Edit) -> Result<Difference, Error> {
         self.locate(call, &mut edit.old.outputs).await?;
+        take_import_mark(&mut edit.old.outputs, &mut edit.old.inputs);
+        // After a refresh, the new inputs are the stored ones.
+        edit.inputs.remove(&[IMPORT_MARK]);
         self.diff_resource(call, edit).await
     }
 
@@ -111,9 +117,11 @@ impl Plugin {
 
     /// `None` means that the resource does not exist, and drops a refreshed one from the state.
     pub async fn read(&self, call: &Call, mut stored: Stored) -> Result<Option<Stored>, Error> {
-        if !is_stored(&stored.outputs) {
+        let is_new = !is_stored(&stored.outputs);
+        if is_new {
             self.check_target_version_of_read(call)?;
         }
+        let was_marked = take_import_mark(&mut stored.outputs, &mut stored.inputs);
         let located = self.locate(call, &mut stored.outputs).await?;
         // The engine compares the outputs of what a program only reads, so a new record would show
         // as a change.
@@ -123,7 +131,14 @@ impl Plugin {
         };
         let (record, found) = tokio::join!(record, self.read_resource(call, stored).boxed());
         match found.transpose() {
-            Some(result) => with_record(result, record).map(Some),
+            Some(mut result) => {
+                if (is_new || was_marked)
+                    && let Some(found) = state_in(&mut result)
+                {
+                    add_import_mark(&mut found.outputs, &mut found.inputs);
+                }
+                with_record(result, record).map(Some)
+            }
             None => Ok(None),
         }
     }
@@ -136,6 +151,8 @@ impl Plugin {
     ) -> Result<Stored, Error> {
         let step = self.run.state().on_step(call.urn(), preview);
         let located = self.locate(call, &mut edit.old.outputs).await?;
+        take_import_mark(&mut edit.old.outputs, &mut edit.old.inputs);
+        edit.inputs.remove(&[IMPORT_MARK]);
         let update = self.update_resource(call, edit, step).boxed();
         if step != StepKind::Real {
             let result = update.await;
@@ -150,6 +167,7 @@ impl Plugin {
     pub async fn delete(&self, call: &Call, mut stored: Stored) -> Result<(), Error> {
         self.run.state().on_delete(call.urn());
         self.locate(call, &mut stored.outputs).await?;
+        take_import_mark(&mut stored.outputs, &mut stored.inputs);
         self.delete_resource(call, stored).await
     }
 

@@ -30,8 +30,8 @@ async fn an_import_gives_inputs_without_what_the_server_sets() {
     let by_id = || Stored { id: "shop/app".into(), ..Stored::default() };
     assert!(rig.plugin.read(&rig.call, by_id()).await.unwrap().is_none());
     rig.server.put(&rig.live());
-    assert_eq!(
-        rig.plugin.read(&rig.call, by_id()).await.unwrap().unwrap().inputs,
-        account().into()
-    );
+    let mut expected = account();
+    expected["__importMark"] = true.into();
+    let imported = rig.plugin.read(&rig.call, by_id()).await.unwrap().unwrap();
+    assert_eq!(imported.inputs, expected.into());
 }

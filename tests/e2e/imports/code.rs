@@ -21,7 +21,7 @@ fn import(bed: &Bed, provider: &Provider, object: &Value) -> (Resource, Value) {
     let resource = provider.resource(name).with_token(&objects::token(object).unwrap());
     let inputs = resource.import(&format!("{}/{name}", bed.namespace)).unwrap().unwrap().inputs;
     assert_eq!(inputs["metadata"]["namespace"], bed.namespace);
-    (resource, reveal(&inputs).with(json!({"metadata": {"namespace": null}})))
+    (resource, reveal(&inputs).with(json!({"metadata": {"namespace": null}, "__importMark": null})))
 }
 
 /// The `inputs` must be no change, and two updates of an annotation must leave all else as it is.
@@ -156,4 +156,29 @@ fn an_identity_that_may_only_read_imports_with_the_defaults() {
     }
     let refused = reader.requests().into_iter().filter(|request| request.verb == "create");
     assert_eq!(refused.count(), 3, "one dry run for each object but the Secret");
+}
+
+#[test]
+fn what_the_generated_program_drops_later_is_an_edit() {
+    let bed = Bed::new();
+    kubectl(
+        &bed,
+        &["create", "secret", "generic", "web", "--from-literal=a=a", "--from-literal=b=b"],
+    );
+    kubectl(&bed, &["create", "job", "web", "--image=testbed/complete:1", "--", "run"]);
+    let provider = start(&bed, true);
+    let without_command = json!({"containers": [{"name": "web", "image": "testbed/complete:1"}]});
+    for (object, edit) in [
+        (objects::object("v1", "Secret", "web"), json!({"data": {"b": null}})),
+        (
+            objects::object("batch/v1", "Job", "web"),
+            json!({"spec": {"template": {"spec": without_command}}}),
+        ),
+    ] {
+        let (resource, inputs) = import(&bed, &provider, &object);
+        assert_eq!(resource.refresh().unwrap().unwrap().change, Change::Same);
+        assert_eq!(resource.state().inputs["__importMark"], true);
+        assert_eq!(resource.up(inputs.clone()).unwrap(), Change::Same);
+        assert_eq!(resource.diff(inputs.with(edit)).unwrap().change, Change::Replace);
+    }
 }

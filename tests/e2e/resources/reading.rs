@@ -38,7 +38,8 @@ fn a_custom_resource_is_imported_with_its_spec() {
         Provider::start(&bed).resource("a").with_token(&objects::token(&widget).unwrap());
     assert_eq!(resource.import(&format!("{}/missing", bed.namespace)).unwrap(), None);
     let inputs = resource.import(&format!("{}/a", bed.namespace)).unwrap().unwrap().inputs;
-    assert_eq!(inputs, widget.clone().with(json!({"metadata": {"namespace": bed.namespace}})));
+    let added = json!({"metadata": {"namespace": bed.namespace}, "__importMark": true});
+    assert_eq!(inputs, widget.clone().with(added));
     assert_eq!(resource.up(widget).unwrap(), Change::Same);
 }
 

@@ -21,7 +21,7 @@ use crate::pulumi::value::{Map, Value};
 use crate::resource::equality::{KindSchema, is_same_amount};
 use crate::resource::naming::{AUTO_NAME, NAME, NAMESPACE, is_named};
 use crate::resource::normalize::{is_dropped_zero, is_zero};
-use crate::resource::state::{Imported, State};
+use crate::resource::state::State;
 use k8s::kinds;
 use k8s::lists::counterparts;
 use k8s::object::ObjectRef;
@@ -247,7 +247,7 @@ impl ChangeFinder<'_> {
         let shape = self.comparison.shape();
         // A live value counts only where we have applied one. But an import leaves defaults and other
         // managers' fields out of its inputs, and a program may declare those as they are.
-        let is_as_found = self.comparison.old.imported == Some(Imported::Found) && !new.is_null();
+        let is_as_found = self.comparison.old.imported.is_some() && !new.is_null();
         let old = if applied.is_null() && !is_as_found { &NULL } else { live.plain() };
         // Where the server changed a value's type, the whole of the live value counts as applied.
         let is_same_type = std::mem::discriminant(applied.plain()) == std::mem::discriminant(old);

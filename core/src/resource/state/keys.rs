@@ -26,6 +26,8 @@ pub const ADDED: &str = "__added";
 pub const TRACKS_ADDITIONS: &str = "__tracksAdditions";
 /// Present from an import until the first write.
 pub const IMPORTED: &str = "__imported";
+/// In the outputs and in the engine's inputs of an import. The inputs lose it once they are a program's.
+pub const IMPORT_MARK: &str = "__importMark";
 /// Present if the inputs have all of a custom resource's nulls, or all of a Patch's zeros.
 pub const EXACT_INPUTS: &str = "__exactInputs";
 /// For a ConfigMap or Secret: when its data changed, and which workloads must restart for that.

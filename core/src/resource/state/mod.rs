@@ -3,6 +3,7 @@
 //! The outputs are the live object with its options put back, and our [`keys`].
 
 pub mod compact;
+mod import_mark;
 pub mod keys;
 mod new_data;
 mod outputs;
@@ -13,6 +14,7 @@ mod sensitive;
 #[cfg(test)]
 mod tests;
 
+pub use import_mark::{add_import_mark, take_import_mark};
 pub use new_data::NewData;
 pub use outputs::{abridge, is_stored};
 pub use refresh::{
@@ -75,7 +77,7 @@ pub struct State {
 pub enum Imported {
     /// They are what the import has found, which may include the server's defaults.
     Found,
-    /// A refresh has put the program's in their place.
+    /// The engine has the program's, and a refresh may have put those in their place.
     Declared,
 }
 

@@ -144,14 +144,14 @@ impl State {
 }
 
 impl Imported {
-    fn stored_name(self) -> &'static str {
+    pub(super) fn stored_name(self) -> &'static str {
         match self {
             Self::Found => "found",
             Self::Declared => "declared",
         }
     }
 
-    fn read(stored: &Value) -> Option<Self> {
+    pub(super) fn read(stored: &Value) -> Option<Self> {
         let name = stored.as_str()?;
         [Self::Found, Self::Declared].into_iter().find(|imported| imported.stored_name() == name)
     }
