@@ -12,8 +12,7 @@ use super::Context;
 
 /// The kind of object that Helm's driver keeps its records in. `None` for `sql`, which only Helm can reach.
 pub fn record_kind(config: &Config) -> Option<ApiResource> {
-    let driver = config.helm.driver.clone().or_else(|| std::env::var("HELM_DRIVER").ok());
-    match driver.as_deref().unwrap_or_default() {
+    match config.helm.driver.as_deref().unwrap_or_default() {
         "" | "secret" | "secrets" => Some(ApiResource::built_in("v1", "Secret", "secrets")),
         "configmap" | "configmaps" => Some(ApiResource::built_in("v1", "ConfigMap", "configmaps")),
         _ => None,

@@ -22,6 +22,7 @@ use crate::helm::program::{
 use crate::helm::secrets::render_others;
 use crate::helm::target_version::ChartCheck;
 use crate::helm::values;
+use crate::sys::SysError;
 use crate::sys::url::Login;
 use provider_core::pulumi::inputs::Inputs;
 
@@ -75,7 +76,16 @@ pub(super) async fn drafts(
     let mut drafts = if lacks_values || values.contains_unknown() {
         renderer.render_with_placeholders(&values, inputs).await?
     } else {
-        renderer.render(&values).await?
+        match renderer.render(&values).await {
+            Err(Error::Sys(cause @ (SysError::Failed { .. } | SysError::Invalid(_))))
+                if renderer.may_need_earlier_writes(&values).await? =>
+            {
+                return Err(Error::NotYetKnown(format!(
+                    "the chart may need what the update creates before it, such as a CRD. Without that, {cause}"
+                )));
+            }
+            drafts => drafts?,
+        }
     };
     renderer.check_target_version(&values).await?;
     if lacks_values {
@@ -164,6 +174,20 @@ impl Renderer<'_> {
         hide_secrets(&mut drafts, values, &with_stand_ins, reads_cluster, &mut findings);
         report(findings, self.call)?;
         Ok(drafts)
+    }
+
+    /// Whether this is a preview, and the chart may see more on the cluster in the real update: a kind in
+    /// `.Capabilities`, or an object by `lookup`.
+    async fn may_need_earlier_writes(&self, values: &Value) -> Result<bool, Error> {
+        let run = self.context.run;
+        if !run.state().is_preview() || self.context.cluster().is_none() {
+            return Ok(false);
+        }
+        if run.state().has_crds_to_come(&self.request.capabilities.api_versions) {
+            return Ok(true);
+        }
+        let has_planned_writes = run.state().has_planned_writes();
+        Ok(has_planned_writes && self.request.chart.uses_lookup(&known_json(values)).await?)
     }
 
     /// Runs Helm with these values. Returns the manifests, as the post-renderer leaves them, and the hooks.

@@ -1,6 +1,6 @@
 //! The invoke behind the SDKs' `helm.v3.Chart`.
 
-use k8s::object::Json;
+use k8s::object::{Json, parse_json};
 use provider_core::component::chart::Rendered;
 use provider_core::component::known_json;
 use provider_core::helm::annotations::is_test_hook;
@@ -21,7 +21,7 @@ pub(super) async fn render(
     call: &Call,
     json_options: &Value,
 ) -> Result<(Vec<Document>, Option<String>), Error> {
-    let options = json_options.as_str().and_then(|text| serde_json::from_str::<Json>(text).ok());
+    let options = json_options.as_str().and_then(|text| parse_json(text.as_bytes()).ok());
     let options = options
         .filter(Json::is_object)
         .ok_or_else(|| Error::Invalid("jsonOpts: must be a JSON object, as text".into()))?;
@@ -133,7 +133,8 @@ fn read_source(call: &Call, input_reader: &mut Inputs<'_>) -> ChartSource {
 
 /// Asks the cluster for the capabilities that the program has not `given`.
 ///
-/// A cluster that has never answered may not exist yet, so that draws only a warning.
+/// It fails if the cluster does not answer. With Helm's defaults the chart could render fewer objects, and the
+/// engine would delete the others.
 async fn complete_capabilities(
     context: &Context<'_>,
     call: &Call,
@@ -142,21 +143,11 @@ async fn complete_capabilities(
     let Some(cluster) = context.cluster() else { return Ok((given, None)) };
     let mut capabilities = given;
     let mut served = None;
-    let ask = async {
-        if capabilities.kube_version.is_none() {
-            capabilities.kube_version = Some(cluster.api.version(&call.budget).await?);
-        }
-        if capabilities.api_versions.is_empty() {
-            served = Some(Served::fetch(cluster, call).await?);
-        }
-        Ok::<_, client::Error>(())
-    };
-    match ask.await {
-        Err(error) if cluster.api.has_answered() => return Err(error.into()),
-        Err(error) => call.warn(format!(
-            "The chart is rendered for Helm's default Kubernetes version, since the cluster can't be reached: {error}"
-        )),
-        Ok(()) => {}
+    if capabilities.kube_version.is_none() {
+        capabilities.kube_version = Some(cluster.api.version(&call.budget).await?);
+    }
+    if capabilities.api_versions.is_empty() {
+        served = Some(Served::fetch(cluster, call).await?);
     }
     Ok((capabilities, served))
 }

@@ -152,7 +152,9 @@ async fn find_scopes(
     documents: &[Document],
 ) -> Result<Scopes, Error> {
     let mut scopes = Scopes::default();
-    let Some(cluster) = context.cluster() else { return Ok(scopes) };
+    if context.cluster().is_none() {
+        return Ok(scopes);
+    }
     // A CRD among the documents says what the cluster will say on every later run. Using it now keeps a
     // child's name from changing then.
     for document in documents {
@@ -163,9 +165,6 @@ async fn find_scopes(
         .filter(|object| object.namespace().is_none() && !manifest::is_list(object))
         .filter_map(Object::gvk)
         .collect();
-    match discovery::add_scopes(context, call, &mut scopes, kinds).await {
-        Err(error) if cluster.api.has_answered() => Err(error.into()),
-        // The cluster may not exist yet.
-        _ => Ok(scopes),
-    }
+    discovery::add_scopes(context, call, &mut scopes, kinds).await?;
+    Ok(scopes)
 }

@@ -11,6 +11,7 @@ mod sources;
 
 use client::Stop;
 use k8s::object::Object;
+use k8s::kinds;
 use provider_core::component::{self, Children, Draft, Scopes, Settings};
 use provider_core::manifest::ManifestError;
 use provider_core::options::{self, Layer, Options};
@@ -18,6 +19,7 @@ use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::inputs::Inputs;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::naming::NAMESPACE;
+use provider_core::resource::state::gvk_of;
 
 pub use self::invoke::invoke;
 pub use self::kustomize::Kustomize;
@@ -132,6 +134,12 @@ impl Component {
             self.warn_of_removed_apis(context, call, &drafts);
             let children = self.children_from_drafts(context, call, name, inputs, drafts).await?;
             context.run.state().note_children(&children);
+            // Another process may serve the children, so their Checks may not tell this one.
+            for child in &children.members {
+                if gvk_of(&child.inputs).is_some_and(|gvk| kinds::is_crd(&gvk)) {
+                    context.run.state().note_crd(&child.inputs);
+                }
+            }
             Ok(children)
         };
         match call.budget.within(work).await.map_err(Error::Stopped)? {

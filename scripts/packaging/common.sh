@@ -8,7 +8,7 @@ rust_version=1.95.0
 zig_version=0.15.2
 zigbuild_version=0.24.0
 go_version=1.26.8
-helm_version=3.19.0
+helm_version=3.20.2
 kustomize_version=5.8.1
 
 # Pulumi's names, which are also Go's.

@@ -189,6 +189,13 @@ impl ResolvedContext {
                 *path = Some(absolute.to_string_lossy().into_owned());
             }
         }
+        // Helm gets a copy of the kubeconfig in another folder, and would look for `./token.sh` there.
+        if let Some(command) = user.exec.as_mut().and_then(|exec| exec.command.as_mut())
+            && command.contains(std::path::is_separator)
+            && let Ok(absolute) = std::path::absolute(&*command)
+        {
+            *command = absolute.to_string_lossy().into_owned();
+        }
         for text in [
             namespace,
             &mut cluster.server,

@@ -7,10 +7,9 @@ use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use k8s::object::{Json, json_depth};
+use k8s::object::Json;
 use k8s::refusal::Refusal;
 use k8s::text::{Foreign, Secrets};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::Error;
@@ -20,9 +19,6 @@ const MAX_REPLY: usize = 512 << 20;
 
 /// How much room a reply gets on the word of its `Content-Length`.
 const MAX_RESERVED: u64 = 16 << 20;
-
-/// serde_json stops at 128 levels by itself, which a CRD with 64 levels of properties has.
-const MAX_DEPTH: usize = 512;
 
 pub struct Reply {
     pub body: Bytes,
@@ -101,15 +97,7 @@ impl Lines {
 
 /// Parses a reply, or a line of one.
 pub fn parse_json(bytes: &[u8]) -> Result<Json, Error> {
-    let deeply = |error| {
-        if json_depth(bytes) > MAX_DEPTH {
-            return Err(error);
-        }
-        let mut parser = serde_json::Deserializer::from_slice(bytes);
-        parser.disable_recursion_limit();
-        Json::deserialize(&mut parser)
-    };
-    serde_json::from_slice(bytes).or_else(deeply).map_err(Error::unexpected_json)
+    k8s::object::parse_json(bytes).map_err(Error::unexpected_json)
 }
 
 async fn read_more(incoming: &mut Incoming, buffer: &mut BytesMut) -> Result<bool, Error> {

@@ -147,6 +147,22 @@ pub fn items(value: &Json) -> &[Json] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// Parses JSON that may nest deeper than the 128 levels at which serde_json stops by itself. A CRD with
+/// 64 levels of properties does, and so may a chart's values.
+pub fn parse_json(bytes: &[u8]) -> Result<Json, serde_json::Error> {
+    const MAX_DEPTH: usize = 512;
+    serde_json::from_slice(bytes).or_else(|error| {
+        if json_depth(bytes) > MAX_DEPTH {
+            return Err(error);
+        }
+        let mut parser = serde_json::Deserializer::from_slice(bytes);
+        parser.disable_recursion_limit();
+        let value = serde::Deserialize::deserialize(&mut parser)?;
+        parser.end()?;
+        Ok(value)
+    })
+}
+
 /// How deeply a JSON text nests. It tells whether the text is safe to parse by recursion.
 pub fn json_depth(json: &[u8]) -> usize {
     let (mut depth, mut deepest, mut in_string, mut escaped) = (0usize, 0, false, false);

@@ -267,7 +267,7 @@ pub fn check(given: &Value, values: Value, defaults: &Defaults, findings: &mut F
     if checked.get("chart").as_str() == Some("") {
         findings.fail("chart", "is required");
     }
-    if let Some(name) = checked.get("name").as_str().filter(|name| !is_release_name(name)) {
+    if let Some(name) = checked.get("name").text().filter(|name| !is_release_name(name)) {
         findings.fail(
             "name",
             format!(

@@ -100,7 +100,7 @@ impl Record {
         if stored["kind"] == "Secret" {
             packed = BASE64_STANDARD.decode(packed).ok()?;
         }
-        Self::new(serde_json::from_slice(&crate::stored_text::decompress(packed)?).ok()?)
+        Self::new(k8s::object::parse_json(&crate::stored_text::decompress(packed)?).ok()?)
     }
 
     pub fn json(&self) -> &Json {

@@ -1,5 +1,7 @@
 //! Where `helm --wait` asks for less than our rules do. Charts count on it: Vault's pods, for one,
 //! stay unready until a person unseals them.
+//!
+//! Unlike Helm, we never pass a rollout of which no pod is ready, unless its strategy is `OnDelete`.
 
 use super::fields::{condition, count, int_or_percent, is_observed, wanted_replicas};
 use k8s::object::{Gvk, Json, items};
@@ -24,7 +26,7 @@ pub(super) fn passes(gvk: &Gvk, object: &Json) -> Option<&'static str> {
                 int_or_percent(&limits["maxUnavailable"], wanted, false).max(needs_one.into());
             let old = count(&status["replicas"]) - count(&status["updatedReplicas"]);
             let new_and_ready = (count(&status["readyReplicas"]) - old).max(0);
-            (new_and_ready >= wanted - unavailable).then_some(ENOUGH)
+            (new_and_ready >= pods_needed(wanted, unavailable)).then_some(ENOUGH)
         }
         ("apps", "DaemonSet") => {
             let wanted = count(&status["desiredNumberScheduled"]);
@@ -34,15 +36,20 @@ pub(super) fn passes(gvk: &Gvk, object: &Json) -> Option<&'static str> {
                 true,
             );
             let is_scheduled = count(&status["updatedNumberScheduled"]) == wanted;
-            (is_scheduled && count(&status["numberReady"]) >= wanted - unavailable)
+            (is_scheduled && count(&status["numberReady"]) >= pods_needed(wanted, unavailable))
                 .then_some(ENOUGH)
         }
         ("", "Service") => {
             (!items(&spec["externalIPs"]).is_empty()).then_some("it has externalIPs")
         }
-        ("batch", "Job") => spec["completions"]
-            .is_null()
-            .then_some("`helm --wait` passes a Job without completions"),
+        ("batch", "Job") if spec["completions"].is_null() => {
+            let should_have_pods = spec["suspend"] != true && spec["parallelism"] != 0;
+            // Kubernetes before 1.24 does not count a Job's ready pods.
+            let running = count(status.get("ready").unwrap_or(&status["active"]));
+            let has_run = running + count(&status["succeeded"]) > 0;
+            (has_run || !should_have_pods)
+                .then_some("`helm --wait` passes a Job without completions")
+        }
         ("apiextensions.k8s.io", "CustomResourceDefinition") => {
             let is_refused =
                 condition(object, "NamesAccepted").is_some_and(|it| it["status"] == "False");
@@ -51,4 +58,10 @@ pub(super) fn passes(gvk: &Gvk, object: &Json) -> Option<&'static str> {
         }
         _ => None,
     }
+}
+
+/// How many new pods must be ready, if `unavailable` of the `wanted` ones need not be. That is at least
+/// one, unless the workload is to have no pods.
+fn pods_needed(wanted: i64, unavailable: i64) -> i64 {
+    if wanted == 0 { 0 } else { (wanted - unavailable).max(1) }
 }

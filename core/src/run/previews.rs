@@ -1,5 +1,6 @@
 //! What a preview has planned and not done. The server's dry runs don't see it.
 
+use k8s::key::GroupKind;
 use k8s::kinds;
 use k8s::object::ObjectRef;
 
@@ -19,6 +20,24 @@ impl RunState {
     pub fn has_earlier_write(&self, urn: &str, object: &ObjectRef) -> bool {
         let mut writers = self.object(object).into_iter().flat_map(|it| &it.planned_writers);
         self.changing_groups.contains(&object.gvk.group) || writers.any(|writer| writer != urn)
+    }
+
+    /// Whether the update will write any object before it comes to the resource that is previewed now.
+    pub fn has_planned_writes(&self) -> bool {
+        self.objects.values().any(|record| !record.planned_writers.is_empty())
+    }
+
+    /// Whether the update will write a CRD, or has one whose kind is not among those that the cluster
+    /// serves. `served` has entries such as `example.com/v1/Widget`.
+    pub fn has_crds_to_come(&self, served: &[String]) -> bool {
+        let is_served = |kind: &GroupKind| {
+            served.iter().any(|entry| {
+                entry.split('/').next() == Some(&kind.group)
+                    && entry.rsplit('/').next() == Some(&kind.kind)
+            })
+        };
+        !self.changing_groups.is_empty()
+            || self.kinds.iter().any(|(kind, record)| record.scope.is_some() && !is_served(kind))
     }
 
     /// The upgrade of a Release will delete this object.

@@ -1,13 +1,14 @@
 //! Finds the workloads that use a ConfigMap or Secret, and restarts them or names them.
 
 use std::convert::Infallible;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use client::{ApiResource, Budget};
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use k8s::object::{Json, ObjectRef};
+use k8s::object::{Json, Object, ObjectRef};
 use k8s::refusal::Refusal;
 use provider_core::options::Options;
 use provider_core::rollout::consumer::{Consumer, names, old_data_warning};
@@ -62,6 +63,17 @@ struct Listing {
     failure: Option<(&'static str, client::Error)>,
 }
 
+impl Listing {
+    /// Takes in a workload that has just been restarted, so that it is not restarted again.
+    fn update(&mut self, restarted: &Json) {
+        for (_, live) in &mut self.workloads {
+            if live.uid() == restarted.uid() {
+                live.clone_from(restarted);
+            }
+        }
+    }
+}
+
 impl Consumers<'_> {
     /// The workloads that use the object. A run lists those of each namespace once, and a failure
     /// only logs a message.
@@ -110,7 +122,7 @@ impl Consumers<'_> {
         // A list that lacks a kind is an error, so that the run does not keep it.
         let list = async {
             let Listing { workloads, failure } =
-                self.list(&call.budget.at_most(NAMING_LIMIT)).await;
+                self.list(&call.budget.at_most(NAMING_LIMIT), &[]).await;
             let found = Arc::new(workloads.into_iter().map(|(consumer, _)| consumer).collect());
             match failure {
                 None => Ok(found),
@@ -176,11 +188,45 @@ impl Consumers<'_> {
         since: Timestamp,
         is_excepted: &(dyn Fn(&Consumer) -> bool + Sync),
     ) -> Result<Restarted, RestartError> {
+        let _turn = self.context.run.restart_turn.lock().await;
+        let listing = self.list(self.context.budget(), &[self.config]).await;
+        self.restart_listed(&listing, since, is_excepted).await
+    }
+
+    /// Does the same for several ConfigMaps and Secrets, and lists the workloads of each namespace once.
+    pub async fn restart_for_each(
+        all: &[Self],
+        since: Timestamp,
+    ) -> Result<Vec<(ApiResource, Json, Options)>, RestartError> {
+        let Some(first) = all.first() else { return Ok(Vec::new()) };
+        let _turn = first.context.run.restart_turn.lock().await;
+        let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
+        for consumers in all {
+            by_namespace.entry(&consumers.config.namespace).or_default().push(consumers);
+        }
+        let mut workloads = Vec::new();
+        for group in by_namespace.values() {
+            let configs: Vec<_> = group.iter().map(|consumers| consumers.config).collect();
+            let mut listing = group[0].list(first.context.budget(), &configs).await;
+            for consumers in group {
+                for workload in consumers.restart_listed(&listing, since, &|_| false).await?.workloads {
+                    listing.update(&workload.1);
+                    workloads.push(workload);
+                }
+            }
+        }
+        Ok(workloads)
+    }
+
+    async fn restart_listed(
+        &self,
+        listing: &Listing,
+        since: Timestamp,
+        is_excepted: &(dyn Fn(&Consumer) -> bool + Sync),
+    ) -> Result<Restarted, RestartError> {
         let Self { context, config, .. } = *self;
-        let _turn = context.run.restart_turn.lock().await;
-        let listing = self.list(context.budget()).await;
         let mut failure =
-            listing.failure.map(|(plural, cause)| RestartError::List { plural, cause });
+            listing.failure.clone().map(|(plural, cause)| RestartError::List { plural, cause });
 
         let mut covered = Vec::new();
         let mut to_restart = Vec::new();
@@ -269,15 +315,17 @@ impl Consumers<'_> {
         }
     }
 
-    /// Lists all [`KINDS`] in the namespace of the ConfigMap or Secret, at the same time.
-    async fn list(&self, budget: &Budget) -> Listing {
+    /// Lists all [`KINDS`] in the namespace of the ConfigMap or Secret, at the same time. It keeps the
+    /// JSON of the workloads that use any of `configs`.
+    async fn list(&self, budget: &Budget, configs: &[&ObjectRef]) -> Listing {
         let list_kind = async |(api_version, kind, plural)| {
             let resource = ApiResource::built_in(api_version, kind, plural);
             let collection = resource.collection(self.config.namespace.as_deref());
             let mut found = Vec::new();
             let visit = &mut |live: Json| {
                 let Some(consumer) = Consumer::of(&live) else { return };
-                let live = if consumer.uses(self.config) { live } else { Json::Null };
+                let is_consumer = configs.iter().any(|config| consumer.uses(config));
+                let live = if is_consumer { live } else { Json::Null };
                 found.push((consumer, live));
             };
             self.context.api().list_each(budget, &collection, false, visit).await.map(|()| found)

@@ -33,10 +33,11 @@ use crate::sys::{SysError, bundled, os};
 const ADVICE: &str = "Install Helm 3 or 4 (https://helm.sh/docs/intro/install/) and put it on PATH, \
     or give its path in the provider's helmPath or in PULUMI_K8S_HELM_PATH.";
 
-/// These would point Helm at another cluster, identity or namespace than the provider's, or make it
-/// print values.
-const IGNORED_VARIABLES: [&str; 10] = [
+/// These would point Helm at another cluster, identity, namespace or store of records than the
+/// provider's, or make it print values.
+const IGNORED_VARIABLES: [&str; 11] = [
     "HELM_DEBUG",
+    "HELM_DRIVER",
     "HELM_KUBEAPISERVER",
     "HELM_KUBEASGROUPS",
     "HELM_KUBEASUSER",
@@ -205,5 +206,5 @@ fn parse_json(output: &[u8]) -> Result<Json, SysError> {
     let problem = |error: serde_json::Error| {
         format!("Helm printed something other than JSON, at line {}", error.line())
     };
-    serde_json::from_slice(output).map_err(|error| SysError::Invalid(problem(error)))
+    k8s::object::parse_json(output).map_err(|error| SysError::Invalid(problem(error)))
 }

@@ -70,6 +70,8 @@ fn an_archive_deploys_a_chart_a_release_and_a_kustomization_with_nothing_on_the_
     stack
         .write("charts/app/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}")
         .write("charts/app/values.yaml", "{}")
+        // Helm 3.19 fails for such a reference, and the Helm inside the Go plugin does not.
+        .write("charts/app/values.schema.json", r#"{"$ref": "urn:example:values"}"#)
         .write("charts/app/templates/map.yaml", TEMPLATE)
         .write("kustomization.yaml", "helmCharts: [{name: app, releaseName: directory}]")
         .env("PATH", "");

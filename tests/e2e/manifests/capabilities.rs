@@ -64,3 +64,25 @@ fn a_group_that_fails_is_retried_if_the_chart_asks_about_it_and_else_left_out() 
         }
     }
 }
+
+#[test]
+fn a_v3_chart_fails_if_its_cluster_never_answers() {
+    let bed = Bed::new();
+    let proxy = Proxy::start(&bed);
+    proxy.set(|_| Some(Fault::Refuse(401)));
+    let mut closed = bed.admin.kubeconfig.clone();
+    closed["clusters"][0]["cluster"]["server"] =
+        format!("https://127.0.0.1:{}", testbed::free_port()).into();
+    let widget = "{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}";
+    for kubeconfig in [json!(closed.to_string()), json!(proxy.kubeconfig_path)] {
+        let config = json!({"kubeconfig": kubeconfig});
+        let provider = Launch::new(&bed).config(config).tools(&[Tool::Helm3]).start();
+        let chart = write_chart(provider.scratch(), "app", &[("templates/a.yaml", widget)]);
+        template(&provider, json!({"path": chart})).failed(&["cannot ask the cluster"]);
+        // Whether a kind is namespaced decides the name of its children.
+        let given = json!({
+            "path": chart, "kube_version": "v1.30.0", "api_versions": ["v1"], "namespace": "shop",
+        });
+        template(&provider, given).failed(&["cannot ask the cluster"]);
+    }
+}

@@ -83,3 +83,28 @@ fn with_run_helm_hooks_a_pre_install_job_ends_before_the_rest_starts() {
     assert_eq!(bed.get("batch/v1", "Job", "after").unwrap()["status"]["succeeded"], 1);
     stack.up().ok().assert_no_changes();
 }
+
+#[test]
+fn a_first_preview_only_warns_of_a_chart_that_needs_the_crd_of_another() {
+    let bed = Bed::new();
+    let group = format!("{}.example.com", bed.namespace);
+    let program = json!({"resources": {
+        "operator": {"type": CHART, "properties": {"chart": "./operator"}},
+        "app": {"type": CHART, "properties": {"chart": "./chart"}, "options": {"dependsOn": ["${operator}"]}},
+    }});
+    let needs_crd = format!(
+        "{{{{ if not (.Capabilities.APIVersions.Has `{group}/v1/Widget`) }}}}{{{{ fail `no Widget` }}}}{{{{ end }}}}\n{}",
+        config_map("app", "")
+    );
+    let stack = with_chart(Stack::yaml(&bed, &program.to_string()), &[needs_crd]);
+    let crd = manifest(&[objects::crd(&group, "Widget")]);
+    write_chart(&stack.dir, "operator", &[("crds/widget.yaml", &crd)]);
+    let warnings = stack.preview().ok().warnings().concat();
+    assert!(warnings.contains("such as a CRD") && warnings.contains("no Widget"), "{warnings}");
+    stack.up().ok();
+    assert!(bed.get("v1", "ConfigMap", "app").is_some());
+
+    // With no CRD to come, the fault is the chart's own.
+    stack.write("chart/templates/all.yaml", "{{ fail `broken` }}");
+    stack.preview().failed(&["broken"]);
+}

@@ -2,6 +2,7 @@
 
 mod custom_resources;
 mod explanations;
+mod like_helm;
 mod network;
 mod options;
 mod others;

@@ -59,31 +59,32 @@ impl Execution<'_> {
         let has_new_pods = self.written_with_new_pods();
         let is_covered = &|workload: &ObjectRef| has_new_pods.contains(&workload.key());
         let call = &release.call_for_step();
-        let mut restarted: Vec<Awaited> = Vec::new();
+        let mut with_restart = Vec::new();
         for config in self.configs_with_new_data() {
-            if !config.options.restart_consumers {
+            if config.options.restart_consumers {
+                // A Release waits for no ConfigMap to be ready, so only `awaits_deletion` shows
+                // whether the user has set `skipAwait`.
+                let options =
+                    Options { skip_await: !config.awaits_deletion, ..config.options.clone() };
+                with_restart.push((&config.reference, options));
+            } else {
                 self.announce_consumers_of(config).await;
+            }
+        }
+        let context = release.cluster_context(call);
+        let consumers: Vec<_> = with_restart
+            .iter()
+            .map(|(config, options)| Consumers { context, config, options, is_covered })
+            .collect();
+        let mut restarted: Vec<Awaited> = Vec::new();
+        for (resource, live, options) in Consumers::restart_for_each(&consumers, since).await? {
+            if restarted.iter().any(|(_, other, _)| other.uid() == live.uid()) {
                 continue;
             }
-            // A Release waits for no ConfigMap to be ready, so only `awaits_deletion` shows whether
-            // the user has set `skipAwait`.
-            let options =
-                &Options { skip_await: !config.awaits_deletion, ..config.options.clone() };
-            let consumers = Consumers {
-                context: release.cluster_context(call),
-                config: &config.reference,
-                options,
-                is_covered,
-            };
-            for (resource, live, options) in consumers.restart(since).await?.workloads {
-                if restarted.iter().any(|(_, other, _)| other.uid() == live.uid()) {
-                    continue;
-                }
-                // A workload of this release is awaited by its own options.
-                let own = self.written().find(|(_, written)| written.after.uid() == live.uid());
-                let options = own.map_or(options, |(object, _)| object.options.clone());
-                restarted.push((resource, live, options));
-            }
+            // A workload of this release is awaited by its own options.
+            let own = self.written().find(|(_, written)| written.after.uid() == live.uid());
+            let options = own.map_or(options, |(object, _)| object.options.clone());
+            restarted.push((resource, live, options));
         }
         Ok(restarted)
     }

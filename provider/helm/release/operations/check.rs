@@ -9,9 +9,8 @@ use provider_core::helm::inputs::{self, Defaults, ReleaseInputs};
 use provider_core::helm::record::Status;
 use provider_core::helm::{CHECKSUM, lock, objects};
 use provider_core::pulumi::findings::Findings;
-use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
-use provider_core::resource::naming;
+use provider_core::resource::naming::{Naming, with_suffix};
 
 use crate::call::Call;
 use crate::cluster::{Cluster, record_kind};
@@ -24,7 +23,7 @@ use crate::sys::SysError;
 
 /// Validates the `given` inputs, and fills in the merged values, the name and the chart's version.
 /// `old` are the inputs that Check returned last time, if the resource exists.
-pub async fn check(context: &Context<'_>, call: &Call, old: &Value, given: &Value) -> Checked {
+pub async fn check(context: &Context<'_>, call: &Call, old: &Value, given: &Value, naming: &Naming<'_>) -> Checked {
     let old = ReleaseInputs::parse(old);
     let given = ReleaseInputs::parse(given);
     let mut findings = Findings::default();
@@ -34,7 +33,7 @@ pub async fn check(context: &Context<'_>, call: &Call, old: &Value, given: &Valu
         context.run.state().note_named_by_program(call.urn());
     }
     let defaults = Defaults {
-        name: &default_name(context, call, &old, &given, &mut findings).await,
+        name: &default_name(context, call, &old, &given, naming, &mut findings).await,
         namespace: &context.run.default_namespace,
         keyring: &format!("{}/.gnupg/pubring.gpg", std::env::var("HOME").unwrap_or_default()),
     };
@@ -78,29 +77,38 @@ async fn merged_values(
 }
 
 /// The name of a release that the program does not name: the one that it has already, or else the one
-/// that a killed install gave it, or else the resource's name with a random suffix.
+/// that a killed install gave it, or else a new one by the stack's auto-naming settings.
 async fn default_name(
     context: &Context<'_>,
     call: &Call,
     old: &ReleaseInputs<'_>,
     given: &ReleaseInputs<'_>,
+    naming: &Naming<'_>,
     findings: &mut Findings,
 ) -> String {
     if let Some(name) = old.name {
         return name.into();
     }
-    if !given.is_named() {
-        let namespace = given.namespace.unwrap_or(&context.run.default_namespace);
-        match name_of_killed_install(context, call, namespace).await {
-            Ok(Some(name)) => return name,
-            Ok(None) => {}
-            Err(error) => findings.fail(
-                "name",
-                format!("cannot look for an install that a killed run has left: {error}"),
-            ),
+    if given.is_named() {
+        return String::new();
+    }
+    let namespace = given.namespace.unwrap_or(&context.run.default_namespace);
+    match name_of_killed_install(context, call, namespace).await {
+        Ok(Some(name)) => return name,
+        Ok(None) => {}
+        Err(error) => findings.fail(
+            "name",
+            format!("cannot look for an install that a killed run has left: {error}"),
+        ),
+    }
+    match naming {
+        Naming::Suffix { resource, seed } => with_suffix(resource, seed),
+        Naming::Proposed(name) => (*name).into(),
+        Naming::Disabled => {
+            findings.fail("name", "a name is required, because auto-naming is disabled");
+            String::new()
         }
     }
-    naming::with_suffix(Urn::parse(call.urn()).name, &fastrand::u128(..).to_be_bytes())
 }
 
 /// The name that a killed run gave to this resource's release, which no state has.

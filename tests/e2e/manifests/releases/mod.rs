@@ -3,6 +3,7 @@
 mod differential;
 mod drift;
 pub mod failures;
+mod environment;
 mod handover;
 mod locks;
 mod previews;

@@ -10,10 +10,8 @@ fn what_helms_wait_passes_is_ready_unless_an_option_asks_for_more() {
     let stuck = |name| objects::deployment(name, "testbed/never-ready");
     let vault = json!({"kind": "StatefulSet", "spec": {"updateStrategy": {"type": "OnDelete"}}});
     rig.template("vault", stuck("vault").with(vault));
-    rig.template(
-        "lax",
-        stuck("lax").with(json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}})),
-    );
+    rig.template("empty", stuck("empty").with(json!({"spec": {"replicas": 0}})));
+    rig.template("paused", stuck("paused").with(json!({"spec": {"paused": true}})));
     let external = json!({"spec": {"type": "LoadBalancer", "externalIPs": ["192.0.2.1"]}});
     rig.template(
         "service",
@@ -203,4 +201,41 @@ fn an_upgrade_writes_in_order_where_that_matters() {
     rig.release.preview(rig.inputs(image("nginx:2"))).unwrap();
     rig.up(image("nginx:2")).unwrap();
     assert_eq!(rig.bed.get("v1", "ConfigMap", "twice").unwrap()["data"]["a"], "second 2");
+}
+
+#[test]
+fn a_deployment_that_may_have_all_pods_unavailable_still_needs_one() {
+    let rig = Rig::new(Tool::Helm3);
+    let lax = json!({"spec": {"replicas": 1, "strategy": {"rollingUpdate": {"maxUnavailable": 1}}}});
+    rig.template("app", objects::deployment("app", "{{ .Values.image }}").with(lax));
+    let broken = image("testbed/pull-error").with(json!({"pulumiOptions": {"graceSeconds": 1}}));
+    rig.up(broken.clone()).failed(&["Deployment", "testbed/pull-error"]);
+    assert_eq!(rig.history(), ["failed"]);
+    rig.up(image("nginx")).unwrap();
+    rig.up(broken).failed(&["Deployment", "testbed/pull-error"]);
+    assert_eq!(rig.history()[1..], ["deployed", "failed"]);
+}
+
+#[test]
+fn the_consumers_of_many_config_maps_are_listed_and_restarted_once() {
+    let rig = Rig::new(Tool::Helm3);
+    let one = config_map("part-{{ . }}", "level: {{ $.Values.level }}");
+    let all = format!("{{{{ range until 150 }}}}\n---\n{one}{{{{ end }}}}");
+    write(&rig.chart, "templates/parts.yaml", all);
+    let mut app = objects::deployment("app", "nginx");
+    app["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+        (0..150).map(|part| json!({"configMapRef": {"name": format!("part-{part}")}})).collect();
+    rig.template("app", app);
+    let inputs =
+        |level| json!({"values": {"level": level}, "pulumiOptions": {"restartConsumers": true}});
+    rig.up(inputs("low")).unwrap();
+
+    let earlier = rig.bed.requests().len();
+    rig.up(inputs("high")).unwrap();
+    let requests = rig.bed.requests().split_off(earlier);
+    let count = |verb, resource| {
+        requests.iter().filter(|it| it.verb == verb && it.resource == resource).count()
+    };
+    assert_eq!((count("list", "daemonsets"), count("patch", "deployments")), (1, 1));
+    assert_eq!(rig.bed.list("apps/v1", "ReplicaSet").len(), 2);
 }
