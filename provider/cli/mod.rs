@@ -5,6 +5,7 @@ mod explain;
 mod import_file;
 mod install;
 mod pin;
+mod post_render;
 mod programs;
 mod project;
 mod sdk_versions;
@@ -104,6 +105,9 @@ enum Command {
     Pin(pin::Arguments),
     /// Take out of this folder's project what `pin` added
     Unpin,
+    /// For Helm to run as a post-renderer, with the `sql` driver
+    #[command(hide = true)]
+    PostRender(post_render::Arguments),
 }
 
 /// Whether these arguments, the program's name first, come from a person.
@@ -127,6 +131,7 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Command::Uninstall => install::uninstall(),
         Command::Pin(arguments) => pin::pin(arguments),
         Command::Unpin => pin::unpin(),
+        Command::PostRender(arguments) => post_render::run(arguments),
     };
     result.unwrap_or_else(|problem| {
         let _ = writeln!(io::stderr(), "error: {problem}");

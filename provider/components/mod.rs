@@ -10,8 +10,8 @@ mod register;
 mod sources;
 
 use client::Stop;
-use k8s::object::Object;
 use k8s::kinds;
+use k8s::object::Object;
 use provider_core::component::{self, Children, Draft, Scopes, Settings};
 use provider_core::manifest::ManifestError;
 use provider_core::options::{self, Layer, Options};

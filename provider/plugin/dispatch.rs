@@ -52,7 +52,9 @@ impl Plugin {
                 if let Target::Directory(_) = target {
                     call.warn("A Release is installed on the cluster even with renderYamlToDirectory. A Chart is rendered.");
                 }
-                release::check(&self.releases(call), call, &old_inputs, &inputs, &naming).boxed().await
+                release::check(&self.releases(call), call, &old_inputs, &inputs, &naming)
+                    .boxed()
+                    .await
             }
         }
     }

@@ -100,6 +100,18 @@ public sealed class KubernetesOptions
     public bool? RollbackOnFailure { get; init; }
 
     /// <summary>
+    /// On a Release: apply the chart's `crds/` folder before each install or upgrade, also where the CRDs
+    /// exist. No CRD is deleted. Default: false.
+    /// </summary>
+    public bool? UpgradeCrds { get; init; }
+
+    /// <summary>
+    /// On a Release: after the wait, run the chart's tests, as `helm test` does. A failed test fails the
+    /// revision. Default: false.
+    /// </summary>
+    public bool? RunHelmTests { get; init; }
+
+    /// <summary>
     /// Unset, only data that the program asks to lose is deleted: a replacement that would lose data fails,
     /// and a side effect leaves the data. With true, what the program asks for fails too. With false,
     /// nothing is guarded. Default: unset.

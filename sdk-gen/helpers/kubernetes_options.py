@@ -57,6 +57,12 @@ class KubernetesOptions:
     rollback_on_failure: bool | None = None
     """When an update of a Deployment, StatefulSet or DaemonSet does not become ready, put back the last
     inputs that were, wait for them, and still fail. Default: false."""
+    upgrade_crds: bool | None = None
+    """On a Release: apply the chart's `crds/` folder before each install or upgrade, also where the CRDs
+    exist. No CRD is deleted. Default: false."""
+    run_helm_tests: bool | None = None
+    """On a Release: after the wait, run the chart's tests, as `helm test` does. A failed test fails the
+    revision. Default: false."""
     guard_data: bool | None = None
     """Unset, only data that the program asks to lose is deleted: a replacement that would lose data fails,
     and a side effect leaves the data. With true, what the program asks for fails too. With false,

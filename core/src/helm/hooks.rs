@@ -23,6 +23,8 @@ pub enum HookEvent {
     PostRollback,
     PreDelete,
     PostDelete,
+    /// The chart's tests, which `helm test` and the option `runHelmTests` run.
+    Test,
 }
 
 impl HookEvent {
@@ -37,6 +39,7 @@ impl HookEvent {
             Self::PostRollback => "post-rollback",
             Self::PreDelete => "pre-delete",
             Self::PostDelete => "post-delete",
+            Self::Test => "test",
         }
     }
 }

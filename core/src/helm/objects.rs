@@ -67,15 +67,15 @@ pub fn may_have(manifest: &str, namespace: &str, object: &ObjectKey) -> bool {
     })
 }
 
-/// The kind that a CRD defines, in a version that it serves.
-pub fn defined_kind(crd: &Json) -> Option<Gvk> {
+/// The kind that a CRD defines, in each version that it serves.
+pub fn served_kinds(crd: &Json) -> Vec<Gvk> {
     let spec = &crd["spec"];
-    let versions = k8s::object::items(&spec["versions"]);
-    let version = versions.iter().find(|version| version["served"] == true)?;
-    Some(Gvk::new(
-        &format!("{}/{}", spec["group"].as_str()?, version["name"].as_str()?),
-        spec["names"]["kind"].as_str()?,
-    ))
+    let kind_in = |version: &Json| {
+        let api_version = format!("{}/{}", spec["group"].as_str()?, version["name"].as_str()?);
+        Some(Gvk::new(&api_version, spec["names"]["kind"].as_str()?))
+    };
+    let versions = k8s::object::items(&spec["versions"]).iter();
+    versions.filter(|version| version["served"] == true).filter_map(kind_in).collect()
 }
 
 /// The API group of the kind that a CRD defines.
@@ -190,6 +190,21 @@ pub fn take_off_options(object: &mut Json) -> Option<Json> {
         Ok(annotations) => metadata.insert("annotations".into(), annotations),
     };
     stub.to_json().ok()
+}
+
+/// A YAML stream without our option annotations. A document that has none, or that we can't read, stays as it is.
+pub fn stream_without_options(stream: &str) -> String {
+    let mut text = String::new();
+    for document in documents(stream) {
+        let mut objects = read(document).unwrap_or_default();
+        let stubs: Vec<_> = objects.iter_mut().filter_map(take_off_options).collect();
+        if stubs.is_empty() {
+            text.push_str(document);
+        } else {
+            text.push_str(&rewrite(document, &objects));
+        }
+    }
+    text
 }
 
 /// The YAML that takes the place of `document` once its `objects` have been edited. It keeps the

@@ -124,6 +124,12 @@ pub fn plan_workload_rollback(count: usize) -> Vec<Step> {
     vec![Step::Write((0..count).collect()), Step::FailOnRefusedUpdate, Step::Wait]
 }
 
+/// The step that `runHelmTests` adds to the end of a plan, unless the chart has no tests.
+pub fn test_step(record: &Record) -> Option<Step> {
+    let hooks = hooks_to_run(record, HookEvent::Test);
+    (!hooks.is_empty()).then_some(Step::RunHooks { event: HookEvent::Test, hooks })
+}
+
 /// The step that runs the hooks of `event`, unless there are none to run.
 fn hook_step(request: &Request, event: HookEvent) -> Option<Step> {
     let hooks = hooks_to_run(request.record, event);

@@ -180,6 +180,20 @@ options! {
                       last inputs that were, wait for them, and still fail.",
         known_to_go: false,
     }
+    UPGRADE_CRDS(upgrade_crds): bool {
+        name: "upgradeCrds",
+        default: false,
+        description: "On a Release: apply the chart's `crds/` folder before each install or upgrade, also where the \
+                      CRDs exist. No CRD is deleted.",
+        known_to_go: false,
+    }
+    RUN_HELM_TESTS(run_helm_tests): bool {
+        name: "runHelmTests",
+        default: false,
+        description: "On a Release: after the wait, run the chart's tests, as `helm test` does. A failed test fails \
+                      the revision.",
+        known_to_go: false,
+    }
     GUARD_DATA(guard_data): Guard {
         name: "guardData",
         default: Guard::Unset => "unset",

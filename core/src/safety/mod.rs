@@ -11,6 +11,7 @@ pub mod added_keys;
 pub mod cluster;
 mod declared;
 mod mutation;
+pub mod pruning;
 mod stake;
 #[cfg(test)]
 mod tests;

@@ -74,6 +74,16 @@ export interface KubernetesOptions {
      */
     rollbackOnFailure?: boolean;
     /**
+     * On a Release: apply the chart's `crds/` folder before each install or upgrade, also where the CRDs
+     * exist. No CRD is deleted. Default: false.
+     */
+    upgradeCrds?: boolean;
+    /**
+     * On a Release: after the wait, run the chart's tests, as `helm test` does. A failed test fails the
+     * revision. Default: false.
+     */
+    runHelmTests?: boolean;
+    /**
      * Unset, only data that the program asks to lose is deleted: a replacement that would lose data fails,
      * and a side effect leaves the data. With true, what the program asks for fails too. With false,
      * nothing is guarded. Default: unset.

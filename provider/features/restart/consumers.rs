@@ -1,7 +1,7 @@
 //! Finds the workloads that use a ConfigMap or Secret, and restarts them or names them.
 
-use std::convert::Infallible;
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,7 +38,7 @@ pub struct Consumers<'a> {
     pub is_covered: &'a (dyn Fn(&ObjectRef) -> bool + Sync),
 }
 
-/// What [`Consumers::restart`] has found.
+/// What [`Consumers::restart_except`] has found.
 #[derive(Default)]
 pub struct Restarted {
     /// The restarted workloads, each with the options for its wait.
@@ -178,11 +178,7 @@ impl Consumers<'_> {
 
     /// Restarts each consumer that has not been restarted `since` the data changed. If one restart
     /// fails, the others are made all the same.
-    pub async fn restart(&self, since: Timestamp) -> Result<Restarted, RestartError> {
-        self.restart_except(since, &|_| false).await
-    }
-
-    /// Like [`Self::restart`], where the consumers that pass a test count as covered too.
+    /// The consumers that pass `is_excepted` count as covered too.
     pub(super) async fn restart_except(
         &self,
         since: Timestamp,
@@ -209,7 +205,9 @@ impl Consumers<'_> {
             let configs: Vec<_> = group.iter().map(|consumers| consumers.config).collect();
             let mut listing = group[0].list(first.context.budget(), &configs).await;
             for consumers in group {
-                for workload in consumers.restart_listed(&listing, since, &|_| false).await?.workloads {
+                for workload in
+                    consumers.restart_listed(&listing, since, &|_| false).await?.workloads
+                {
                     listing.update(&workload.1);
                     workloads.push(workload);
                 }

@@ -28,6 +28,18 @@ pub struct PostRenderer {
 }
 
 impl PostRenderer {
+    /// This plugin as a post-renderer, which takes our options off the objects after the user's own
+    /// post-renderer has run.
+    pub fn taking_off_options(users_own: Option<Self>) -> Result<Self, SysError> {
+        let plugin = os::this_program().map_err(SysError::io("find the plugin's own program"))?;
+        let mut args = vec!["post-render".into(), "--".into()];
+        if let Some(users_own) = users_own {
+            args.push(users_own.command);
+            args.extend(users_own.args);
+        }
+        Ok(Self { command: plugin.to_string_lossy().into_owned(), args })
+    }
+
     /// Passes the manifests through the post-renderer. We run it ourselves, so that it behaves the
     /// same whichever Helm is installed.
     pub async fn filter(

@@ -130,6 +130,51 @@ impl ReleaseCommands<'_> {
         record.map(Some).ok_or_else(problem)
     }
 
+    /// The revision that an upgrade starts from: the deployed one, or else the `latest`. As the values
+    /// of its chart it has all that were computed for it, which an upgrade may reuse.
+    pub async fn base(&self, latest: &Record) -> Result<Record, SysError> {
+        let history = self.json(self.command(&["history"])).await?;
+        let deployed = items(&history).iter().rfind(|entry| entry["status"] == "deployed");
+        let mut base = latest.json().clone();
+        if let Some(deployed) = deployed {
+            base["version"] = deployed["revision"].clone();
+            base["info"]["status"] = deployed["status"].clone();
+        }
+        let revision = base["version"].to_string();
+        let get = |part| self.command(&["get", part]).option("--revision", &revision);
+        let (given, computed, manifest) = tokio::try_join!(
+            self.json(get("values")),
+            self.json(get("values").args(["--all"])),
+            self.text(get("manifest")),
+        )?;
+        base["config"] = given;
+        base["chart"]["values"] = computed;
+        base["manifest"] = manifest.into();
+        Record::new(base).ok_or_else(|| SysError::Invalid("Helm printed no revision".into()))
+    }
+
+    /// The latest revision of a release that exists, with its hooks and without its chart.
+    pub async fn latest_with_hooks(&self) -> Result<Record, SysError> {
+        Record::new(self.json(self.command(&["status"])).await?)
+            .ok_or_else(|| SysError::Invalid("Helm printed no release".into()))
+    }
+
+    /// Has Helm roll the release back to a revision. `flags` and `stop` are as for [`Self::deploy`].
+    pub async fn roll_back(
+        &self,
+        revision: u64,
+        flags: &[String],
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), SysError> {
+        self.command(&["rollback"])
+            .args(flags.iter().map(|flag| self.spell(flag)))
+            .operands([&self.name, &revision.to_string()])
+            .without_concurrency_limit()
+            .run_until(stop)
+            .await?;
+        Ok(())
+    }
+
     /// Has Helm install or upgrade the release. `flags` are spelt as for Helm 3. Once `stop`
     /// completes, Helm is told to end, and records the revision as failed.
     pub async fn deploy(
@@ -181,7 +226,6 @@ impl ReleaseCommands<'_> {
     /// A flag of Helm 3, as the installed Helm spells it.
     fn spell<'f>(&self, flag: &'f str) -> &'f str {
         match flag {
-            "--atomic" if self.is_helm_4 => "--rollback-on-failure",
             "--force" if self.is_helm_4 => "--force-replace",
             "--wait" if self.is_helm_4 => "--wait=legacy",
             flag => flag,

@@ -141,6 +141,14 @@ impl<'a> Release<'a> {
         Self { call: self.call.with_budget(budget), ..self.clone() }
     }
 
+    /// The options that concern the release as a whole. A rule of the provider matches it by the kind `Release`.
+    fn own_options(&self) -> Options {
+        let ObjectRef { gvk, namespace, name } = &self.identity;
+        let metadata = serde_json::json!({"name": name, "namespace": namespace});
+        let object = serde_json::json!({"apiVersion": gvk.api_version(), "kind": gvk.kind, "metadata": metadata});
+        self.context.run.config.options_in_release(&self.options, &object.into())
+    }
+
     /// Whether the call is Pulumi's Create, for which there is no state yet.
     fn is_create(&self) -> bool {
         self.old_outputs.is_null()

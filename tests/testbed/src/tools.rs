@@ -27,6 +27,8 @@ pub enum Tool {
     Helm3,
     Helm4,
     Kustomize,
+    /// The PostgreSQL server, for Helm's `sql` driver.
+    Postgres,
     /// `node` and `npm`.
     Node,
     /// A folder whose `node_modules` has Pulumi's SDKs, `tsx` and `typescript`.
@@ -62,6 +64,7 @@ impl Tool {
             Tool::Helm3,
             Tool::Helm4,
             Tool::Kustomize,
+            Tool::Postgres,
             Tool::Node,
             Tool::NodeSdks,
             Tool::PythonSdks,
@@ -153,6 +156,7 @@ impl Tool {
             Tool::Helm3 => "helm-3.19.0".into(),
             Tool::Helm4 => "helm-4.2.0".into(),
             Tool::Kustomize => "kustomize-5.8.1".into(),
+            Tool::Postgres => "postgresql-18.6".into(),
             Tool::Node => "nodejs-22".into(),
             Tool::NodeSdks => format!("node-sdks-{SDK_VERSION}"),
             Tool::PythonSdks => format!("python-sdks-{SDK_VERSION}"),
@@ -178,6 +182,7 @@ impl Tool {
             Tool::Helm3 => to.conda(&["kubernetes-helm=3.19.0"]),
             Tool::Helm4 => to.conda(&["kubernetes-helm=4.2.0"]),
             Tool::Kustomize => to.conda(&["kustomize=5.8.1"]),
+            Tool::Postgres => to.conda(&["postgresql=18.6"]),
             Tool::Node => to.conda(&["nodejs=22"]),
             Tool::NodeSdks => to.npm(&[
                 "@pulumi/pulumi@3.276.0",

@@ -73,6 +73,8 @@ impl Execution<'_> {
         let policy =
             HookPolicy::in_release(hook, objects.iter().map(|object| &object.reference.gvk));
         let start = match self.previous.last_outcome {
+            // A test that has failed earlier, or that `helm test` has run, must not be in the way.
+            _ if event == HookEvent::Test => HookStart::AfterInterruption,
             LastOutcome::Interrupted => HookStart::AfterInterruption,
             LastOutcome::Deployed | LastOutcome::Failed => HookStart::Normal,
         };

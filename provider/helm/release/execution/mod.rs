@@ -1,7 +1,9 @@
 //! Carries out a plan from [`provider_core::helm::plan`]. [`Execution::run`] is the only interpreter
 //! of its steps, for an install, an upgrade, a rollback, a repair and an uninstall.
 
+mod chart_tests;
 mod consumers;
+mod crd_upgrade;
 mod crds;
 mod drift;
 mod hooks;
@@ -106,7 +108,7 @@ impl<'a> Execution<'a> {
             pruning: if may_roll_back { Pruning::AfterWait } else { Pruning::BeforeWait },
             recreates_pods: release.inputs.recreate_pods,
         });
-        Self::new(release, operation, rendering, previous, steps, Mode::Deploy)
+        Self::new(release, operation, rendering, previous, steps, Mode::Deploy).with_tests()
     }
 
     /// The update that keeps the deployed revision `rendering`. It writes the objects that are
@@ -120,6 +122,7 @@ impl<'a> Execution<'a> {
             .partition(|&index| release.wants_repair(&rendering.objects[index]));
         let steps = plan::plan_repair(&drifted, others);
         Self::new(release, Operation::Upgrade, rendering, previous, steps, Mode::Repair)
+            .with_tests()
     }
 
     /// The rollback of `rollbackOnFailure`, which writes the workloads in `rendering` and waits for them.

@@ -8,6 +8,7 @@ use provider_core::helm::history::{Author, Entry};
 use provider_core::helm::inputs::{self, Defaults, ReleaseInputs};
 use provider_core::helm::record::Status;
 use provider_core::helm::{CHECKSUM, lock, objects};
+use provider_core::options::Options;
 use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::naming::{Naming, with_suffix};
@@ -23,7 +24,13 @@ use crate::sys::SysError;
 
 /// Validates the `given` inputs, and fills in the merged values, the name and the chart's version.
 /// `old` are the inputs that Check returned last time, if the resource exists.
-pub async fn check(context: &Context<'_>, call: &Call, old: &Value, given: &Value, naming: &Naming<'_>) -> Checked {
+pub async fn check(
+    context: &Context<'_>,
+    call: &Call,
+    old: &Value,
+    given: &Value,
+    naming: &Naming<'_>,
+) -> Checked {
     let old = ReleaseInputs::parse(old);
     let given = ReleaseInputs::parse(given);
     let mut findings = Findings::default();
@@ -50,6 +57,9 @@ pub async fn check(context: &Context<'_>, call: &Call, old: &Value, given: &Valu
             Ok(Err(error)) => findings.fail("chart", error.to_string()),
             Err(stop) => findings.fail("chart", stop.to_string()),
         }
+    }
+    if given.skip_crds && Options::from(given.options(&mut Findings::default())).upgrade_crds {
+        findings.warn("upgradeCrds has no effect, because skipCrds is set.");
     }
     let guard = ReleaseInputs::parse(&checked).guard_data();
     context.run.state().on_checked(call.urn(), !old.raw.is_empty(), &checked, guard);

@@ -82,8 +82,11 @@ async fn check_replacement(
     let release =
         Release::open(context, call, "replace", &edit.old.id, old_inputs, &edit.old.outputs)?;
     let release = &release.with_present_guard();
-    let Some(records) = Records::of(release) else { return Ok(()) };
-    let Err(cause) = check_uninstall_keeps_data(&records).await else { return Ok(()) };
+    let checked = match Records::of(release) {
+        Some(records) => check_uninstall_keeps_data(&records).await,
+        None => by_helm::check_replacement(release).await,
+    };
+    let Err(cause) = checked else { return Ok(()) };
     if has_no_access(release, &cause) {
         return Ok(());
     }

@@ -31,7 +31,9 @@ enum Prediction {
 
 /// Says what the install or the upgrade will do. It fails only if the real one is sure to fail.
 pub async fn preview(release: &Release<'_>, change: InputChange) -> Result<(), Error> {
-    let Some(records) = &Records::of(release) else { return Ok(()) };
+    let Some(records) = &Records::of(release) else {
+        return super::by_helm::preview(release).await;
+    };
     let noun = if release.is_create() { "install" } else { "upgrade" };
     if release.inputs.raw.contains_unknown() {
         release.call.info(format!(
@@ -71,8 +73,12 @@ async fn preview_changes(
     let keeps_revision = release.can_keep_revision(&history, change);
     let call = if release.is_create() { EngineCall::Create } else { EngineCall::Update };
     let operation = ReleaseOperation::open(records, history, call).await?;
+    if let Some(refusal) = release.preview_crds(operation.operation).await? {
+        return Ok(Prediction::WillFail(refusal));
+    }
     if keeps_revision && let Some(deployed) = operation.recent.last() {
         preview_repair(&operation, deployed).await?;
+        release.announce_tests(deployed);
         return Ok(Prediction::MaySucceed);
     }
     preview_revision(&operation, noun).await

@@ -135,7 +135,8 @@ impl<'a> ReleaseOperation<'a> {
         let is_own_history = self.operation == Operation::Upgrade
             || self.history.latest().is_some_and(|latest| latest.has_urn_of(&release.author));
         let records = if is_own_history { self.recent.as_slice() } else { &[] };
-        let previous = PreviousObjects::of(release, records).await?;
+        let mut previous = PreviousObjects::of(release, records).await?;
+        release.spare_upgraded_crds(&mut previous).await?;
 
         let built_in_kinds: HashSet<_> = previous
             .base
@@ -163,9 +164,8 @@ impl<'a> ReleaseOperation<'a> {
         };
         if operation == Operation::Upgrade {
             release.lint_if_requested().await.map_err(fail)?;
-        } else {
-            release.install_crds().await.map_err(fail)?;
         }
+        release.write_crds(operation).await.map_err(fail)?;
 
         let next = self.next_revision();
         let with_stand_ins = async { Ok(next.render_with_stand_ins().boxed().await) };

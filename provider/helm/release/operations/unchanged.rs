@@ -95,6 +95,7 @@ impl ReleaseOperation<'_> {
         let (Some(entry), Some(record)) = (self.history.latest(), self.recent.last()) else {
             return self.run().await;
         };
+        release.write_crds(self.operation).await.map_err(fail)?;
         let (rendering, previous) = self.deployed_objects(record).await.map_err(fail)?;
         let revision = CurrentRevision::existing(records, entry);
         if self.history.author() != Some(&release.author) {

@@ -39,7 +39,11 @@ fn a_release_without_a_name_follows_a_saved_plan_and_the_auto_naming_settings() 
     let bed = Bed::new();
     let release = json!({"type": RELEASE, "properties": {"chart": "./chart"}});
     let stack = Stack::yaml(&bed, &json!({"resources": {"web": release}}).to_string());
-    write_chart(&stack.dir, "chart", &[("templates/a.yaml", &config_map("{{ .Release.Name }}", ""))]);
+    write_chart(
+        &stack.dir,
+        "chart",
+        &[("templates/a.yaml", &config_map("{{ .Release.Name }}", ""))],
+    );
     stack.tools(&[Tool::Helm3]).env("PULUMI_EXPERIMENTAL", "true");
     stack.run(&["preview", "--save-plan=plan.json"]).ok();
     stack.run(&["up", "--plan=plan.json"]).ok();

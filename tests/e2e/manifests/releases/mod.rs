@@ -1,14 +1,17 @@
 //! `helm.sh/v3:Release`, with Helm 3 and 4.
 
+mod chart_tests;
+mod crds;
 mod differential;
 mod drift;
-pub mod failures;
 mod environment;
+pub mod failures;
 mod handover;
 mod locks;
 mod previews;
 mod rules;
 mod sources;
+mod sql_driver;
 mod sweeps;
 
 use std::process::Command;

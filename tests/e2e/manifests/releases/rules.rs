@@ -206,7 +206,8 @@ fn an_upgrade_writes_in_order_where_that_matters() {
 #[test]
 fn a_deployment_that_may_have_all_pods_unavailable_still_needs_one() {
     let rig = Rig::new(Tool::Helm3);
-    let lax = json!({"spec": {"replicas": 1, "strategy": {"rollingUpdate": {"maxUnavailable": 1}}}});
+    let lax =
+        json!({"spec": {"replicas": 1, "strategy": {"rollingUpdate": {"maxUnavailable": 1}}}});
     rig.template("app", objects::deployment("app", "{{ .Values.image }}").with(lax));
     let broken = image("testbed/pull-error").with(json!({"pulumiOptions": {"graceSeconds": 1}}));
     rig.up(broken.clone()).failed(&["Deployment", "testbed/pull-error"]);
