@@ -1,5 +1,7 @@
 //! The objects of a `helm.sh/v4` Chart.
 
+use std::sync::Arc;
+
 use k8s::object::{Json, Object};
 use provider_core::component::chart::{self, Rendered};
 use provider_core::component::placeholders::{self, Placeholder};
@@ -17,7 +19,7 @@ use super::{Context, Error, report};
 use crate::call::Call;
 use crate::cluster::Target;
 use crate::helm::program::{
-    Capabilities, ChartSource, Dependencies, Kubeconfig, Pem, PostRenderer, Render,
+    Capabilities, Chart, ChartSource, Dependencies, Kubeconfig, Pem, PostRenderer, Render,
 };
 use crate::helm::secrets::render_others;
 use crate::helm::target_version::ChartCheck;
@@ -154,14 +156,17 @@ impl Renderer<'_> {
     ///
     /// To find those fields, it also renders the chart with stand-ins for the secret values, and compares.
     async fn render(&self, values: &Value) -> Result<Vec<Draft>, Error> {
-        let render_objects = |values| async {
-            let (manifests, hooks) = self.documents(values).await?;
+        let chart = self.request.chart;
+        let render_objects = |copy: Option<Arc<Chart>>, values| async move {
+            let (manifests, hooks) =
+                self.documents(copy.as_deref().unwrap_or(chart), values).await?;
             let mut drafts = Draft::from_documents(manifests)?;
             drafts.extend(self.hook_drafts(hooks)?);
             Ok::<_, Error>(drafts.into_iter().map(|draft| draft.object).collect())
         };
-        let real_rendering = self.documents(known_json(values));
-        let stand_in_renderings = async { Ok(render_others(values, render_objects).await) };
+        let real_rendering = self.documents(chart, known_json(values));
+        let stand_in_renderings =
+            async { Ok(render_others(chart, values, false, render_objects).await) };
         let ((manifests, hooks), with_stand_ins) =
             tokio::try_join!(real_rendering, stand_in_renderings)?;
 
@@ -191,8 +196,13 @@ impl Renderer<'_> {
     }
 
     /// Runs Helm with these values. Returns the manifests, as the post-renderer leaves them, and the hooks.
-    async fn documents(&self, values: Json) -> Result<(Vec<Document>, Vec<Document>), Error> {
-        let output = self.context.helm.render(&Render { values: &values, ..self.request }).await?;
+    async fn documents(
+        &self,
+        chart: &Chart,
+        values: Json,
+    ) -> Result<(Vec<Document>, Vec<Document>), Error> {
+        let output =
+            self.context.helm.render(&Render { chart, values: &values, ..self.request }).await?;
         let Rendered { mut manifests, manifest_text, hooks } = Rendered::read(&output)?;
         if let Some(post_renderer) = &self.post_renderer
             && !manifests.is_empty()

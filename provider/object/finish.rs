@@ -41,7 +41,7 @@ pub(super) async fn finish(
         context.cluster.api.forget_schemas(CustomResourceDefinition(&live).group());
     }
     let stored_with = |live: Value| {
-        let live = context.run.state().with_secrets(&object, live);
+        let live = super::secrets::after_write(context, desired, &object, live);
         NewState::new(object.id(), State { live, ..state })
     };
 

@@ -10,7 +10,7 @@ use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::naming::NAMESPACE;
 use provider_core::resource::patch::advice_for_get;
-use provider_core::resource::state::{Imported, State, hide_secret_patches};
+use provider_core::resource::state::{Imported, State};
 
 use super::import_inputs::find_inputs;
 use crate::cluster::Context;
@@ -30,8 +30,7 @@ pub async fn import(
     let is_program_running = context.run.state().on_import(context.call.urn());
     let may_generate_code = !may_be_get || (engine_inputs.is_empty() && !is_program_running);
     let Some(live) = fetch(context, object.clone(), may_be_get).await? else { return Ok(None) };
-    let mut live = context.run.state().with_secrets(&object, live);
-    hide_secret_patches(&mut live, None);
+    let live = super::secrets::after_import(context, &object, &engine_inputs, live);
     let object = ObjectRef { namespace: live.at(&NAMESPACE).text().map(Into::into), ..object };
     let inputs = find_inputs(context, &object, &live, may_generate_code).boxed().await;
     let manager = method.field_manager(None, &inputs, context.call.urn(), fastrand::u32(..));

@@ -19,6 +19,7 @@ pub mod patch;
 mod plan;
 pub mod preview;
 pub mod read;
+mod secrets;
 pub mod update;
 pub mod waiting_patch;
 pub mod write;

@@ -51,7 +51,8 @@ pub async fn preview_create(context: Context<'_>, desired: &Desired) -> Result<N
 
     let mut live = match written {
         Some(Ok(written)) => {
-            let mut live = context.run.state().with_secrets(&desired.object, written.into());
+            let mut live =
+                super::secrets::after_write(context, desired, &desired.object, written.into());
             live.remove(&["status"]);
             live
         }
@@ -165,7 +166,11 @@ pub async fn preview_update(context: Context<'_>, update: &Update) -> Result<New
         Ok(live) => {
             write::check_not_deleted(context, desired, &live)?;
             report_ahead(context, update, Some(&live)).await?;
-            Ok(update.stored(context.run.state().with_secrets(&old.object, live.into())))
+            let mut live = super::secrets::after_write(context, desired, &old.object, live.into());
+            if kind == UpdateKind::OptionsOnly {
+                live = super::secrets::after_read(context, desired.method, old, live);
+            }
+            Ok(update.stored(live))
         }
         Err(cause @ WriteError::Missing) if must_exist => {
             Err(Error::cannot("update", &old.object, cause))

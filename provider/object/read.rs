@@ -1,7 +1,6 @@
 //! Read, for a refresh: brings a stored resource up to date with its live object.
 
 use futures_util::FutureExt;
-use k8s::object::Json;
 use provider_core::growth::sizes::keep_declared_sizes;
 use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
@@ -9,8 +8,7 @@ use provider_core::resource::equality::KindSchema;
 use provider_core::resource::naming::AUTO_NAME;
 use provider_core::resource::ownership::{was_made_by, was_recreated_by_another_resource};
 use provider_core::resource::state::{
-    State, copy_secrets, hide_new_values_of_other_resources, hide_secret_patches,
-    keep_unchanged_metadata, needs_schema, refreshed_inputs,
+    State, keep_unchanged_metadata, needs_schema, refreshed_inputs,
 };
 
 use super::drift::Refresh;
@@ -71,6 +69,8 @@ pub async fn refresh(
         return unchanged(old);
     }
 
+    // This comes first, so that the reason why the object is not ready has its secrets masked.
+    let with_secrets = super::secrets::after_read(context, method, &old, live.clone().into());
     let options = old.options(run);
     let readiness = if is_managed {
         let checked = cluster.waiter.check_once(call, &resource, &live, &options).await;
@@ -79,7 +79,7 @@ pub async fn refresh(
         Ok(())
     };
     let last_ready = rollback::last_ready_after_refresh(&old.state, &live, readiness.is_ok());
-    let mut refreshed = with_live_object(context, method, old, live, &options).await?;
+    let mut refreshed = with_live_object(context, method, old, with_secrets, &options).await?;
     refreshed.state.last_ready = last_ready;
     refreshed.partial_if_failed(readiness).map(Some)
 }
@@ -90,26 +90,17 @@ async fn with_live_object(
     context: Context<'_>,
     method: Method,
     existing: Existing,
-    live: Json,
+    live: Value,
     options: &Options,
 ) -> Result<NewState, Error> {
     let Existing { id, object, state: old, engine_inputs } = &existing;
     let old_inputs = if engine_inputs.is_empty() { &old.inputs } else { engine_inputs };
-    let mut live = Value::from(live);
     let document = if needs_schema(old_inputs, &old.live, &live) {
         context.openapi(&object.gvk).await.map_err(|cause| Error::cannot("read", object, cause))?
     } else {
         Default::default()
     };
     let shape = KindSchema { gvk: &object.gvk, schema: document.schema(&object.gvk) };
-
-    copy_secrets(&mut live, &old.live);
-    hide_secret_patches(&mut live, old.field_manager.as_deref());
-    let mut live = context.run.state().with_secrets(object, live);
-    if method == Method::Patch {
-        let own_manager = old.field_manager.as_deref().unwrap_or_default();
-        hide_new_values_of_other_resources(&mut live, &old.live, own_manager);
-    }
 
     let mut inputs = refreshed_inputs(shape, old_inputs, &old.live, &live, old.tracks_additions);
     keep_declared_sizes(&object.gvk, &mut inputs, old_inputs);

@@ -40,7 +40,7 @@ pub async fn update(context: Context<'_>, update: &Update) -> Result<NewState, E
         was_never_created,
         is_restart_due: restart.is_some(),
     });
-    match kind {
+    let result = match kind {
         UpdateKind::StateFormOnly => wait_again(context, update).boxed().await,
         UpdateKind::FinishCreate => create_named(context, &update.desired).await,
         UpdateKind::RestartOnly => restart_only(context, update, restart).boxed().await,
@@ -49,7 +49,12 @@ pub async fn update(context: Context<'_>, update: &Update) -> Result<NewState, E
             let restart = prepare_restart(update, restart).await?;
             write_and_wait(context, update, kind, restart).await
         }
+    };
+    if matches!(kind, UpdateKind::StateFormOnly | UpdateKind::RestartOnly | UpdateKind::OptionsOnly)
+    {
+        return super::secrets::after_update_without_write(context, update, result);
     }
+    result
 }
 
 /// The steps of an ordinary update.

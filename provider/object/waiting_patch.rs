@@ -16,7 +16,7 @@ pub async fn create(context: Context<'_>, desired: &Desired) -> Result<NewState,
     let live = wait(context, desired).await?;
     let object = live.to_json().ok().and_then(|live| live.object_ref());
     let object = object.unwrap_or_else(|| desired.object.clone());
-    let live = context.run.state().with_secrets(&object, live);
+    let live = super::secrets::after_write(context, desired, &object, live);
     Ok(NewState::new(object.id(), desired.state(live)))
 }
 
@@ -25,7 +25,12 @@ pub async fn update(context: Context<'_>, update: &Update) -> Result<NewState, E
     let Update { old, desired, .. } = update;
     patch::give_up_fields_of(context, old).await?;
     match wait(context, desired).await {
-        Ok(live) => Ok(update.stored(context.run.state().with_secrets(&old.object, live))),
+        Ok(live) => Ok(update.stored(super::secrets::after_write(
+            context,
+            &update.desired,
+            &old.object,
+            live,
+        ))),
         // The fields are gone, which the state must show if the program goes back to setting them.
         Err(error) => Err(error.keeping(update.stored(old.state.live.clone()))),
     }

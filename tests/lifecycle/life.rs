@@ -6,7 +6,6 @@ use crate::checks::{self, Checked, Violation};
 use crate::cluster;
 use crate::engine::{Operation, Report};
 use crate::history::{Change, Command, Flags, HandEdit, Step, Trouble};
-use crate::left_out::Input;
 use crate::migrations;
 use crate::oracle::{self, Expectation};
 use crate::other_cluster;
@@ -185,10 +184,6 @@ impl Life {
     /// Whether the test can say what must come of this trouble in this stage.
     fn fits(&self, trouble: Trouble, change: Change, stage: &Stage) -> bool {
         let program = &stage.program;
-        let gets_secret_variable = program.token.is_some() && self.program.token.is_none();
-        if gets_secret_variable && Input::NewSecretVariableInTroubledUpdate.is_left_out() {
-            return false;
-        }
         let has_new_migration = program.migration != self.program.migration;
         let can_spoil_web = program.declares_in(Item::Web, Home::Object)
             && !stage.expectation.same_objects.contains(&Item::Web)

@@ -3,7 +3,7 @@
 //!
 //! | Job | Modules |
 //! |---|---|
-//! | Describe a stack and its history | `program`, `history`, `generator`, `left_out` |
+//! | Describe a stack and its history | `program`, `history`, `generator` |
 //! | Turn that into files | `manifests`, `project` |
 //! | Work out what should happen | `oracle`, `stages` |
 //! | Make it happen | `trial`, `life`, `world`, `engine`, `person`, `other_cluster` |
@@ -15,7 +15,6 @@ mod cluster;
 mod engine;
 mod generator;
 mod history;
-mod left_out;
 mod life;
 mod manifests;
 mod migrations;

@@ -52,10 +52,6 @@ pub fn import_id(site: &Site, program: &Program, resource: Resource) -> String {
 }
 
 /// Whether the group is given a secret among its values.
-pub fn has_secret_values(program: &Program, home: Home) -> bool {
-    Project::secret_names(program, home).next().is_some()
-}
-
 pub struct Project<'a> {
     pub site: &'a Site,
     pub program: &'a Program,

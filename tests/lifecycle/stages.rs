@@ -2,7 +2,6 @@
 
 use crate::cluster::Snapshot;
 use crate::history::{AfterRefusal, Change, HandEdit, MendedBy, Way};
-use crate::left_out::Input;
 use crate::manifests::Site;
 use crate::oracle::{self, Cause, Expectation};
 use crate::program::{Handover, Home, Item, Mistake, NamespaceSource, Presence, Program, Resource};
@@ -284,11 +283,7 @@ impl Planner<'_> {
         match resource {
             // An import can't know that a variable is secret.
             Resource::Object(Item::Web) => self.program.token.is_none(),
-            Resource::Object(_) => true,
-            Resource::Group(Home::Release) => {
-                !project::has_secret_values(self.program, Home::Release)
-                    || !Input::ImportedReleaseWithSecretValues.is_left_out()
-            }
+            Resource::Object(_) | Resource::Group(Home::Release) => true,
             Resource::Group(_) => false,
         }
     }

@@ -28,7 +28,7 @@ pub fn hide_secrets(
     let is_searched = reads_cluster || others.coverage != Coverage::Whole;
     if others.coverage == Coverage::Incomplete {
         findings.warn(
-            "The chart takes no other value in the place of some secret. A field that holds its text is \
+            "The chart takes no other value in the place of some secret, or of what it reads by `lookup`. A field that holds its text is \
              secret, but not one that holds a part or a hash of it. Mark as secret only the values that are.",
         );
     }

@@ -8,6 +8,7 @@ use super::annotations::{RESOURCE_POLICY, SOURCE_COMMENT, is_keep_policy};
 use crate::manifest::{self, ManifestError, Origin, Separator};
 use crate::options::{self, Layer, Options};
 use crate::pulumi::findings::Findings;
+use crate::pulumi::redact::Redactor;
 use crate::pulumi::value::Value;
 use k8s::key::ObjectKey;
 use k8s::object::{Gvk, Json, Object, ObjectRef};
@@ -101,6 +102,22 @@ pub fn have_same_spec(first: &Json, second: &Json) -> bool {
 
 pub fn have_same_pod_template(first: &Json, second: &Json) -> bool {
     first["spec"]["template"] == second["spec"]["template"]
+}
+
+/// Whether each key that differs between the `old` and the `new` data of a ConfigMap or Secret also
+/// differs if the chart is rendered `again`.
+pub fn differs_only_by_chance(old: &Json, new: &Json, again: &Json) -> bool {
+    ["data", "stringData", "binaryData"].into_iter().all(|field| {
+        let maps = [old, new].into_iter().filter_map(|object| object[field].as_object());
+        let mut keys = maps.flat_map(|map| map.keys());
+        keys.all(|key| old[field][key] == new[field][key] || new[field][key] != again[field][key])
+    })
+}
+
+/// Whether a workload with this manifest replaces its running pods once their template changes.
+pub fn replaces_pods_by_itself(workload: &Json) -> bool {
+    let spec = &workload["spec"];
+    spec["updateStrategy"]["type"] != "OnDelete" && spec["paused"] != true && spec["replicas"] != 0
 }
 
 /// Whether the cluster deletes this Job by itself, some time after it has finished.
@@ -217,10 +234,20 @@ pub fn rewrite(document: &str, objects: &[Json]) -> String {
 }
 
 /// Checks the option annotations of one of a chart's objects, and names it in each finding.
-pub fn check_options(object: &Json, findings: &mut Findings) {
+///
+/// It does not repeat a value in which it finds one of the `secrets`.
+pub fn check_options(object: &Json, secrets: &Redactor, findings: &mut Findings) {
     let Some(name) = identify(object) else { return };
     let mut own = Findings::default();
-    Layer::of_object(&json!({"metadata": object["metadata"]}).into(), &mut own);
+    let mut with_secrets = Value::from(json!({"metadata": object["metadata"]}));
+    let annotations =
+        with_secrets.at_mut(&["metadata", "annotations"]).and_then(Value::as_object_mut);
+    for (_, value) in annotations.into_iter().flatten() {
+        if value.as_str().is_some_and(|text| secrets.mask(text) != text) {
+            value.hide();
+        }
+    }
+    Layer::of_object(&with_secrets, &mut own);
     for failure in &own.failures {
         findings.fail("chart", format!("{name}: the annotation {}", failure.reason));
     }

@@ -136,6 +136,11 @@ impl Record {
         self.0["info"]["description"] == INTERRUPTED && self.status() != Status::Deployed
     }
 
+    /// Whether the revision goes back to an earlier one, by `helm rollback` or by `atomic`.
+    pub fn is_rollback(&self) -> bool {
+        text(&self.0["info"]["description"]).is_some_and(|text| text.starts_with("Rollback"))
+    }
+
     /// When the release was installed. It is the same in all revisions since that install, and so
     /// distinguishes it from another install of the same name.
     pub fn first_deployed(&self) -> Option<Timestamp> {
@@ -257,6 +262,11 @@ impl Record {
 impl<'a> Hook<'a> {
     pub fn name(self) -> &'a str {
         text(&self.0["name"]).unwrap_or_default()
+    }
+
+    /// Such as `Job migrate`. A chart often gives one name to a Job, its ServiceAccount and its Role.
+    pub fn kind_and_name(self) -> String {
+        format!("{} {}", text(&self.0["kind"]).unwrap_or_default(), self.name())
     }
 
     pub fn manifest(self) -> &'a str {

@@ -8,6 +8,8 @@ use k8s::object::{Gvk, Json, ObjectRef, items};
 use serde_json::json;
 
 use super::record::Status;
+use super::secrets::SECRET_FIELDS;
+use super::secrets::values::keep_secrets;
 use super::values::merge_values;
 use super::{CHECKSUM, Revision, objects};
 use crate::pulumi::path::{Path, Step};
@@ -144,7 +146,8 @@ pub fn has_object(outputs: &Value, object: &ObjectRef) -> bool {
 
 /// The outputs for a revision, or for a preview, which has none.
 ///
-/// A revision may have values from earlier inputs, so what was secret in `old` outputs stays so.
+/// A revision may have values from earlier inputs, so what was secret in `old` outputs stays so,
+/// unless the `inputs` have it in clear.
 pub fn outputs(inputs: &Value, revision: Option<&Revision>, old: &Value) -> Value {
     let mut stored = inputs.clone();
     stored.remove(&[CHECKSUM]);
@@ -160,7 +163,7 @@ pub fn outputs(inputs: &Value, revision: Option<&Revision>, old: &Value) -> Valu
         merge_values(&mut values, revision.values.clone().into());
     }
     copy_secrets(&mut values, inputs.get("values"));
-    copy_secrets(&mut values, old.get("values"));
+    keep_secrets(&mut values, old.get("values"), inputs.get("values"));
     outputs.set(&["values"], values);
     hide_secret_data(&mut outputs);
     outputs.set(&["version"], revision.version.as_str().into());
@@ -177,6 +180,10 @@ pub fn outputs(inputs: &Value, revision: Option<&Revision>, old: &Value) -> Valu
     let names = Value::from(objects::names(&revision.objects));
     let names = names.secret_if(has_secret_in_a_name(revision, outputs.get("values")));
     outputs.set(&["resourceNames"], names);
+    // They stay those of the last deployed revision, until another one is deployed.
+    if !old.get(SECRET_FIELDS).is_null() {
+        outputs.set(&[SECRET_FIELDS], old.get(SECRET_FIELDS).clone());
+    }
     outputs
 }
 
@@ -187,6 +194,17 @@ fn has_secret_in_a_name(revision: &Revision, values: &Value) -> bool {
     redactor.learn(values);
     let own_part = |name: &str| name.replace(&revision.name, "").replace(&revision.chart, "");
     revision.objects.iter().any(|object| redactor.finds(&own_part(&object.name)))
+}
+
+/// A copy of the `outputs`, in which each of the chart's values is secret that is so in `values`. A
+/// value that the outputs lack is added, so that the next [`outputs`] keep it secret.
+pub fn with_secret_values(outputs: &Value, values: &Value) -> Value {
+    let mut marked = self::values(outputs).clone();
+    merge_values(&mut marked, values.clone());
+    copy_secrets(&mut marked, self::values(outputs));
+    let mut outputs = outputs.clone();
+    outputs.set(&["values"], marked);
+    outputs
 }
 
 /// The inputs that outputs were made from.

@@ -7,9 +7,7 @@ use super::hooks::HookMode;
 use super::inputs::{self, Defaults, ReleaseInputs};
 use super::ownership::{Holder, ReleaseId};
 use super::plan::{Operation, Pruning, Request, plan, plan_repair};
-use super::preview::{Effect, describe, outside_secrets, with_secrets};
 use super::record::{Record, Status};
-use super::secrets::OtherRenderings;
 use super::{CHECKSUM, Revision, merge, objects, state};
 use crate::pulumi::findings::Findings;
 use crate::pulumi::path::Path;
@@ -405,62 +403,6 @@ fn a_custom_resource_keeps_an_edit_unless_it_is_restored() {
             widget(expected)
         );
     }
-}
-
-#[test]
-fn a_preview_shows_fields_and_hides_what_depends_on_a_secret() {
-    let name = ObjectRef::from_id(Gvk::new("v1", "Pod"), "a");
-    let long = |end: &str| format!("a: {}{end}", "x".repeat(300));
-    let cut = format!("a: …{0}1\" => …{0}2\"", "x".repeat(40));
-    let secret = |data| format!("{{apiVersion: v1, kind: Secret, data: {data}}}");
-    // The two manifests, and each as it renders with other secrets.
-    for (old, new, others, expected) in [
-        (
-            "a: [{name: x, b: 1}]",
-            "a: [{name: w}, {name: x, b: 2}]",
-            None,
-            "a[0]: (none) => {\"name\":\"w\"}\n  a[1].b: 1 => 2",
-        ),
-        (&long("1"), &long("2"), None, &cut),
-        (
-            "{a: 1, b: old}",
-            "{a: 2, b: new}",
-            Some(["{a: 1, b: pme}", "{a: 2, b: ofx}"]),
-            "a: 1 => 2\n  b: [secret] => [secret]",
-        ),
-        (
-            "a: {old: 1}",
-            "a: {new: 1}",
-            Some(["a: {pme: 1}", "a: {ofx: 1}"]),
-            "a: [secret] => [secret]",
-        ),
-        ("{a: 1, b: old}", "{a: 1}", Some(["{a: 1}", "{a: 1}"]), "b: [secret] => (none)"),
-        ("a: old", "a: plain", Some(["a: pme", "a: plain"]), "a: [secret] => \"plain\""),
-        (
-            "a: {b: 1, old: 1}",
-            "a: {b: 2}",
-            Some(["a: {b: 1}", "a: {b: 2}"]),
-            "a.b: [secret] => 2\n  a[\"*\"]: [secret] => (none)",
-        ),
-        (&secret("{a: b}"), &secret("{a: c}"), None, "data.a: [secret] => [secret]"),
-    ] {
-        let others = others.unwrap_or([old, new]);
-        let [old, new] = [(old, others[0]), (new, others[1])].map(|(it, other)| {
-            let others =
-                OtherRenderings { objects: vec![vec![yaml(other)]], ..OtherRenderings::default() };
-            with_secrets([object(it)].into_iter(), &others).remove(0)
-        });
-        let text = describe("upgrade", &[(name.clone(), Effect::Change(old, new))], str::to_owned);
-        assert_eq!(text, format!("The upgrade will change Pod a.\nPod a:\n  {expected}"));
-    }
-    let many: Vec<_> = (0..25).map(|_| (name.clone(), Effect::Add)).collect();
-    assert!(describe("install", &many, str::to_owned).ends_with("Pod a and 5 more."));
-}
-
-#[test]
-fn a_path_to_repair_ends_where_it_enters_a_secret() {
-    let paths = ["a.b", "a.c", "d.e"].map(String::from).into();
-    assert_eq!(outside_secrets(paths, &yaml("{a: {secret: {b: 1}}, d: {e: 1}}")), ["a", "d.e"]);
 }
 
 #[test]

@@ -67,7 +67,7 @@ impl Layer {
             let Some(name) = key.strip_prefix(ANNOTATION_PREFIX) else { continue };
             if let Some(option) = Definition::named(name) {
                 let property = Path::of(&["metadata", "annotations", key]).to_string();
-                layer.set(option, &Input::new(property, value), findings);
+                layer.set(option, &Input::new(property, value).inside(annotations), findings);
             } else if let Some(meant) = nearest(name, names()) {
                 findings.warn(format!(
                     "The annotation {key:?} is not an option, so it is sent to the cluster as it is. \
@@ -110,7 +110,12 @@ impl Layer {
             return;
         }
         let Definition { name, value_type, .. } = option;
-        let parse = |value| value_type.parse(value).map_err(|cause| InvalidOption { name, cause });
+        let explain = |cause| {
+            // A parser's error quotes parts of the value, which no mask would find.
+            let cause = if input.has_secret() { InvalidValue::Secret(value_type) } else { cause };
+            InvalidOption { name, cause }
+        };
+        let parse = |value| value_type.parse(value).map_err(explain);
         if let Some(setting) = input.parse(findings, parse) {
             self.0.insert(name, setting);
         }

@@ -106,3 +106,16 @@ fn a_bad_annotation_that_the_stack_has_already_only_warns() {
         assert_eq!((findings.failures.len(), findings.warnings.len()), counts);
     }
 }
+
+#[test]
+fn the_error_about_a_secret_value_has_no_part_of_it() {
+    for object in [
+        "pulumiOptions: {skipAwait: {secret: hunter}}",
+        "pulumiOptions: {secret: {timeoutSeconds: hunter}}",
+        "pulumiOptions: {waitFor: [ready, {secret: 'cel=hunter + 1 +'}]}",
+        "metadata: {annotations: {secret: {pulumi.com/waitFor: 'hunter=22'}}}",
+    ] {
+        let failures = format!("{:?}", resolve(object, "[]").1.failures);
+        assert!(failures.contains("[secret]") && !failures.contains("hunter"), "{failures}");
+    }
+}

@@ -49,6 +49,8 @@ pub(super) enum InvalidValue {
     EmptyList,
     #[error("is not valid: {0}")]
     Expression(ParseError),
+    #[error("must be {}, not \"[secret]\"", .0.describe())]
+    Secret(Type),
 }
 
 impl Type {

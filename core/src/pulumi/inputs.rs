@@ -13,6 +13,8 @@ use crate::pulumi::value::{Map, Value};
 pub struct Input<'a> {
     pub property: String,
     pub value: &'a Value,
+    /// Whether a map that holds the value is secret.
+    is_in_secret: bool,
 }
 
 /// A value is not of the type that its property takes. The text describes that type.
@@ -22,7 +24,17 @@ pub struct WrongType(pub &'static str);
 
 impl<'a> Input<'a> {
     pub fn new(property: impl Into<String>, value: &'a Value) -> Self {
-        Self { property: property.into(), value }
+        Self { property: property.into(), value, is_in_secret: false }
+    }
+
+    /// The same input, as a part of `holder`.
+    pub fn inside(self, holder: &Value) -> Self {
+        Self { is_in_secret: self.is_in_secret || holder.is_secret(), ..self }
+    }
+
+    /// Whether a message must not repeat the value, or any part of it.
+    pub fn has_secret(&self) -> bool {
+        self.is_in_secret || self.value.contains_secret()
     }
 
     /// The input at a dotted path within `inputs`.
@@ -34,7 +46,9 @@ impl<'a> Input<'a> {
     pub fn fields(&self) -> impl Iterator<Item = (&'a str, Input<'a>)> {
         let fields = self.value.as_object().into_iter().flatten();
         fields.map(|(key, value)| {
-            (key.as_str(), Self::new(format!("{}.{key}", self.property), value))
+            let property = format!("{}.{key}", self.property);
+            let is_in_secret = self.is_in_secret || self.value.is_secret();
+            (key.as_str(), Self { property, value, is_in_secret })
         })
     }
 
@@ -52,7 +66,7 @@ impl<'a> Input<'a> {
             Err(error) => {
                 // The error may repeat the value.
                 let mut redactor = Redactor::default();
-                redactor.learn(self.value);
+                redactor.learn(&self.value.clone().secret_if(self.is_in_secret));
                 findings.fail(&self.property, redactor.mask(&error.to_string()));
                 None
             }

@@ -11,6 +11,7 @@ mod manifests;
 mod previews;
 mod replacements;
 mod restarts;
+mod secrets;
 mod selectors;
 #[cfg(test)]
 mod tests;
@@ -26,7 +27,7 @@ use crate::component::decoded::Decoded;
 use crate::options::Guard;
 use crate::pulumi::value::Value;
 use crate::resource::selector::Selector;
-use crate::resource::state::{NewData, copy_secrets, secret_outline};
+use crate::resource::state::NewData;
 use crate::rollout::consumer::Consumer;
 
 /// One record for each resource, object and kind that the run has met.
@@ -124,6 +125,8 @@ struct ObjectRecord {
     unfinished_uid: Option<String>,
     /// The fields that are secret in the object's own resource, and in its Patches.
     secrets: Vec<Value>,
+    /// For a Helm release: whether the run has the `secrets` of all its objects.
+    has_known_secrets: bool,
     /// For a Helm release: the revision to which an install of this run has brought it.
     installed_revision: Option<u64>,
     /// For a Helm release: a Create of this run has adopted it, since the same resource made it earlier.
@@ -386,21 +389,5 @@ impl RunState {
     /// The scope of a kind whose CRD is in the program.
     pub fn scope(&self, gvk: &Gvk) -> Option<Scope> {
         self.kinds.get(&gvk.into())?.scope
-    }
-
-    pub fn note_secrets(&mut self, object: &ObjectRef, inputs: &Value) {
-        let Some(outline) = secret_outline(inputs) else { return };
-        let outlines = &mut self.object_mut(object).secrets;
-        if !outlines.contains(&outline) {
-            outlines.push(outline);
-        }
-    }
-
-    /// A live object with the secrets of all its resources. A Patch or a `.get` sees its owner's fields too.
-    pub fn with_secrets(&self, object: &ObjectRef, mut live: Value) -> Value {
-        for outline in self.object(object).into_iter().flat_map(|record| &record.secrets) {
-            copy_secrets(&mut live, outline);
-        }
-        live
     }
 }

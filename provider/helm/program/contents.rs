@@ -7,6 +7,7 @@ use std::path::Path;
 use client::files;
 use flate2::read::GzDecoder;
 use glob::{MatchOptions, Pattern};
+use provider_core::helm::secrets::templates::{calls_lookup, calls_random_function};
 use provider_core::manifest::MAX_BYTES;
 use sha2::{Digest, Sha256};
 
@@ -21,6 +22,8 @@ const MAX_NESTING: usize = 32;
 pub struct Contents {
     /// Whether a template may read the cluster through `lookup`.
     pub calls_lookup: bool,
+    /// Whether a template may make something at random, such as a password.
+    pub calls_random_function: bool,
     /// Whether a template may set an option.
     pub mentions_options: bool,
     /// Whether the chart may have a `crds/` folder. If this is false, it certainly has none.
@@ -44,6 +47,7 @@ impl Contents {
     fn add_file(&mut self, name: String, bytes: &[u8]) {
         let text = String::from_utf8_lossy(bytes);
         self.calls_lookup |= calls_lookup(&text);
+        self.calls_random_function |= calls_random_function(&text);
         self.mentions_options |= text.contains("pulumi.com");
         self.has_crds |= name.contains("crds/");
         // A lock file has the time at which it was made, and the subcharts themselves count.
@@ -93,7 +97,7 @@ fn names_group(text: &str, group: &str) -> bool {
 }
 
 /// Gets the name and the bytes of a file.
-type Visit<'a> = &'a mut dyn FnMut(String, &[u8]);
+pub(super) type Visit<'a> = &'a mut dyn FnMut(String, &[u8]);
 
 /// Visits the name and the bytes of each file of a chart's folder or archive, and of its subcharts.
 pub(super) fn each_file(path: &Path, visit: Visit) -> io::Result<()> {
@@ -205,17 +209,6 @@ impl Ignored {
             applies && rule.pattern.matches_with(subject, options)
         })
     }
-}
-
-/// Whether `lookup` stands as a word of its own in a template action that is not a comment.
-pub(super) fn calls_lookup(text: &str) -> bool {
-    let actions = text.split("{{").skip(1).filter_map(|rest| rest.split_once("}}"));
-    let is_code = |action: &&str| !action.trim_start_matches(['-', ' ']).starts_with("/*");
-    let is_separator = |c: char| c.is_whitespace() || "(|=".contains(c);
-    actions
-        .map(|(action, _)| action)
-        .filter(is_code)
-        .any(|action| action.split(is_separator).any(|word| word == "lookup"))
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use k8s::object::{Json, items, text};
+use provider_core::helm::secrets::templates;
 use provider_core::manifest;
 use serde_json::json;
 use tokio::sync::OnceCell;
@@ -89,7 +90,19 @@ impl Chart {
     /// Whether rendering may read the cluster. Values count too, since charts pass them to `tpl`.
     pub async fn uses_lookup(&self, values: &Json) -> Result<bool, SysError> {
         Ok(self.contents().await?.calls_lookup
-            || contents::calls_lookup(&values.to_string().replace("\\n", " ")))
+            || templates::calls_lookup(&values.to_string().replace("\\n", " ")))
+    }
+
+    /// Whether two renderings with these values may differ by chance.
+    pub async fn may_be_random(&self, values: &Json) -> Result<bool, SysError> {
+        Ok(self.contents().await?.calls_random_function
+            || templates::calls_random_function(&values.to_string().replace("\\n", " ")))
+    }
+
+    /// The copy of this chart that is at `path`, in a `folder` that goes with it.
+    pub(super) fn copied_to(&self, path: PathBuf, folder: TemporaryFolder) -> Self {
+        let metadata = self.metadata.clone();
+        Self { path, metadata, contents: OnceCell::new(), download: Some(folder) }
     }
 
     /// Whether a template may ask `.Capabilities` for a kind of this API version.

@@ -6,6 +6,7 @@
 mod contents;
 mod crds;
 mod fetch;
+mod lookup_copy;
 mod post_renderer;
 mod releases;
 mod removed_apis;

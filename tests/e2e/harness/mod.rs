@@ -27,4 +27,4 @@ pub use failure::{Failed, Failure};
 pub use kubectl::{kubectl, kubectl_edit};
 pub use plugin::{Launch, Provider, block_on};
 pub use resource::{Change, Diff, Pending, Resource, State, in_background};
-pub use wire::{UNKNOWN, from_struct, is_secret, reveal, secret, to_struct};
+pub use wire::{UNKNOWN, from_struct, is_secret, reveal, secret, to_struct, without_secrets};

@@ -77,3 +77,15 @@ fn from_value(value: prost_types::Value) -> Value {
         Some(Kind::StructValue(message)) => from_fields(message),
     }
 }
+
+/// What is in clear of a value: each secret in it becomes null.
+pub fn without_secrets(value: &Value) -> Value {
+    match value {
+        _ if is_secret(value) => Value::Null,
+        Value::Array(items) => items.iter().map(without_secrets).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| (key.clone(), without_secrets(field))).collect()
+        }
+        other => other.clone(),
+    }
+}

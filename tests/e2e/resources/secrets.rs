@@ -3,22 +3,11 @@
 use testbed::{Plugin, Stack};
 
 use super::*;
-use crate::harness::{is_secret, secret};
+use crate::harness::{secret, without_secrets};
 
 /// The secret `hunter22`, and its base64.
 fn assert_hidden(text: &str) {
     assert!(!text.contains("hunter22") && !text.contains("aHVudGVyMjI"), "{text}");
-}
-
-fn without_secrets(value: &Value) -> Value {
-    match value {
-        _ if is_secret(value) => Value::Null,
-        Value::Array(items) => items.iter().map(without_secrets).collect(),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, it)| (key.clone(), without_secrets(it))).collect()
-        }
-        other => other.clone(),
-    }
 }
 
 #[test]
@@ -134,4 +123,112 @@ fn a_patchs_secret_is_secret_to_another_stack_that_reads_the_object() {
     refused.up(inputs.with(json!({"data": {"not a key": secret("c")}}))).unwrap_err();
     [first, later, refused].iter().for_each(|patch| patch.destroy().unwrap());
     assert_eq!(bed.get("v1", "ConfigMap", "app").unwrap()["data"], json!({"plain": "1"}));
+}
+
+fn assert_state_hides_secrets(resource: &crate::harness::Resource) {
+    let state = resource.state();
+    assert_hidden(&without_secrets(&json!([state.inputs, state.outputs])).to_string());
+}
+
+/// The Deployment `app`, whose container has these variables.
+fn deployment_with(image: &str, variables: Value) -> Value {
+    let mut deployment = objects::deployment("app", image);
+    deployment["spec"]["template"]["spec"]["containers"][0]["env"] = variables;
+    deployment
+}
+
+#[test]
+fn a_refresh_hides_the_secret_of_a_killed_update_until_the_next_update() {
+    for is_server_side in [true, false] {
+        let bed = Bed::new();
+        let config = json!({"enableServerSideApply": is_server_side});
+        let start = || crate::harness::Launch::new(&bed).config(config.clone()).start();
+        let provider = start();
+        let app = provider.resource("app");
+        app.up(deployment_with("nginx", json!([{"name": "A", "value": "1"}]))).unwrap();
+
+        let variables = json!([
+            {"name": "A", "value": secret("hunter22-a")},
+            {"name": "B", "value": secret("hunter22-b")},
+        ]);
+        let provider = start();
+        let killed = app.on(&provider);
+        let updating = killed.start_up(deployment_with("testbed/never-ready", variables));
+        killed.wait_for_message("of 1");
+        provider.process().signal(libc::SIGKILL);
+        updating.wait().unwrap_err();
+
+        let app = app.on(&start());
+        // The pods never become ready, so the refresh stores partial state.
+        drop(app.refresh());
+        assert!(app.state().outputs.to_string().contains("hunter22-b"));
+        assert_state_hides_secrets(&app);
+
+        app.up(deployment_with(
+            "nginx",
+            json!([{"name": "A", "value": "2"}, {"name": "B", "value": "2"}]),
+        ))
+        .unwrap();
+        let containers = &app.state().outputs["spec"]["template"]["spec"]["containers"];
+        assert_eq!(containers[0]["image"], "nginx");
+    }
+}
+
+#[test]
+fn what_a_killed_patch_has_written_is_hidden_and_a_persons_edit_is_not() {
+    let bed = Bed::new();
+    bed.apply(objects::config_map("app", json!({"theirs": "1"})));
+    let patch =
+        Provider::start(&bed).resource("app").with_token("kubernetes:core/v1:ConfigMapPatch");
+    patch.up(objects::config_map("app", json!({"a": "1", "b": "1"}))).unwrap();
+    let before_kill = patch.tracked();
+    patch.up(objects::config_map("app", json!({"a": secret("hunter22"), "b": "1"}))).unwrap();
+    patch.set_state(before_kill);
+    bed.patch("v1", "ConfigMap", "app", json!({"data": {"b": "edited"}}));
+
+    let patch = patch.on(&Provider::start(&bed));
+    patch.refresh().unwrap();
+    assert_state_hides_secrets(&patch);
+    assert_eq!(patch.state().inputs["data"], json!({"a": secret("hunter22"), "b": "edited"}));
+}
+
+#[test]
+fn a_patch_hides_the_values_of_a_resource_in_another_stack() {
+    let bed = Bed::new();
+    let owner = Provider::start(&bed).resource("app");
+    owner.up(objects::config_map("app", json!({"key": secret("hunter22")}))).unwrap();
+    let patch =
+        Provider::start(&bed).resource("patch").with_token("kubernetes:core/v1:ConfigMapPatch");
+    let inputs = objects::config_map("app", json!({"patched": "1"}));
+    assert_hidden(&without_secrets(&patch.preview(inputs.clone()).unwrap().1).to_string());
+    patch.up(inputs).unwrap();
+    assert_eq!(patch.state().outputs["data"], json!({"key": secret("hunter22"), "patched": "1"}));
+}
+
+#[test]
+fn the_keys_of_a_secret_map_or_list_are_not_in_managed_fields() {
+    let bed = Bed::new();
+    let provider = Provider::start(&bed);
+    let hidden_keys = secret(json!({"hunter22": "a"}));
+    let mut service = objects::service("app");
+    service["spec"]["type"] = "ExternalName".into();
+    service["spec"]["externalName"] = "example.invalid".into();
+    service["spec"]["ports"] = json!([{"port": secret(54321)}]);
+    let mut login = objects::object("v1", "Secret", "app");
+    login["stringData"] = hidden_keys.clone();
+    for (name, inputs) in
+        [("a", objects::config_map("app", hidden_keys)), ("b", login), ("c", service)]
+    {
+        let resource = provider.resource(name);
+        resource.up(inputs.clone()).unwrap();
+        for _ in 0..2 {
+            let outputs = resource.state().outputs;
+            assert_state_hides_secrets(&resource);
+            // A secret in `metadata` would make an SDK hide the object's name.
+            assert_eq!(without_secrets(&outputs["metadata"]), outputs["metadata"]);
+            assert!(!outputs["metadata"]["managedFields"].to_string().contains("54321"));
+            assert_eq!(resource.refresh().unwrap().unwrap().change, Change::Same);
+        }
+        assert_eq!(resource.up(inputs).unwrap(), Change::Same);
+    }
 }

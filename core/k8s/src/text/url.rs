@@ -28,7 +28,7 @@ pub fn passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
     let urls = std::iter::from_fn(move || {
         let start = starts.next()?;
         let url = &text[start..starts.peek().copied().unwrap_or(text.len())];
-        Some((start, url.split(|it: char| it.is_whitespace() || it == '"').next()?))
+        Some((start, &url[..length_of_url(url)]))
     });
     let in_login = |start: usize, url: &str| {
         let login = login(url)?;
@@ -40,6 +40,26 @@ pub fn passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
         let in_query = parameters(url).map(move |it| start + it.start..start + it.end);
         in_login(start, url).into_iter().chain(in_query)
     })
+}
+
+/// How long the URL is that goes on in `text`, from its `://`. It ends at a quote or at white space,
+/// unless that is a space inside its password.
+fn length_of_url(text: &str) -> usize {
+    let end_from = |start: usize| {
+        let length = text[start..].find(|c: char| c.is_whitespace() || c == '"');
+        length.map_or(text.len(), |length| start + length)
+    };
+    let first_word = &text[3..end_from(0)];
+    let Some((user, after_colon)) = first_word.split_once(':') else { return end_from(0) };
+    let port = after_colon.split(['/', '?', '#']).next().unwrap_or_default();
+    let is_port = port.trim_end_matches(|c: char| c.is_ascii_punctuation()).parse::<u16>().is_ok();
+    let may_be_in_password =
+        !is_port && !first_word.contains('@') && !user.contains(['/', '?', '#', '[']);
+    let line = text.split(['\n', '"']).next().unwrap_or_default();
+    match line.find('@') {
+        Some(at) if may_be_in_password => end_from(at),
+        _ => end_from(0),
+    }
 }
 
 /// Where the values of parameters such as `password` and `access_token` are.

@@ -3,15 +3,22 @@
 //! The chart is rendered again with [`StandIns`] for its secrets. Whatever that rendering has too
 //! was made without them, and all else is secret, whatever the template did.
 
+mod fields;
 mod stand_ins;
+pub mod templates;
 #[cfg(test)]
 mod tests;
+pub mod values;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::Hash;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+pub use fields::{SECRET_FIELDS, SecretFields};
+use k8s::object::items;
 pub use stand_ins::{Attempt, Likeness, StandIns};
 
+use super::record::Record;
 use crate::pulumi::value::Value;
 use crate::resource::naming::{NAME, NAMESPACE};
 use crate::resource::state::edit_contents;
@@ -19,7 +26,8 @@ use crate::resource::state::edit_contents;
 /// What a chart renders with stand-ins for its secrets.
 #[derive(Clone, Default)]
 pub struct OtherRenderings {
-    /// The objects of each rendering. There is none for values without a secret.
+    /// The objects of each rendering. There is none for a chart that gets no secret: not among its
+    /// values, not by `lookup`, and not at random.
     pub objects: Vec<Vec<Value>>,
     pub coverage: Coverage,
 }
@@ -55,6 +63,28 @@ impl OtherRenderings {
         }
         renamed
     }
+
+    /// [Hides the differences](Self::hide_differences). Nothing is shown on a guess: if the chart
+    /// accepted no stand-in for some secret, it hides all contents.
+    pub fn hide_all_that_may_be_secret(&self, objects: &mut [Value]) {
+        self.hide_differences(&mut objects.iter_mut().collect::<Vec<_>>());
+        if self.coverage == Coverage::Incomplete {
+            for object in objects {
+                edit_contents(object, &mut |_, field| field.hide());
+            }
+        }
+    }
+}
+
+/// Whether the chart of a revision may have looked a secret up, or made one at random. A record has
+/// only the templates of the chart itself, so this can't tell for its subcharts.
+pub fn may_have_unmarked_secrets(record: &Record) -> bool {
+    let files = items(&record.json()["chart"]["templates"]).iter();
+    let mut contents = files.filter_map(|file| BASE64_STANDARD.decode(file["data"].as_str()?).ok());
+    contents.any(|bytes| {
+        let text = String::from_utf8_lossy(&bytes);
+        templates::calls_lookup(&text) || templates::calls_random_function(&text)
+    })
 }
 
 /// For each object, the one among the `others` that has its name, or else the next one of its kind

@@ -36,6 +36,8 @@ pub const NEW_DATA: &str = "__newData";
 pub const RESTARTED_FOR: &str = "__restartedFor";
 /// For a workload whose update has failed: the inputs to roll back to.
 pub const LAST_READY: &str = "__lastReady";
+/// The whole `managedFields`, as a secret, if they have the keys of a secret map or list.
+pub const SECRET_MANAGERS: &str = "__secretManagers";
 
 /// Under `compactState`, in a CRD's inputs and outputs: each compressed schema, by its digest.
 pub const SCHEMAS: &str = "__schemas";

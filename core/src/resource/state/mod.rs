@@ -10,9 +10,11 @@ mod outputs;
 mod refresh;
 mod repeated;
 mod secrecy;
+mod secret_keys;
 mod sensitive;
 #[cfg(test)]
 mod tests;
+mod unstored;
 
 pub use import_mark::{add_import_mark, take_import_mark};
 pub use new_data::NewData;
@@ -22,10 +24,10 @@ pub use refresh::{
     refreshed_inputs, without_bookkeeping,
 };
 pub use secrecy::{
-    IDENTITY, copy_secrets, edit_contents, has_secret_in_clear, hide_new_values_of_other_resources,
-    hide_secret_patches, secret_outline,
+    IDENTITY, copy_secrets, edit_contents, has_secret_in_clear, hide_secret_patches, secret_outline,
 };
 pub use sensitive::{LAST_APPLIED, edit_sensitive, hide_secret_data};
+pub use unstored::{hide_unstored_writes, hide_values_of, known_to_patch};
 
 use std::collections::BTreeMap;
 

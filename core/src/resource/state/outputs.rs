@@ -10,6 +10,7 @@ use super::keys::{
 };
 use super::{
     Imported, NewData, State, gvk_of, hide_secret_data, hide_secret_patches, repeated, secrecy,
+    secret_keys,
 };
 use crate::options;
 use crate::pulumi::path::Path;
@@ -30,6 +31,7 @@ impl State {
     /// Reads outputs that we or Go wrote. `old_inputs`, the engine's own copy, stands in for what
     /// they lack.
     pub fn from_outputs(mut outputs: Value, old_inputs: &Value) -> Self {
+        secret_keys::put_back(&mut outputs);
         let mut take = |key| outputs.remove(&[key]).unwrap_or_default();
         let mut inputs = take(INPUTS);
         let initial_api_version = take(INITIAL_API_VERSION);
@@ -93,6 +95,7 @@ impl State {
         options::put_back(&mut outputs, &inputs);
         hide_secret_patches(&mut outputs, self.field_manager.as_deref());
         secrecy::mark_secrets(&mut outputs, &inputs);
+        secret_keys::set_aside(&mut outputs, &inputs);
         repeated::shrink(&mut inputs, &outputs);
         outputs.set(&[INPUTS], inputs);
         spell_extensions(&mut outputs, Spelling::Underscores);

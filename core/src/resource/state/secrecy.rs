@@ -5,7 +5,7 @@ use crate::pulumi::redact::Redactor;
 use crate::pulumi::value::{Map, Value};
 use crate::resource::equality::same;
 use crate::resource::naming::{NAME, NAMESPACE};
-use crate::resource::ownership::{MANAGER_PREFIX, SECRET_MANAGER_PREFIX};
+use crate::resource::ownership::SECRET_MANAGER_PREFIX;
 
 /// The fields that make a URN or an ID, which are never secret.
 pub const IDENTITY: [&[&str]; 4] = [&["apiVersion"], &["kind"], &NAME, &NAMESPACE];
@@ -14,15 +14,20 @@ pub const IDENTITY: [&[&str]; 4] = [&["apiVersion"], &["kind"], &NAME, &NAMESPAC
 pub(super) fn mark_secrets(live: &mut Value, inputs: &Value) {
     copy_secrets(live, inputs);
     hide_secret_data(live);
-    // Controllers repeat parts of a spec in the status and in annotations.
+    hide_copies(live, inputs);
+}
+
+/// Controllers repeat parts of a spec in the status and in annotations. This makes secret each text
+/// there that has one of the secrets in `source`.
+pub(super) fn hide_copies(live: &mut Value, source: &Value) {
     let mut redactor = Redactor::default();
-    redactor.learn(inputs);
-    if !redactor.is_empty() {
-        for keys in [&["status"][..], &["metadata", "annotations"], &["metadata", "managedFields"]]
-        {
-            if let Some(part) = live.at_mut(keys) {
-                hide_repeated_secrets(part, &redactor);
-            }
+    redactor.learn(source);
+    if redactor.is_empty() {
+        return;
+    }
+    for keys in [&["status"][..], &["metadata", "annotations"]] {
+        if let Some(part) = live.at_mut(keys) {
+            hide_repeated_secrets(part, &redactor);
         }
     }
 }
@@ -78,29 +83,8 @@ pub fn hide_secret_patches(live: &mut Value, own_manager: Option<&str>) {
     }
 }
 
-/// For the refresh of a Patch: makes secret each text that another Pulumi resource has written since
-/// the object was last `seen`. That resource may be refreshed later, or be in another stack, so
-/// nothing says which of its new values are secret.
-pub fn hide_new_values_of_other_resources(live: &mut Value, seen: &Value, own_manager: &str) {
-    let is_of_another_resource = |entry: &&Value| {
-        let manager = entry.get("manager").text().unwrap_or_default();
-        manager != own_manager && manager.starts_with(MANAGER_PREFIX)
-    };
-    let entries = live.at(&["metadata", "managedFields"]).as_array().unwrap_or_default();
-    let outlines: Vec<_> = entries
-        .iter()
-        .filter(is_of_another_resource)
-        .map(|entry| owned_fields_as_secrets(entry.get("fieldsV1")))
-        // An entry that names no field would hide the whole object.
-        .filter(|outline| !outline.is_secret())
-        .collect();
-    for outline in outlines {
-        hide_changed_fields(live, seen, &outline);
-    }
-}
-
 /// Makes secret each field that is secret in the `outline`, that may hold text, and that is not as it was `seen`.
-fn hide_changed_fields(live: &mut Value, seen: &Value, outline: &Value) {
+pub(super) fn hide_changed_fields(live: &mut Value, seen: &Value, outline: &Value) {
     match (&mut *live, outline) {
         (Value::Object(fields), Value::Object(owned)) => {
             for (key, outline) in owned {
@@ -119,7 +103,7 @@ fn hide_changed_fields(live: &mut Value, seen: &Value, outline: &Value) {
 }
 
 /// Turns the `fieldsV1` of a `managedFields` entry into a value that is secret at each owned field.
-fn owned_fields_as_secrets(fields_v1: &Value) -> Value {
+pub(super) fn owned_fields_as_secrets(fields_v1: &Value) -> Value {
     let mut fields = Map::new();
     for (key, inner) in fields_v1.as_object().into_iter().flatten() {
         if let Some(name) = key.strip_prefix("f:") {

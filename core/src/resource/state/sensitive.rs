@@ -122,6 +122,7 @@ mod tests {
             r#"a: {secret: '{"data":{"a":"b"},"kind":"Secret"}'}"#,
             r#"a: "metadata: {}\nrefs:\n- kind: Secret\n  name: a""#,
             "a: [{secret: 'postgres://app:p/w@db/a'}, {secret: 'https://token@git/a'}]",
+            "a: [{secret: 'postgres://app:open sesame@db/a'}, 'http://web:80/a, or mail a@b.c']",
             "a: ['postgres://app:$(PASSWORD)@db', 'redis://:${A}@db', 'ssh://git@a/b', 'https://a.b/@c']",
             "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, spec: 'a://b:c@d'}",
             r#"{kind: Secret, data: {secret: {a: aHVudGVyMjI=}}, metadata: {annotations: {

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use k8s::key::ObjectKey;
 use k8s::object::{Json, Object, ObjectRef};
-use provider_core::helm::objects::have_same_pod_template;
+use k8s::workload::{config_references, has_rollouts};
+use provider_core::helm::objects::{have_same_pod_template, replaces_pods_by_itself};
 use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
 use provider_core::rollout::consumer::{has_other_data, is_config};
@@ -13,6 +14,7 @@ use provider_core::rollout::replaces_all_pods;
 
 use super::Execution;
 use super::wait::Awaited;
+use crate::cluster::LiveObject;
 use crate::features::restart::Consumers;
 use crate::helm::release::Failure;
 use crate::helm::release::render::ReleaseObject;
@@ -28,6 +30,10 @@ impl Execution<'_> {
     /// Names the workloads that use this ConfigMap or Secret, and that the upgrade itself does not
     /// give new pods. It restarts nothing.
     async fn announce_consumers_of(&self, config: &ReleaseObject) {
+        // Restarts are no cure for random data, which has drawn a warning of its own.
+        if config.has_random_data && !config.options.restart_consumers {
+            return;
+        }
         let call = &self.release.call_for_step();
         let is_covered = &|workload: &ObjectRef| self.will_get_new_pods(workload);
         let consumers = Consumers {
@@ -37,6 +43,36 @@ impl Execution<'_> {
             is_covered,
         };
         consumers.announce(&[]).await;
+    }
+
+    /// The release's own running workloads whose pods this operation will replace.
+    pub fn workloads_to_restart(&self) -> Vec<&ReleaseObject> {
+        let mut restarting_configs = self.configs_with_new_data();
+        restarting_configs.retain(|config| config.options.restart_consumers);
+        let mut workloads = Vec::new();
+        for (index, (object, previous)) in self.with_previous_manifests().enumerate() {
+            let is_new =
+                previous.is_empty() || matches!(self.live_object(index), LiveObject::Absent);
+            if is_new || !has_rollouts(&object.reference.gvk) {
+                continue;
+            }
+            let has_new_template =
+                previous.iter().any(|old| !have_same_pod_template(old, &object.manifest));
+            let gets_new_config =
+                config_references(&object.manifest["spec"]["template"]).any(|used| {
+                    restarting_configs.iter().any(|ReleaseObject { reference, .. }| {
+                        reference.gvk.kind == used.kind
+                            && reference.name == used.name
+                            && reference.namespace == object.reference.namespace
+                    })
+                });
+            let rolls_out =
+                (has_new_template || gets_new_config) && replaces_pods_by_itself(&object.manifest);
+            if rolls_out || self.release.inputs.recreate_pods {
+                workloads.push(object);
+            }
+        }
+        workloads
     }
 
     /// Whether, by its manifests, this operation gives a workload new pods anyway.

@@ -10,6 +10,7 @@ use provider_core::helm::record::Status;
 use provider_core::helm::{CHECKSUM, lock, objects};
 use provider_core::options::Options;
 use provider_core::pulumi::findings::Findings;
+use provider_core::pulumi::redact::Redactor;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::naming::{Naming, with_suffix};
 
@@ -209,7 +210,9 @@ async fn check_option_annotations(
         capable_cluster: None,
     };
     let Ok(output) = context.helm.render(&request).await else { return };
+    let mut secrets = Redactor::default();
+    secrets.learn(inputs.values);
     for document in Rendered::read(&output).unwrap_or_default().manifests {
-        objects::check_options(&document.object, findings);
+        objects::check_options(&document.object, &secrets, findings);
     }
 }

@@ -9,6 +9,7 @@ mod diff;
 mod existence;
 mod preview;
 mod read;
+mod recorded_values;
 mod release_operation;
 mod target_version;
 mod unchanged;
@@ -42,6 +43,7 @@ fn note_as_held(
     let guard = inputs.guard_data();
     let mut state = run.state();
     state.forget_holdings(urn);
+    state.note_secrets_of_release(release, outputs, inputs.values);
     state.note_holder(release.key(), urn, Holding::Release);
     for object in state::objects_with_data(outputs, release.namespace.as_deref()) {
         state.note_guard(object.clone(), guard);

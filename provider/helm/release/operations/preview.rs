@@ -2,16 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 
+use futures_util::FutureExt;
 use futures_util::future::{join_all, try_join_all};
 use k8s::kinds;
 use k8s::object::ObjectRef;
 use provider_core::helm::history::History;
 use provider_core::helm::plan::{Operation, Step};
-use provider_core::helm::preview::{Effect, describe, outside_secrets, with_secrets};
+use provider_core::helm::preview::{
+    Effect, describe, effects_on_hooks, outside_secrets, with_secrets,
+};
 use provider_core::helm::record::Record;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::{EarlierWrites, Forecast};
-use provider_core::suggest::some_of;
 
 use super::existence::warn_if_exists;
 use super::release_operation::{EngineCall, ReleaseOperation};
@@ -114,12 +116,21 @@ async fn preview_revision(
     };
     let next = operation.next_revision();
     let base = operation.recent.first();
-    let with_stand_ins = async { Ok(next.render_old_and_new_with_stand_ins(base).await) };
-    let ((rendering, previous), (old_with_stand_ins, new_with_stand_ins)) =
-        tokio::try_join!(operation.new_and_old_objects(), with_stand_ins)?;
+    let find_secrets = async {
+        Ok(tokio::join!(next.find_old_secrets(base).boxed(), next.render_with_stand_ins().boxed()))
+    };
+    let ((mut rendering, previous), (old_secrets, with_stand_ins)) =
+        tokio::try_join!(operation.new_and_old_objects(), find_secrets)?;
     check_size(&rendering.record)?;
-    let old = with_secrets(previous.base.iter().map(ReleaseObject::body), &old_with_stand_ins);
-    let new = with_secrets(rendering.objects.iter().map(ReleaseObject::body), &new_with_stand_ins);
+    next.find_random_data(&mut rendering, &previous.base).boxed().await;
+    let old = match base {
+        Some(base) => release.objects_and_hooks(&previous.base, base).await?,
+        None => Vec::new(),
+    };
+    let old = with_secrets(old_secrets.mark(old));
+    let mut new = release.objects_and_hooks(&rendering.objects, &rendering.record).await?;
+    with_stand_ins.hide_all_that_may_be_secret(&mut new);
+    let new = with_secrets(new);
     let mut execution =
         Execution::for_revision(release, operation.operation, &rendering, &previous);
     let checked = execution.check_objects().await;
@@ -131,6 +142,14 @@ async fn preview_revision(
         effects.push((rendering.objects[index].as_declared.clone(), effect));
     }
     effects.extend(effects_of_deletes(&execution).await?);
+    for workload in execution.workloads_to_restart() {
+        effects.push((workload.as_declared.clone(), Effect::Restart));
+    }
+    if operation.operation == Operation::Upgrade {
+        // The hooks follow the objects in both lists.
+        effects
+            .extend(effects_on_hooks(&old[previous.base.len()..], &new[rendering.objects.len()..]));
+    }
     // The CRDs are listed first, as they are installed first.
     let mut all_effects = effects_of_crds(release, &crds).await?;
     all_effects.extend(effects);
@@ -138,7 +157,7 @@ async fn preview_revision(
     announce_other_steps(&execution, noun);
     execution.announce_restarts().await;
 
-    next.learn_secrets(&rendering.objects, &new_with_stand_ins);
+    next.learn_secrets(&rendering, &with_stand_ins).await?;
     if let Err(cause) = checked {
         release
             .call
@@ -166,14 +185,17 @@ async fn effects_of_writes(
     let effect_on = async |index: usize| -> Result<Option<Effect>, Failure> {
         let object = &objects[index];
         let live = execution.live_object(index);
+        // An install only names its objects.
+        let is_upgrade = execution.operation == Operation::Upgrade;
+        let add = || Effect::Add(if is_upgrade { new[index].clone() } else { Value::Null });
         let Some(&(old, old_with_secrets)) = old_by_key.get(&object.reference.key()) else {
-            return Ok(Some(Effect::Add));
+            return Ok(Some(add()));
         };
         if execution.is_finished_job(index).await? {
             return Ok(None);
         }
         if matches!(live, LiveObject::Absent) {
-            return Ok(Some(Effect::Add));
+            return Ok(Some(add()));
         }
         if old.body() != object.manifest {
             return Ok(Some(Effect::Change(old_with_secrets.clone(), new[index].clone())));
@@ -225,7 +247,7 @@ async fn effects_of_crds(
 ) -> Result<Vec<(ObjectRef, Effect)>, Failure> {
     let found = release.find_all(&crds.iter().collect::<Vec<_>>()).await?;
     let missing = crds.iter().zip(found).filter(|(_, found)| found.is_none());
-    Ok(missing.map(|(crd, _)| (crd.as_declared.clone(), Effect::Add)).collect())
+    Ok(missing.map(|(crd, _)| (crd.as_declared.clone(), Effect::Add(Value::Null))).collect())
 }
 
 fn announce_effects(release: &Release<'_>, noun: &str, effects: &[(ObjectRef, Effect)]) {
@@ -240,8 +262,8 @@ fn announce_other_steps(execution: &Execution<'_>, noun: &str) {
         let what = match step {
             Step::RunHooks { event, hooks: indexes } => {
                 let names: Vec<_> =
-                    indexes.iter().map(|&index| hooks[index].name().to_owned()).collect();
-                format!("run the {event} hooks {}", some_of(&names, 10))
+                    indexes.iter().map(|&index| hooks[index].kind_and_name()).collect();
+                format!("run the {event} hooks {}", names.join(", "))
             }
             Step::RecreatePods => "delete the pods of its workloads (recreatePods)".into(),
             _ => continue,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use provider_core::helm::history::History;
 use provider_core::helm::inputs::{self, Defaults, ReleaseInputs};
 use provider_core::helm::record::{Record, Status};
 use provider_core::helm::state::{self, Extras};
@@ -21,6 +22,8 @@ struct Latest {
     record: Record,
     /// Whether the records name another Pulumi resource as the release's owner.
     belongs_to_another: bool,
+    /// `None` for the `sql` driver.
+    history: Option<History>,
 }
 
 /// The state of the release as its latest record has it, or `None` if the release is gone.
@@ -46,7 +49,7 @@ pub async fn read(
             return Ok(Some(unchanged()));
         }
     }
-    let Some(Latest { record, belongs_to_another }) = latest.map_err(fail)? else {
+    let Some(Latest { record, belongs_to_another, history }) = latest.map_err(fail)? else {
         return Ok(None);
     };
     if record.status() == Status::Uninstalled {
@@ -54,9 +57,11 @@ pub async fn read(
     }
     let manifests = release.parse_manifest(record.manifest()).await.map_err(fail)?;
     let names = manifests.iter().filter_map(objects::identify).collect();
+    let values = release.recorded_values(&record, &manifests, history.as_ref(), &stored.inputs);
+    let values = values.await.map_err(fail)?;
     if !is_refresh {
         let revision = record.revision(names);
-        let inputs = imported_inputs(context, &revision).await;
+        let inputs = imported_inputs(context, &revision, values).await;
         let extras = Extras { first_deployed: record.first_deployed(), ..Extras::default() };
         let outputs = extras.added_to(state::outputs(&inputs, Some(&revision), &Value::Null));
         let inputs = inputs::without_defaults(inputs);
@@ -78,6 +83,11 @@ pub async fn read(
     } else {
         BTreeMap::new()
     };
+    let marked = state::with_secret_values(&stored.outputs, &values);
+    context.run.state().note_secrets_of_release(&release.identity, &marked, &values);
+    let marked_inputs = state::inputs_of(&marked);
+    let inputs = ReleaseInputs::parse(&marked_inputs);
+    let release = Release { inputs, old_outputs: &marked, ..release.clone() };
     let refreshed = release.state_for(&record, names, Extras { drift, ..release.extras.clone() });
     Ok(Some(Stored { id: stored.id.clone(), ..refreshed }))
 }
@@ -86,20 +96,24 @@ pub async fn read(
 async fn latest_revision(release: &Release<'_>) -> Result<Option<Latest>, Failure> {
     let Some(records) = Records::of(release) else {
         let record = by_helm::latest(release).await?;
-        return Ok(record.map(|record| Latest { record, belongs_to_another: false }));
+        return Ok(record.map(|record| Latest {
+            record,
+            belongs_to_another: false,
+            history: None,
+        }));
     };
     let history = records.history().await?;
     let Some(entry) = history.latest() else { return Ok(None) };
     let record = records.load(entry).await?;
-    Ok(Some(Latest { record, belongs_to_another: history.belongs_to_another(&release.author) }))
+    let belongs_to_another = history.belongs_to_another(&release.author);
+    Ok(Some(Latest { record, belongs_to_another, history: Some(history) }))
 }
 
 /// The inputs that would install this revision, as Check would return them.
-async fn imported_inputs(context: &Context<'_>, revision: &Revision) -> Value {
-    let Revision { name, namespace, chart, version, values, .. } = revision;
+async fn imported_inputs(context: &Context<'_>, revision: &Revision, values: Value) -> Value {
+    let Revision { name, namespace, chart, version, .. } = revision;
     let source = guess_chart_source(context, chart, version).await;
     let given = serde_json::json!({"chart": source, "version": version}).into();
-    let values = if values.is_object() { values.clone().into() } else { Value::object() };
     let defaults = Defaults { name, namespace, keyring: "" };
     inputs::check(&given, values, &defaults, &mut Findings::default())
 }

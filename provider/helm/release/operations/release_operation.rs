@@ -171,7 +171,8 @@ impl<'a> ReleaseOperation<'a> {
         let with_stand_ins = async { Ok(next.render_with_stand_ins().boxed().await) };
         let ((mut rendering, previous), with_stand_ins) =
             tokio::try_join!(self.new_and_old_objects(), with_stand_ins).map_err(fail)?;
-        next.learn_secrets(&rendering.objects, &with_stand_ins);
+        let secret_fields = next.learn_secrets(&rendering, &with_stand_ins).await.map_err(fail)?;
+        next.find_random_data(&mut rendering, &previous.base).boxed().await;
         rendering.record.set_status(pending_status, Some(pending_description));
 
         check_size(&rendering.record).map_err(fail)?;
@@ -185,7 +186,11 @@ impl<'a> ReleaseOperation<'a> {
 
         let description = release.inputs.description.unwrap_or(deployed_description);
         match self.deploy_revision(&mut execution, &self.history, description).await {
-            Ok(()) => Ok(self.finish(&execution)),
+            Ok(()) => {
+                let mut stored = self.finish(&execution);
+                secret_fields.store_in(&mut stored.outputs);
+                Ok(stored)
+            }
             Err(failure) => Err(self.handle_failure(&execution, failure).boxed().await),
         }
     }

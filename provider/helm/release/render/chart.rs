@@ -78,7 +78,7 @@ impl Release<'_> {
         let version = self.api().version(&budget).await?;
         let text = budget.within(self.context.helm.crds(&chart, &values, Some(&version))).await??;
         let objects = self.parse_manifest(&text).await?;
-        validate_options(&objects)?;
+        validate_options(&objects, &self.call.redactor())?;
         self.resolve_objects(objects, &[], Role::Object).await
     }
 }

@@ -2,6 +2,7 @@
 
 mod chart;
 mod objects;
+mod random;
 mod secrets;
 
 use k8s::object::Json;
@@ -9,6 +10,7 @@ use provider_core::helm::objects::{check_options, rewrite, take_off_options};
 use provider_core::helm::record::{Record, Status};
 use provider_core::helm::state;
 use provider_core::pulumi::findings::Findings;
+use provider_core::pulumi::redact::Redactor;
 
 pub use self::chart::chart_source;
 pub use self::objects::{ReleaseObject, Role};
@@ -56,17 +58,22 @@ impl NextRevision<'_> {
             let manifest = manifest.strip_prefix("---\n").unwrap_or(&manifest);
             record.set_hook_manifest(index, manifest.into());
         }
-        validate_options(&option_stubs)?;
+        validate_options(&option_stubs, &release.call.redactor())?;
         let objects = release.resolve_objects(objects, &option_stubs, Role::Object).await?;
         Ok(Rendering { record, option_stubs, objects })
     }
 
     /// The revision's record as Helm and the post-renderer make it from these values.
     async fn render_record(self, values: &Json) -> Result<Record, Failure> {
+        let chart = self.release.fetch_chart().await?;
+        self.render_chart(&chart, values).await
+    }
+
+    /// The same, from this chart in the place of the release's own.
+    async fn render_chart(self, chart: &Chart, values: &Json) -> Result<Record, Failure> {
         let Self { release, number, previous } = self;
-        let chart = release.fetch_chart().await?;
         let command = if previous.is_some() { HelmCommand::Upgrade } else { HelmCommand::Install };
-        let request = release.helm_request(&chart, values, command);
+        let request = release.helm_request(chart, values, command);
         let base = previous
             .map(|previous| previous.base.for_rendering(number - 1, release.reuses_values()));
         let render = async {
@@ -152,10 +159,10 @@ impl Release<'_> {
 }
 
 /// Fails if any of these objects has an option annotation with a wrong value.
-fn validate_options(objects: &[Json]) -> Result<(), Failure> {
+fn validate_options(objects: &[Json], secrets: &Redactor) -> Result<(), Failure> {
     let mut findings = Findings::default();
     for object in objects {
-        check_options(object, &mut findings);
+        check_options(object, secrets, &mut findings);
     }
     findings.into_result().map_err(|failures| Failure::Refused(failures.to_string()))?;
     Ok(())

@@ -29,6 +29,8 @@ pub struct ReleaseObject {
     pub awaits_deletion: bool,
     /// Whether the cluster serves its kind, in its version.
     pub is_served: bool,
+    /// For a ConfigMap or Secret: whether its data changes only because the chart makes it at random.
+    pub has_random_data: bool,
 }
 
 impl ReleaseObject {
@@ -128,6 +130,7 @@ impl Release<'_> {
                 awaits_deletion: !options.skip_await,
                 options: self.with_helms_wait(&reference.gvk, options, role),
                 is_served: resource.is_some(),
+                has_random_data: false,
                 reference,
                 as_declared,
                 manifest,

@@ -1,88 +1,150 @@
-//! Follows a release's secret values into its objects, by rendering the chart again with stand-ins
+//! Follows a release's secrets into its objects and hooks, by rendering the chart again with stand-ins
 //! for them. Whatever differs between the renderings depends on a secret.
+
+use std::sync::Arc;
 
 use k8s::object::Json;
 use provider_core::helm::objects::take_off_options;
 use provider_core::helm::record::Record;
-use provider_core::helm::secrets::{Coverage, OtherRenderings};
+use provider_core::helm::secrets::values::keep_secrets;
+use provider_core::helm::secrets::{
+    Coverage, OtherRenderings, SecretFields, may_have_unmarked_secrets,
+};
 use provider_core::helm::state;
 use provider_core::helm::values::merge_values;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::state::copy_secrets;
 
-use super::NextRevision;
 use super::objects::ReleaseObject;
-use crate::helm::release::Failure;
+use super::{NextRevision, Rendering};
+use crate::helm::program::Chart;
+use crate::helm::release::{Failure, Release};
 use crate::helm::secrets::render_others;
 
+/// What says which fields of an earlier revision depend on a secret.
+pub enum OldSecrets {
+    Stored(SecretFields),
+    /// The state does not say. So an old value counts as secret unless today's chart gives it too,
+    /// from the old values with stand-ins.
+    Rendered(OtherRenderings),
+}
+
+impl OldSecrets {
+    /// The objects and hooks of that revision, with their secrets marked.
+    pub fn mark(&self, mut objects: Vec<Value>) -> Vec<Value> {
+        match self {
+            Self::Stored(fields) => objects.iter_mut().for_each(|object| fields.mark(object)),
+            Self::Rendered(others) => others.hide_all_that_may_be_secret(&mut objects),
+        }
+        objects
+    }
+}
+
 impl NextRevision<'_> {
-    /// Renders the chart with stand-ins for the secrets among the new values.
+    /// Renders the chart with stand-ins for the secrets among the new values, and for what it looks up.
     pub async fn render_with_stand_ins(self) -> OtherRenderings {
-        self.render_others(&self.new_values()).await
+        self.render_others(&self.new_values(), false).await
     }
 
-    /// Renders the new chart with stand-ins twice, and returns in this order: for the values of the
-    /// `base` revision, and for the new values. A preview needs both, as it shows old and new fields.
-    pub async fn render_old_and_new_with_stand_ins(
-        self,
-        base: Option<&Record>,
-    ) -> (OtherRenderings, OtherRenderings) {
-        let new = self.new_values();
+    /// Finds out which fields of the `base` revision a preview must hide.
+    pub async fn find_old_secrets(self, base: Option<&Record>) -> OldSecrets {
+        let Some(base) = base else { return OldSecrets::Rendered(OtherRenderings::default()) };
+        let release = self.release;
+        let mut values = base.values().clone().into();
+        copy_secrets(&mut values, release.inputs.values);
+        copy_secrets(&mut values, state::values(release.old_outputs));
+        if let Some(fields) = SecretFields::stored_in(release.old_outputs)
+            && fields.describe(base, &values)
+        {
+            return OldSecrets::Stored(fields);
+        }
         // The state says which values are secret only for the revision that it has.
-        let Some(base) = base.filter(|base| base.number() == self.release.stored_revision()) else {
+        if base.number() != release.stored_revision() {
             let unknown = OtherRenderings { objects: Vec::new(), coverage: Coverage::Incomplete };
-            return (unknown, self.render_others(&new).await);
-        };
-        let old = self.mark_secrets(base.values().clone().into());
-        if old == new {
-            let others = self.render_others(&new).await;
-            return (others.clone(), others);
+            return OldSecrets::Rendered(unknown);
         }
-        tokio::join!(self.render_others(&old), self.render_others(&new))
+        OldSecrets::Rendered(self.render_others(&values, may_have_unmarked_secrets(base)).await)
     }
 
-    /// Has the call mask each field that depends on a secret, because a refusal or a pod's log may
-    /// quote what a template has made of one.
-    pub fn learn_secrets(self, objects: &[ReleaseObject], others: &OtherRenderings) {
-        if others.objects.is_empty() {
-            return;
+    /// Finds the fields of the `rendering` that depend on a secret, and tells the run of them. From now
+    /// on the call masks those, because a refusal or a pod's log may quote what a template has made of one.
+    pub async fn learn_secrets(
+        self,
+        rendering: &Rendering,
+        others: &OtherRenderings,
+    ) -> Result<SecretFields, Failure> {
+        let release = self.release;
+        let Rendering { record, objects, .. } = rendering;
+        if others.objects.is_empty() && others.coverage == Coverage::Whole {
+            return Ok(SecretFields::of(record, &[]));
         }
-        let call = &self.release.call;
-        let mut bodies: Vec<Value> = objects.iter().map(|object| object.body().into()).collect();
+        let mut bodies = release.objects_and_hooks(objects, record).await?;
         others.hide_differences(&mut bodies.iter_mut().collect::<Vec<_>>());
         for object in objects {
-            call.learn_name(&object.reference);
+            release.call.learn_name(&object.reference);
         }
-        call.learn_secrets(&Value::Array(bodies));
+        release.call.learn_secrets(&Value::Array(bodies.clone()));
+
+        others.hide_all_that_may_be_secret(&mut bodies);
+        let fields = SecretFields::of(record, &bodies);
+        release.context.run.state().note_secret_fields(&release.identity, &fields);
+        Ok(fields)
     }
 
     /// The values of the next revision, including any that it reuses, with their secrets marked.
     fn new_values(self) -> Value {
+        let release = self.release;
         let mut values = match self.previous {
-            Some(previous) if self.release.reuses_values() => previous.base.values().clone().into(),
+            Some(previous) if release.reuses_values() => previous.base.values().clone().into(),
             _ => Value::Null,
         };
-        merge_values(&mut values, self.release.inputs.values.clone());
-        self.mark_secrets(values)
-    }
-
-    /// Marks as secret each value that is secret in the inputs or in the state.
-    fn mark_secrets(self, mut values: Value) -> Value {
-        copy_secrets(&mut values, self.release.inputs.values);
-        copy_secrets(&mut values, state::values(self.release.old_outputs));
+        merge_values(&mut values, release.inputs.values.clone());
+        keep_secrets(&mut values, state::values(release.old_outputs), release.inputs.values);
         values
     }
 
-    /// Renders this revision with stand-ins for the secrets in `values`.
-    async fn render_others(self, values: &Value) -> OtherRenderings {
-        let render = |values: Json| async move {
-            let record = self.render_record(&values).await?;
-            let mut objects = self.release.parse_manifest(record.manifest()).await?;
-            for object in &mut objects {
-                take_off_options(object);
-            }
-            Ok::<_, Failure>(objects.into_iter().map(Value::from).collect())
+    /// Renders this revision with stand-ins for the secrets in `values`. If `is_forced`, it renders
+    /// even a chart that has no secret.
+    async fn render_others(self, values: &Value, is_forced: bool) -> OtherRenderings {
+        let Ok(chart) = self.release.fetch_chart().await else {
+            return OtherRenderings { objects: Vec::new(), coverage: Coverage::Incomplete };
         };
-        render_others(values, render).await
+        let render = |copy: Option<Arc<Chart>>, values: Json| {
+            let chart = copy.unwrap_or_else(|| chart.clone());
+            async move {
+                let record = self.render_chart(&chart, &values).await?;
+                let mut objects = self.release.parse_manifest(record.manifest()).await?;
+                objects.extend(self.release.parse_hooks(&record).await?);
+                for object in &mut objects {
+                    take_off_options(object);
+                }
+                Ok::<_, Failure>(objects.into_iter().map(Value::from).collect())
+            }
+        };
+        render_others(&chart, values, is_forced, render).await
+    }
+}
+
+impl Release<'_> {
+    /// The bodies of a revision's `objects`, followed by those of the hooks in its `record`.
+    pub async fn objects_and_hooks(
+        &self,
+        objects: &[ReleaseObject],
+        record: &Record,
+    ) -> Result<Vec<Value>, Failure> {
+        let hooks = self.parse_hooks(record).await?;
+        Ok(objects.iter().map(ReleaseObject::body).chain(hooks).map(Value::from).collect())
+    }
+
+    /// The objects of all of a record's hooks, without our options.
+    pub async fn parse_hooks(&self, record: &Record) -> Result<Vec<Json>, Failure> {
+        let mut objects = Vec::new();
+        for hook in record.hooks() {
+            objects.extend(self.parse_manifest(hook.manifest()).await?);
+        }
+        for object in &mut objects {
+            take_off_options(object);
+        }
+        Ok(objects)
     }
 }

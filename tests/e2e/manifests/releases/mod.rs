@@ -10,6 +10,7 @@ mod handover;
 mod locks;
 mod previews;
 mod rules;
+mod secrets;
 mod sources;
 mod sql_driver;
 mod sweeps;
@@ -221,7 +222,7 @@ fn an_edit_to_a_local_chart_is_an_update_and_the_preview_names_its_objects() {
         let writes = rig.bed.writes().len();
         assert_eq!(rig.release.preview(rig.inputs(json!({}))).unwrap().0, Change::Update);
         rig.release.wait_for_message(
-            "The upgrade will add ConfigMap new.\nThe upgrade will change Deployment app.\nThe upgrade will remove ConfigMap old.",
+            "The upgrade will remove ConfigMap old.\nThe upgrade will restart Deployment app.\nThe upgrade will add ConfigMap new.\nThe upgrade will change Deployment app.",
         );
         assert_eq!(rig.bed.writes().len(), writes);
         assert_eq!(rig.up(json!({})).unwrap(), Change::Update);

@@ -18,7 +18,9 @@ fn a_preview_shows_each_field_and_no_secret_whatever_the_template_does() {
         rig.next_run();
         let writes = rig.bed.writes().len();
         rig.release.preview(rig.inputs(values("nginx:2", "second-gatherer"))).unwrap();
-        let expected = r#"The upgrade will change ConfigMap settings, Deployment app.
+        let expected = r#"Objects: 1 to restart, 2 to change.
+The upgrade will restart Deployment app.
+The upgrade will change ConfigMap settings, Deployment app.
 ConfigMap settings:
   data.hash: [secret] => [secret]
   data.image: "nginx" => "nginx:2"
@@ -28,6 +30,67 @@ Deployment app:
         assert_eq!(rig.release.wait_for_message("The upgrade will").text, expected);
         assert_eq!(rig.bed.writes().len(), writes);
     });
+}
+
+#[test]
+fn a_new_charts_preview_shows_its_old_image_beside_a_secret_and_each_hooks_kind() {
+    let mut rig = Rig::new(Tool::Helm3);
+    let write_chart = |rig: &Rig, version: &str| {
+        rig.template("app", objects::deployment("app", &format!("app:{version}")));
+        let rbac = "rbac.authorization.k8s.io/v1";
+        let role =
+            json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "setup"});
+        let hooks = [
+            objects::object("v1", "ServiceAccount", "setup"),
+            objects::config_map("setup", json!({})),
+            objects::object(rbac, "Role", "setup"),
+            objects::object(rbac, "RoleBinding", "setup").with(json!({"roleRef": role})),
+            job("setup", &format!("setup:{version}")),
+        ];
+        write(
+            &rig.chart,
+            "templates/hooks.yaml",
+            manifest(&hooks.map(|object| hook(object, "pre-upgrade"))),
+        );
+    };
+    let values = json!({"values": {"key": secret("hunter22")}});
+    write_chart(&rig, "1.4");
+    rig.up(values.clone()).unwrap();
+    write_chart(&rig, "1.5");
+    rig.next_run();
+    rig.release.preview(rig.inputs(values)).unwrap();
+    for text in [
+        r#"image: "app:1.4" => "app:1.5""#,
+        "Job setup (hook):\n  spec.template.spec.containers[0].image: \"setup:1.4\" => \"setup:1.5\"",
+        "hooks ServiceAccount setup, ConfigMap setup, Role setup, RoleBinding setup, Job setup.",
+    ] {
+        assert!(said_by(&rig.release).contains(text), "{text}: {}", said_by(&rig.release));
+    }
+}
+
+#[test]
+fn a_random_secret_draws_a_warning_of_its_own_and_no_advice_to_restart() {
+    let mut rig = Rig::new(Tool::Helm3);
+    let data = json!({"stringData": {"key": "{{ .Values.key | default (randAlphaNum 12) }}"}});
+    rig.template("login", objects::object("v1", "Secret", "login").with(data));
+    let mut app = objects::deployment("app", "nginx");
+    app["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+        json!([{"secretRef": {"name": "login"}}]);
+    rig.template("app", app);
+    rig.up(json!({})).unwrap();
+
+    rig.next_run();
+    let other_value = json!({"values": {"size": 2}});
+    rig.release.preview(rig.inputs(other_value.clone())).unwrap();
+    rig.up(other_value).unwrap();
+    let said = said_by(&rig.release);
+    assert_eq!(said.matches("the chart renders differently each time").count(), 2, "{said}");
+    assert!(!said.contains("restartConsumers"), "{said}");
+
+    rig.next_run();
+    rig.release.preview(rig.inputs(json!({"values": {"key": "chosen"}}))).unwrap();
+    let said = said_by(&rig.release);
+    assert!(said.contains("restartConsumers") && !said.contains("differently"), "{said}");
 }
 
 #[test]

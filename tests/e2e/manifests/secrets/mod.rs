@@ -135,6 +135,22 @@ fn a_secret_that_a_chart_reads_back_from_the_cluster_stays_secret() {
 }
 
 #[test]
+fn what_a_subchart_makes_of_a_lookup_or_at_random_is_secret_with_no_secret_value() {
+    let bed = Bed::new();
+    bed.apply(object("v1", "Secret", "old").with(json!({"stringData": {"key": "hunter22"}})));
+    let data = r#"hash: {{ (lookup "v1" "Secret" .Release.Namespace "old").data.key | sha256sum | quote }},
+        listed: {{ range (lookup "v1" "Secret" .Release.Namespace "").items }}{{ .data.key | b64dec | trunc 3 }}{{ end }},
+        random: {{ randAlpha 12 }}, fixed: a"#;
+    let provider = start(&bed, Tool::Helm3);
+    let files = [
+        ("charts/db/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}"),
+        ("charts/db/templates/a.yaml", &config_map("a", data)),
+    ];
+    write_chart(provider.scratch(), "web", &files);
+    assert_eq!(in_clear(&render(&provider, json!({}))[0]), ["fixed"]);
+}
+
+#[test]
 fn a_secret_that_a_template_in_the_values_reads_back_stays_secret() {
     let bed = Bed::new();
     bed.apply(object("v1", "Secret", "old").with(json!({"stringData": {"key": "hunter22"}})));
