@@ -69,16 +69,6 @@ pub struct Chart {
 }
 
 impl Chart {
-    /// The same chart, with its files in a `folder` that is removed with it.
-    pub(super) fn copied_to(&self, folder: TemporaryFolder) -> Self {
-        Self {
-            path: folder.path().into(),
-            metadata: self.metadata.clone(),
-            contents: OnceCell::new(),
-            download: Some(folder),
-        }
-    }
-
     pub fn is_local(&self) -> bool {
         self.download.is_none()
     }

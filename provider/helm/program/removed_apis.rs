@@ -37,7 +37,7 @@ impl Chart {
         for (name, bytes) in files {
             folder.write(&name, bytes)?;
         }
-        Ok(Some(self.copied_to(folder)))
+        Ok(Some(self.copied_to(folder.path().into(), folder)))
     }
 }
 

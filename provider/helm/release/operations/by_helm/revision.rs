@@ -52,7 +52,7 @@ impl<'a> Revision<'a> {
             with_stand_ins,
             PreviousObjects::of(release, base.as_slice()),
         )?;
-        next.learn_secrets(&rendering.objects, &with_stand_ins);
+        next.learn_secrets(&rendering, &with_stand_ins).await?;
         Ok(Self { release, operation, base, previous, rendering })
     }
 
