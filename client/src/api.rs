@@ -157,6 +157,13 @@ pub trait Mutations: Send + Sync {
     /// A JSON merge patch.
     async fn patch(&self, budget: &Budget, write: Write<'_>) -> Result<Written, FailedWrite>;
 
+    /// A strategic merge patch, which the server takes only for built-in kinds.
+    async fn strategic_patch(
+        &self,
+        budget: &Budget,
+        write: Write<'_>,
+    ) -> Result<Written, FailedWrite>;
+
     /// Gives the server's reply, which is the object or a `Status`.
     async fn delete(
         &self,

@@ -14,7 +14,7 @@ use crate::call::Call;
 use crate::run::Run;
 
 /// How long a server may go on validating against a CRD's schema after that has changed.
-const SCHEMA_LAG: Duration = Duration::from_secs(5);
+pub const SCHEMA_LAG: Duration = Duration::from_secs(5);
 
 impl Blocker {
     fn behind(

@@ -24,7 +24,7 @@ use client::{Api, ApiResource, Budget};
 use k8s::object::Gvk;
 use k8s::openapi::Document;
 
-pub use self::blocker::retry_while_blocked;
+pub use self::blocker::{SCHEMA_LAG, retry_while_blocked};
 pub use self::deleter::{Decision, Deleted, Deletion, Owner, Seen, Spared};
 pub use self::error::{Blocker, WriteError};
 pub use self::hand_over::{give_up_fields, hand_over};

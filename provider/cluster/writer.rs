@@ -1,8 +1,9 @@
 //! Sends every create, apply, patch and update, real or as a dry run.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use client::{ApiResource, FailedWrite, Written};
+use client::{ApiResource, Backoff, FailedWrite, Written};
 use k8s::kinds;
 use k8s::object::{Json, Object, ObjectRef};
 use k8s::refusal::Refusal;
@@ -11,6 +12,7 @@ use provider_core::resource::normalize::add_default_protocols;
 use provider_core::resource::ownership::MANAGER_PREFIX;
 use provider_core::safety::{Cause, Guard, Loss, Mutation, Stake, Verdict, Write, WriteForm};
 use serde_json::json;
+use tokio::time::sleep;
 
 use super::guard::Risk;
 use super::{Context, WriteError};
@@ -60,6 +62,8 @@ pub enum Verb {
     /// An apply that is always a dry run.
     CheckConflicts,
     MergePatch,
+    /// Outside of lists, which hold no data, it acts as a merge patch does.
+    StrategicPatch,
     /// Replaces the whole object.
     Update,
 }
@@ -70,7 +74,7 @@ impl Verb {
         match self {
             Self::Create | Self::CreateByApply | Self::CheckConflicts => None,
             Self::Apply { .. } => Some(WriteForm::Apply { manager }),
-            Self::MergePatch => Some(WriteForm::MergePatch),
+            Self::MergePatch | Self::StrategicPatch => Some(WriteForm::MergePatch),
             Self::Update => Some(WriteForm::Whole),
         }
     }
@@ -167,7 +171,7 @@ impl<'a> Writer<'a> {
             None => None,
         };
         let body = spared.as_ref().unwrap_or(body);
-        match self.request(verb, resource, body, manager).await {
+        match self.request_past_quota_conflicts(verb, resource, body, manager).await {
             Err(error)
                 if error.is_refusal(Refusal::wants_protocol)
                     && kinds::is_built_in(&resource.gvk) =>
@@ -274,6 +278,30 @@ impl<'a> Writer<'a> {
         self.send(Verb::MergePatch, resource, body, manager, Some(live)).await
     }
 
+    /// Sends a request, and again if it has lost the race to count itself into a ResourceQuota. The
+    /// server answers 409 for that. A create has no other reason for a conflict, unless its object exists.
+    async fn request_past_quota_conflicts(
+        &self,
+        verb: Verb,
+        resource: &ApiResource,
+        body: &Json,
+        manager: &str,
+    ) -> Result<Json, WriteError> {
+        let is_of_quota = |refusal: &Refusal| {
+            let names_quota = refusal.says("resourcequotas") && resource.plural != "resourcequotas";
+            let is_create = verb == Verb::Create;
+            refusal.is_conflict() && !refusal.is_already_exists() && (is_create || names_quota)
+        };
+        let mut backoff = Backoff::up_to(Duration::from_millis(500));
+        for _ in 1..MAX_ATTEMPTS {
+            match self.request(verb, resource, body, manager).await {
+                Err(error) if error.is_refusal(is_of_quota) => sleep(backoff.delay()).await,
+                result => return result,
+            }
+        }
+        self.request(verb, resource, body, manager).await
+    }
+
     async fn request(
         &self,
         verb: Verb,
@@ -297,6 +325,7 @@ impl<'a> Writer<'a> {
             }
             Verb::Update => mutations.update(budget, write).await,
             Verb::MergePatch => mutations.patch(budget, write).await,
+            Verb::StrategicPatch => mutations.strategic_patch(budget, write).await,
         };
         let Written { object, warnings } = result.map_err(|FailedWrite { error, in_doubt }| {
             self.in_doubt.fetch_or(in_doubt, Ordering::Relaxed);

@@ -302,6 +302,10 @@ impl Mutations for Server {
         self.write("patch", write)
     }
 
+    async fn strategic_patch(&self, _: &Budget, write: Write<'_>) -> Result<Written, FailedWrite> {
+        self.write("strategic patch", write)
+    }
+
     async fn delete(
         &self,
         _: &Budget,

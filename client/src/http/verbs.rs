@@ -202,6 +202,20 @@ impl Mutations for Client {
         self.write(budget, request).await
     }
 
+    async fn strategic_patch(
+        &self,
+        budget: &Budget,
+        write: Write<'_>,
+    ) -> Result<Written, FailedWrite> {
+        let request = Request::write(
+            Method::PATCH,
+            object_path(write.object),
+            "application/strategic-merge-patch+json",
+            write,
+        );
+        self.write(budget, request).await
+    }
+
     async fn delete(
         &self,
         budget: &Budget,

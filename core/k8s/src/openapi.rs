@@ -217,6 +217,11 @@ impl<'a> Schema<'a> {
         }
     }
 
+    /// The one field by which a strategic merge patch identifies the elements of this list.
+    pub fn merge_key(self) -> Option<&'a str> {
+        self.node()?.merge_key.as_deref()
+    }
+
     /// Whether the field has this patch strategy: `merge`, `replace` or `retainKeys`.
     pub fn has_strategy(self, strategy: &str) -> bool {
         self.node().is_some_and(|node| node.strategy.split(',').any(|known| known == strategy))

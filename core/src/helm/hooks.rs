@@ -57,20 +57,30 @@ pub enum HookMode {
     Skip,
 }
 
-/// The indexes of the record's hooks that run on `event`, ordered by weight and then by name.
+/// The indexes of the record's hooks that run on `event`, ordered by weight and then by name. As in
+/// Helm, a hook that names the event twice runs twice.
 ///
 /// An uninstall that is resumed does not repeat its `pre-delete` hooks if all of them have
 /// succeeded, because their ServiceAccount may have been deleted since.
 pub fn hooks_to_run(record: &Record, event: HookEvent) -> Vec<usize> {
     let hooks = record.hooks();
-    let mut indexes: Vec<_> =
-        (0..hooks.len()).filter(|&index| hooks[index].runs_on(event.name())).collect();
+    let mut indexes = Vec::new();
+    for (index, hook) in hooks.iter().enumerate() {
+        indexes.extend(std::iter::repeat_n(index, hook.times_run_on(event.name())));
+    }
     let is_resumed = event == HookEvent::PreDelete && record.status() == Status::Uninstalling;
     if is_resumed && indexes.iter().all(|&index| hooks[index].has_succeeded()) {
         return Vec::new();
     }
     indexes.sort_by_key(|&index| (hooks[index].weight(), hooks[index].name()));
     indexes
+}
+
+/// Whether the hooks of `event` are written by server-side apply, which passes if a hook's object
+/// exists already. Helm 4 applies the delete hooks of any release, and the others like its objects.
+pub fn is_applied(record: &Record, event: HookEvent) -> bool {
+    let is_delete = matches!(event, HookEvent::PreDelete | HookEvent::PostDelete);
+    record.is_server_side() || (is_delete && record.is_of_helm_4())
 }
 
 /// Adds to a hook's options the wait that Helm gives it. Helm waits for a Job or a Pod to complete,

@@ -2,6 +2,7 @@
 //! and what an install, an upgrade, a rollback or an uninstall does.
 
 pub mod annotations;
+pub mod body;
 pub mod crds;
 pub mod history;
 pub mod hooks;

@@ -28,7 +28,7 @@ pub enum Step {
     /// Writes objects concurrently. The numbers are indexes into the rendered objects. As in Helm, an
     /// update that the server refuses does not keep the next objects from being written.
     Write(Vec<usize>),
-    /// Fails if the server has refused an update in any of the `Write` steps before this one.
+    /// Fails if the server has refused an object in any of the `Write` steps before this one.
     FailOnRefusedUpdate,
     /// Deletes one group of objects after the other. The numbers are indexes into the old objects.
     Delete(Vec<Vec<usize>>),

@@ -153,6 +153,11 @@ impl Record {
         self.0["apply_method"] == "ssa"
     }
 
+    /// Whether Helm 4 has rendered this revision or an earlier one. Helm 3 records no apply method.
+    pub fn is_of_helm_4(&self) -> bool {
+        self.0["apply_method"].is_string()
+    }
+
     pub fn manifest(&self) -> &str {
         text(&self.0["manifest"]).unwrap_or_default()
     }
@@ -279,6 +284,11 @@ impl<'a> Hook<'a> {
 
     pub fn runs_on(self, event: &str) -> bool {
         items(&self.0["events"]).iter().any(|name| name == event)
+    }
+
+    /// How often the hook's annotation names the event.
+    pub fn times_run_on(self, event: &str) -> usize {
+        items(&self.0["events"]).iter().filter(|name| *name == event).count()
     }
 
     pub fn has_succeeded(self) -> bool {

@@ -1,5 +1,4 @@
 use k8s::object::{Gvk, Json, ObjectRef};
-use k8s::openapi::Schema;
 use serde_json::json;
 
 use super::history::{Author, Entry, History, Liveness, OutsideChange};
@@ -8,7 +7,7 @@ use super::inputs::{self, Defaults, ReleaseInputs};
 use super::ownership::{Holder, ReleaseId};
 use super::plan::{Operation, Pruning, Request, plan, plan_repair};
 use super::record::{Record, Status};
-use super::{CHECKSUM, Revision, merge, objects, state};
+use super::{CHECKSUM, Revision, objects, state};
 use crate::pulumi::findings::Findings;
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
@@ -389,19 +388,6 @@ fn an_object_is_the_releases_until_somebody_takes_it() {
         let live = object(&format!("metadata: {{managedFields: [{entries}]}}"));
         let live = name.map_or(live.clone(), |name| ReleaseId { name, ..release }.mark(live));
         assert_eq!(release.holder(&live), expected, "{entries}");
-    }
-}
-
-#[test]
-fn a_custom_resource_keeps_an_edit_unless_it_is_restored() {
-    let widget = |spec| object(&format!("{{apiVersion: x.io/v1, kind: Widget, spec: {spec}}}"));
-    let (old, new, live) =
-        (widget("{a: 1, b: 1, c: 1}"), widget("{a: 1, b: 2}"), widget("{a: 9, b: 1, c: 1, d: 1}"));
-    for (restore, expected) in [(false, "{a: 9, b: 2, d: 1}"), (true, "{a: 1, b: 2, d: 1}")] {
-        assert_eq!(
-            merge::updated(&[&old], &new, &live, Schema::default(), restore),
-            widget(expected)
-        );
     }
 }
 

@@ -49,6 +49,8 @@ impl PostRenderer {
     ) -> Result<Vec<u8>, SysError> {
         let lock = LOCKS.get(self.clone(), async { Ok::<_, SysError>(Arc::default()) }).await?;
         let _guard = lock.lock().await;
+        let manifests = manifests.into();
+        let has_input = !manifests.trim_ascii().is_empty();
         let label = format!("The post-renderer {}", self.command);
         let output = Program::new(&self.command, &label, ADVICE, call.secrets())
             .args(&self.args)
@@ -56,7 +58,7 @@ impl PostRenderer {
             .run()
             .await?;
         // Taking this for an empty chart would delete everything that the chart has installed.
-        if output.trim_ascii().is_empty() {
+        if has_input && output.trim_ascii().is_empty() {
             return Err(SysError::Invalid(format!(
                 "{label} printed nothing. It must print the manifests."
             )));

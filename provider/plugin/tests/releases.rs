@@ -72,7 +72,7 @@ impl Installed {
     }
 
     fn expect_refusal(&self, verb: &str, code: u16, reason: &str) {
-        let status = json!({"kind": "Status", "reason": reason, "message": reason}).to_string();
+        let status = json!({"status": "Failure", "reason": reason, "message": reason}).to_string();
         let refusal = Refusal::new(code, status.as_bytes(), &Default::default());
         let error = client::Error::Refused { refusal: Box::new(refusal), retry_after: None };
         let failed = client::FailedWrite { error, in_doubt: false };

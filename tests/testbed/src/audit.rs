@@ -1,10 +1,12 @@
 //! The API server's own record of who asked for what.
 
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::text;
+use crate::{Identity, text};
 
 /// The group of every identity handed to a test. Only its requests are logged.
 pub(crate) const GROUP: &str = "testbed:audited";
@@ -41,8 +43,34 @@ pub(crate) fn policy() -> Value {
 
 /// The requests of `user`, in the order received.
 pub(crate) fn read(log: &Path, user: &str) -> Vec<Request> {
+    parse(&std::fs::read_to_string(log).unwrap_or_default(), user)
+}
+
+/// A position in the audit log. A long test reads only what is new with it, and not the whole log each time.
+pub struct AuditCursor(File);
+
+impl AuditCursor {
+    pub(crate) fn at_end(log: &Path) -> AuditCursor {
+        let mut file = File::open(log).expect("the API server has an audit log");
+        file.seek(SeekFrom::End(0)).expect("the audit log is a file");
+        AuditCursor(file)
+    }
+
+    /// What each of these users has asked since the last call, in the order received.
+    pub fn next_requests<const N: usize>(&mut self, users: [&Identity; N]) -> [Vec<Request>; N] {
+        let marks = users.map(Identity::mark_audit_log);
+        let mut log = Vec::new();
+        crate::until("the audit log", || {
+            self.0.read_to_end(&mut log).expect("the audit log is readable");
+            let log = String::from_utf8_lossy(&log);
+            log.ends_with('\n') && marks.iter().all(|mark| log.contains(mark))
+        });
+        users.map(|identity| parse(&String::from_utf8_lossy(&log), &identity.user))
+    }
+}
+
+fn parse(log: &str, user: &str) -> Vec<Request> {
     let needle = format!(r#""username":"{user}""#);
-    let log = std::fs::read_to_string(log).unwrap_or_default();
     let events = log
         .lines()
         .filter(|line| line.contains(&needle))

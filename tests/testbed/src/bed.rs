@@ -11,6 +11,8 @@ use crate::{
     scratch_dir, text,
 };
 
+const MARK: &str = "/version?mark=";
+
 /// A fresh namespace, and an administrator whose kubeconfig defaults to it.
 ///
 /// The object methods act in that namespace, or on the whole cluster for a cluster-scoped kind; a name may also be
@@ -243,15 +245,20 @@ impl Identity {
 
     /// What this user has asked of the API server so far, in order.
     pub fn requests(&self) -> Vec<Request> {
-        // A request is logged just after its reply. Once a later one of ours is there, the earlier ones are too.
-        const MARK: &str = "/version?mark=";
-        let mark = format!("{MARK}{}", fastrand::u64(..));
-        Client::new(&self.cluster.server, &self.cluster.authority.pem, &self.token).get(&mark);
+        let mark = self.mark_audit_log();
         let mut requests = eventually("the audit log", || {
             Some(audit::read(&self.cluster.audit_log(), &self.user))
                 .filter(|all| all.iter().any(|one| one.uri == mark))
         });
         requests.retain(|request| !request.uri.starts_with(MARK));
         requests
+    }
+
+    /// Makes a request, and gives its URI. A request is logged just after its reply, so once this one is in
+    /// the log, the user's earlier ones are too.
+    pub(crate) fn mark_audit_log(&self) -> String {
+        let mark = format!("{MARK}{}", fastrand::u64(..));
+        Client::new(&self.cluster.server, &self.cluster.authority.pem, &self.token).get(&mark);
+        mark
     }
 }

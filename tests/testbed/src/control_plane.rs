@@ -178,6 +178,11 @@ impl ControlPlane {
         (user, token)
     }
 
+    /// For reading the requests that come from now on.
+    pub fn audit_cursor(&self) -> audit::AuditCursor {
+        audit::AuditCursor::at_end(&self.audit_log())
+    }
+
     pub(crate) fn audit_log(&self) -> PathBuf {
         self.dir.join("audit.log")
     }

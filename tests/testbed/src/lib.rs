@@ -32,7 +32,7 @@ mod web;
 
 use std::time::{Duration, Instant};
 
-pub use audit::Request;
+pub use audit::{AuditCursor, Request};
 pub use bed::{Bed, Identity};
 pub use client::{Client, Response};
 pub use control_plane::{ControlPlane, Version};

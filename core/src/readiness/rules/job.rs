@@ -45,8 +45,10 @@ fn ready(job: &Json, evaluation: &mut Evaluation) -> Readiness {
     if let Some(why) = idle_because(job) {
         // Kueue suspends the Jobs of its queues at admission, and resumes each when there is room.
         let is_queued = job.label("kueue.x-k8s.io/queue-name").is_some();
+        // What follows a Helm hook counts on it to have run.
+        let must_run = is_queued || job.annotation("helm.sh/hook").is_some();
         let is_intended =
-            !is_queued && idle_because(evaluation.context.applied.unwrap_or(job)).is_some();
+            !must_run && idle_because(evaluation.context.applied.unwrap_or(job)).is_some();
         return match is_intended {
             true => evaluation.ready_because(format!("{why}, so it runs no pods")),
             false => waiting(why),

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use k8s::kinds;
 use k8s::object::Object;
 use provider_core::helm::hooks::{
-    HookCleanup, HookEvent, HookMode, HookOutcome, HookPolicy, HookStart, hooks_to_run,
+    HookCleanup, HookEvent, HookMode, HookOutcome, HookPolicy, HookStart, hooks_to_run, is_applied,
 };
 use provider_core::helm::record::Record;
 use provider_core::safety::Cause;
@@ -30,7 +30,8 @@ struct EndedHook {
 
 impl Execution<'_> {
     /// Runs the record's hooks with these indexes, one after the other, until one fails. Then it
-    /// deletes those whose policy asks for that, in reverse order.
+    /// deletes those whose policy asks for that, in Helm's order: the last one first, or after a
+    /// failure the failed one and then the others from the first.
     pub(super) async fn run_hooks(
         &mut self,
         event: HookEvent,
@@ -47,7 +48,12 @@ impl Execution<'_> {
             }
         }
         // A hook may need those before it, such as its ServiceAccount, so none goes until the last has run.
-        for hook in ended.iter().rev() {
+        if failure.is_some() {
+            ended.rotate_right(1);
+        } else {
+            ended.reverse();
+        }
+        for hook in &ended {
             if hook.cleanup == HookCleanup::Keep {
                 continue;
             }
@@ -84,8 +90,15 @@ impl Execution<'_> {
             has_kept_data =
                 release.delete_hook_objects(&deletable(&objects), Cause::SideEffect).await?;
         }
-        let may_exist = has_kept_data || start == HookStart::AfterInterruption;
-        let if_exists = if may_exist { IfExists::Keep } else { IfExists::Fail };
+        let if_exists = if has_kept_data {
+            IfExists::Keep
+        } else if is_applied(&self.record, event) {
+            IfExists::Apply
+        } else if start == HookStart::AfterInterruption {
+            IfExists::Keep
+        } else {
+            IfExists::Fail
+        };
 
         let started = Timestamp::now();
         let created = match release.create_hook_objects(event, &mut objects, if_exists).await {
@@ -120,10 +133,14 @@ impl Release<'_> {
         }
         let mut creates = Vec::new();
         for object in objects.iter() {
-            // A CRD is never deleted, so an earlier run of the hook may have left it.
-            let is_crd = kinds::is_crd(&object.reference.gvk);
-            creates
-                .push(self.create_object(object, if is_crd { IfExists::Keep } else { if_exists }));
+            let if_exists = match if_exists {
+                // A CRD is never deleted, so an earlier run of the hook may have left it.
+                IfExists::Fail if kinds::is_crd(&object.reference.gvk) => IfExists::Keep,
+                // An apply needs a name.
+                IfExists::Apply if object.reference.name.is_empty() => IfExists::Fail,
+                other => other,
+            };
+            creates.push(self.create_object(object, if_exists));
         }
         let created = try_join_all(creates).await?;
         for (object, created) in objects.iter_mut().zip(&created) {

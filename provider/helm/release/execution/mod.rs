@@ -24,6 +24,7 @@ use k8s::object::{Json, Object, ObjectRef};
 use provider_core::helm::hooks::HookMode;
 use provider_core::helm::plan::{self, Operation, Pruning, Request, Step};
 use provider_core::helm::record::Record;
+use tokio::time::Instant;
 
 pub use self::previous::PreviousObjects;
 pub use self::removal::Reason;
@@ -53,6 +54,12 @@ pub struct Execution<'a> {
     /// For each rendered object, whether the revision that the operation starts from has it.
     is_in_base: Vec<bool>,
     live_objects: LiveObjects,
+    /// The indexes of the rendered objects that exist, and that the release takes from somebody else.
+    taken_over: HashSet<usize>,
+    /// Whether this is an install none of whose objects exists yet.
+    only_creates: bool,
+    /// When the last step that has written CRDs has ended.
+    crds_written_at: Option<Instant>,
     /// The results of the writes so far, each with the index of its rendered object.
     written: Vec<(usize, HelmWritten)>,
 }
@@ -183,6 +190,9 @@ impl<'a> Execution<'a> {
             previous_manifests: previous.manifests_of_each(&rendering.objects),
             is_in_base: is_in_base.collect(),
             live_objects: LiveObjects::Unknown,
+            taken_over: HashSet::new(),
+            only_creates: false,
+            crds_written_at: None,
             written: Vec::new(),
         }
     }
@@ -215,9 +225,7 @@ impl<'a> Execution<'a> {
                 Step::SaveRecord => revision.save(&self.record).await?,
                 Step::Write(indexes) => {
                     let indexes = self.without_finished_jobs(&indexes).await?;
-                    if let WriteOutcome::UpdateRefused(refusal) =
-                        self.write_objects(&indexes).await?
-                    {
+                    if let WriteOutcome::Refused(refusal) = self.write_objects(&indexes).await? {
                         first_refusal.get_or_insert(refusal);
                     }
                 }

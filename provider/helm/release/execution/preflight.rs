@@ -39,10 +39,15 @@ impl Execution<'_> {
             }
             if !release.id().has_marked(live) {
                 self.note_wanted(reference);
+                if !self.is_in_base[index] {
+                    self.taken_over.insert(index);
+                }
             }
             // Nor is a read of use to a write in another API version.
             can_reuse_reads &= resource.gvk == reference.gvk;
         }
+        self.only_creates =
+            self.operation == Operation::Install && found.iter().all(Option::is_none);
         if can_reuse_reads {
             self.live_objects = LiveObjects::from_reads(found);
         }
@@ -69,7 +74,7 @@ impl Execution<'_> {
         for ReleaseObject { reference, .. } in &self.rendering.objects {
             if reference.name.is_empty() {
                 return Err(Failure::Refused(format!(
-                    "a {} has no metadata.name, which only a hook may leave out",
+                    "a {} has no metadata.name. Under Helm 3, only a hook may have a generateName in its place",
                     reference.gvk.kind
                 )));
             }

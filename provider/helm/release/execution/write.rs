@@ -1,23 +1,25 @@
 //! Writes an object of a Release, with the result that Helm's own write would have.
 
-use client::ApiResource;
-use k8s::kinds;
+use client::{ApiResource, Backoff};
 use k8s::managed_fields::is_kubectl;
 use k8s::object::{Json, Object, ObjectRef};
 use k8s::openapi::Schema;
 use k8s::refusal::Refusal;
-use provider_core::helm::merge::updated;
+use provider_core::helm::annotations::is_hook;
+use provider_core::helm::body::remove_server_fields;
+use provider_core::helm::merge::{Patch, Restore, Update, is_merged_three_way};
 use provider_core::helm::ownership::MANAGER;
 use provider_core::options::Options;
 use provider_core::resource::ownership::{
     FieldManager, adopter, is_written_by_pulumi, mark_adopted,
 };
 use provider_core::resource::replicas::{Replicas, Strategy, count_at};
-use provider_core::resource::three_way::patch_to;
+use provider_core::safety::{Write, WriteForm, deletes_claims_when_scaled};
+use tokio::time::{Instant, sleep};
 
 use super::wait::Awaited;
 use crate::cluster::{
-    Blocker, Context, Intent, LiveObject, Verb, WriteError, Writer, retry_while_blocked,
+    Blocker, Context, Intent, LiveObject, SCHEMA_LAG, Verb, WriteError, Writer, retry_while_blocked,
 };
 use crate::features::autoscaling::keep_replicas;
 use crate::helm::release::render::ReleaseObject;
@@ -38,6 +40,8 @@ pub struct HelmWrite<'a> {
     /// Whether to wait until an object that is being deleted has gone.
     pub awaits_deletion: bool,
     pub found: LiveObject<'a>,
+    /// When this operation has changed the CRD of the object's kind, if it has.
+    pub crd_changed_at: Option<Instant>,
     pub dry_run: bool,
 }
 
@@ -46,8 +50,8 @@ pub struct HelmWrite<'a> {
 pub enum HelmMethod<'a> {
     /// A POST, for a hook and for what is in `crds/`.
     Create,
-    /// Helm 3's client-side merge. See [`updated`].
-    Merge { earlier: &'a [&'a Json], restore: bool },
+    /// Helm 3's client-side merge. See [`Update`].
+    Merge { earlier: &'a [&'a Json], restore: Restore },
     /// A PUT, for `forceUpdate`.
     Replace,
     /// Helm 4's server-side apply. With `restore`, it takes its fields from whoever owns them.
@@ -60,6 +64,8 @@ pub enum IfExists {
     Fail,
     /// Leave the object as it is, and succeed.
     Keep,
+    /// Apply over it on the server side, as Helm 4 does with a hook.
+    Apply,
 }
 
 /// The result of a [`HelmWrite`].
@@ -78,16 +84,21 @@ impl Release<'_> {
         object: &ReleaseObject,
         if_exists: IfExists,
     ) -> Result<Option<Awaited>, Failure> {
+        let method = match if_exists {
+            IfExists::Fail | IfExists::Keep => HelmMethod::Create,
+            IfExists::Apply => HelmMethod::Apply { earlier: &[], restore: false },
+        };
         let write = HelmWrite {
             object: &object.reference,
             body: &object.body(),
             options: &object.options,
-            method: HelmMethod::Create,
+            method,
             manifests: &[],
             is_incidental: false,
-            may_overwrite: &|_| false,
+            may_overwrite: &|_| if_exists == IfExists::Apply,
             awaits_deletion: false,
             found: LiveObject::Unknown,
+            crd_changed_at: None,
             dry_run: false,
         };
         let call = &self.call_for_object(object.options.timeout);
@@ -109,6 +120,7 @@ impl HelmWrite<'_> {
     /// webhook is not there yet.
     pub async fn send(&self, context: Context<'_>) -> Result<HelmWritten, WriteError> {
         context.call.learn_name(self.object);
+        self.wait_for_new_schema(context).await;
         let intent = if self.is_incidental {
             Intent::Incidental
         } else {
@@ -126,9 +138,29 @@ impl HelmWrite<'_> {
         Ok(HelmWritten { resource, before, after })
     }
 
+    /// For a moment after a CRD has changed, the server still validates and prunes by its old schema. So
+    /// this waits, for up to [`SCHEMA_LAG`], while a dry run is invalid or would lose a field.
+    async fn wait_for_new_schema(&self, context: Context<'_>) {
+        let Some(changed_at) = self.crd_changed_at else { return };
+        let mut backoff = Backoff::up_to(SCHEMA_LAG / 10);
+        while changed_at.elapsed() < SCHEMA_LAG {
+            let Ok(resource) = context.resolve(&self.object.gvk).await else { return };
+            let probe = Writer::new(context, self.object, true);
+            let is_stale = match self.write(&probe, &resource).await {
+                Ok(_) => probe.take_warnings().iter().any(|text| text.contains("unknown field")),
+                Err(error) => error.is_refusal(Refusal::is_invalid),
+            };
+            if !is_stale {
+                return;
+            }
+            sleep(backoff.delay()).await;
+        }
+    }
+
     /// Whether this write takes into the release an object that another Pulumi resource has had.
     fn takes_from_a_resource(&self, live: &Json) -> bool {
         !self.dry_run
+            && !is_hook(self.body)
             && self.manifests.is_empty()
             && (is_written_by_pulumi(live) || adopter(live).is_some())
     }
@@ -141,6 +173,7 @@ impl HelmWrite<'_> {
         resource: &ApiResource,
     ) -> Result<(Option<Json>, Json), WriteError> {
         let mut body = self.body.clone();
+        remove_server_fields(&mut body);
         if !resource.namespaced
             && let Some(metadata) = body["metadata"].as_object_mut()
         {
@@ -197,7 +230,8 @@ impl HelmWrite<'_> {
             HelmMethod::Merge { earlier, restore } => (earlier, restore, Strategy::Merge),
             HelmMethod::Apply { earlier, restore } => {
                 let force = restore || self.options.patch_force;
-                (earlier, restore, if force { Strategy::ForcedApply } else { Strategy::Apply })
+                let strategy = if force { Strategy::ForcedApply } else { Strategy::Apply };
+                (earlier, Restore::Everything, strategy)
             }
             HelmMethod::Create | HelmMethod::Replace => {
                 body["metadata"]["resourceVersion"] = live.resource_version().into();
@@ -228,19 +262,31 @@ impl HelmWrite<'_> {
                 result => result,
             };
         }
-        let document = if kinds::is_built_in(&resource.gvk) {
-            Some(writer.context.openapi(&resource.gvk).await?)
-        } else {
-            None
+        let gvk = &resource.gvk;
+        let document =
+            if is_merged_three_way(gvk) { Some(writer.context.openapi(gvk).await?) } else { None };
+        let schema = document.as_ref().map_or(Schema::default(), |document| document.schema(gvk));
+        let update = Update { gvk, earlier, new: body, live, schema, restore };
+        let (verb, mut patch) = match update.patch() {
+            None => return Ok(live.clone()),
+            Some(Patch::Strategic(patch)) => (Verb::StrategicPatch, patch),
+            Some(Patch::Merge(patch)) => (Verb::MergePatch, patch),
         };
-        let schema =
-            document.as_ref().map_or(Schema::default(), |document| document.schema(&resource.gvk));
-        let merged = updated(earlier, body, live, schema, restore);
-        if merged == *live {
-            return Ok(merged);
+        if needs_precondition(resource, &patch, body, live) {
+            patch["metadata"]["resourceVersion"] = live.resource_version().into();
         }
-        writer.send(Verb::MergePatch, resource, &patch_to(&merged, live), MANAGER, Some(live)).await
+        writer.send(verb, resource, &patch, MANAGER, Some(live)).await
     }
+}
+
+/// Whether a patch could lose data if the object has changed since `live`, by which the data guard
+/// judges it. No other patch has a precondition, so that a busy controller can't make it fail.
+fn needs_precondition(resource: &ApiResource, patch: &Json, body: &Json, live: &Json) -> bool {
+    let write = Write { form: WriteForm::MergePatch, body: patch, declared_before: &[] };
+    let keeps_its_claims = resource.gvk.kind == "StatefulSet"
+        && !deletes_claims_when_scaled(body)
+        && !deletes_claims_when_scaled(live);
+    write.may_lose_data(&resource.gvk) && !keeps_its_claims
 }
 
 /// Keeps the resource that had the `written` object before from deleting it, in any stack.

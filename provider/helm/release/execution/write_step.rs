@@ -3,15 +3,18 @@
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use k8s::kinds;
-use k8s::object::{Json, Object};
+use k8s::object::{Json, Object, ObjectRef};
 use k8s::openapi::Schema;
-use provider_core::helm::objects::defined_group;
+use provider_core::helm::body::fill_null_labels_and_annotations;
+use provider_core::helm::merge::Restore;
+use provider_core::helm::objects::{defined_group, defines, have_same_spec};
 use provider_core::helm::ownership::MANAGER;
 use provider_core::helm::plan::Operation;
 use provider_core::options::Options;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::hand_edits::Overwrite;
 use provider_core::resource::normalize::drop_nulls;
+use tokio::time::Instant;
 
 use super::previous::LastOutcome;
 use super::write::{HelmMethod, HelmWrite, HelmWritten};
@@ -29,14 +32,15 @@ enum WriteKind {
 /// How a step that writes objects has ended.
 pub(super) enum WriteOutcome {
     AllWritten,
-    /// The server has refused to update some object. This is the first such refusal.
-    UpdateRefused(Failure),
+    /// The server has refused some object, and Helm would go on with the others. This is the first such refusal.
+    Refused(Failure),
 }
 
 impl Execution<'_> {
     /// Writes these rendered objects concurrently, and waits until any CRDs among them are established.
     ///
-    /// That the server refuses to update an object is no `Err`, because the plan goes on with its other writes.
+    /// That the server refuses to update an object is no `Err`, because the plan goes on with its other
+    /// writes. So it does after a refused create, but only in an install that adopts no object.
     pub(super) async fn write_objects(
         &mut self,
         indexes: &[usize],
@@ -64,8 +68,11 @@ impl Execution<'_> {
                     }
                     self.written.push((index, written));
                 }
-                Err(cause) if self.is_update(index) && cause.refusal().is_some() => {
+                Err(cause) if cause.refusal().is_some() && self.exists(index).await => {
                     first_refusal.get_or_insert(Failure::cannot("update", object, cause));
+                }
+                Err(cause) if cause.refusal().is_some() && self.only_creates => {
+                    first_refusal.get_or_insert(Failure::cannot("write", object, cause));
                 }
                 Err(cause) => {
                     first_failure.get_or_insert(Failure::cannot("write", object, cause));
@@ -75,8 +82,11 @@ impl Execution<'_> {
         if let Some(failure) = first_failure {
             return Err(failure);
         }
-        release.wait_until_ready(crds).await?;
-        Ok(first_refusal.map_or(WriteOutcome::AllWritten, WriteOutcome::UpdateRefused))
+        if !crds.is_empty() {
+            release.wait_until_ready(crds).await?;
+            self.crds_written_at = Some(Instant::now());
+        }
+        Ok(first_refusal.map_or(WriteOutcome::AllWritten, WriteOutcome::Refused))
     }
 
     /// Sends the write of the rendered object with this index as a dry run.
@@ -84,13 +94,21 @@ impl Execution<'_> {
         self.send(index, WriteKind::DryRun).await
     }
 
-    /// Whether the rendered object exists already: by what was read, or else by the previous manifests.
-    fn is_update(&self, index: usize) -> bool {
-        match self.live_object(index) {
-            LiveObject::Exists(_) => true,
-            LiveObject::Absent => false,
-            LiveObject::Unknown => !self.previous_manifests[index].is_empty(),
-        }
+    /// Whether the rendered object with this index is known to exist, after its write has been refused.
+    async fn exists(&self, index: usize) -> bool {
+        let found = self.release.find_all(&[&self.rendering.objects[index]]).await;
+        matches!(found.as_deref(), Ok([Some(_)]))
+    }
+
+    /// When this operation has changed the CRD that defines the kind of `object`, if it has.
+    fn crd_changed_at(&self, object: &ObjectRef) -> Option<Instant> {
+        let written_at = self.crds_written_at?;
+        let is_changed = self.written().any(|(crd, HelmWritten { before, after, .. })| {
+            kinds::is_crd(&crd.reference.gvk)
+                && defines(after, &object.gvk)
+                && before.as_ref().is_some_and(|before| !have_same_spec(before, after))
+        });
+        is_changed.then_some(written_at)
     }
 
     pub(super) fn is_repair(&self) -> bool {
@@ -114,6 +132,7 @@ impl Execution<'_> {
         let context = release.cluster_context(call);
         let growth =
             self.grow_volumes(context, index, &mut body, kind == WriteKind::DryRun).await?;
+        fill_null_labels_and_annotations(&mut body);
         let only_the_body = [&body];
         let write = HelmWrite {
             object: &object.reference,
@@ -125,6 +144,7 @@ impl Execution<'_> {
             may_overwrite: &|live| self.may_overwrite(index, live),
             awaits_deletion: self.operation == Operation::Install,
             found: if growth.is_recreated { LiveObject::Unknown } else { self.live_object(index) },
+            crd_changed_at: self.crd_changed_at(&object.reference),
             dry_run: kind == WriteKind::DryRun,
         };
         let mut written = write.send(context).await?;
@@ -157,12 +177,14 @@ impl Execution<'_> {
         } else if self.record.is_server_side() {
             HelmMethod::Apply { earlier, restore }
         } else if self.is_repair() {
-            HelmMethod::Merge { earlier: only_the_body, restore }
-        } else {
+            HelmMethod::Merge { earlier: only_the_body, restore: Restore::Everything }
+        } else if restore || self.taken_over.contains(&index) {
+            HelmMethod::Merge { earlier, restore: Restore::Everything }
+        } else if earlier.is_empty() || self.previous.last_outcome != LastOutcome::Deployed {
             // What differs between two manifests is only enough if the first is known to be deployed.
-            let is_base_unknown =
-                earlier.is_empty() || self.previous.last_outcome != LastOutcome::Deployed;
-            HelmMethod::Merge { earlier, restore: restore || is_base_unknown }
+            HelmMethod::Merge { earlier, restore: Restore::UnlessSetByOthers }
+        } else {
+            HelmMethod::Merge { earlier, restore: Restore::Nothing }
         }
     }
 }

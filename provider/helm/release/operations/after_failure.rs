@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use futures_util::FutureExt;
 use jiff::Timestamp;
 use provider_core::helm::history::History;
+use provider_core::helm::hooks::HookEvent;
 use provider_core::helm::plan::Operation;
 
 use super::delete::uninstall;
@@ -77,9 +78,18 @@ impl ReleaseOperation<'_> {
             let record = failed.record.clone();
             let option_stubs = &failed.rendering.option_stubs;
             let hooks = release.inputs.hook_mode(Operation::Install);
-            uninstall(records, &history, record, option_stubs, Reason::FailedInstall, hooks)
-                .await?;
-            return Ok(Some("The release was uninstalled, since atomic is set.".into()));
+            let uninstalled = "The release was uninstalled, since atomic is set.";
+            let reason = Reason::FailedInstall;
+            return match uninstall(records, &history, record, option_stubs, reason, hooks).await {
+                Ok(()) => Ok(Some(uninstalled.into())),
+                // The release has gone all the same, so no state must be kept for it.
+                Err(second @ Failure::Hook { event: HookEvent::PostDelete, .. })
+                    if !release.is_cancelled() =>
+                {
+                    Ok(Some(format!("{uninstalled} After that, {second}")))
+                }
+                Err(second) => Err(second),
+            };
         }
         let number = self.roll_back_release(records, &history, failed).await?;
         Ok(Some(format!("The release was rolled back to revision {number}, since atomic is set.")))

@@ -1,6 +1,7 @@
 //! Has Helm render the next revision, and takes our options off its objects.
 
 mod chart;
+mod generated_names;
 mod objects;
 mod random;
 mod secrets;
@@ -85,6 +86,7 @@ impl NextRevision<'_> {
             Ok::<_, Failure>(record)
         };
         let mut record = release.call_for_step().budget.within(render).await??;
+        self.generate_names(&mut record).await?;
         record.place_in_history(number, previous.map(|previous| previous.latest));
         Ok(record)
     }

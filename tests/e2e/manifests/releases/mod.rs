@@ -7,6 +7,7 @@ mod drift;
 mod environment;
 pub mod failures;
 mod handover;
+mod like_helm;
 mod locks;
 mod previews;
 mod rules;

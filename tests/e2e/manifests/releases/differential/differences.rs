@@ -1,0 +1,300 @@
+//! Where a Release differs from Helm on purpose, and how a trial recognizes each case.
+
+use serde_json::Value;
+use testbed::Tool;
+
+use super::generator::INVALID_LABEL;
+use super::history::{Action, Flag, History, Step, id, text};
+use super::snapshot::{Revision, Snapshot};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Difference {
+    Data,
+    KeepPolicy,
+    OthersObjects,
+    FailedRevisions,
+    UninstallAfterFailure,
+    Adoption,
+    RepeatedKeys,
+    Autoscaling,
+    HandEdits,
+    ServerFields,
+    GeneratedNames,
+    MissingKinds,
+    RepeatedObjects,
+    ParallelWrites,
+    Force,
+    Rollback,
+    FailedCleanup,
+    PostRenderer,
+}
+
+/// Each with its name in the table of `docs/helm.md`, in that table's order.
+pub const NAMES: [(Difference, &str); 18] = [
+    (Difference::Data, "Data"),
+    (Difference::KeepPolicy, "The policy `keep`"),
+    (Difference::OthersObjects, "Objects of others"),
+    (Difference::FailedRevisions, "An upgrade after a failure"),
+    (Difference::UninstallAfterFailure, "An uninstall after a failure"),
+    (Difference::Adoption, "Adopted custom resources"),
+    (Difference::RepeatedKeys, "Repeated keys in a list"),
+    (Difference::Autoscaling, "Autoscaled replicas"),
+    (Difference::HandEdits, "Conflicts with kubectl"),
+    (Difference::ServerFields, "Exported manifests"),
+    (Difference::GeneratedNames, "`generateName`"),
+    (Difference::MissingKinds, "Kinds that are not served"),
+    (Difference::RepeatedObjects, "Objects that are created twice"),
+    (Difference::ParallelWrites, "A refused create in an upgrade"),
+    (Difference::Force, "`forceUpdate`"),
+    (Difference::Rollback, "A rollback of a dropped object"),
+    (Difference::FailedCleanup, "A failed rollback or `pre-delete` hook"),
+    (Difference::PostRenderer, "Post-renderers"),
+];
+
+/// What is known about a step whose two sides differ. Nothing that the plugin has said is part of it.
+pub struct Evidence<'a> {
+    pub history: &'a History,
+    pub step: &'a Step,
+    /// Our side after the step's edits, and before its action.
+    pub before: &'a Snapshot,
+    pub ours: &'a Snapshot,
+    /// Empty if Helm has succeeded.
+    pub helms_error: &'a str,
+}
+
+impl Evidence<'_> {
+    /// Why Helm has failed at a point that the plugin gets past. Nothing else can be compared then.
+    pub fn of_helms_failure(&self) -> Option<Difference> {
+        let says = |words| self.helms_error.contains(words);
+        let has_kind = |kind| self.ours.objects.keys().any(|id| id.starts_with(kind));
+        let any_manifest = |test: fn(&Value) -> bool| self.manifests().any(test);
+        let is_conflict = says("the object has been modified");
+        if says("no matches for kind \"Gadget\"") {
+            let lacks_crd = self.step.objects().any(|it| it["kind"] == "Gadget")
+                && !self.step.objects().any(|it| id(it).contains("gadgets."))
+                && !has_kind("Gadget");
+            return (!lacks_crd).then_some(Difference::MissingKinds);
+        }
+        let cases = [
+            (
+                Difference::ServerFields,
+                (is_conflict || says("uid") || says("UID"))
+                    && any_manifest(|it| it["metadata"]["uid"].is_string()),
+            ),
+            (
+                Difference::Force,
+                self.step.has(Flag::Force) && (is_conflict || says("server-side apply and force")),
+            ),
+            (Difference::HandEdits, says("conflict") && says("\"kubectl-edit\"")),
+            (
+                Difference::GeneratedNames,
+                says("name may not be empty")
+                    && (self.history.helm == Tool::Helm4 || !says("Unable to continue")),
+            ),
+            (
+                Difference::RepeatedObjects,
+                (says("already exists") || says("with the name"))
+                    && (says("\"extra-") || says("\"hook-things.")),
+            ),
+            (Difference::Rollback, says("rolling back") && says(" with the name \"")),
+            (Difference::RepeatedKeys, says("Service") && any_manifest(has_repeated_port)),
+            (Difference::PostRenderer, says("produced empty output")),
+        ];
+        cases.into_iter().find(|(_, applies)| *applies).map(|(difference, _)| difference)
+    }
+
+    /// The statuses that our revisions should have, if Helm's have these. Helm leaves a release locked
+    /// when one of these hooks fails, and calls a failed revision superseded when its rollback fails too.
+    pub fn expected_statuses(&self, helms: &[Revision]) -> Vec<String> {
+        let mut statuses: Vec<_> = helms.iter().map(|revision| revision.status.clone()).collect();
+        if self.step.has(Flag::HelmsTurn) || matches!(self.step.action, Action::Rollback) {
+            return statuses;
+        }
+        let has_failed_to_roll_back = self.helms_error.contains("rolling back");
+        match &mut statuses[..] {
+            [.., last] if last == "uninstalling" && self.step.deploy().is_some() => {
+                *last = "failed".into()
+            }
+            [.., last] if last == "uninstalling" => {
+                last.clone_from(&self.before.revisions.last().unwrap().status)
+            }
+            [.., upgrade, rollback] if has_failed_to_roll_back => {
+                *upgrade = "failed".into();
+                *rollback = "failed".into();
+            }
+            _ => {}
+        }
+        statuses
+    }
+
+    /// Whether the identity may not list the claims that a custom resource could own. Then only the
+    /// program's own request deletes one.
+    pub fn may_keep_custom_resources(&self) -> bool {
+        self.history.is_limited
+    }
+
+    /// Why only our side has this object.
+    pub fn of_extra_object(&self, object: &Value) -> Option<Difference> {
+        let (id, kind) = (id(object), text(&object["kind"]));
+        let is_kept =
+            |it: &Value| it["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep";
+        let is_marked = object["metadata"]["annotations"]["meta.helm.sh/release-name"] == "web";
+        let holds_data = match kind {
+            "PersistentVolumeClaim" => true,
+            "ConfigMap" | "Secret" => has_key_of_kubectl(object),
+            "CustomResourceDefinition" => {
+                self.history.is_limited || self.ours.objects.contains_key("Gadget app")
+            }
+            "Widget" | "Gadget" if self.may_keep_custom_resources() => true,
+            // Helm has deleted it along with its CRD.
+            "Gadget" => {
+                self.ours.objects.keys().any(|id| id.contains("gadgets.")) && self.drops_crd()
+            }
+            _ => false,
+        };
+        if self.is_beside_refused_create(object) {
+            Some(Difference::ParallelWrites)
+        } else if self.is_sorted_by_helm_4(&id) {
+            Some(Difference::PostRenderer)
+        } else if id.contains("hook-") {
+            holds_data.then_some(Difference::Data)
+        } else if is_kept(object) || self.manifests_of(&id).any(is_kept) {
+            Some(Difference::KeepPolicy)
+        } else if !is_marked {
+            Some(Difference::OthersObjects)
+        } else {
+            holds_data.then_some(Difference::Data)
+        }
+    }
+
+    /// Why only Helm's side has this object.
+    pub fn of_missing_object(&self, id: &str) -> Option<Difference> {
+        if self.is_sorted_by_helm_4(id) {
+            return Some(Difference::PostRenderer);
+        }
+        let latest = self.before.revisions.last()?;
+        let is_uninstall = matches!(self.step.action, Action::Uninstall);
+        // Either the object itself has gone, or its CRD has.
+        let is_only_in_earlier =
+            |id: &str| latest.manifest_of(id).is_none() && self.manifests_of(id).next().is_some();
+        let crd = "CustomResourceDefinition gadgets.the-namespace.example.com";
+        let is_left_by_helm =
+            is_only_in_earlier(id) || (id == "Gadget app" && is_only_in_earlier(crd));
+        (is_uninstall && latest.status != "deployed" && is_left_by_helm)
+            .then_some(Difference::UninstallAfterFailure)
+    }
+
+    /// Why our `object` differs from Helm's at this JSON pointer.
+    pub fn of_field(&self, object: &Value, pointer: &str) -> Option<Difference> {
+        let id = &id(object);
+        let revisions = self.revisions();
+        let declared = self.ours.revisions.last().and_then(|revision| revision.manifest_of(id));
+        let has_failure = revisions
+            .iter()
+            .any(|revision| revision.status != "deployed" && revision.status != "superseded");
+        let is_two_way = ["Widget", "Gadget", "APIService"].contains(&text(&object["kind"]));
+        let is_as_declared = self.manifests_of(id).any(|it| is_declared_by(it, object, pointer));
+        let was_in_release = revisions.first().is_some_and(|base| base.manifest_of(id).is_some());
+        let is_adopted = self.before.objects.contains_key(id)
+            && (self.before.revisions.is_empty() || !was_in_release);
+        let is_mark = pointer.contains("meta.helm.sh") || pointer.ends_with("managed-by");
+        let varies = self
+            .manifests_of(id)
+            .any(|it| it.pointer(pointer) != declared.and_then(|it| it.pointer(pointer)));
+        let is_in_data = pointer.starts_with("/data") || pointer.starts_with("/binaryData");
+        let is_scaled = managers(object).any(|entry| entry["subresource"] == "scale");
+        let is_rolled_back_to = matches!(&revisions[..], [.., failed, _]
+            if self.step.has(Flag::Atomic) && failed.status == "failed" && failed.manifest_of(id).is_none());
+        let cases = [
+            (Difference::ParallelWrites, self.is_beside_refused_create(object)),
+            (Difference::Data, is_in_data && has_key_of_kubectl(object)),
+            (Difference::Data, id.starts_with("Widget hook-") && self.may_keep_custom_resources()),
+            (Difference::Autoscaling, pointer == "/spec/replicas" && is_scaled),
+            (
+                Difference::RepeatedKeys,
+                pointer == "/spec/ports"
+                    && self.manifests_of(id).chain([object]).any(has_repeated_port),
+            ),
+            (Difference::Adoption, is_two_way && is_adopted && (is_as_declared || is_mark)),
+            (Difference::Rollback, is_rolled_back_to && self.history.helm == Tool::Helm4),
+            (
+                Difference::FailedRevisions,
+                has_failure
+                    && !self.history.is_server_side
+                    && (varies || (is_two_way && is_as_declared)),
+            ),
+        ];
+        cases.into_iter().find(|(_, applies)| *applies).map(|(difference, _)| difference)
+    }
+
+    /// The revision that the step has started from, the failed ones since, and those that it has made.
+    fn revisions(&self) -> Vec<&Revision> {
+        let before = &self.before.revisions;
+        let deployed = before.iter().rposition(|revision| revision.status == "deployed");
+        let start = deployed.unwrap_or(before.len().saturating_sub(1));
+        let number = |revision: &Revision| revision.content["number"].as_u64();
+        let made =
+            self.ours.revisions.iter().filter(|it| number(it) > before.last().and_then(number));
+        before[start..].iter().chain(made).collect()
+    }
+
+    /// The objects of those revisions and of the step's chart.
+    fn manifests(&self) -> impl Iterator<Item = &Value> {
+        self.revisions()
+            .into_iter()
+            .flat_map(|revision| &revision.objects)
+            .chain(self.step.objects())
+    }
+
+    fn manifests_of(&self, wanted: &str) -> impl Iterator<Item = &Value> {
+        self.manifests().filter(move |object| id(object) == wanted)
+    }
+
+    /// Whether the post-renderer has added this object, and a refused create has ended the writes early.
+    /// Helm 4 has then sorted it in among the others, while we have it last.
+    fn is_sorted_by_helm_4(&self, id: &str) -> bool {
+        let has_ended_early = self.helms_error.contains("failed to create resource");
+        self.history.helm == Tool::Helm4 && id == "ServiceAccount rendered" && has_ended_early
+    }
+
+    fn drops_crd(&self) -> bool {
+        let latest = self.ours.revisions.last();
+        latest.is_none_or(|revision| revision.objects.iter().all(|it| !id(it).contains("gadgets.")))
+    }
+
+    /// Whether Helm has stopped at another object of this one's kind, which it could not create.
+    fn is_beside_refused_create(&self, object: &Value) -> bool {
+        let is_refused = |other: &Value| {
+            other["metadata"]["labels"]["trouble"] == INVALID_LABEL
+                && other["kind"] == object["kind"]
+        };
+        self.helms_error.contains("failed to create resource") && self.manifests().any(is_refused)
+    }
+}
+
+/// Whether the `object` has at this pointer what the `manifest` declares there, or nothing for a null.
+fn is_declared_by(manifest: &Value, object: &Value, pointer: &str) -> bool {
+    match (manifest.pointer(pointer), object.pointer(pointer)) {
+        (None, _) => false,
+        (Some(Value::Object(_) | Value::Array(_)), Some(_)) => true,
+        (Some(Value::Null), found) => found.is_none_or(|value| value == "" || value == 7),
+        (declared, found) => declared == found,
+    }
+}
+
+fn managers(object: &Value) -> impl Iterator<Item = &Value> {
+    object["metadata"]["managedFields"].as_array().into_iter().flatten()
+}
+
+fn has_key_of_kubectl(object: &Value) -> bool {
+    managers(object).any(|entry| {
+        let fields = &entry["fieldsV1"];
+        entry["manager"] == "kubectl-edit"
+            && (fields["f:data"].is_object() || fields["f:binaryData"].is_object())
+    })
+}
+
+fn has_repeated_port(object: &Value) -> bool {
+    let ports = object["spec"]["ports"].as_array().into_iter().flatten();
+    ports.filter(|port| port["port"] == 80).count() > 1
+}
