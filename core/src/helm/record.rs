@@ -282,10 +282,6 @@ impl<'a> Hook<'a> {
         self.0["weight"].as_i64().unwrap_or_default()
     }
 
-    pub fn runs_on(self, event: &str) -> bool {
-        items(&self.0["events"]).iter().any(|name| name == event)
-    }
-
     /// How often the hook's annotation names the event.
     pub fn times_run_on(self, event: &str) -> usize {
         items(&self.0["events"]).iter().filter(|name| *name == event).count()
