@@ -66,10 +66,11 @@ struct Listing {
 impl Listing {
     /// Takes in a workload that has just been restarted, so that it is not restarted again.
     fn update(&mut self, restarted: &Json) {
-        for (_, live) in &mut self.workloads {
-            if live.uid() == restarted.uid() {
-                live.clone_from(restarted);
-            }
+        let listed = self.workloads.iter_mut().find(|(_, live)| live.uid() == restarted.uid());
+        if let Some(listed) = listed
+            && let Some(consumer) = Consumer::of(restarted)
+        {
+            *listed = (consumer, restarted.clone());
         }
     }
 }
