@@ -285,6 +285,8 @@ async fn find_removal(
         return Ok(planned);
     }
     Ok(match context.api().find(context.budget(), &old.object).await {
+        // A replacement would leave the volumes of an auto-named StatefulSet behind.
+        Ok(_) if volume_growth::needs_update(context, update).boxed().await => None,
         Ok(Some((_, live))) if live.is_being_deleted() => Some(Removal::Deleted),
         Ok(Some((_, live))) if old.state.uid().is_none_or(|uid| live.uid() == Some(uid)) => None,
         Ok(Some(_)) => Some(Removal::Recreated),

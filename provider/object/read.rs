@@ -32,6 +32,9 @@ pub async fn refresh(
     let (resource, live) = match cluster.api.find(&call.budget, object).await {
         Ok(_) if volume_growth::is_interrupted(context, &old).await? => return unchanged(old),
         Ok(Some(found)) => found,
+        Ok(None) if volume_growth::seems_interrupted(context, &old).await? => {
+            return unchanged(old);
+        }
         Ok(None) => {
             let kept = jobs::state_if_done(context, &old).await;
             let kept = kept.map_err(|cause| Error::cannot("read", object, cause))?;

@@ -82,6 +82,7 @@ async fn write_and_wait(
     }
 
     let rollback = rollback.map(|rollback| (rollback, written.live.clone()));
+    let restart = restart.map(|restart| (restart, written.live.clone()));
     let stored = match (finish(&writer, &update.desired, written).await, rollback) {
         (Ok(stored), _) => stored.partial_if_failed(restarts)?,
         (Err(Error::Partial { stored, reason }), Some((rollback, before_wait))) => {
@@ -91,7 +92,10 @@ async fn write_and_wait(
     };
 
     match restart {
-        Some(restart) => Ok(restart.record_as_done(stored)),
+        Some((restart, written)) => {
+            let recorded = restart.record_new_pods(&written).boxed().await;
+            restart.record_as_done(stored).partial_if_failed(recorded)
+        }
         None => Ok(stored),
     }
 }

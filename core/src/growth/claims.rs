@@ -1,9 +1,11 @@
 //! The PVCs that a growth expands, and how far the storage driver has come with each.
 
-use k8s::object::{Json, Object, text};
+use k8s::managed_fields::{entries, manager};
+use k8s::object::{Json, Object, items, text};
 use k8s::text::Foreign;
 use serde_json::json;
 
+use super::saved::MANAGER;
 use super::sizes::{Size, SizeChange};
 use crate::readiness::fields::{condition_message, count, true_condition, wanted_replicas};
 
@@ -56,6 +58,21 @@ pub fn claims_of(set: &Json, grown: &[SizeChange], in_namespace: Vec<Json>) -> V
         }
     }
     claims
+}
+
+/// Whether a growth has expanded this PVC of `set` beyond its claim template. If the set is missing,
+/// that growth has most likely deleted it.
+pub fn has_outgrown(set: &Json, claim: &Json) -> bool {
+    let is_too_small = |template: &Json| {
+        let prefix =
+            format!("{}-{}-", template.name().unwrap_or_default(), set.name().unwrap_or_default());
+        let ordinal = claim.name().and_then(|name| name.strip_prefix(&prefix));
+        let sizes = Size::requested_by(template).zip(Size::requested_by(claim));
+        ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
+            && sizes.is_some_and(|(declared, requested)| declared.is_less_than(&requested))
+    };
+    entries(claim).iter().any(|entry| manager(entry) == MANAGER)
+        && items(&set["spec"]["volumeClaimTemplates"]).iter().any(is_too_small)
 }
 
 /// The StatefulSet controller gives each PVC that it creates the labels of the set's selector.

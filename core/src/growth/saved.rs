@@ -10,6 +10,8 @@ use serde_json::json;
 use super::sizes::SizeChange;
 use crate::readiness::fields::count;
 pub use crate::readiness::fields::is_observed;
+use crate::resource::ownership::FIRST_UID;
+use crate::rollout::lasting_uid;
 use crate::stored_text::{Compression, compress, decompress};
 
 /// The field manager of a growth's writes. The new StatefulSet has it only until it has got its old
@@ -104,6 +106,8 @@ impl SavedSet {
                 metadata.insert(key.into(), value.clone());
             }
         }
+        let mut metadata = Json::from(metadata);
+        metadata["annotations"][FIRST_UID] = lasting_uid(&self.set).into();
         json!({
             "apiVersion": self.set["apiVersion"],
             "kind": self.set["kind"],

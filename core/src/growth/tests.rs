@@ -176,7 +176,11 @@ fn the_saved_copy_tells_how_far_a_growth_has_come() {
         assert_eq!(SavedSet::from_secret(&patched(secret.clone(), patch)), None, "{patch}");
     }
     assert_eq!(saved.body()["spec"], live_set("5Gi")["spec"]);
-    assert_eq!(saved.body()["metadata"], json!({"name": "db", "namespace": "shop"}));
+    let annotations = json!({"pulumi.com/firstUid": live["metadata"]["uid"]});
+    assert_eq!(
+        saved.body()["metadata"],
+        json!({"name": "db", "namespace": "shop", "annotations": annotations})
+    );
 
     assert_eq!(saved.stage(None), Stage::Gone);
     for (metadata, stage) in [

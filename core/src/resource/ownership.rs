@@ -28,6 +28,13 @@ const CREATING: &str = "pulumi-kubernetes-creating-";
 pub const RESTARTED_AT: [&str; 5] =
     ["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"];
 
+/// The annotation of a workload, not of its pod template, that says when it was last seen to get new
+/// pods without a restart. It shows a later run that a postponed restart is not needed any more.
+pub const NEW_PODS_AT: &str = "pulumi.com/newPodsAt";
+
+/// The annotation of a StatefulSet that has the UID which it had before its volumes first grew.
+pub const FIRST_UID: &str = "pulumi.com/firstUid";
+
 /// The fields that a resource does not inherit from kubectl or Helm, unless its program declares them:
 /// the annotation of a restart, and the annotations and label that say which Helm release has the object.
 const NOT_INHERITED: [&[&str]; 4] = [

@@ -5,7 +5,7 @@ use k8s::object::{Gvk, Json, Object, ObjectRef, items};
 use k8s::text::command;
 use k8s::workload::{config_references, has_rollouts, pod_template};
 
-use super::{Pods, pod_template_digest, times_of_new_pods};
+use super::{Pods, lasting_uid, pod_template_digest, times_of_new_pods};
 use crate::helm::ownership::ReleaseId;
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
@@ -36,6 +36,7 @@ pub fn has_other_data(before: &Value, after: &Value) -> bool {
 #[derive(Clone, Debug)]
 pub struct Consumer {
     pub object: ObjectRef,
+    /// Its [`lasting_uid`].
     pub uid: String,
     /// False for one that is scaled to zero.
     pub has_pods: bool,
@@ -81,7 +82,7 @@ impl Consumer {
         };
         Some(Self {
             object,
-            uid: workload.uid().unwrap_or_default().into(),
+            uid: lasting_uid(workload).unwrap_or_default().into(),
             has_pods: spec["replicas"] != 0,
             is_of_pulumi: is_written_by_pulumi(workload),
             is_of_helm: ReleaseId::named_by(workload).is_some(),

@@ -15,7 +15,7 @@ use crate::helm::ownership::is_helm;
 use crate::options::Options;
 use crate::readiness::fields::{count, is_observed, timestamp, wanted_replicas};
 use crate::readiness::{Readiness, Verdict, judge_outside_change};
-use crate::resource::ownership::{MANAGER_PREFIX, RESTARTED_AT};
+use crate::resource::ownership::{FIRST_UID, MANAGER_PREFIX, NEW_PODS_AT, RESTARTED_AT};
 
 /// An annotation of the pod template that starts a rollout, and the field manager that writes it.
 struct Mark {
@@ -47,11 +47,13 @@ pub fn restarted_at(workload: &Json, now: Timestamp) -> Option<Timestamp> {
     times.into_iter().flatten().filter(|time| *time <= now).max()
 }
 
-/// The annotation of a workload, not of its pod template, that says when it was last seen to get new
-/// pods without a restart. It shows a later run that a postponed restart is not needed any more.
-const NEW_PODS_AT: &str = "pulumi.com/newPodsAt";
+/// The UID by which a pending restart knows its workload. A StatefulSet whose volumes have grown is a
+/// new object around the old pods, so it goes by the UID that it had first.
+pub fn lasting_uid(workload: &Json) -> Option<&str> {
+    workload.annotation(FIRST_UID).or(workload.uid())
+}
 
-/// The field manager and the merge patch that record that a workload is getting new pods. The patch
+/// The field manager and the merge patch that record that a workload has got new pods. The patch
 /// starts no rollout.
 pub fn new_pods_patch(now: Timestamp) -> (&'static str, Json) {
     (OWN.manager, json!({"metadata": {"annotations": {NEW_PODS_AT: now.to_string()}}}))

@@ -292,6 +292,9 @@ pub struct DueRestart {
     pub since: jiff::Timestamp,
     /// Whether the workload is among [`NewData::postponed`].
     pub is_postponed: bool,
+    /// Whether this run has found no sign of the restart on the cluster. `kubectl rollout undo` removes
+    /// that sign, and each later run would postpone the restart again if the workload's state overruled it.
+    pub is_missing_on_cluster: bool,
 }
 
 /// A workload that may get a step of its own later in the run, and that needs a look at the end.

@@ -69,7 +69,21 @@ impl RunState {
             let is_postponed = new_data.postponed.contains(workload);
             let due = self.restarts_due.entry(workload.clone()).or_default();
             due.retain(|other| other.config.key() != config.key());
-            due.push(DueRestart { config: config.clone(), since: new_data.since, is_postponed });
+            due.push(DueRestart {
+                config: config.clone(),
+                since: new_data.since,
+                is_postponed,
+                is_missing_on_cluster: false,
+            });
+        }
+    }
+
+    /// Call it after [`Self::note_new_data`], with the workloads whose restart this run has postponed.
+    pub fn note_restarts_missing(&mut self, config: &ObjectRef, workloads: &[String]) {
+        for workload in workloads {
+            for due in self.restarts_due.get_mut(workload).into_iter().flatten() {
+                due.is_missing_on_cluster |= due.config.key() == config.key();
+            }
         }
     }
 

@@ -358,7 +358,7 @@ pub(super) async fn start_rolling_restart(
         .await
 }
 
-/// Records on a workload that it is getting new pods anyway, and gives the workload as it then is.
+/// Records on a workload that it has got new pods anyway, and gives the workload as it then is.
 pub(super) async fn record_new_pods(
     context: Context<'_>,
     resource: &ApiResource,

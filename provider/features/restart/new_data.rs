@@ -303,6 +303,7 @@ async fn restart_or_warn(
     new_data.dependents.sort();
     new_data.dependents.dedup();
     run.state().note_new_data(config, new_data);
+    run.state().note_restarts_missing(config, &new_data.postponed);
     run.state().note_config_settled(call.urn());
 
     cluster.waiter.until_all_ready(call, workloads).await.map_err(|unready| {

@@ -15,7 +15,7 @@ use provider_core::options::Options;
 use provider_core::resource::ownership::has_mark_of_provider;
 use provider_core::resource::state::NewData;
 use provider_core::rollout::consumer::{Consumer, names, old_data_warning, rollout_command};
-use provider_core::rollout::has_pod_template_digest;
+use provider_core::rollout::{has_pod_template_digest, has_rolled_out};
 use provider_core::run::PostponedRestart;
 
 use super::consumers::{Consumers, record_new_pods, start_rolling_restart};
@@ -152,6 +152,10 @@ async fn restart_if_due(
     }
     // A Release, a Patch or a resource of another provider may have given it a new template.
     if consumer.template_digest.is_some_and(|digest| !has_pod_template_digest(&live, digest)) {
+        // A rollout that has failed leaves old pods running, and they stay if the template is put back.
+        if context.run.state().has_stopped_early() && !has_rolled_out(&live) {
+            return Ok(Outcome::Left);
+        }
         if *is_asked_for {
             record_new_pods(context, &resource, object, &live).await?;
         }

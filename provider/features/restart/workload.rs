@@ -7,8 +7,9 @@ use k8s::views::Workload;
 use k8s::workload::has_rollouts;
 use provider_core::component::known_json;
 use provider_core::pulumi::path::Path;
+use provider_core::resource::patch::sets_no_field;
 use provider_core::rollout::consumer::{Consumer, old_data_warning, rollout_command};
-use provider_core::rollout::{has_rolled_out, replaces_all_pods, restarted_at};
+use provider_core::rollout::{has_rolled_out, lasting_uid, replaces_all_pods, restarted_at};
 use provider_core::run::Dependent;
 
 use super::consumers::{record_new_pods, start_rolling_restart};
@@ -18,8 +19,13 @@ use crate::resource::Entry;
 use crate::run::Run;
 
 /// Tells the run that this workload depends on the resource that the engine is about to replace.
+/// A Patch that only waits writes nothing, so it can't take care of a restart.
 pub fn note_dependent(run: &Run, method: Method, old: &Existing) {
-    if let Some(key) = dependent_key(method, old)
+    let only_waits = method == Method::Patch
+        && sets_no_field(&old.state.inputs)
+        && !old.options(run).wait_for.is_empty();
+    if !only_waits
+        && let Some(key) = dependent_key(method, old)
         && let Some(consumer) = Consumer::of(&known_json(&old.state.live))
     {
         run.state().note_dependent_workload(Dependent { key, consumer });
@@ -29,7 +35,9 @@ pub fn note_dependent(run: &Run, method: Method, old: &Existing) {
 /// Identifies a dependent: the workload's UID, and for a Patch also its field manager. Unlike a URN
 /// the key outlasts an alias, and a new object has a new one.
 fn dependent_key(method: Method, old: &Existing) -> Option<String> {
-    let uid = old.state.uid()?;
+    let metadata = known_json(old.state.live.get("metadata"));
+    let workload = Json::from_iter([("metadata", metadata)]);
+    let uid = lasting_uid(&workload)?;
     Some(if method == Method::Patch { format!("{uid}/{}", old.manager()) } else { uid.into() })
 }
 
@@ -77,12 +85,14 @@ impl<'a> Restart<'a> {
     /// makes no request.
     pub fn due(context: Context<'a>, update: &'a Update) -> Option<Self> {
         let Update { old, desired, .. } = update;
-        if !has_rollouts(&old.object.gvk) {
+        if !has_rollouts(&old.object.gvk) || desired.only_waits() {
             return None;
         }
         let key = dependent_key(desired.method, old)?;
         let mut changes = context.run.state().new_data_for(&key);
-        changes.retain(|change| !state_shows_restart(old, change.since));
+        changes.retain(|change| {
+            change.is_missing_on_cluster || !state_shows_restart(old, change.since)
+        });
         changes.sort();
         let since = changes.iter().map(|change| change.since).max()?;
         let is_postponed = changes.iter().any(|change| change.is_postponed);
@@ -181,11 +191,7 @@ impl PreparedRestart<'_> {
             return Ok(written);
         }
         if replaces_all_pods(before, &written) {
-            if !restart.is_postponed {
-                return Ok(written);
-            }
-            let recorded = record_new_pods(restart.context, resource, object, &written).await;
-            return recorded.map_err(|cause| Error::cannot("annotate", object, cause));
+            return Ok(written);
         }
         let configs = restart.config_names();
         match start_rolling_restart(restart.context, resource, object, &written).await {
@@ -207,6 +213,19 @@ impl PreparedRestart<'_> {
             }
             Err(cause) => Err(Error::cannot("restart", object, cause)),
         }
+    }
+
+    /// If a new pod template has taken the place of a postponed restart, records that on the `written`
+    /// workload. Call it only after a successful wait: a rollout that fails leaves old pods running,
+    /// and they stay if the template is put back.
+    pub async fn record_new_pods(&self, written: &Json) -> Result<(), Error> {
+        let Self { restart, resource, .. } = self;
+        if !restart.is_postponed || restart.has_begun(written) {
+            return Ok(());
+        }
+        let object = &restart.update.old.object;
+        let recorded = record_new_pods(restart.context, resource, object, written).await;
+        recorded.map(drop).map_err(|cause| Error::cannot("annotate", object, cause))
     }
 
     /// Notes in the result of a successful update that the workload's pods have the new data.

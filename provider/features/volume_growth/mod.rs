@@ -220,6 +220,21 @@ pub async fn is_interrupted(context: Context<'_>, old: &Existing) -> Result<bool
     Ok(saved.is_some())
 }
 
+/// [`is_interrupted`], for a StatefulSet that is missing and an identity that may not read Secrets, such
+/// as that of a nightly refresh.
+pub async fn seems_interrupted(context: Context<'_>, old: &Existing) -> Result<bool, Error> {
+    if !has_volumes(old) {
+        return Ok(false);
+    }
+    let stored = known_json(&old.state.live);
+    let is_shown = Recreation::new(context, &old.object).is_shown_by_claims(&stored).boxed().await;
+    let is_shown = is_shown.map_err(|cause| Error::cannot("read", &old.object, cause))?;
+    if is_shown {
+        context.call.warn(interrupted_warning(&old.object));
+    }
+    Ok(is_shown)
+}
+
 /// For a Diff that has found no change: whether an update must finish a growth all the same. The
 /// program may have been put back since. A preview may be made without its cluster, so this can't fail.
 pub async fn needs_update(context: Context<'_>, update: &Update) -> bool {

@@ -11,6 +11,7 @@ use k8s::object::{Json, Object, ObjectRef};
 use k8s::refusal::Refusal;
 use k8s::selector;
 use k8s::views::Metadata;
+use provider_core::growth::claims::has_outgrown;
 use provider_core::growth::saved::{
     MANAGER, SavedSet, Stage, awaits_adoption, is_observed, secret_of,
 };
@@ -62,6 +63,19 @@ impl<'a> Recreation<'a> {
         match self.read_secret().await {
             Err(error) if error.code() == Some(403) => Ok(None),
             secret => Ok(secret?.as_ref().and_then(SavedSet::from_secret)),
+        }
+    }
+
+    /// For an identity that may not read the saved copy: whether the PVCs show that a growth has deleted
+    /// the StatefulSet. `stored` is that set as the state has it. The answer is no for any other identity.
+    pub async fn is_shown_by_claims(&self, stored: &Json) -> Result<bool, client::Error> {
+        match self.read_secret().await {
+            Err(error) if error.code() == Some(403) => {}
+            secret => return secret.map(|_| false),
+        }
+        match list_claims(self.context, self.object.namespace.as_deref()).await {
+            Err(error) if error.code() == Some(403) => Ok(false),
+            claims => Ok(claims?.iter().any(|claim| has_outgrown(stored, claim))),
         }
     }
 

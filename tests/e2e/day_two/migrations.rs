@@ -5,7 +5,7 @@ use testbed::{Bed, Stack};
 
 use super::restarts::{assert_says, consumer, restarting, restarts, rollouts, settings};
 use crate::harness::objects::{self, With};
-use crate::harness::{Change, Launch, Provider, Resource, UNKNOWN};
+use crate::harness::{Change, Failed, Launch, Provider, Resource, UNKNOWN};
 use crate::manifests::releases::job;
 
 fn deployment(bed: &Bed, name: &str) -> Value {
@@ -98,6 +98,54 @@ fn the_end_of_a_run_restarts_only_what_may_have_no_step_and_ctrl_c_restarts_noth
     restarts(&bed, &["web"], &[], || config.on(&provider).up(inputs.clone()).unwrap());
     assert_eq!(config.on(&Provider::start(&bed)).up(inputs).unwrap(), Change::Same);
     assert_eq!(rollouts(&bed, "theirs"), 2);
+}
+
+#[test]
+fn a_restart_stays_due_after_a_failed_rollout_and_settles_after_an_undo() {
+    for rolls_back in ["false", "true"] {
+        let bed = Bed::new();
+        let (config, web) = settings_and_web(&bed, restarting(settings("first")));
+        let run = |image: &str| {
+            let provider = Provider::start(&bed);
+            let mut inputs =
+                consumer("Deployment", "web").annotated("pulumi.com/rollbackOnFailure", rolls_back);
+            inputs["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
+            let config_change = config.on(&provider).up(restarting(settings("second"))).unwrap();
+            let web_change = web.on(&provider).up(inputs);
+            provider.shut_down();
+            web_change.map(|web_change| [config_change, web_change])
+        };
+        run("testbed/invalid-name").failed(&["testbed/invalid-name"]);
+        // The pods of the old template have kept running, with the old data.
+        restarts(&bed, &["web"], &[], || run("nginx").unwrap());
+        assert_eq!(run("nginx").unwrap(), [Change::Same; 2]);
+
+        // `kubectl rollout undo` takes the annotation of the restart away.
+        let undone = json!({"spec": {"template": {"metadata": {"annotations": null}}}});
+        bed.patch("apps/v1", "Deployment", "web", undone);
+        run("nginx").unwrap();
+        assert_eq!(run("nginx").unwrap(), [Change::Same; 2]);
+    }
+}
+
+#[test]
+fn a_patch_that_only_waits_does_not_take_on_a_restart() {
+    let bed = Bed::new();
+    bed.apply(consumer("Deployment", "operated"));
+    let metadata = json!({
+        "name": "operated",
+        "namespace": "${settings.metadata.namespace}",
+        "annotations": {"pulumi.com/waitFor": "ready"},
+    });
+    let program = json!({"resources": {
+        "settings": {"type": "kubernetes:core/v1:ConfigMap", "properties": settings("first")},
+        "ready": {"type": "kubernetes:apps/v1:DeploymentPatch", "properties": {"metadata": metadata}},
+    }});
+    let stack = Stack::yaml(&bed, &program.to_string());
+    stack.up().ok();
+    let up = stack.edit("first", "second").up();
+    assert_says(&up.ok().warnings().concat(), &["kubectl rollout restart deployment/operated"]);
+    stack.up().ok().assert_no_changes();
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::sync::mpsc;
 use testbed::faults::{FOREVER, Fault, Proxy};
 
 use super::*;
+use crate::harness::UNKNOWN;
 
 /// What the user does after the kill.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -176,4 +177,32 @@ fn the_growth_of_an_object_may_be_killed_at_any_write() {
 #[test]
 fn the_growth_in_a_release_may_be_killed_at_any_write() {
     sweep(Home::Release(Tool::Helm3), 10);
+}
+
+#[test]
+fn a_set_that_is_missing_in_a_growth_is_neither_dropped_nor_replaced() {
+    const DELETE_OF_THE_SET: usize = 3;
+    let case = CASES[3];
+    let mut db = Database::new(Home::AutoName);
+    db.up(manifest(&db, case, "1Gi")).unwrap();
+    let before = db.pods_and_claims();
+    assert!(grow_and_kill(&mut db, case, DELETE_OF_THE_SET));
+    testbed::until("the set to go", || db.bed.list("apps/v1", "StatefulSet").is_empty());
+
+    let viewer = db.bed.limited(json!([{
+        "apiGroups": ["", "apps"],
+        "resources": ["statefulsets", "pods", "persistentvolumeclaims"],
+        "verbs": ["get", "list", "watch"],
+    }]));
+    db.next_run_with(&viewer.kubeconfig_path);
+    assert!(db.resource.refresh().unwrap().is_some(), "the refresh has dropped the resource");
+
+    // The engine asks this before it replaces a resource that the StatefulSet depends on.
+    db.next_run();
+    let program = manifest(&db, case, "5Gi");
+    let mut question = program.clone();
+    question["metadata"] = UNKNOWN.into();
+    db.resource.diff_checked(&db.resource.state(), &question).unwrap();
+    assert_eq!(db.up(program).unwrap(), Change::Update);
+    assert_eq!(db.pods_and_claims(), before);
 }

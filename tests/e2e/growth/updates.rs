@@ -229,3 +229,33 @@ fn a_pod_below_a_partition_keeps_its_revision() {
     });
     assert_eq!(image_of(&new_pod), "postgres:1");
 }
+
+#[test]
+fn a_restart_that_is_due_outlasts_the_new_uid() {
+    let mut db = Database::new(Home::Release(Tool::Helm3));
+    let settings = |level: &str| {
+        objects::config_map("settings", json!({"level": level}))
+            .annotated("pulumi.com/restartConsumers", "true")
+    };
+    let [small, large] = ["1Gi", "5Gi"].map(|size| {
+        let mut set = db.manifest(size);
+        set["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+            json!([{"configMapRef": {"name": "settings"}}]);
+        set
+    });
+    let config = db.provider.resource("settings");
+    config.up(settings("first")).unwrap();
+    db.up(small).unwrap();
+
+    db.next_run();
+    config.on(&db.provider).up(settings("second")).unwrap();
+    db.up(large.clone()).unwrap();
+    db.provider.shut_down();
+    let annotations = &db.live()["spec"]["template"]["metadata"]["annotations"];
+    assert!(annotations["kubectl.kubernetes.io/restartedAt"].is_string(), "{annotations}");
+
+    db.next_run();
+    assert_eq!(db.resource.refresh().unwrap().unwrap().change, Change::Same);
+    assert_eq!(config.on(&db.provider).up(settings("second")).unwrap(), Change::Same);
+    assert_eq!(db.up(large).unwrap(), Change::Same);
+}

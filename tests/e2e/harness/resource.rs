@@ -313,7 +313,7 @@ impl Resource {
         Failure::unless_empty(reply.failures).map(|()| from_struct(reply.inputs))
     }
 
-    fn diff_checked(&self, old: &State, inputs: &Value) -> Result<Diff, Failure> {
+    pub fn diff_checked(&self, old: &State, inputs: &Value) -> Result<Diff, Failure> {
         let request = proto::DiffRequest {
             id: old.id.clone(),
             urn: self.urn(),
