@@ -15,18 +15,6 @@ use crate::project;
 use crate::stages::{Planner, Stage};
 use crate::world::World;
 
-/// Why a life ends early.
-#[derive(Clone, Debug)]
-pub enum Stop {
-    Violation(Violation),
-}
-
-impl From<Violation> for Stop {
-    fn from(violation: Violation) -> Stop {
-        Stop::Violation(violation)
-    }
-}
-
 pub struct Life {
     pub world: World,
     /// The program as the user wants it: without mistakes, and without the options of a finished handover.
@@ -57,7 +45,7 @@ impl Life {
         self.deployed.as_ref() == Some(&self.program)
     }
 
-    pub fn play(&mut self, step: &Step) -> Result<(), Stop> {
+    pub fn play(&mut self, step: &Step) -> Checked {
         if !step.change.is_only_edits() && !self.is_settled() {
             self.deploy(&Stage::harmless(self.program.clone()), Flags::default())?;
         }
@@ -67,7 +55,7 @@ impl Life {
                 let refresh = Operation::new(Command::Refresh, step.flags);
                 let report = self.run(&refresh, &Expectation::keeps_objects(Item::ALL.to_vec()))?;
                 checks::succeeds(&report.outcome)?;
-                Ok(checks::writes_nothing(&report, "a refresh writes nothing")?)
+                checks::writes_nothing(&report, "a refresh writes nothing")
             }
             Change::WrongCluster(command) => self.run_on_wrong_cluster(command, step.flags),
             Change::Destroy => self.destroy(step),
@@ -76,14 +64,14 @@ impl Life {
         }
     }
 
-    fn grow_volumes(&mut self, step: &Step) -> Result<(), Stop> {
+    fn grow_volumes(&mut self, step: &Step) -> Checked {
         if !self.program.declares(Item::Database) {
             return Ok(());
         }
         self.world.person.allow_expansion(self.program.item(Item::Database).class);
         let before = self.world.cluster.clone();
         self.update(step)?;
-        Ok(checks::volumes_grew_under_the_pods(&self.program, &before, &self.world.cluster)?)
+        checks::volumes_grew_under_the_pods(&self.program, &before, &self.world.cluster)
     }
 
     fn add_data(&mut self, items: &[Item]) {
@@ -98,7 +86,7 @@ impl Life {
         }
     }
 
-    fn update(&mut self, step: &Step) -> Result<(), Stop> {
+    fn update(&mut self, step: &Step) -> Checked {
         let mut edited = self.program.clone();
         for edit in &step.edits {
             if step.change.is_only_edits()
@@ -228,7 +216,7 @@ impl Life {
         stage: &mut Stage,
         flags: Flags,
         trouble: Trouble,
-    ) -> Result<(), Stop> {
+    ) -> Checked {
         let mut attempt = stage.clone();
         match trouble {
             Trouble::Target(item) => {
@@ -274,7 +262,7 @@ impl Life {
         }
         if let Some(mistake) = attempt.program.mistake {
             let detail = || format!("up succeeded with {mistake:?}");
-            return Ok(checks::ensure(!report.outcome.success, "no success is false", detail)?);
+            return checks::ensure(!report.outcome.success, "no success is false", detail);
         }
         // The engine refuses a target that needs, or is needed by, a resource that is not targeted.
         let is_refused_by_engine = report.outcome.output().contains("--target");
@@ -297,7 +285,7 @@ impl Life {
     }
 
     /// After a kill or a second Ctrl-C, the first two commands of "Recover from a killed run" in `docs/operating.md`.
-    fn recover_from(&mut self, trouble: Trouble, expectation: &Expectation) -> Result<(), Stop> {
+    fn recover_from(&mut self, trouble: Trouble, expectation: &Expectation) -> Checked {
         if !matches!(trouble, Trouble::Kill(_) | Trouble::SecondCtrlC | Trouble::KillBeforeRollback)
         {
             return Ok(());
@@ -348,7 +336,7 @@ impl Life {
     }
 
     /// Previews and runs the stage's `up`, with all the checks of its outcome.
-    fn deploy(&mut self, stage: &Stage, flags: Flags) -> Result<(), Stop> {
+    fn deploy(&mut self, stage: &Stage, flags: Flags) -> Checked {
         self.world.write_program(&stage.program);
         let expectation = &stage.expectation;
         let mut preview = None;
@@ -359,7 +347,7 @@ impl Life {
             let outcome = self.run(&saving, expectation)?.outcome;
             match &expectation.failure {
                 Some(failure) if failure.in_preview || !outcome.success => {
-                    return Ok(checks::fails(&outcome, failure)?);
+                    return checks::fails(&outcome, failure);
                 }
                 Some(_) => {}
                 None => checks::succeeds(&outcome)?,
@@ -371,7 +359,7 @@ impl Life {
         let planned = operation(Command::Up, stage, flags).with_flag("--plan", plan);
         let mut up = self.run(&planned, expectation)?;
         if let Some(failure) = &expectation.failure {
-            return Ok(checks::fails(&up.outcome, failure)?);
+            return checks::fails(&up.outcome, failure);
         }
         if self.is_blocked_by_orphan(&up) {
             let mut adopting = stage.program.clone();
@@ -384,7 +372,7 @@ impl Life {
         if let Some(preview) = preview {
             checks::preview_named_what_up_did(&preview, &up.outcome, &before, &self.world.cluster)?;
         }
-        Ok(self.check_that_it_has_settled(stage)?)
+        self.check_that_it_has_settled(stage)
     }
 
     fn check_that_it_has_settled(&mut self, stage: &Stage) -> Checked {
@@ -412,7 +400,7 @@ impl Life {
         Ok(())
     }
 
-    fn run_on_wrong_cluster(&mut self, command: Command, flags: Flags) -> Result<(), Stop> {
+    fn run_on_wrong_cluster(&mut self, command: Command, flags: Flags) -> Checked {
         // The engine's own refusal might be the only one.
         if command == Command::Destroy && self.program.protects_anything() {
             return Ok(());
@@ -422,10 +410,10 @@ impl Life {
             self.deployed = None;
         }
         self.world.write_program(&self.program);
-        Ok(other_cluster::run(&mut self.world, &Operation::new(command, flags))?)
+        other_cluster::run(&mut self.world, &Operation::new(command, flags))
     }
 
-    fn destroy(&mut self, step: &Step) -> Result<(), Stop> {
+    fn destroy(&mut self, step: &Step) -> Checked {
         self.warnings.clear();
         let destroy = Operation::new(Command::Destroy, step.flags);
         let mut expectation = oracle::destroy(&self.program, &self.world.cluster);

@@ -34,7 +34,6 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use self::life::Stop;
 use self::trial::Trial;
 
 struct Settings {
@@ -108,9 +107,9 @@ fn generated_stacks_live_their_whole_lives_and_lose_nothing() {
 }
 
 fn report(seed: u64, trial: Trial, settings: &Settings) {
-    let ending = match &trial.stop {
+    let ending = match trial.violation() {
         None => "passed".to_owned(),
-        Some(Stop::Violation(violation)) => format!("broke the rule \"{}\"", violation.rule),
+        Some(violation) => format!("broke the rule \"{}\"", violation.rule),
     };
     println!(
         "=== Seed {seed} {ending} after {} operations\n{}",

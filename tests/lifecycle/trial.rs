@@ -3,7 +3,7 @@
 use crate::checks::Violation;
 use crate::generator::Generator;
 use crate::history::{Change, History, Step};
-use crate::life::{Life, Stop};
+use crate::life::Life;
 use crate::program::{Item, Presence};
 use crate::stages::Planner;
 
@@ -12,7 +12,7 @@ pub struct Trial {
     pub history: History,
     /// The end of that history, from the last time that the cluster matched the program.
     pub since_last_settled: History,
-    pub stop: Option<Stop>,
+    violation: Option<Violation>,
     /// Each step, followed by its engine operations.
     pub transcript: String,
     life: Life,
@@ -25,7 +25,7 @@ impl Trial {
         let program = generator.program();
         let mut trial = Trial::start(&History { program, steps: Vec::new() });
         trial.play(generator.first_step());
-        while trial.stop.is_none() && trial.operations() < operations {
+        while trial.violation.is_none() && trial.operations() < operations {
             let life = &trial.life;
             let planner = Planner {
                 site: &life.world.site,
@@ -52,20 +52,20 @@ impl Trial {
             life: Life::new(&history.program),
             history: empty.clone(),
             since_last_settled: empty,
-            stop: None,
+            violation: None,
             transcript: String::new(),
         }
     }
 
     fn play(&mut self, step: Step) {
-        if self.stop.is_some() {
+        if self.violation.is_some() {
             return;
         }
         if self.life.is_settled() {
             self.since_last_settled = history_that_leads_to(&self.life);
         }
         let earlier_operations = self.operations();
-        self.stop = self.life.play(&step).err();
+        self.violation = self.life.play(&step).err();
         self.transcript += &format!("{step:?}\n");
         for line in &self.life.world.log[earlier_operations..] {
             self.transcript += &format!("    {line}\n");
@@ -79,10 +79,7 @@ impl Trial {
     }
 
     pub fn violation(&self) -> Option<&Violation> {
-        match &self.stop {
-            Some(Stop::Violation(violation)) => Some(violation),
-            None => None,
-        }
+        self.violation.as_ref()
     }
 
     /// The history, the program and the output of the last run.

@@ -120,11 +120,6 @@ pub fn replaces_pods_by_itself(workload: &Json) -> bool {
     spec["updateStrategy"]["type"] != "OnDelete" && spec["paused"] != true && spec["replicas"] != 0
 }
 
-/// Whether the cluster deletes this Job by itself, some time after it has finished.
-pub fn has_time_to_live(job: &Json) -> bool {
-    !job["spec"]["ttlSecondsAfterFinished"].is_null()
-}
-
 /// The part of an object that decides which options hold for it: its identity and labels, which the
 /// provider's rules match, and its option annotations. Those are in `stub` if they were taken off.
 pub fn for_option_lookup(reference: &ObjectRef, manifest: &Json, stub: Option<&Json>) -> Value {

@@ -9,7 +9,6 @@ use k8s::managed_fields::manager;
 use k8s::object::Json;
 use k8s::openapi::{Document, Schema};
 use k8s::refusal::Refusal;
-use provider_core::helm::objects::has_time_to_live;
 use provider_core::helm::ownership::{MANAGER, ReleaseId, is_helm};
 use provider_core::helm::record::Record;
 use provider_core::helm::repair::{Finding, Restore};
@@ -26,6 +25,7 @@ use provider_core::resource::naming::NAMESPACE;
 use provider_core::resource::normalize::normalize;
 use provider_core::resource::ownership::adopter;
 use provider_core::resource::state::{State, without_bookkeeping};
+use provider_core::rollout::job::has_time_to_live;
 
 use super::previous::PreviousObjects;
 use super::{Execution, LiveObjects};
