@@ -318,7 +318,7 @@ fn a_release_restarts_or_names_the_consumers_that_it_does_not_change() {
     rig.bed.apply(consumer("Deployment", "outside"));
 
     rig.release.preview(rig.inputs(inputs("second", true))).unwrap();
-    let announced = rig.release.wait_for_message("will restart").text;
+    let announced = rig.release.wait_for_message("The new data of").text;
     assert!(
         announced.contains("/worker")
             && announced.contains("/outside")
