@@ -1,9 +1,11 @@
 //! How a CRD in a chart's `crds/` folder is applied over the one on the cluster.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s::managed_fields::{entries, manager, owns_field};
 use k8s::object::Json;
 use serde_json::json;
 
+use super::ownership::is_helm;
 use crate::pulumi::value::Value;
 use crate::resource::field_change::changed_fields;
 
@@ -21,6 +23,25 @@ pub fn body_to_apply(manifest: &Json, live: &Json) -> Json {
         declared.clone_from(injected);
     }
     body
+}
+
+/// The merge patch that takes the place of the apply if the chart has dropped a conversion webhook.
+///
+/// An apply removes no field that a create or an injector has set, so the API server would go on
+/// calling a webhook that has gone. One that an operator has set up stays, unless the chart says `None`.
+pub fn patch_without_webhook(manifest: &Json, live: &Json) -> Option<Json> {
+    let declared = &manifest["spec"]["conversion"]["strategy"];
+    let was_declared = entries(live).iter().any(|entry| {
+        let owns_webhook = owns_field(entry, &["spec", "conversion", "webhook"]);
+        is_helm(manager(entry)) && owns_webhook
+    });
+    let is_dropped = declared == "None" || (declared.is_null() && was_declared);
+    if !is_dropped || live["spec"]["conversion"]["strategy"] != "Webhook" {
+        return None;
+    }
+    let mut patch = body_to_apply(manifest, live);
+    patch["spec"]["conversion"] = json!({"strategy": "None", "webhook": null});
+    Some(patch)
 }
 
 /// The paths of the fields that an apply has changed, apart from those that the server keeps for itself.

@@ -13,6 +13,8 @@ use super::record::Status;
 const RESOURCE: &str = "pulumi-revision";
 /// The label with [`Author::owner`].
 const OWNER: &str = "pulumi-owner";
+/// How the [`Author::owner`] of a create starts that has adopted a release.
+const ADOPTED: &str = "adopted-";
 /// The label that marks a revision which `atomic` has made to roll back.
 const ROLLBACK: &str = "pulumi-rollback";
 /// The label with the random ID of the run that is at work on an unfinished revision, or that holds a lock.
@@ -56,11 +58,17 @@ impl Author {
         Self { resource: crate::stored_text::digest(urn, 6), owner }
     }
 
+    /// The same resource, as a create that adopts a release which was installed under its URN.
+    pub fn adopting(self) -> Self {
+        Self { owner: self.owner.map(|id| format!("{ADOPTED}{id}")), ..self }
+    }
+
     /// Whether both are the same resource: by their owner IDs if both have one, and else by their
-    /// URNs.
+    /// URNs. The URN proves nothing after an adoption, since the old half of a replacement has it too.
     pub fn is_same_resource(&self, other: &Self) -> bool {
         match (&self.owner, &other.owner) {
             (Some(own), Some(others)) => own == others,
+            (Some(id), None) | (None, Some(id)) if id.starts_with(ADOPTED) => false,
             _ => self.has_urn_of(other),
         }
     }

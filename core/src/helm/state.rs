@@ -25,6 +25,7 @@ const FIRST_DEPLOYED: &str = "__firstDeployed";
 const OPTIONS: &str = "__options";
 const DRIFT: &str = "__drift";
 const LEFT: &str = "__left";
+const UNVERIFIED: &str = "__unverified";
 
 /// Older Go plugins stored these among the inputs.
 const OBSOLETE: [&str; 2] = ["checksum", "resourceNames"];
@@ -42,6 +43,9 @@ pub struct Extras {
     pub drift: BTreeMap<ObjectKey, bool>,
     /// The objects that the chart no longer has, and that have stayed on the cluster for their data.
     pub left: BTreeMap<ObjectKey, ObjectRef>,
+    /// Whether the last update has failed, as by a test, although Helm's record says `deployed`. A
+    /// refresh keeps this, so that the next update tries again.
+    pub is_unverified: bool,
 }
 
 impl Extras {
@@ -69,6 +73,7 @@ impl Extras {
             options: items(&outputs.get(OPTIONS).to_json().unwrap_or_default()).into(),
             drift,
             left,
+            is_unverified: outputs.get(UNVERIFIED).as_bool() == Some(true),
         }
     }
 
@@ -90,6 +95,7 @@ impl Extras {
             (OPTIONS, json!(self.options), has_secrets),
             (DRIFT, drift, has_secrets),
             (LEFT, left, has_secrets),
+            (UNVERIFIED, json!(self.is_unverified.then_some(true)), false),
         ] {
             let value = Value::from(value);
             if !value.is_empty() {

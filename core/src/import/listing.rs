@@ -46,7 +46,8 @@ impl fmt::Display for Skipped {
             Self::HelmRecord => write!(f, "Helm's record of a release"),
             Self::Uninstalled => write!(f, "uninstalled"),
             Self::OfOtherDriver(kind) => {
-                write!(f, "recorded in {kind}s, so it needs HELM_DRIVER={}", kind.to_lowercase())
+                let driver = kind.to_lowercase();
+                write!(f, "recorded in {kind}s, so it needs PULUMI_K8S_HELM_DRIVER={driver}")
             }
             Self::BeingDeleted => write!(f, "being deleted"),
         }

@@ -8,7 +8,7 @@ use futures_util::future::try_join_all;
 use k8s::key::ObjectKey;
 use k8s::kinds;
 use k8s::object::{Json, Object};
-use provider_core::helm::crds::{body_to_apply, changed_paths};
+use provider_core::helm::crds::{body_to_apply, changed_paths, patch_without_webhook};
 use provider_core::helm::objects::defined_group;
 use provider_core::helm::ownership::MANAGER;
 use provider_core::helm::plan::Operation;
@@ -168,9 +168,13 @@ impl Release<'_> {
         let call = &self.call_for_object(crd.options.timeout);
         let context = self.cluster_context(call);
         let resource = context.resolve(&crd.reference.gvk).await?;
-        let body = body_to_apply(&crd.body(), live);
+        let manifest = &crd.body();
+        let (verb, body) = match patch_without_webhook(manifest, live) {
+            Some(patch) => (Verb::MergePatch, patch),
+            None => (Verb::Apply { force: true }, body_to_apply(manifest, live)),
+        };
         let writer = Writer::new(context, &crd.reference, dry_run);
-        writer.send(Verb::Apply { force: true }, &resource, &body, MANAGER, Some(live)).await
+        writer.send(verb, &resource, &body, MANAGER, Some(live)).await
     }
 
     /// Fails if the new schema of any CRD would prune a field that one of its objects has.

@@ -111,6 +111,7 @@ impl ReleaseOperation<'_> {
         let record = records.load(good).await?.rollback_after(&failed.record, Timestamp::now());
         let option_stubs = release.extras.options.clone();
         let objects = release.objects_in(record.manifest(), &option_stubs, Role::Object).await?;
+        release.learn_stored_secrets(&objects, &record).await?;
         let rendering = Rendering { record, option_stubs, objects };
         let previous = failed.previous.after_failed_attempt(&failed.rendering.objects);
         let mut rollback =

@@ -129,6 +129,10 @@ pub async fn uninstall(
     release.extras.options = option_stubs.into();
     let release = &release;
     let previous = objects_to_uninstall(release, records, history, &latest).await?;
+    // The uninstall after a failed install knows the secrets of that install already.
+    if matches!(reason, Reason::Uninstall) {
+        release.learn_stored_secrets(&previous.base, &latest).await?;
+    }
     let rendering = Rendering {
         record: latest.clone(),
         option_stubs: option_stubs.into(),

@@ -89,6 +89,8 @@ async fn install_or_adopt(records: &Records<'_>) -> Result<Stored, Error> {
         return install.run().await;
     }
     release.call.warn(ADOPTS_OWN_RELEASE);
+    let adopter = &Release { author: release.author.clone().adopting(), ..release.clone() };
+    let records = &records.for_release(adopter);
     let upgrade =
         ReleaseOperation::begin(records, history, EngineCall::Update).await.map_err(fail)?;
     release.context.run.state().note_adopted_own_release(&release.identity);

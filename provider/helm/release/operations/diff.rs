@@ -51,8 +51,9 @@ pub async fn diff(
         }
     }
 
-    let is_not_deployed = state::status(outputs) != Status::Deployed;
-    let wants_repair = Extras::of(outputs).drift.values().any(|wants_repair| *wants_repair);
+    let extras = Extras::of(outputs);
+    let is_not_deployed = state::status(outputs) != Status::Deployed || extras.is_unverified;
+    let wants_repair = extras.drift.values().any(|wants_repair| *wants_repair);
     // An update installs a release again that has gone with its Namespace.
     let will_be_deleted = run.state().planned_removal(&identity) == Some(Removal::Deleted);
     let was_deleted = run.state().has_deleted(&identity);

@@ -28,7 +28,10 @@ pub fn is_own_unrecorded_release(release: &Release<'_>, history: &History) -> bo
         && !matches!(latest.status, Status::Uninstalling | Status::Uninstalled);
     let urn = release.call.urn();
     let state = release.context.run.state();
-    let is_in_the_state = state.replacement(urn).is_some()
+    // The old half of a replacement has another release if the name or the namespace has changed.
+    let has_another_release =
+        state.stored(urn).is_some_and(|stored| stored.object != release.identity);
+    let is_in_the_state = (state.replacement(urn).is_some() && !has_another_release)
         || state.deletes_first(urn, &release.identity)
         || state.is_anothers(&release.identity, urn);
     is_own && came_up && !is_in_the_state

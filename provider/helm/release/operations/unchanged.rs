@@ -97,6 +97,7 @@ impl ReleaseOperation<'_> {
         };
         release.write_crds(self.operation).await.map_err(fail)?;
         let (rendering, previous) = self.deployed_objects(record).await.map_err(fail)?;
+        release.learn_stored_secrets(&rendering.objects, record).await.map_err(fail)?;
         let revision = CurrentRevision::existing(records, entry);
         if self.history.author() != Some(&release.author) {
             revision.label_as_ours(record).await.map_err(fail)?;
@@ -106,7 +107,8 @@ impl ReleaseOperation<'_> {
         let mut repair = Execution::for_repair(release, &rendering, &previous);
         let result = repair.run(&revision).boxed().await;
         let drift = remaining_drift(release, &rendering.objects, &result);
-        let extras = Extras { drift, ..self.extras_after(&repair) };
+        let is_unverified = result.is_err() && release.own_options().run_helm_tests;
+        let extras = Extras { drift, is_unverified, ..self.extras_after(&repair) };
         let state = release.state_for(record, repair.declared_names(), extras);
         match result {
             Ok(()) => Ok(state),

@@ -126,6 +126,23 @@ impl NextRevision<'_> {
 }
 
 impl Release<'_> {
+    /// Has the call mask the fields that the state lists as secret in the `objects` and hooks of a
+    /// `record` that is not rendered again. A pod's log may quote what the chart has looked up.
+    pub async fn learn_stored_secrets(
+        &self,
+        objects: &[ReleaseObject],
+        record: &Record,
+    ) -> Result<(), Failure> {
+        let Some(fields) = SecretFields::stored_in(self.old_outputs) else { return Ok(()) };
+        let bodies =
+            OldSecrets::Stored(fields).mark(self.objects_and_hooks(objects, record).await?);
+        for object in objects {
+            self.call.learn_name(&object.reference);
+        }
+        self.call.learn_secrets(&Value::Array(bodies));
+        Ok(())
+    }
+
     /// The bodies of a revision's `objects`, followed by those of the hooks in its `record`.
     pub async fn objects_and_hooks(
         &self,

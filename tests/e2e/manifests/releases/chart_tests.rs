@@ -66,3 +66,19 @@ fn a_failed_test_fails_the_revision_with_its_log_and_atomic_rolls_it_back() {
         assert_eq!(rig.values()["image"], "nginx");
     });
 }
+
+#[test]
+fn a_refresh_does_not_forget_a_failed_test_of_an_update_that_makes_no_revision() {
+    let rig = Rig::new(Tool::Helm3);
+    rig.template("smoke", test_pod());
+    let failing = tested("nginx", "testbed/crash");
+    let untested = failing.clone().with(json!({"pulumiOptions": null}));
+    rig.up(untested.clone()).unwrap();
+    for _ in 0..2 {
+        rig.up(failing.clone()).failed(&["the test hook failed"]);
+        rig.release.refresh().unwrap();
+    }
+    assert_eq!(rig.history(), ["deployed"]);
+    assert_eq!(rig.up(untested.clone()).unwrap(), Change::Update);
+    assert_eq!(rig.up(untested).unwrap(), Change::Same);
+}

@@ -145,3 +145,30 @@ fn an_upgrade_of_crds_that_would_lose_data_is_refused_before_any_write() {
     rig.up(upgrading().with(json!({"pulumiOptions": {"guardData": false}}))).unwrap();
     assert_eq!(widget_fields(&rig), ["size"]);
 }
+
+#[test]
+fn a_conversion_webhook_goes_if_the_chart_drops_it_and_stays_if_somebody_else_has_set_it_up() {
+    let mut rig = Rig::new(Tool::Helm3);
+    let client = json!({"service": {"name": "converter", "namespace": rig.bed.namespace}});
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": client});
+    let converted = json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}});
+    let [widget, gadget, gizmo] = ["Widget", "Gadget", "Gizmo"].map(|kind| crd(&rig, kind, &["a"]));
+    let first = [
+        widget.clone().with(converted.clone()),
+        gadget.clone().with(converted.clone()),
+        gizmo.clone(),
+    ];
+    set_crds(&mut rig, &first);
+    rig.up(upgrading()).unwrap();
+    rig.bed.patch(CRD[0], CRD[1], &format!("gizmos.{}", group(&rig)), converted);
+
+    let unconverted = json!({"spec": {"conversion": {"strategy": "None"}}});
+    set_crds(&mut rig, &[widget, gadget.with(unconverted), gizmo]);
+    rig.release.preview(rig.inputs(upgrading())).unwrap();
+    rig.release.wait_for_message("spec.conversion.strategy");
+    rig.up(upgrading()).unwrap();
+    for (plural, strategy) in [("widgets", "None"), ("gadgets", "None"), ("gizmos", "Webhook")] {
+        let live = live_crd(&rig, plural).unwrap();
+        assert_eq!(live["spec"]["conversion"]["strategy"], strategy, "{plural}");
+    }
+}

@@ -193,6 +193,46 @@ fn an_adopted_release_gets_the_present_values_and_outlives_the_old_half_of_a_rep
 }
 
 #[test]
+fn an_adopted_release_outlives_an_old_half_that_was_imported() {
+    let mut rig = Rig::new(Tool::Helm3);
+    rig.up(json!({})).unwrap();
+    // An import stores no owner ID.
+    let mut old_half = rig.release.state();
+    old_half.outputs.as_object_mut().unwrap().remove("__owner").unwrap();
+    rig.release.set_state(None);
+    rig.next_run();
+    assert_eq!(rig.up(json!({})).unwrap(), Change::Create);
+    let new_half = rig.release.tracked();
+
+    rig.release.set_state(Some(old_half));
+    rig.next_run();
+    rig.release.destroy().unwrap();
+    assert_eq!(rig.history(), ["deployed"]);
+    rig.release.set_state(new_half);
+    rig.release.destroy().unwrap();
+    assert!(rig.history().is_empty());
+}
+
+#[test]
+fn a_replacement_under_a_new_name_adopts_the_release_that_a_killed_run_has_installed() {
+    let mut rig = Rig::new(Tool::Helm3);
+    fs::remove_file(rig.chart.join("templates/app.yaml")).unwrap();
+    rig.template("settings", objects::config_map("{{ .Release.Name }}", json!({})));
+    rig.up(json!({"name": "old"})).unwrap();
+    let before_the_kill = rig.release.tracked();
+    rig.release.set_state(None);
+    rig.next_run();
+    rig.up(json!({})).unwrap();
+
+    rig.release.set_state(before_the_kill);
+    rig.next_run();
+    rig.up(json!({})).unwrap();
+    assert_eq!(rig.history(), ["deployed"]);
+    assert!(rig.uid("v1", "ConfigMap", "web").is_some());
+    assert_eq!(rig.uid("v1", "ConfigMap", "old"), None);
+}
+
+#[test]
 fn an_upgrade_that_was_killed_under_the_go_plugin_is_recovered() {
     let mut rig = Rig::new(Tool::Helm3);
     rig.next_run_on(Plugin::Go);

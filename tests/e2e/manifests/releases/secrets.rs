@@ -124,3 +124,22 @@ fn a_secret_in_a_drifted_objects_name_or_in_an_option_is_hidden() {
     let failure = rig.release.check(rig.inputs(word)).failed(&["skipAwait must be true or false"]);
     assert!(!failure.message.contains("hunter"), "{}", failure.message);
 }
+
+#[test]
+fn a_log_hides_what_the_chart_has_looked_up_also_where_nothing_is_rendered() {
+    let mut rig = Rig::new(Tool::Helm3);
+    let login = json!({"stringData": {"key": "hunter22"}});
+    rig.bed.apply(objects::object("v1", "Secret", "login").with(login));
+    let key = "{{ (lookup `v1` `Secret` .Release.Namespace `login`).data.key | b64dec }}";
+    let pod = manifest(&[hook(chart_tests::test_pod(), "test,pre-delete")]);
+    write(&rig.chart, "templates/smoke.yaml", pod.replace("no answer from app:80", key));
+    let failing = chart_tests::tested("nginx", "testbed/crash");
+    rig.up(failing.clone().with(json!({"pulumiOptions": null}))).unwrap();
+
+    rig.next_run();
+    let of_test = rig.up(failing).failed(&["the test hook failed", "[secret]"]);
+    let of_uninstall = rig.release.destroy().failed(&["pre-delete", "[secret]"]);
+    for failure in [of_test, of_uninstall] {
+        assert!(!failure.message.contains("hunter"), "{failure:?}");
+    }
+}

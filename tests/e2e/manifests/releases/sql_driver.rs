@@ -152,5 +152,13 @@ fn a_release_of_which_nothing_runs_fails_and_atomic_leaves_its_data() {
         rig.up(broken).failed(&["Deployment", "rolled back to revision 1"]);
         assert_kept(&rig, "orders");
         assert_eq!(rig.values()["image"], "nginx");
+
+        // Without `atomic`, Helm's record says `deployed`. A refresh must not take that for a success.
+        fs::remove_file(rig.chart.join("templates/orders.yaml")).unwrap();
+        next_run(&mut rig, database);
+        for _ in 0..2 {
+            rig.up(image("testbed/invalid-name")).failed(&["Deployment"]);
+            rig.release.refresh().unwrap();
+        }
     });
 }

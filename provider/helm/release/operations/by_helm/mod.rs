@@ -14,6 +14,7 @@ use k8s::object::ObjectRef;
 use provider_core::helm::objects;
 use provider_core::helm::plan::Operation;
 use provider_core::helm::record::{Record, Status};
+use provider_core::helm::state::Extras;
 use provider_core::options::Options;
 
 use self::revision::Revision;
@@ -141,7 +142,8 @@ pub async fn deploy(release: &Release<'_>) -> Result<Stored, Error> {
     if !is_new || record.status() == Status::Deployed {
         return Err(fail(&cause));
     }
-    let state = release.state_for(&record, objects, revision.extras());
+    let extras = Extras { is_unverified: has_helm_succeeded, ..revision.extras() };
+    let state = release.state_for(&record, objects, extras);
     if !release.inputs.atomic || release.is_cancelled() || record.status() != Status::Failed {
         return Err(fail(&cause).keeping(state));
     }
