@@ -40,6 +40,17 @@ impl TargetVersion {
         }
     }
 
+    /// A warning if this version is newer than our table of removed APIs, so that a pass proves less.
+    pub fn warning(self) -> Option<String> {
+        let newest = kinds::NEWEST_MINOR;
+        (self.minor > newest).then(|| {
+            format!(
+                "{self}, but this provider knows only the removals that Kubernetes 1.{newest} has made \
+                 or announced. Read the release notes of the later versions too."
+            )
+        })
+    }
+
     /// For Helm's `--kube-version`.
     pub fn in_full(self) -> String {
         format!("v1.{}.{}", self.minor, self.patch)

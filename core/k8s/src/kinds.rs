@@ -70,7 +70,7 @@ const GROUPS: &[(&str, &str, &str)] = &[
 ];
 
 /// The newest release that [`REMOVED`] knows. Later removals are those that this release announces.
-const NEWEST_MINOR: u32 = 35;
+pub const NEWEST_MINOR: u32 = 35;
 
 /// API versions that Kubernetes removes: version, kind (empty for all), the 1.x release, the successor.
 const REMOVED: &[(&str, &str, u32, &str)] = &[

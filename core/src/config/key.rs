@@ -132,7 +132,13 @@ impl KeyType for Option<TargetVersion> {
 
     fn from_resolved(value: &Value, findings: &mut Findings) -> Self {
         let parsed = TargetVersion::parse(value.text()?);
-        parsed.map_err(|error| findings.fail("targetKubernetesVersion", error.to_string())).ok()
+        let version = parsed
+            .map_err(|error| findings.fail("targetKubernetesVersion", error.to_string()))
+            .ok()?;
+        if let Some(warning) = version.warning() {
+            findings.warn(warning);
+        }
+        Some(version)
     }
 }
 

@@ -92,6 +92,27 @@ impl Restore<'_> {
     }
 }
 
+/// Changes the `body` of an upgrade so that it leaves each `caBundle` that an injector has filled, unless the
+/// chart has changed that field since its `last_manifest`. Helm would put the chart's placeholder back, and the
+/// server could not call the webhook until the injector has noticed.
+///
+/// `owners` are empty unless the release is applied on the server side.
+pub fn keep_injected_ca_bundles(
+    body: &mut Json,
+    live: &Json,
+    last_manifest: &Json,
+    owners: &Owners,
+) {
+    let schema = Schema::default();
+    let takeovers =
+        Takeovers { declared: body, live, is_own_manager: &is_helm, replaces_lists: false, schema };
+    let mut injected: Vec<_> = takeovers.find().into_iter().map(|(path, _)| path).collect();
+    injected.retain(|path| {
+        path.key_from_end(0) == Some("caBundle") && is_declared_alike(path, last_manifest, body)
+    });
+    keep_live_values(body, live, &injected, owners, schema);
+}
+
 /// The manifest with a Secret's `stringData` moved into `data`, where the live object has it.
 fn with_stored_keys(manifest: &Json) -> Json {
     let Some(gvk) = manifest.gvk().filter(kinds::is_secret) else { return manifest.clone() };

@@ -123,7 +123,8 @@ fn scaling_manager(object: &Json) -> Option<&str> {
 
 impl<'a> Replicas<'a> {
     /// Finds out whether writing `body` would change the `replicas` of the live `object`. Returns `None` if
-    /// the write leaves the field as it is, or will fail with a conflict over it.
+    /// the write leaves the field as it is, or if the program has a new number, over which the write will
+    /// fail with a conflict.
     ///
     /// `last` is given the path of the field, and returns the value that the last write declared.
     pub fn changed_by(
@@ -143,7 +144,8 @@ impl<'a> Replicas<'a> {
             Some(declared) => {
                 let will_conflict =
                     strategy == Strategy::Apply && scaling_manager(object).is_some();
-                declared != live && !will_conflict
+                let is_edited = Some(declared) != last;
+                declared != live && !(will_conflict && is_edited)
             }
             // A write without the field may remove it, and the server then puts its default back.
             None if is_default => false,
@@ -273,7 +275,8 @@ mod tests {
             ("kubectl/scale", [None, None], Apply, false),
             ("kubectl-edit", [None, None], Apply, true),
             ("kubectl-edit", [None, None], Merge, false),
-            ("hpa/scale", [Some(2), Some(2)], Apply, false),
+            ("hpa/scale", [Some(2), Some(2)], Apply, true),
+            ("hpa/scale", [Some(2), Some(3)], Apply, false),
             ("hpa/scale", [Some(2), Some(2)], ForcedApply, true),
             ("hpa/scale", [Some(2), None], Apply, false),
             ("hpa/scale", [Some(2), None], Merge, true),

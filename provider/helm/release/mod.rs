@@ -49,6 +49,15 @@ impl Context<'_> {
         identity.namespace.get_or_insert_with(|| self.run.default_namespace.clone());
         identity
     }
+
+    /// The options that hold for the Release itself: those `given` in its inputs, and those of the rules
+    /// that match it.
+    fn options_of_release(&self, identity: &ObjectRef, given: &Layer) -> Options {
+        let ObjectRef { gvk, namespace, name } = identity;
+        let metadata = serde_json::json!({"name": name, "namespace": namespace});
+        let object = serde_json::json!({"apiVersion": gvk.api_version(), "kind": gvk.kind, "metadata": metadata});
+        self.run.config.options_in_release(given, &object.into())
+    }
 }
 
 /// One Release resource during one call from the engine, and the means to act on it.
@@ -143,10 +152,7 @@ impl<'a> Release<'a> {
 
     /// The options that concern the release as a whole. A rule of the provider matches it by the kind `Release`.
     fn own_options(&self) -> Options {
-        let ObjectRef { gvk, namespace, name } = &self.identity;
-        let metadata = serde_json::json!({"name": name, "namespace": namespace});
-        let object = serde_json::json!({"apiVersion": gvk.api_version(), "kind": gvk.kind, "metadata": metadata});
-        self.context.run.config.options_in_release(&self.options, &object.into())
+        self.context.options_of_release(&self.identity, &self.options)
     }
 
     /// Whether the call is Pulumi's Create, for which there is no state yet.

@@ -195,12 +195,11 @@ fn an_autoscaled_count_is_overwritten_only_by_force() {
         testbed::until("the autoscaler", || {
             bed.get("autoscaling/v1", "HorizontalPodAutoscaler", "hpa").unwrap()["status"]["lastScaleTime"].is_string()
         });
+        stays("nginx:2", 2);
         if conflicts {
             app.0
-                .up(deployment("nginx:2", 1))
+                .up(deployment("nginx:2", 5))
                 .failed(&["spec.replicas", "kube-controller-manager"]);
-        } else {
-            stays("nginx:2", 2);
         }
         scale(&bed, 3);
         stays("nginx:3", 3);

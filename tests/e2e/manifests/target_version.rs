@@ -102,6 +102,9 @@ fn a_release_is_checked_with_its_hooks_and_crds_as_the_target_would_render_it() 
         let release = start_for(&bed, helm, "1.25").resource("app").with_token(RELEASE);
         release.check(json!({"chart": adapting})).unwrap();
         assert_eq!(release.warnings(), [""; 0]);
+        release
+            .check(json!({"chart": adapting, "pulumiOptions": {"runHelmTests": true}}))
+            .failed(&["PodDisruptionBudget a-test:"]);
         release.check(json!({"chart": outdated})).failed(&[
             "PodDisruptionBudget plain: Kubernetes 1.25 removes policy/v1beta1; use policy/v1",
             "PodDisruptionBudget on-delete:",
@@ -139,4 +142,7 @@ fn components_patches_and_reads_are_checked() {
     resource("CronJobPatch").check(json!({"metadata": {"name": "a"}})).failed(&["use batch/v1"]);
     resource("CronJob").import("a").failed(&["use batch/v1"]);
     provider.check_config(&json!({"targetKubernetesVersion": 1.30})).failed(&["put it in quotes"]);
+    assert!(!said(&provider, "knows only the removals"));
+    provider.check_config(&json!({"targetKubernetesVersion": "1.99"})).unwrap();
+    testbed::until("the warning", || said(&provider, "knows only the removals"));
 }

@@ -299,6 +299,17 @@ fn an_added_field_is_drift_only_where_an_update_removes_it() {
 }
 
 #[test]
+fn an_added_field_does_not_run_a_hook_again() {
+    let bed = Bed::new();
+    let hook = deployment(json!({})).annotated("helm.sh/hook", "pre-upgrade");
+    let app = Deployed::new(&bed);
+    app.up(&hook);
+    kubectl(&bed, &["set", "env", "deployment/app", "DEBUG=1"]);
+    assert_eq!((app.drift(), app.up(&hook)), (Change::Same, Change::Same));
+    assert_eq!(variables(&bed), ["DEBUG"]);
+}
+
+#[test]
 fn a_hotfix_from_before_the_switch_is_only_named_until_our_first_update() {
     let bed = Bed::new();
     let rule = json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]});
@@ -339,6 +350,12 @@ fn an_autoscalers_replicas_are_no_drift_even_if_the_program_declares_some() {
             bed.client().merge_patch(&scale, &json!({"spec": {"replicas": replicas}})).ok();
             assert_eq!((app.drift(), app.up(&object)), (Change::Same, Change::Same));
         }
+        kubectl(&bed, &["set", "image", "deployment/app", "*=hotfix"]);
+        assert_eq!((app.drift(), app.up(&object)), (Change::Update, Change::Update));
+        let repaired = live(&bed, &object);
+        assert_ne!(container(&repaired)["image"], "hotfix");
+        assert_eq!((&repaired["spec"]["replicas"], app.drift()), (&json!(3), Change::Same));
+
         kubectl(&bed, &["scale", "deployment/app", "--replicas=2"]);
         assert_eq!((app.drift(), app.up(&object)), (Change::Update, Change::Update));
         assert_eq!(live(&bed, &object)["spec"]["replicas"], 1);

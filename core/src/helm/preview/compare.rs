@@ -15,6 +15,9 @@ const NONE: &str = "(none)";
 /// The fields that are shown of an object that an upgrade adds.
 const SHOWN_OF_NEW_OBJECT: [&str; 5] = ["image", "ports", "roleRef", "subjects", "aggregationRule"];
 
+/// The fields by which a pod gets rights on its node. They are shown too, unless they are false.
+const PRIVILEGES: [&str; 5] = ["privileged", "hostNetwork", "hostPID", "hostIPC", "hostPath"];
+
 static NULL: Value = Value::Null;
 
 /// The changes from one manifest of an object to another.
@@ -221,10 +224,15 @@ impl<'a> Comparison<'a> {
         name.map(|name| format!(" ({})", (self.mask)(name))).unwrap_or_default()
     }
 
-    /// Adds a line for each image, each list of ports, and each rule or subject at or under `path`.
+    /// Adds a line for each image, each list of ports, and each rule, subject or privilege at or under `path`.
     fn list_essentials(&mut self, path: &mut Path, value: &Value) {
         let is_rule = self.is_role && matches!(&path.0[..], [Step::Key(key), _] if key == "rules");
-        if is_rule || path.key_from_end(0).is_some_and(|key| SHOWN_OF_NEW_OBJECT.contains(&key)) {
+        let key = path.key_from_end(0).unwrap_or_default();
+        let adds_capabilities = key == "add" && path.key_from_end(1) == Some("capabilities");
+        let is_privilege = (PRIVILEGES.contains(&key) || adds_capabilities)
+            && !value.is_null()
+            && value.as_bool() != Some(false);
+        if is_rule || is_privilege || SHOWN_OF_NEW_OBJECT.contains(&key) {
             let line = format!("{path}: {}", self.show(value));
             self.changes.push(Change::of_line(path.to_string(), line, true));
             return;

@@ -59,6 +59,18 @@ Job migrate (new hook):
 }
 
 #[test]
+fn a_new_workload_is_shown_with_its_rights_on_the_node() {
+    let pod = "spec: {hostNetwork: false, hostPID: true, volumes: [{name: root, hostPath: {path: /}}],
+        containers: [{securityContext: {privileged: true, capabilities: {add: [NET_ADMIN], drop: [ALL]}}}]}";
+    let (added, manifest) = object("v1 Pod", "agent", pod);
+    let expected = r#"spec.containers[0].securityContext.capabilities.add: ["NET_ADMIN"]
+spec.containers[0].securityContext.privileged: true
+spec.hostPID: true
+spec.volumes[0].hostPath: {path: "/"}"#;
+    assert_eq!(details((added, Effect::Add(manifest))), expected);
+}
+
+#[test]
 fn a_rule_at_the_top_of_a_role_of_twelve_is_one_change() {
     let rules: String =
         (0..12).map(|number| format!("{{resources: [r{number}], verbs: [get]}}, ")).collect();

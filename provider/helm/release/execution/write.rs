@@ -9,9 +9,10 @@ use provider_core::helm::annotations::is_hook;
 use provider_core::helm::body::remove_server_fields;
 use provider_core::helm::merge::{Patch, Restore, Update, is_merged_three_way};
 use provider_core::helm::ownership::MANAGER;
+use provider_core::helm::repair::keep_injected_ca_bundles;
 use provider_core::options::Options;
 use provider_core::resource::ownership::{
-    FieldManager, adopter, is_written_by_pulumi, mark_adopted,
+    FieldManager, Owners, adopter, is_written_by_pulumi, mark_adopted,
 };
 use provider_core::resource::replicas::{Replicas, Strategy, count_at};
 use provider_core::safety::{Write, WriteForm, deletes_claims_when_scaled};
@@ -217,7 +218,7 @@ impl HelmWrite<'_> {
     }
 
     /// Updates the `live` object by this write's method. A merge or an apply keeps a number of
-    /// replicas that an autoscaler has set, and a merge that would change nothing is not sent.
+    /// replicas that an autoscaler has set and a CA that was injected. A merge that would change nothing is not sent.
     async fn write_over(
         &self,
         writer: &Writer<'_>,
@@ -241,6 +242,13 @@ impl HelmWrite<'_> {
         let last_declared =
             |keys: &[&str]| earlier.iter().rev().find_map(|manifest| count_at(manifest, keys));
         let owners = FieldManager::renamed(MANAGER, MANAGER).owners(live);
+        // Any other merge writes only what differs between two manifests.
+        if (strategy != Strategy::Merge || is_merged_three_way(&resource.gvk))
+            && let Some(last_manifest) = earlier.last()
+        {
+            let owners = if strategy == Strategy::Merge { &Owners::default() } else { &owners };
+            keep_injected_ca_bundles(body, live, last_manifest, owners);
+        }
         if let Some(replicas) = Replicas::changed_by(body, live, last_declared, &owners, strategy) {
             let is_forced = self.options.patch_force && replicas.is_declared();
             if !replicas.is_edited()

@@ -8,6 +8,7 @@ use k8s::object::Gvk;
 use provider_core::component::known_json;
 use provider_core::helm::annotations::is_test_hook;
 use provider_core::helm::inputs::ReleaseInputs;
+use provider_core::pulumi::findings::Findings;
 use provider_core::pulumi::value::Value;
 use provider_core::target_version::TargetVersion;
 
@@ -65,14 +66,18 @@ async fn render_and_check(
     let copy = chart.without_api_versions(removed).await?;
     let post_renderer =
         inputs.postrender.map(|command| PostRenderer { command: command.into(), args: Vec::new() });
+    let name = inputs.name.unwrap_or("release");
+    let namespace = inputs.namespace.unwrap_or(&context.run.default_namespace);
+    let identity = context.release_identity(&format!("{namespace}/{name}"));
+    let options = context.options_of_release(&identity, &inputs.options(&mut Findings::default()));
     let check = ChartCheck {
         helm: &context.helm,
         call,
         target,
         request: Render {
             chart: copy.as_ref().unwrap_or(&chart),
-            release: inputs.name.unwrap_or("release"),
-            namespace: inputs.namespace.unwrap_or(&context.run.default_namespace),
+            release: name,
+            namespace,
             values: &known_json(inputs.values),
             capabilities: &capabilities,
             include_crds: !inputs.skip_crds,
@@ -80,7 +85,7 @@ async fn render_and_check(
             capable_cluster: None,
         },
         post_renderer: post_renderer.as_ref(),
-        uses_hook: &|hook| !is_test_hook(&hook.object),
+        uses_hook: &|hook| options.run_helm_tests || !is_test_hook(&hook.object),
     };
     Ok(check.run(&check.later_capabilities()).await)
 }

@@ -75,6 +75,35 @@ fn a_repair_takes_back_kubectls_edit_and_leaves_a_controllers() {
 }
 
 #[test]
+fn an_upgrade_leaves_an_injected_ca_until_the_chart_has_another() {
+    with_each_helm(|rig| {
+        let (version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+        let name = &rig.bed.namespace;
+        let webhooks = |bundle: &str| {
+            let client =
+                json!({"service": {"namespace": "none", "name": "none"}, "caBundle": bundle});
+            json!({"webhooks": [{"name": "a.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "clientConfig": client}]})
+        };
+        let bundle = || {
+            rig.bed.get(version, kind, name).unwrap()["webhooks"][0]["clientConfig"]["caBundle"]
+                .take()
+        };
+        rig.template("webhook", objects::object(version, kind, name).with(webhooks("Cg==")));
+        // Helm 4 installs by server-side apply, and the upgrades go on with that.
+        assert!(rig.helm(&["install", "web", "CHART"]).output().unwrap().status.success());
+        rig.release.import(&format!("{name}/web")).unwrap();
+        rig.bed.patch(version, kind, name, webhooks("Y2E="));
+
+        rig.up(image("nginx:2")).unwrap();
+        assert_eq!(bundle(), "Y2E=");
+
+        rig.template("webhook", objects::object(version, kind, name).with(webhooks("bmV3")));
+        rig.up(json!({"pulumiOptions": {"patchForce": true}})).unwrap();
+        assert_eq!(bundle(), "bmV3");
+    });
+}
+
+#[test]
 fn a_hotfix_from_before_the_switch_is_only_named_until_our_first_update() {
     let mut rig = Rig::new(Tool::Helm3);
     rig.next_run_on(Plugin::Go);

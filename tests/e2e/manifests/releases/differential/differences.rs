@@ -17,6 +17,7 @@ pub enum Difference {
     Adoption,
     RepeatedKeys,
     Autoscaling,
+    InjectedCa,
     HandEdits,
     ServerFields,
     GeneratedNames,
@@ -30,7 +31,7 @@ pub enum Difference {
 }
 
 /// Each with its name in the table of `docs/helm.md`, in that table's order.
-pub const NAMES: [(Difference, &str); 18] = [
+pub const NAMES: [(Difference, &str); 19] = [
     (Difference::Data, "Data"),
     (Difference::KeepPolicy, "The policy `keep`"),
     (Difference::OthersObjects, "Objects of others"),
@@ -39,6 +40,7 @@ pub const NAMES: [(Difference, &str); 18] = [
     (Difference::Adoption, "Adopted custom resources"),
     (Difference::RepeatedKeys, "Repeated keys in a list"),
     (Difference::Autoscaling, "Autoscaled replicas"),
+    (Difference::InjectedCa, "An injected CA"),
     (Difference::HandEdits, "Conflicts with kubectl"),
     (Difference::ServerFields, "Exported manifests"),
     (Difference::GeneratedNames, "`generateName`"),
@@ -50,6 +52,9 @@ pub const NAMES: [(Difference, &str); 18] = [
     (Difference::FailedCleanup, "A failed rollback or `pre-delete` hook"),
     (Difference::PostRenderer, "Post-renderers"),
 ];
+
+/// The `caBundle` that the edits in `kinds.yaml` inject.
+const INJECTED_CA: &str = "aW5qZWN0ZWQ=";
 
 /// What is known about a step whose two sides differ. Nothing that the plugin has said is part of it.
 pub struct Evidence<'a> {
@@ -84,6 +89,10 @@ impl Evidence<'_> {
             (
                 Difference::Force,
                 self.step.has(Flag::Force) && (is_conflict || says("server-side apply and force")),
+            ),
+            (
+                Difference::InjectedCa,
+                says("conflict") && says("\"controller\"") && says("caBundle"),
             ),
             (Difference::HandEdits, says("conflict") && says("\"kubectl-edit\"")),
             (
@@ -203,6 +212,8 @@ impl Evidence<'_> {
             .any(|it| it.pointer(pointer) != declared.and_then(|it| it.pointer(pointer)));
         let is_in_data = pointer.starts_with("/data") || pointer.starts_with("/binaryData");
         let is_scaled = managers(object).any(|entry| entry["subresource"] == "scale");
+        let has_injected_ca = managers(object).any(|entry| entry["manager"] == "controller")
+            && object.pointer(pointer).is_some_and(|value| value.to_string().contains(INJECTED_CA));
         let is_rolled_back_to = matches!(&revisions[..], [.., failed, _]
             if self.step.has(Flag::Atomic) && failed.status == "failed" && failed.manifest_of(id).is_none());
         let cases = [
@@ -210,6 +221,7 @@ impl Evidence<'_> {
             (Difference::Data, is_in_data && has_key_of_kubectl(object)),
             (Difference::Data, id.starts_with("Widget hook-") && self.may_keep_custom_resources()),
             (Difference::Autoscaling, pointer == "/spec/replicas" && is_scaled),
+            (Difference::InjectedCa, has_injected_ca),
             (
                 Difference::RepeatedKeys,
                 pointer == "/spec/ports"
