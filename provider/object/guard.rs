@@ -1,6 +1,7 @@
 //! Asks before a replacement what its delete would lose, so that a preview fails too, and nothing
 //! else is deleted first. The [`Deletion`] itself has the last word.
 
+use futures_util::FutureExt;
 use k8s::object::{Json, Object, ObjectRef};
 use provider_core::component::known_json;
 use provider_core::config::ApplyMode;
@@ -13,6 +14,7 @@ use provider_core::safety::added_keys::added_keys;
 use provider_core::safety::{Cause, Fate, Guard, Loss, can_hold_data, declared_before};
 
 use crate::cluster::{Context, Decision, Deletion, Owner};
+use crate::features::volume_growth;
 use crate::model::{Desired, Error, Method, Update};
 use crate::resource::Entry;
 
@@ -30,7 +32,12 @@ pub(super) async fn read_if_guarded(
         return Ok(None);
     }
     match context.api().find(context.budget(), &old.object).await {
-        Ok(found) => Ok(found.map(|(_, live)| live)),
+        Ok(Some((_, live))) => Ok(Some(live)),
+        // A StatefulSet that is missing in the middle of a growth still has its claims, and its delete brings it back.
+        Ok(None) if volume_growth::needs_update(context, update).boxed().await => {
+            Ok(Some(known_json(&old.state.live)))
+        }
+        Ok(None) => Ok(None),
         // A preview may be made without its cluster, or without the right to read Secrets.
         Err(error) if context.api().is_unreachable(&error) || error.code() == Some(403) => {
             Ok(Some(known_json(&old.state.live)))

@@ -197,6 +197,10 @@ fn a_set_that_is_missing_in_a_growth_is_neither_dropped_nor_replaced() {
     db.next_run_with(&viewer.kubeconfig_path);
     assert!(db.resource.refresh().unwrap().is_some(), "the refresh has dropped the resource");
 
+    db.next_run();
+    let replacing = manifest(&db, case, "5Gi").with(json!({"spec": {"serviceName": "another"}}));
+    db.resource.diff(replacing).failed(&["guardData: false"]);
+
     // The engine asks this before it replaces a resource that the StatefulSet depends on.
     db.next_run();
     let program = manifest(&db, case, "5Gi");
