@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use testbed::faults::{FOREVER, Fault, Proxy};
 
 use super::*;
-use crate::harness::UNKNOWN;
+use crate::harness::{Failed, UNKNOWN};
 
 /// What the user does after the kill.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -40,6 +40,8 @@ pub struct LockState {
     /// Holds back the writes of the call while the lock may be somebody else's.
     pub lease: Lease,
     holding: Mutex<Holding>,
+    /// Locked during each renewal.
+    renewing: tokio::sync::Mutex<()>,
     /// The revision whose plan is being carried out. Each renewal checks that it is still the latest.
     pub(super) watched: Mutex<Option<Entry>>,
     /// Why the call must stop, once it has lost the lock or somebody else has acted on the release.
@@ -85,6 +87,7 @@ impl Default for LockState {
             run_id: format!("{:016x}", fastrand::u64(..)),
             lease: Lease::default(),
             holding: Mutex::new(Holding::No),
+            renewing: Default::default(),
             watched: Mutex::default(),
             overtaken: watch::Sender::default(),
         }
@@ -207,6 +210,7 @@ impl<'a> Lock<'a> {
         ticks.reset();
         loop {
             ticks.tick().await;
+            let _renewing = self.state.renewing.lock().await;
             let holding = self.state.holding.lock().clone();
             let Holding::Yes(known) = holding else { continue };
             if let Err(cause) = self.renew(&known).await
@@ -267,6 +271,17 @@ impl<'a> Lock<'a> {
              That happens when a machine sleeps or loses its connection"
                 .into(),
         ));
+    }
+
+    /// Deletes the lock, and lets the call write without one.
+    pub(super) async fn go_on_without(self) -> Result<(), WriteError> {
+        // A renewal that is under way would create the lock again.
+        let _no_renewal = self.state.renewing.lock().await;
+        self.delete(&self.budget()).await?;
+        if self.state.overtaken.borrow().is_none() {
+            self.state.lease.remove_limit();
+        }
+        Ok(())
     }
 
     /// Deletes the lock if it is ours.

@@ -2,6 +2,8 @@
 //! has acted on the release meanwhile. Helm knows nothing of our lock, and `helm rollback` and
 //! `helm uninstall` don't stop for a pending record either.
 
+use std::time::Duration;
+
 use client::{Budget, Retries};
 use k8s::object::{Json, Object};
 use k8s::refusal::Refusal;
@@ -9,11 +11,16 @@ use parking_lot::Mutex;
 use provider_core::helm::history::{self, Entry, History, OutsideChange, RUN};
 use provider_core::helm::record::Record;
 use serde_json::json;
+use tokio::time::sleep;
 
 use super::lock::{ATTEMPT_LIMIT, Lock, is_outdated};
 use super::records::Records;
+use super::standstill::POLL_INTERVAL;
 use crate::cluster::WriteError;
 use crate::helm::release::Failure;
+
+/// How long the quota controller may take to notice that the lock has gone.
+const QUOTA_DELAY: Duration = Duration::from_secs(15);
 
 /// The latest revision of the release, as far as this run knows. All writes to its record go through it.
 pub struct CurrentRevision<'a> {
@@ -35,9 +42,7 @@ impl<'a> CurrentRevision<'a> {
 
     /// Creates the pending record. `history` has the revisions before it.
     pub async fn create(&self, record: &Record, history: &History) -> Result<(), Failure> {
-        let mut labels = history.latest().map_or(json!({}), Entry::custom_labels);
-        json_patch::merge(&mut labels, &self.labels_while_unfinished(record));
-        let error = match self.records.create(record, &labels).await {
+        let error = match self.create_within_quota(record, history).await {
             Ok(stored) => return self.remember(&stored),
             Err(error) => error,
         };
@@ -57,6 +62,33 @@ impl<'a> CurrentRevision<'a> {
                 self.number
             ))),
         }
+    }
+
+    /// A quota that is enough for Helm may have no room for both the lock and the record. Then the
+    /// lock goes, and the pending record is the only lock, as for Helm.
+    async fn create_within_quota(
+        &self,
+        record: &Record,
+        history: &History,
+    ) -> Result<Json, WriteError> {
+        let create = async || {
+            let mut labels = history.latest().map_or(json!({}), Entry::custom_labels);
+            json_patch::merge(&mut labels, &self.labels_while_unfinished(record));
+            self.records.create(record, &labels).await
+        };
+        let exceeds_quota = |result: &Result<Json, WriteError>| {
+            result.as_ref().is_err_and(|error| error.is_refusal(Refusal::exceeds_quota))
+        };
+        let lock = Lock::of(self.records);
+        let mut result = create().await;
+        if exceeds_quota(&result) && lock.is_held() {
+            lock.go_on_without().await?;
+            let budget = self.records.budget().at_most(QUOTA_DELAY);
+            while exceeds_quota(&result) && budget.within(sleep(POLL_INTERVAL)).await.is_ok() {
+                result = create().await;
+            }
+        }
+        result
     }
 
     /// Stores the unfinished record of an uninstall, as its first write or between its steps.

@@ -56,6 +56,21 @@ fn the_records_and_the_lock_need_no_more_rights_than_helm() {
 }
 
 #[test]
+fn a_quota_needs_room_only_for_the_record() {
+    let rig = Rig::new(Tool::Helm3);
+    let quota = objects::object("v1", "ResourceQuota", "secrets");
+    rig.bed.apply(quota.with(json!({"spec": {"hard": {"secrets": "1"}}})));
+    until("the quota to count", || {
+        rig.bed.get("v1", "ResourceQuota", "secrets").unwrap()["status"]["used"]["secrets"] == "0"
+    });
+    rig.up(json!({})).unwrap();
+    assert_eq!(rig.history(), ["deployed"]);
+    rig.up(image("nginx:2")).failed(&["exceeded quota"]);
+    rig.release.destroy().unwrap();
+    assert!(rig.bed.list("v1", "Secret").is_empty());
+}
+
+#[test]
 fn a_live_run_keeps_its_lock_through_an_outage_and_never_rewrites_its_record() {
     let rig = rig_with_held_upgrade();
     let proxy = Proxy::start(&rig.bed);
