@@ -420,6 +420,7 @@ impl Life {
         let is_a_race = oracle::destroy_is_a_race(&self.program);
         if let Some(failure) = expectation.failure.as_ref().filter(|_| !is_a_race) {
             checks::fails(&self.run(&destroy, &expectation)?.outcome, failure)?;
+            self.begin_new_migration();
         }
         if expectation.failure.is_some() || is_a_race {
             let flags = Flags { skip_preview: true, ..Flags::default() };
@@ -446,12 +447,16 @@ impl Life {
         Ok(())
     }
 
-    /// Deletes the leftovers that the next `up` has no resource for, or can't take back.
-    fn clear_up_after_destroy(&mut self) {
-        // A new stack runs its migration again, and a new version keeps that apart from a repeat.
+    /// After a destroy has deleted the Job, the next `up` runs it again. A new version keeps that apart from a repeat.
+    fn begin_new_migration(&mut self) {
         if let Some(migration) = &mut self.program.migration {
             migration.version += 1;
         }
+    }
+
+    /// Deletes the leftovers that the next `up` has no resource for, or can't take back.
+    fn clear_up_after_destroy(&mut self) {
+        self.begin_new_migration();
         for (item, declaration) in &mut self.program.items {
             if declaration.presence == Presence::LeftBehind {
                 declaration.presence = Presence::Absent;

@@ -209,7 +209,7 @@ fn the_next_update_finishes_a_restart_that_was_cancelled_or_killed() {
         let (provider, inputs) = (Provider::start(&bed), restarting(settings(level)));
         config = config.on(&provider);
         let updating = config.start_up(inputs.clone());
-        config.wait_for_message("0 of 1 ready");
+        config.wait_for_message("waiting for readiness gate");
         match is_killed {
             true => provider.process().signal_group(libc::SIGKILL),
             false => provider.cancel(),
@@ -221,7 +221,7 @@ fn the_next_update_finishes_a_restart_that_was_cancelled_or_killed() {
         let before = rollouts(&bed, "web");
         config = config.on(&Provider::start(&bed));
         let updating = config.start_up(inputs.clone());
-        config.wait_for_message("0 of 1 ready");
+        config.wait_for_message("waiting for readiness gate");
         // The last pod to be made is that of the last restart.
         let revision =
             || bed.get("apps/v1", "Deployment", "web").unwrap()["metadata"]["annotations"].take();

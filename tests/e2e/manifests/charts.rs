@@ -154,7 +154,7 @@ data: {password: {{ dig "data" "password" "invented" $old }} }"#;
         let provider = start(&bed, helm);
         let chart = write_chart(provider.scratch(), "web", &[("templates/a.yaml", remembering)]);
         let children = construct(&provider, CHART, json!({"chart": "web"})).unwrap();
-        assert_eq!(children[0].inputs["data"]["password"], "kept");
+        assert_eq!(children[0].inputs["data"]["password"], secret("kept"));
 
         write(
             &chart,
@@ -163,7 +163,9 @@ data: {password: {{ dig "data" "password" "invented" $old }} }"#;
         );
         let with_new_kind = construct(&provider, CHART, json!({"chart": "web", "name": "again"}));
         match helm {
-            Tool::Helm3 => assert_eq!(with_new_kind.unwrap()[0].inputs["data"]["password"], "kept"),
+            Tool::Helm3 => {
+                assert_eq!(with_new_kind.unwrap()[0].inputs["data"]["password"], secret("kept"))
+            }
             _ => drop(with_new_kind.failed(&["`lookup`", "Install their CRDs first", "Helm 3"])),
         }
     }

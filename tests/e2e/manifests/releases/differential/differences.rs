@@ -101,6 +101,12 @@ impl Evidence<'_> {
                     && (self.history.helm == Tool::Helm4 || !says("Unable to continue")),
             ),
             (
+                Difference::GeneratedNames,
+                self.history.helm == Tool::Helm4
+                    && says("failed to delete release")
+                    && any_manifest(has_generated_name),
+            ),
+            (
                 Difference::RepeatedObjects,
                 (says("already exists") || says("with the name"))
                     && (says("\"extra-") || says("\"hook-things.")),
@@ -207,9 +213,16 @@ impl Evidence<'_> {
         let is_adopted = self.before.objects.contains_key(id)
             && (self.before.revisions.is_empty() || !was_in_release);
         let is_mark = pointer.contains("meta.helm.sh") || pointer.ends_with("managed-by");
-        let varies = self
-            .manifests_of(id)
-            .any(|it| it.pointer(pointer) != declared.and_then(|it| it.pointer(pointer)));
+        let varies_at = |pointer: &str| {
+            let now = declared.and_then(|manifest| manifest.pointer(pointer));
+            self.manifests_of(id).any(|manifest| manifest.pointer(pointer) != now)
+        };
+        // A field also goes with a map that the chart drops, and with the other fields of a union.
+        let parent = pointer.rsplit_once('/').map_or("", |(parent, _)| parent);
+        let is_parent_dropped =
+            declared.is_some_and(|manifest| manifest.pointer(parent).is_none_or(Value::is_null));
+        let goes_with_parent = is_parent_dropped || parent.to_lowercase().ends_with("strategy");
+        let varies = varies_at(pointer) || (goes_with_parent && varies_at(parent));
         let is_in_data = pointer.starts_with("/data") || pointer.starts_with("/binaryData");
         let is_scaled = managers(object).any(|entry| entry["subresource"] == "scale");
         let has_injected_ca = managers(object).any(|entry| entry["manager"] == "controller")
@@ -298,12 +311,22 @@ fn managers(object: &Value) -> impl Iterator<Item = &Value> {
     object["metadata"]["managedFields"].as_array().into_iter().flatten()
 }
 
+/// The server records no field manager for an object that was created empty, so any of its keys may be kubectl's.
 fn has_key_of_kubectl(object: &Value) -> bool {
-    managers(object).any(|entry| {
-        let fields = &entry["fieldsV1"];
-        entry["manager"] == "kubectl-edit"
-            && (fields["f:data"].is_object() || fields["f:binaryData"].is_object())
-    })
+    let has_keys = |fields: &Value, prefix: &str| {
+        ["data", "binaryData"].iter().any(|map| fields[format!("{prefix}{map}")].is_object())
+    };
+    let is_of_a_person = |entry: &Value| {
+        entry["manager"] == "kubectl-edit" || entry["manager"] == "before-first-apply"
+    };
+    (managers(object).next().is_none() && has_keys(object, ""))
+        || managers(object).any(|entry| is_of_a_person(entry) && has_keys(&entry["fieldsV1"], "f:"))
+}
+
+/// Whether the chart has left this object's name to the server. Our record has the name that we chose.
+fn has_generated_name(object: &Value) -> bool {
+    let names = [&object["metadata"]["generateName"], &object["metadata"]["name"]];
+    names.iter().any(|name| name.as_str().is_some_and(|name| name.starts_with("generated-")))
 }
 
 fn has_repeated_port(object: &Value) -> bool {
