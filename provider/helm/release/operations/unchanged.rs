@@ -107,8 +107,7 @@ impl ReleaseOperation<'_> {
         let mut repair = Execution::for_repair(release, &rendering, &previous);
         let result = repair.run(&revision).boxed().await;
         let drift = remaining_drift(release, &rendering.objects, &result);
-        let is_unverified = result.is_err() && release.own_options().run_helm_tests;
-        let extras = Extras { drift, is_unverified, ..self.extras_after(&repair) };
+        let extras = Extras { drift, is_unverified: result.is_err(), ..self.extras_after(&repair) };
         let state = release.state_for(record, repair.declared_names(), extras);
         match result {
             Ok(()) => Ok(state),

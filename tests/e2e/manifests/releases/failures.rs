@@ -292,3 +292,16 @@ fn an_uninstall_goes_on_without_a_crd_and_stops_for_a_failed_hook() {
     rig.release.destroy().unwrap();
     assert!(rig.history().is_empty() && rig.uid("v1", "ConfigMap", "settings").is_none());
 }
+
+#[test]
+fn a_refresh_does_not_forget_a_failed_update_that_made_no_revision() {
+    let rig = Rig::new(Tool::Helm3);
+    let with_options =
+        |options| image("testbed/ready-when:go").with(json!({"pulumiOptions": options}));
+    rig.up(with_options(json!({"skipAwait": true}))).unwrap();
+    rig.up(with_options(json!({"timeoutSeconds": 5}))).unwrap_err();
+    assert_eq!(rig.history(), ["deployed"]);
+    rig.release.refresh().unwrap();
+    let inputs = rig.inputs(with_options(json!({"timeoutSeconds": 5})));
+    assert_eq!(rig.release.preview(inputs).unwrap().0, Change::Update);
+}
