@@ -310,10 +310,9 @@ impl<'a> Trial<'a> {
         ensure!(entries(&before.outputs).is_null(), "the state is not compact: {before:?}");
         resource.on(plain.of(self.mode)).up(object.clone()).map_err(describe)?;
         let outputs = resource.state().outputs;
-        ensure!(
-            Some(entries(&outputs)) == live.as_ref().map(entries),
-            "turning it off left {outputs}"
-        );
+        // Entries that name a secret key are whole only in an output of their own.
+        let stored = outputs.get("__secretManagers").map_or_else(|| entries(&outputs), reveal);
+        ensure!(Some(stored) == live.as_ref().map(entries), "turning it off left {outputs}");
         resource.up(object).map_err(describe)?;
         let is_imported = !before.outputs["__imported"].is_null();
         ensure!(
