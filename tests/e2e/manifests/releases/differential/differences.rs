@@ -94,6 +94,7 @@ impl Evidence<'_> {
                 Difference::InjectedCa,
                 says("conflict") && says("\"controller\"") && says("caBundle"),
             ),
+            (Difference::Autoscaling, says("conflict") && says("subresource \"scale\"")),
             (Difference::HandEdits, says("conflict") && says("\"kubectl-edit\"")),
             (
                 Difference::GeneratedNames,
