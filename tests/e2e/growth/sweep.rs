@@ -120,7 +120,13 @@ fn kill_at(write: usize, home: Home, case: Case) -> bool {
         return true;
     }
 
-    let program = manifest(&db, case, if case.next == Next::Up { "5Gi" } else { "1Gi" });
+    // Once a Release has recorded the growth as deployed, the old size would be a shrink.
+    let is_deployed = db
+        .bed
+        .get("v1", "Secret", "sh.helm.release.v1.db.v2")
+        .is_some_and(|record| record["metadata"]["labels"]["status"] == "deployed");
+    let reverts = case.next == Next::Revert && !is_deployed;
+    let program = manifest(&db, case, if reverts { "1Gi" } else { "5Gi" });
     let previewed = db.preview(program.clone()).unwrap();
     assert_eq!(db.up(program.clone()).unwrap(), previewed);
     assert_eq!(db.up(program).unwrap(), Change::Same);
@@ -134,7 +140,7 @@ fn kill_at(write: usize, home: Home, case: Case) -> bool {
         let owner = &claim["metadata"]["ownerReferences"][0]["uid"];
         assert_eq!(*owner == new_set["metadata"]["uid"], case.policy == "Delete", "{claim:#}");
     }
-    if case.next == Next::Up {
+    if !reverts {
         assert_eq!(db.capacities(), ["5Gi", "5Gi"]);
         assert_eq!(db.template_size(), "5Gi");
     }

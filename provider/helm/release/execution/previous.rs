@@ -43,7 +43,12 @@ impl PreviousObjects {
             .iter()
             .map(|record| release.objects_in(record.manifest(), option_stubs, Role::Object))
             .collect();
-        let mut revisions = try_join_all(reads).await?.into_iter();
+        let mut revisions = try_join_all(reads).await?;
+        // Helm 4 records an object that has a `generateName` without its name, so nobody can find it again.
+        for objects in &mut revisions {
+            objects.retain(|object| !object.reference.name.is_empty());
+        }
+        let mut revisions = revisions.into_iter();
         let last_outcome = if latest.was_interrupted() || latest.status().is_unfinished() {
             LastOutcome::Interrupted
         } else if latest.status() == Status::Deployed {
