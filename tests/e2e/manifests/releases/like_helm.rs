@@ -245,3 +245,18 @@ fn an_atomic_install_whose_post_delete_hook_fails_leaves_no_state() {
         rig.up(json!({"atomic": true})).failed(&["post-install", "uninstalled", "post-delete"]);
     assert!(failure.partial.is_none() && rig.history().is_empty());
 }
+
+#[test]
+fn a_release_in_which_helm_4_has_generated_a_name_can_be_upgraded_and_uninstalled() {
+    let rig = empty_chart(Tool::Helm4);
+    let metadata = json!({"name": null, "generateName": "run-"});
+    rig.template("app", objects::config_map("", json!({})).with(json!({"metadata": metadata})));
+    let installed = rig.helm(&["install", "web", "CHART", "--server-side=false"]).output().unwrap();
+    assert!(installed.status.success(), "{installed:?}");
+    rig.release.import(&format!("{}/web", rig.bed.namespace)).unwrap().unwrap();
+    rig.template("app", objects::config_map("named", json!({})));
+    rig.up(json!({"values": {"new": true}})).unwrap();
+    assert_eq!(rig.history(), ["superseded", "deployed"]);
+    rig.release.destroy().unwrap();
+    assert_eq!(rig.uid("v1", "ConfigMap", "named"), None);
+}
