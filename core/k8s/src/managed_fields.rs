@@ -56,6 +56,16 @@ pub fn is_kubectl(manager: &str) -> bool {
     manager.starts_with("kubectl")
 }
 
+/// Whether this is the field manager of the `helm` program, which our Releases use too.
+pub fn is_helm_program(manager: &str) -> bool {
+    without_exe(manager) == "helm"
+}
+
+/// The field manager that a program on Windows would have on any other system.
+pub fn without_exe(manager: &str) -> &str {
+    manager.strip_suffix(".exe").unwrap_or(manager)
+}
+
 /// Moves the field at these keys from one set of fields to another.
 pub fn transfer(from: &mut Json, to: &mut Json, keys: &[&str]) {
     let Some((key, rest)) = keys.split_first() else { return };

@@ -1,6 +1,6 @@
 //! Whether an object belongs to a release.
 
-use k8s::managed_fields::{entries, manager};
+use k8s::managed_fields::{entries, is_helm_program, manager, without_exe};
 use k8s::object::{Json, Object};
 use serde_json::json;
 
@@ -15,11 +15,6 @@ const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const NAME: &str = "meta.helm.sh/release-name";
 const NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
-/// Whether this is the field manager of the `helm` program, which our Releases use too.
-pub fn is_helm_program(manager: &str) -> bool {
-    without_exe(manager) == MANAGER
-}
-
 /// Whether this is the field manager of the Go plugin's Releases.
 pub fn is_go_release(manager: &str) -> bool {
     without_exe(manager) == GO_MANAGER
@@ -27,17 +22,12 @@ pub fn is_go_release(manager: &str) -> bool {
 
 /// Whether this field manager writes a release's objects.
 pub fn is_helm(manager: &str) -> bool {
-    [MANAGER, GO_MANAGER].contains(&without_exe(manager))
+    is_helm_program(manager) || is_go_release(manager)
 }
 
 /// Whether the Go plugin has written a record as this field manager. The server takes that one from the user agent.
 pub fn is_go_record_writer(manager: &str) -> bool {
     [MANAGER_PREFIX, GO_MANAGER].contains(&without_exe(manager))
-}
-
-/// The field manager that a program on Windows would have on any other system.
-fn without_exe(manager: &str) -> &str {
-    manager.strip_suffix(".exe").unwrap_or(manager)
 }
 
 /// The name and the namespace that identify a release.

@@ -6,11 +6,10 @@
 //! an owner. One that comes back with no owner was set by admission, which an update might not repeat.
 
 use k8s::kinds;
-use k8s::managed_fields::{Owned, entries, is_of_kubectl, manager};
+use k8s::managed_fields::{Owned, entries, is_helm_program, is_of_kubectl, manager};
 use k8s::object::{Json, Object};
 use k8s::openapi::Schema;
 
-use crate::helm::ownership::is_helm_program;
 use crate::pulumi::path::{Path, Step};
 
 /// Fields that stay even if the server would fill them in, since they tell a reader what the object is for.

@@ -1,9 +1,7 @@
 //! Tells people's tools from controllers, by the names of an object's field managers.
 
-use k8s::managed_fields::{entries, is_kubectl, is_on_main_resource, manager};
+use k8s::managed_fields::{entries, is_helm_program, is_kubectl, is_on_main_resource, manager};
 use k8s::object::Json;
-
-use crate::helm::ownership::is_helm_program;
 
 /// The components of Kubernetes itself. k3s runs all of them in one program.
 const KUBERNETES: [&str; 7] = [

@@ -4,11 +4,13 @@
 //! left out, and so is one that nobody owns, which the server or an admission webhook has assigned. An
 //! update removes neither, because the resource never comes to own them.
 
-use k8s::managed_fields::{Owned, entries, is_of_kubectl, is_on_main_resource, manager};
+use k8s::managed_fields::{
+    Owned, entries, is_helm_program, is_of_kubectl, is_on_main_resource, manager,
+};
 use k8s::object::{Json, Object};
 
 use super::managers::{creator, is_kubernetes, is_persons_tool};
-use crate::helm::ownership::{ReleaseId, is_helm_program};
+use crate::helm::ownership::ReleaseId;
 use crate::rollout::consumer::is_config;
 
 /// What becomes of the fields outside `metadata` that another program than the authors has set. Those may

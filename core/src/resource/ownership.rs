@@ -7,7 +7,8 @@ use serde_json::json;
 
 use k8s::lists::Element;
 use k8s::managed_fields::{
-    Owned, entries, is_of_kubectl, is_on_main_resource, manager, owns_field, transfer, unite,
+    Owned, entries, is_helm_program, is_of_kubectl, is_on_main_resource, manager, owns_field,
+    transfer, unite,
 };
 use k8s::object::{Json, Object, items, text};
 
@@ -219,7 +220,7 @@ impl<'a> FieldManager<'a> {
         match self.inherits {
             Inheritance::Nothing => false,
             Inheritance::Legacy => is_legacy_entry(entry),
-            Inheritance::Imported => is_legacy_entry(entry) || ["helm", "helm.exe"].contains(&name),
+            Inheritance::Imported => is_legacy_entry(entry) || is_helm_program(name),
         }
     }
 
@@ -300,7 +301,7 @@ impl<'a> FieldManager<'a> {
     /// entry of that manager. A field that `body` declares is inherited all the same.
     fn split_off_uninherited(&self, entry: &mut Json, body: &Json) -> Option<Json> {
         let mut uninherited: Vec<&[&str]> = Vec::new();
-        if is_of_kubectl(entry) || ["helm", "helm.exe"].contains(&manager(entry)) {
+        if is_of_kubectl(entry) || is_helm_program(manager(entry)) {
             uninherited.extend(NOT_INHERITED);
         }
         if !self.is_own_apply(entry) {
