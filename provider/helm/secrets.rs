@@ -46,6 +46,10 @@ pub async fn render_others<E, F: Future<Output = Result<Vec<Value>, E>>>(
         // A chart may take a secret from the cluster or else from its values, so both are replaced at once.
         let mut others = render_with_other_values(values, render_copy).await;
         others.objects.push(objects);
+        // What the chart has read from those kinds is the same in every rendering, and may be secret.
+        if filter == LookupFilter::StandInsAndOtherKinds {
+            others.coverage = Coverage::Incomplete;
+        }
         return others;
     }
     let others = render_with_other_values(values, render_chart).await;

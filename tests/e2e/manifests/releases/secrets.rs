@@ -143,3 +143,19 @@ fn a_log_hides_what_the_chart_has_looked_up_also_where_nothing_is_rendered() {
         assert!(!failure.message.contains("hunter"), "{failure:?}");
     }
 }
+
+#[test]
+fn a_preview_hides_what_a_chart_must_look_up_in_another_kind() {
+    let mut rig = Rig::new(Tool::Helm3);
+    let account = objects::object("v1", "ServiceAccount", "source");
+    rig.bed.apply(account.annotated("key", "hunter22"));
+    rig.template("copy", objects::config_map("copy", json!({"key": "none"})));
+    rig.up(json!({})).unwrap();
+    let key = "{{ (lookup `v1` `ServiceAccount` .Release.Namespace `source`).metadata.annotations.key | required `no key` }}";
+    rig.template("copy", objects::config_map("copy", json!({"key": key})));
+    rig.next_run();
+    rig.release.preview(rig.inputs(json!({}))).unwrap();
+    rig.release.wait_for_message("ConfigMap copy");
+    let messages = format!("{:?}", rig.provider.messages());
+    assert!(messages.contains("[secret]") && !messages.contains("hunter22"), "{messages}");
+}
