@@ -236,6 +236,36 @@ fn under_helm_4_an_ordinary_object_may_have_a_generated_name() {
     assert!(names().is_empty());
 }
 
+/// Helm fails in both cases, so the generated histories can't say what our result must be.
+#[test]
+fn a_failed_upgrade_blocks_neither_a_rollback_of_what_it_dropped_nor_the_next_upgrade() {
+    let mut rig = empty_chart(Tool::Helm3);
+    let (api_version, kind) = ("policy/v1", "PodDisruptionBudget");
+    let budget =
+        |spec: Value| objects::object(api_version, kind, "app").with(json!({"spec": spec}));
+    let live_spec = |rig: &Rig| rig.bed.get(api_version, kind, "app").unwrap()["spec"].clone();
+    let refused_hook = |event| hook(objects::config_map("not_a_name", json!({})), event);
+    rig.template("app", budget(json!({"minAvailable": 1})));
+    rig.up(size(1)).unwrap();
+
+    rig.template("app", refused_hook("pre-upgrade"));
+    rig.next_run();
+    rig.up(size(2).with(json!({"atomic": true}))).failed(&["pre-upgrade", "rolled back"]);
+    assert_eq!(rig.history(), ["superseded", "failed", "deployed"]);
+
+    rig.template("app", budget(json!({"maxUnavailable": 1})));
+    rig.template("hook", refused_hook("post-upgrade"));
+    rig.next_run();
+    rig.up(size(3)).failed(&["post-upgrade"]);
+    assert_eq!(live_spec(&rig), json!({"maxUnavailable": 1}));
+
+    rig.template("app", budget(json!({"minAvailable": 2})));
+    rig.template("hook", objects::config_map("no-hook", json!({})));
+    rig.next_run();
+    rig.up(size(4)).unwrap();
+    assert_eq!(live_spec(&rig), json!({"minAvailable": 2}));
+}
+
 #[test]
 fn an_atomic_install_whose_post_delete_hook_fails_leaves_no_state() {
     let rig = empty_chart(Tool::Helm3);

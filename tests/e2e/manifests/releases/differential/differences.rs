@@ -1,10 +1,12 @@
 //! Where a Release differs from Helm on purpose, and how a trial recognizes each case.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use testbed::Tool;
 
 use super::generator::INVALID_LABEL;
-use super::history::{Action, Flag, History, Step, id, text};
+use super::history::{Action, Flag, History, NAMESPACE, Step, id, text};
 use super::snapshot::{Revision, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,7 +115,20 @@ impl Evidence<'_> {
                     && (says("\"extra-") || says("\"hook-things.")),
             ),
             (Difference::Rollback, says("rolling back") && says(" with the name \"")),
-            (Difference::RepeatedKeys, says("Service") && any_manifest(has_repeated_port)),
+            (
+                Difference::Rollback,
+                self.history.helm == Tool::Helm4
+                    && says("rolling back")
+                    && self.unpatched_by_helm().any(|id| self.is_dropped_by_failed_upgrade(id)),
+            ),
+            (
+                Difference::FailedRevisions,
+                self.unpatched_by_helm().any(|id| self.has_lost_field_of_failed_revision(id)),
+            ),
+            (
+                Difference::RepeatedKeys,
+                (says("spec.ports") || says("$setElementOrder")) && any_manifest(has_repeated_port),
+            ),
             (Difference::PostRenderer, says("produced empty output")),
         ];
         cases.into_iter().find(|(_, applies)| *applies).map(|(difference, _)| difference)
@@ -228,8 +243,6 @@ impl Evidence<'_> {
         let is_scaled = managers(object).any(|entry| entry["subresource"] == "scale");
         let has_injected_ca = managers(object).any(|entry| entry["manager"] == "controller")
             && object.pointer(pointer).is_some_and(|value| value.to_string().contains(INJECTED_CA));
-        let is_rolled_back_to = matches!(&revisions[..], [.., failed, _]
-            if self.step.has(Flag::Atomic) && failed.status == "failed" && failed.manifest_of(id).is_none());
         let cases = [
             (Difference::ParallelWrites, self.is_beside_refused_create(object)),
             (Difference::Data, is_in_data && has_key_of_kubectl(object)),
@@ -242,7 +255,10 @@ impl Evidence<'_> {
                     && self.manifests_of(id).chain([object]).any(has_repeated_port),
             ),
             (Difference::Adoption, is_two_way && is_adopted && (is_as_declared || is_mark)),
-            (Difference::Rollback, is_rolled_back_to && self.history.helm == Tool::Helm4),
+            (
+                Difference::Rollback,
+                self.history.helm == Tool::Helm4 && self.is_dropped_by_failed_upgrade(id),
+            ),
             (
                 Difference::FailedRevisions,
                 has_failure
@@ -276,6 +292,49 @@ impl Evidence<'_> {
         self.manifests().filter(move |object| id(object) == wanted)
     }
 
+    /// The IDs of the objects for which the server has refused Helm's patch as invalid.
+    fn unpatched_by_helm(&self) -> impl Iterator<Item = &str> {
+        let is_refused = |id: &&str| {
+            let (kind, name) = id.split_once(' ').unwrap();
+            // Helm's error has the real namespace, so only the start of such a name is compared.
+            let name = name.split(NAMESPACE).next().unwrap();
+            self.helms_error.split("cannot patch \"").skip(1).any(|refusal| {
+                let Some((refused_name, cause)) = refusal.split_once("\" with kind ") else {
+                    return false;
+                };
+                refused_name.starts_with(name)
+                    && cause.starts_with(&format!("{kind}: "))
+                    && cause.contains(" is invalid: ")
+            })
+        };
+        self.before.objects.keys().map(String::as_str).filter(is_refused)
+    }
+
+    /// Whether `atomic` has rolled back an upgrade whose chart lacks this object. Helm 4 then takes the
+    /// live object for the old manifest, and removes all that the chart does not declare. The server
+    /// refuses that if it needs the `resourceVersion`, or if a field such as `volumeName` is immutable.
+    fn is_dropped_by_failed_upgrade(&self, id: &str) -> bool {
+        let [.., failed, rollback] = self.revisions()[..] else { return false };
+        self.step.has(Flag::Atomic)
+            && failed.status == "failed"
+            && failed.manifest_of(id).is_none()
+            && rollback.manifest_of(id).is_some()
+    }
+
+    /// Whether we have removed a field from this object's `spec` that only a failed revision has
+    /// declared. Helm leaves it, and the server may refuse it beside another field of its union.
+    fn has_lost_field_of_failed_revision(&self, id: &str) -> bool {
+        let [base, failed @ .., new] = &self.revisions()[..] else { return false };
+        let declared = |revision: &Revision| spec_fields(revision.manifest_of(id));
+        let removed =
+            &spec_fields(self.before.objects.get(id)) - &spec_fields(self.ours.objects.get(id));
+        removed.iter().any(|field| {
+            failed.iter().any(|revision| declared(revision).contains(field))
+                && !declared(base).contains(field)
+                && !declared(new).contains(field)
+        })
+    }
+
     /// Whether the post-renderer has added this object, and a refused create has ended the writes early.
     /// Helm 4 has then sorted it in among the others, while we have it last.
     fn is_sorted_by_helm_4(&self, id: &str) -> bool {
@@ -306,6 +365,24 @@ fn is_declared_by(manifest: &Value, object: &Value, pointer: &str) -> bool {
         (Some(Value::Null), found) => found.is_none_or(|value| value == "" || value == 7),
         (declared, found) => declared == found,
     }
+}
+
+/// The paths of the fields in an object's `spec` that are not null. The elements of a list share one path.
+fn spec_fields(object: Option<&Value>) -> BTreeSet<String> {
+    let mut paths = BTreeSet::new();
+    let mut unvisited = Vec::from_iter(object.map(|object| (String::new(), &object["spec"])));
+    while let Some((path, value)) = unvisited.pop() {
+        match value {
+            Value::Null => continue,
+            Value::Object(fields) => {
+                unvisited.extend(fields.iter().map(|(key, field)| (format!("{path}/{key}"), field)))
+            }
+            Value::Array(list) => unvisited.extend(list.iter().map(|item| (path.clone(), item))),
+            _ => {}
+        }
+        paths.insert(path);
+    }
+    paths
 }
 
 fn managers(object: &Value) -> impl Iterator<Item = &Value> {
