@@ -136,6 +136,11 @@ impl Record {
         self.0["info"]["description"] == INTERRUPTED && self.status() != Status::Deployed
     }
 
+    /// Whether an install has made this deployed revision, and no upgrade or rollback.
+    pub fn is_install(&self) -> bool {
+        self.number() == 1 || self.0["info"]["description"] == "Install complete"
+    }
+
     /// Whether the revision goes back to an earlier one, by `helm rollback` or by `atomic`.
     pub fn is_rollback(&self) -> bool {
         text(&self.0["info"]["description"]).is_some_and(|text| text.starts_with("Rollback"))

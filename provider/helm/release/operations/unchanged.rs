@@ -12,7 +12,7 @@ use provider_core::resource::diff::Change;
 
 use super::release_operation::ReleaseOperation;
 use crate::helm::release::execution::{Execution, PreviousObjects};
-use crate::helm::release::render::{ReleaseObject, Rendering, Role};
+use crate::helm::release::render::{NextRevision, PreviousRecords, ReleaseObject, Rendering, Role};
 use crate::helm::release::storage::CurrentRevision;
 use crate::helm::release::{Failure, Release};
 use crate::resource::{Error, Stored};
@@ -77,14 +77,17 @@ impl ReleaseOperation<'_> {
         Ok((Rendering { record: record.clone(), option_stubs, objects }, previous))
     }
 
-    /// Whether the latest revision is deployed, and a new one would be no different. This is for a
+    /// Whether the latest revision is deployed, and the inputs render what it holds. This is for a
     /// release that no state describes, so that its inputs can't be compared.
     pub async fn is_deployed_already(&self) -> Result<bool, Failure> {
         let Some(latest) = self.recent.last().filter(|record| record.status() == Status::Deployed)
         else {
             return Ok(false);
         };
-        Ok(self.next_revision().render().await?.record.deploys_the_same_as(latest))
+        // A chart can see the revision's number and whether it is an install, so those stay the same.
+        let previous = (!latest.is_install()).then_some(PreviousRecords { base: latest, latest });
+        let again = NextRevision { release: self.release, number: latest.number(), previous };
+        Ok(again.render().await?.record.deploys_the_same_as(latest))
     }
 
     /// Updates the release without a new revision. It labels the record as this resource's, repairs
