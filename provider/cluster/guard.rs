@@ -6,6 +6,7 @@ use std::time::Duration;
 use client::{ApiResource, Collection, Retries};
 use k8s::object::{Json, Object, items};
 use provider_core::helm::annotations::RESOURCE_POLICY;
+use provider_core::safety::pruning::{CrdUpdate, PrunedFields};
 use provider_core::safety::{Cause, Guard, Lookup, Loss, Stake, Verdict, is_loss_decisive, judge};
 
 use super::Context;
@@ -61,6 +62,7 @@ impl Risk<'_> {
                         .await?
                 }
             }
+            Lookup::FieldsPrunedBy(update) => return pruned_fields(context, update).await,
             Lookup::ObjectsOf(gvk) => {
                 match context.api().resolve_any_version(context.budget(), gvk).await? {
                     Some(resource) => list(context, resource.collection(None), true).await?.into(),
@@ -75,6 +77,31 @@ impl Risk<'_> {
         let found: Vec<_> = found.iter().filter(|object| !is_deleted_anyway(object)).collect();
         Ok(self.stake.loss(self.live, &found, self.guard))
     }
+}
+
+async fn pruned_fields(
+    context: Context<'_>,
+    update: CrdUpdate<'_>,
+) -> Result<Option<Loss>, client::Error> {
+    let resource = match update.kind_to_read() {
+        Some(gvk) => context.api().resolve(context.budget(), &gvk).await?,
+        None => None,
+    };
+    let Some(resource) = resource else {
+        let loss = Loss::of_unserved_kind(update.old);
+        return Ok(loss.map(|loss| Loss { what: format!("fields of {}", loss.what), ..loss }));
+    };
+    let mut pruned = PrunedFields::default();
+    let mut visit = |live: Json| {
+        let state = context.run.state();
+        let next_manifest = live.object_ref().and_then(|object| state.next_manifest(&object));
+        pruned.add(update, &live, next_manifest);
+    };
+    context
+        .api()
+        .list_each(context.budget(), &resource.collection(None), false, &mut visit)
+        .await?;
+    Ok(pruned.loss())
 }
 
 fn claims(namespace: Option<&str>) -> Collection {

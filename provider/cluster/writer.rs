@@ -204,6 +204,7 @@ impl<'a> Writer<'a> {
         let cause = match (&stake, &self.intent) {
             // An update always leaves an added key.
             (Stake::Keys(_), _) | (_, Intent::Incidental) => Cause::UnforeseenSideEffect,
+            (Stake::CustomFields { .. }, _) => Cause::Replacement,
             (_, Intent::NewPatch) if body["spec"]["replicas"].is_number() => Cause::Requested,
             _ if write.is_requested(live) => Cause::Requested,
             _ => Cause::SideEffect,
@@ -222,6 +223,13 @@ impl<'a> Writer<'a> {
                 self.warn(self.says_what_stays(live, &stake, &loss));
                 Ok(Some(write.sparing(live, &stake)))
             }
+            Verdict::Refuse(loss) if matches!(stake, Stake::CustomFields { .. }) => {
+                Err(WriteError::WouldLose(format!(
+                    "its new schema lacks fields that the old one has, and that would {loss}.\nTo keep that \
+                     data, keep those fields in the schema until no object has them. To go ahead and lose \
+                     it, set the option `guardData: false` for the CRD, or for its Release or component."
+                )))
+            }
             Verdict::Refuse(loss) => Err(WriteError::WouldLose(format!(
                 "guardData is true, and scaling it down would {loss}.\nTo keep that data, declare \
                  `replicas: {}`. To go ahead and lose it, set the option `guardData: false` for the StatefulSet.",
@@ -233,6 +241,12 @@ impl<'a> Writer<'a> {
     fn says_what_stays(&self, live: &Json, stake: &Stake, loss: &Loss) -> String {
         if let Stake::Keys(_) = stake {
             return format!("What no program declares stays on the cluster: {}.", loss.what);
+        }
+        if let Stake::CustomFields { .. } = stake {
+            let object = self.object;
+            return format!(
+                "{object} keeps its present schema. Putting the other one back would {loss}."
+            );
         }
         let replicas = &live["spec"]["replicas"];
         format!(

@@ -67,6 +67,26 @@ fn report(findings: Findings, call: &Call) -> Result<(), Error> {
     Ok(())
 }
 
+/// Tells the run of the CRDs among the children, and of the custom resources that come with them.
+/// Another process may serve the children, so their Checks may not tell this one.
+fn note_crds(context: &Context<'_>, children: &Children) {
+    let manifests = || children.members.iter().map(|child| &child.inputs);
+    let mut has_crds = false;
+    for crd in manifests().filter(|inputs| gvk_of(inputs).is_some_and(|gvk| kinds::is_crd(&gvk))) {
+        context.run.state().note_crd(crd);
+        has_crds = true;
+    }
+    if !has_crds {
+        return;
+    }
+    let is_custom = |inputs: &&Value| gvk_of(inputs).is_some_and(|gvk| !kinds::is_built_in(&gvk));
+    for manifest in manifests().filter(is_custom).map(component::known_json) {
+        if let Some(object) = manifest.object_ref() {
+            context.run.state().note_next_manifest(&object, manifest);
+        }
+    }
+}
+
 /// Why an invoke or a component has failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -134,12 +154,7 @@ impl Component {
             self.warn_of_removed_apis(context, call, &drafts);
             let children = self.children_from_drafts(context, call, name, inputs, drafts).await?;
             context.run.state().note_children(&children);
-            // Another process may serve the children, so their Checks may not tell this one.
-            for child in &children.members {
-                if gvk_of(&child.inputs).is_some_and(|gvk| kinds::is_crd(&gvk)) {
-                    context.run.state().note_crd(&child.inputs);
-                }
-            }
+            note_crds(context, &children);
             Ok(children)
         };
         match call.budget.within(work).await.map_err(Error::Stopped)? {

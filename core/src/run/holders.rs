@@ -111,6 +111,15 @@ impl RunState {
         self.objects.iter().filter(|(key, record)| test(key) && stays(record)).map(|it| it.0).min()
     }
 
+    /// A chart or a component is about to write the CRD of this custom resource, and then this manifest.
+    pub fn note_next_manifest(&mut self, object: &ObjectRef, manifest: Json) {
+        self.object_mut(object).next_manifest = Some(manifest);
+    }
+
+    pub fn next_manifest(&self, object: &ObjectRef) -> Option<&Json> {
+        self.object(object)?.next_manifest.as_ref()
+    }
+
     pub fn note_guard(&mut self, object: ObjectKey, guard: Guard) {
         self.objects.entry(object).or_default().guard = Some(guard);
     }

@@ -137,6 +137,8 @@ struct ObjectRecord {
     config_diff: Option<ConfigDiff>,
     /// For a ConfigMap or Secret that our Diff replaces: the manifest of the new one.
     successor: Option<Json>,
+    /// For a custom resource whose CRD is in the same chart or component: the manifest that it is about to get.
+    next_manifest: Option<Json>,
     /// For a ConfigMap or Secret: whether its write has the effect of a replacement, although the
     /// engine has asked about no dependents.
     has_unknown_dependents: bool,

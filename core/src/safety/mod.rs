@@ -29,7 +29,8 @@ pub enum Cause {
     /// The program asks for it: it lowers `replicas`, or the engine deletes or replaces the
     /// resource by itself, as for a destroy or for `--replace`.
     Requested,
-    /// Our own Diff plans a replacement, for an immutable field or for a new name.
+    /// Our own Diff plans a replacement, for an immutable field or for a new name. Or a CRD's schemas are
+    /// replaced by ones that lack a field. Neither change can be made without the loss.
     Replacement,
     /// The program asks for something else, and a preview shows the loss. A chart may have dropped
     /// the object, or an update may take back an edit that somebody made by hand.

@@ -7,12 +7,13 @@ use k8s::key::ObjectKey;
 use k8s::object::{Gvk, Json, Object, items, text};
 
 use super::added_keys::AddedKey;
+use super::pruning::CrdUpdate;
 use crate::helm::annotations::RESOURCE_POLICY;
 use crate::options::Guard;
 use crate::suggest::some_of;
 
 /// A message names at most so many objects.
-const MAX_NAMED: usize = 10;
+pub(super) const MAX_NAMED: usize = 10;
 
 /// The data that a mutation could take. Whether there is any may depend on other objects.
 #[derive(Debug, PartialEq, Eq)]
@@ -31,6 +32,8 @@ pub enum Stake {
     OwnedClaims,
     /// Every object of the kind that a CRD defines.
     CustomObjects(Gvk),
+    /// The fields of a CRD's objects that the schemas of this new CRD lack.
+    CustomFields { new_crd: Json },
 }
 
 /// The objects that [`Stake::loss`] must be given.
@@ -42,6 +45,9 @@ pub enum Lookup<'a> {
     /// The PersistentVolumeClaims of a namespace, or of all, and the StatefulSets that own any of them.
     ClaimsAndTheirSets(Option<&'a str>),
     ObjectsOf(&'a Gvk),
+    /// The whole objects of a CRD. They may be too many to keep, so each goes to
+    /// [`PrunedFields`](super::pruning::PrunedFields), which gives the loss.
+    FieldsPrunedBy(CrdUpdate<'a>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +98,9 @@ impl Stake {
             }
             Self::OwnedClaims => Lookup::ClaimsAndTheirSets(live.namespace()),
             Self::CustomObjects(gvk) => Lookup::ObjectsOf(gvk),
+            Self::CustomFields { new_crd } => {
+                Lookup::FieldsPrunedBy(CrdUpdate { old: live, new: new_crd })
+            }
         }
     }
 
@@ -143,6 +152,7 @@ impl Stake {
                     || found.iter().any(|set| is_owned_by(set, live) && is_owned_by(object, set))
             }
             Self::Itself | Self::Keys(_) | Self::ClaimsInNamespace | Self::CustomObjects(_) => true,
+            Self::CustomFields { .. } => false,
         }
     }
 

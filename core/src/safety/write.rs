@@ -1,11 +1,14 @@
-//! What a write would lose: a StatefulSet's claims when it scales the set down, and added keys.
+//! What a write would lose: a StatefulSet's claims when it scales the set down, added keys, and the
+//! fields that a CRD's new schema lacks.
 
 use std::ops::Range;
 
+use k8s::kinds;
 use k8s::managed_fields::{entries, manager, owns_field};
 use k8s::object::{Gvk, Json, Object};
 
 use super::added_keys::{added_keys, declares};
+use super::pruning::{CrdUpdate, DECIDING_FIELDS};
 use super::stake::{Stake, claim_templates, ordinals};
 use crate::rollout::consumer::is_config;
 
@@ -62,6 +65,10 @@ impl<'a> Write<'a> {
                 touches(&REPLICAS) || touches(&FIRST_ORDINAL)
             }
             (("apps", "StatefulSet"), _) => true,
+            (_, WriteForm::MergePatch) if kinds::is_crd(gvk) => {
+                DECIDING_FIELDS.iter().any(|field| touches(&["spec", field]))
+            }
+            _ if kinds::is_crd(gvk) => true,
             (_, WriteForm::MergePatch) if is_config(gvk) => {
                 removes_key("data") || removes_key("binaryData")
             }
@@ -73,6 +80,11 @@ impl<'a> Write<'a> {
 
     pub(super) fn stake(self, live: &Json) -> Option<Stake> {
         let gvk = live.gvk().filter(|gvk| self.may_lose_data(gvk))?;
+        if kinds::is_crd(&gvk) {
+            let new_crd = self.crd_after(live);
+            let may_prune = CrdUpdate { old: live, new: &new_crd }.may_prune();
+            return may_prune.then_some(Stake::CustomFields { new_crd });
+        }
         if is_config(&gvk) {
             let mut keys = added_keys(live, self.declared_before);
             keys.retain(|key| {
@@ -108,6 +120,11 @@ impl<'a> Write<'a> {
             Stake::Keys(keys) => {
                 keys.iter().for_each(|key| self.keep(&mut body, live, &key.path()))
             }
+            Stake::CustomFields { .. } => {
+                for field in DECIDING_FIELDS {
+                    self.keep(&mut body, live, &["spec", field]);
+                }
+            }
             _ => {
                 self.keep(&mut body, live, &REPLICAS);
                 self.keep(&mut body, live, &FIRST_ORDINAL);
@@ -135,6 +152,23 @@ impl<'a> Write<'a> {
         {
             *field_at_mut(body, keys) = value.clone();
         }
+    }
+
+    /// The parts of a CRD that decide what the server prunes, as they are after the write.
+    fn crd_after(self, live: &Json) -> Json {
+        let mut crd = serde_json::json!({"apiVersion": live["apiVersion"]});
+        for field in DECIDING_FIELDS {
+            let result = self.result(live, &["spec", field]);
+            crd["spec"][field] = match self.form {
+                WriteForm::MergePatch => merge_patched(&live["spec"][field], result),
+                WriteForm::Apply { .. } | WriteForm::Whole => result.clone(),
+            };
+        }
+        // A `v1beta1` CRD may name its only version in `version`.
+        if crd["spec"]["versions"].is_null() {
+            crd["spec"]["versions"] = live["spec"]["versions"].clone();
+        }
+        crd
     }
 
     fn ordinals_after(self, live: &Json) -> Range<u64> {
@@ -170,4 +204,18 @@ fn field_at_mut<'a>(object: &'a mut Json, keys: &[&str]) -> &'a mut Json {
         }
         &mut value[*key]
     })
+}
+
+/// What a JSON merge patch makes of a value.
+fn merge_patched(value: &Json, patch: &Json) -> Json {
+    let Some(changes) = patch.as_object() else { return patch.clone() };
+    let mut fields = value.as_object().cloned().unwrap_or_default();
+    for (key, change) in changes {
+        if change.is_null() {
+            fields.remove(key);
+        } else {
+            fields.insert(key.clone(), merge_patched(&value[key], change));
+        }
+    }
+    fields.into()
 }

@@ -140,9 +140,9 @@ impl ObjectWriter<'_> {
         let manager = update.field_manager();
         let is_settled = |object: &Json| manager.migrate(object, body).is_none();
         let old = &update.old.state;
-        let is_plain_apply = !self.is_client_side()
-            && !kinds::is_beta_crd(&resource.gvk)
-            && update.ignored.is_empty();
+        // What a CRD's objects would lose is judged by its live schemas.
+        let is_plain_apply =
+            !self.is_client_side() && !kinds::is_crd(&resource.gvk) && update.ignored.is_empty();
         if !self.is_dry_run() || !is_plain_apply || stored.uid().is_none() || !is_settled(stored) {
             return None;
         }

@@ -14,6 +14,7 @@ mod releases;
 mod replacements;
 mod runs;
 mod scaling;
+mod schemas;
 
 use std::fmt::Debug;
 

@@ -1,23 +1,22 @@
 //! The option `upgradeCrds`, and the warning of a preview without it. Helm itself never changes what
 //! it has created from a chart's `crds/` folder.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use futures_util::future::try_join_all;
 use k8s::key::ObjectKey;
 use k8s::kinds;
-use k8s::object::{Json, Object};
+use k8s::object::Json;
 use provider_core::helm::crds::{body_to_apply, changed_paths, patch_without_webhook};
 use provider_core::helm::objects::defined_group;
 use provider_core::helm::ownership::MANAGER;
 use provider_core::helm::plan::Operation;
-use provider_core::safety::pruning::CrdUpdate;
-use provider_core::safety::{Guard, Loss};
+use provider_core::safety::Guard;
 use provider_core::suggest::some_of;
 
 use super::PreviousObjects;
-use crate::cluster::{Verb, WriteError, Writer};
+use crate::cluster::{Intent, Verb, WriteError, Writer};
 use crate::helm::release::render::ReleaseObject;
 use crate::helm::release::{Failure, Release};
 
@@ -35,8 +34,6 @@ struct Differences {
 struct Outdated {
     declared: ReleaseObject,
     live: Json,
-    /// The object as the server's dry run has given it.
-    applied: Json,
     paths: Vec<String>,
 }
 
@@ -45,7 +42,6 @@ impl Release<'_> {
     /// no custom resource loses a field by them.
     pub(super) async fn upgrade_crds(&self) -> Result<(), Failure> {
         let Differences { missing, outdated } = self.compare_crds().await?;
-        self.check_crds_keep_data(&outdated).await?;
         let mut upgraded = Vec::new();
         for Outdated { declared, live, .. } in outdated {
             self.call.status(format!("Upgrading {}", declared.reference));
@@ -84,7 +80,6 @@ impl Release<'_> {
             return Ok(None);
         }
         if upgrades_crds {
-            self.check_crds_keep_data(&differences.outdated).await?;
             self.call.info(differences.as_plan(operation));
         } else {
             self.call.warn(differences.as_warning());
@@ -154,7 +149,7 @@ impl Release<'_> {
         let applied =
             applied.map_err(|cause| Failure::cannot("update", &declared.reference, cause))?;
         let paths = changed_paths(&live, &applied);
-        Ok((!paths.is_empty()).then_some(Outdated { declared, live, applied, paths }))
+        Ok((!paths.is_empty()).then_some(Outdated { declared, live, paths }))
     }
 
     /// The apply is forced, because Helm has created the object without server-side apply, and so
@@ -173,70 +168,12 @@ impl Release<'_> {
             Some(patch) => (Verb::MergePatch, patch),
             None => (Verb::Apply { force: true }, body_to_apply(manifest, live)),
         };
-        let writer = Writer::new(context, &crd.reference, dry_run);
+        // Without `upgradeCrds` this is only a dry run for a warning, and no object can lose a field.
+        let guard =
+            if self.own_options().upgrade_crds { crd.options.guard_data } else { Guard::Off };
+        let writer = Writer::new(context, &crd.reference, dry_run)
+            .with_intent(Intent::Declared { before: Vec::new() }, guard);
         writer.send(verb, &resource, &body, MANAGER, Some(live)).await
-    }
-
-    /// Fails if the new schema of any CRD would prune a field that one of its objects has.
-    async fn check_crds_keep_data(&self, outdated: &[Outdated]) -> Result<(), Failure> {
-        for Outdated { declared, live, applied, .. } in outdated {
-            let update = CrdUpdate { old: live, new: applied };
-            let is_guarded = declared.options.guard_data != Guard::Off;
-            if !is_guarded || !kinds::is_crd(&declared.reference.gvk) || !update.may_prune() {
-                continue;
-            }
-            let loss = match self.find_pruned_fields(update).await {
-                Ok(None) => continue,
-                Ok(Some(loss)) => format!(
-                    "its new schema would delete {loss}.\nTo keep that data, move it to fields that \
-                     both schemas have, or stay on the old chart."
-                ),
-                Err(error) if error.refusal().is_some() => {
-                    format!(
-                        "its new schema may delete fields of its objects, which can't be listed: {error}."
-                    )
-                }
-                Err(error) => return Err(error.into()),
-            };
-            return Err(Failure::Guarded(format!(
-                "upgradeCrds does not apply {}: {loss} To go ahead without the data, set the option \
-                 `guardData: false`, in the Release's pulumiOptions or in a rule of awaitRules.",
-                declared.reference
-            )));
-        }
-        Ok(())
-    }
-
-    /// The fields that the update would prune and the objects that have them, in words.
-    async fn find_pruned_fields(
-        &self,
-        update: CrdUpdate<'_>,
-    ) -> Result<Option<String>, client::Error> {
-        let budget = &self.call_for_step().budget;
-        let resource = match update.kind_to_read() {
-            Some(gvk) => self.api().resolve(budget, &gvk).await?,
-            None => None,
-        };
-        let Some(resource) = resource else {
-            return Ok(
-                Loss::of_unserved_kind(update.old).map(|loss| format!("fields of {}", loss.what))
-            );
-        };
-        let mut fields = BTreeSet::new();
-        let mut objects = Vec::new();
-        let mut visit = |object: Json| {
-            let pruned = update.pruned_fields(&resource.gvk.version, &object);
-            if !pruned.is_empty() {
-                fields.extend(pruned);
-                objects.extend(object.object_ref().map(|object| object.to_string()));
-            }
-        };
-        self.api().list_each(budget, &resource.collection(None), false, &mut visit).await?;
-        if fields.is_empty() {
-            return Ok(None);
-        }
-        let fields = some_of(&Vec::from_iter(fields), MAX_NAMED);
-        Ok(Some(format!("{fields} from {}", some_of(&objects, MAX_NAMED))))
     }
 }
 

@@ -177,6 +177,7 @@ impl<'a> Execution<'a> {
         steps: Vec<Step>,
         mode: Mode<'a>,
     ) -> Self {
+        rendering.note_custom_resources(release);
         let base: HashSet<_> = previous.base.iter().map(|old| old.reference.key()).collect();
         let is_in_base = rendering.objects.iter().map(|new| base.contains(&new.reference.key()));
         Self {

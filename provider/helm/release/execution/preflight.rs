@@ -9,13 +9,29 @@ use provider_core::pulumi::value::Value;
 use provider_core::resource::naming::NAMESPACE;
 use provider_core::run::Holding;
 use provider_core::safety::Guard;
+use provider_core::safety::pruning::CrdUpdate;
 use provider_core::suggest::some_of;
 
 use super::removal::Reason;
 use super::{Execution, LiveObjects};
-use crate::cluster::WriteError;
-use crate::helm::release::Failure;
-use crate::helm::release::render::ReleaseObject;
+use crate::cluster::{LiveObject, WriteError};
+use crate::helm::release::render::{ReleaseObject, Rendering};
+use crate::helm::release::{Failure, Release};
+
+impl Rendering {
+    /// Tells the run what becomes of the custom resources, if the chart has CRDs too. Those are written
+    /// first, and may drop a field from their schemas that the chart is about to take off its objects.
+    pub fn note_custom_resources(&self, release: &Release<'_>) {
+        if !self.objects.iter().any(|object| kinds::is_crd(&object.reference.gvk)) {
+            return;
+        }
+        for ReleaseObject { reference, manifest, .. } in &self.objects {
+            if !kinds::is_built_in(&reference.gvk) {
+                release.context.run.state().note_next_manifest(reference, manifest.clone());
+            }
+        }
+    }
+}
 
 impl Execution<'_> {
     /// Reads the rendered objects from the cluster, and fails if the release can't have one of them: its
@@ -116,14 +132,23 @@ impl Execution<'_> {
 
     /// Fails if `guardData` is true for an object that the upgrade would delete or scale down, and
     /// that would lose data. Without the option, the upgrade leaves such data when it comes to it.
+    /// It also fails if a CRD's new schema would take fields from its objects.
     pub async fn check_guard(&self) -> Result<(), Failure> {
         let is_strict = |object: &ReleaseObject| object.options.guard_data == Guard::On;
         let mut dropped = self.dropped_objects();
         dropped.retain(|object| is_strict(object) && object.is_guarded());
         self.release.plan_deletions(&[dropped], &HashSet::new(), Reason::WillBeDropped).await?;
         for (index, object) in self.rendering.objects.iter().enumerate() {
-            if is_strict(object)
-                && object.reference.gvk.group_kind() == ("apps", "StatefulSet")
+            let gvk = &object.reference.gvk;
+            let may_be_refused = match self.live_object(index) {
+                LiveObject::Absent => false,
+                LiveObject::Exists(live) if kinds::is_crd(gvk) => {
+                    CrdUpdate { old: live, new: &object.manifest }.may_prune()
+                }
+                LiveObject::Unknown if kinds::is_crd(gvk) => true,
+                _ => is_strict(object) && gvk.group_kind() == ("apps", "StatefulSet"),
+            };
+            if may_be_refused
                 && let Err(cause @ WriteError::WouldLose(_)) = self.dry_run(index).await
             {
                 return Err(Failure::cannot("update", &object.reference, cause));

@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 
+use k8s::kinds;
 use k8s::object::{Json, Object, ObjectRef};
 use provider_core::helm::annotations::RESOURCE_POLICY;
 use provider_core::helm::hooks::{HookEvent, HookMode, HookPolicy, HookStart, hooks_to_run};
@@ -40,6 +41,7 @@ impl<'a> Change<'a> {
     pub async fn objects_to_keep(&self) -> Result<Vec<&'a ReleaseObject>, Failure> {
         let release = self.release;
         self.check_scaling().await?;
+        self.check_schemas().await?;
         self.check_hooks().await?;
         let new: HashSet<_> = self.new.iter().map(|object| object.reference.key()).collect();
         let mut dropped: Vec<_> =
@@ -110,6 +112,25 @@ impl<'a> Change<'a> {
         Ok(())
     }
 
+    /// Fails if Helm would give a CRD a schema that lacks a field of one of its objects.
+    async fn check_schemas(&self) -> Result<(), Failure> {
+        let release = self.release;
+        if let Some(rendering) = self.rendering {
+            rendering.note_custom_resources(release);
+        }
+        let crds: Vec<_> =
+            self.new.iter().filter(|new| kinds::is_crd(&new.reference.gvk)).collect();
+        for (crd, found) in crds.iter().zip(release.find_all(&crds).await?) {
+            let Some((resource, live)) = found else { continue };
+            let call = &release.call_for_step();
+            let writer = Writer::new(release.cluster_context(call), &crd.reference, true)
+                .with_intent(Intent::Declared { before: Vec::new() }, crd.options.guard_data);
+            let judged = writer.judge(WriteForm::Whole, &resource, &crd.body(), Some(&live)).await;
+            judged.map_err(|cause| Failure::cannot("update", &crd.reference, cause))?;
+        }
+        Ok(())
+    }
+
     /// Fails if Helm would delete a hook's object that holds data, in order to create it again.
     async fn check_hooks(&self) -> Result<(), Failure> {
         let release = self.release;
@@ -130,7 +151,7 @@ impl<'a> Change<'a> {
             let guarded: Vec<_> = objects
                 .iter()
                 .filter(|object| object.is_guarded() && !object.reference.name.is_empty())
-                .filter(|object| !k8s::kinds::is_crd(&object.reference.gvk))
+                .filter(|object| !kinds::is_crd(&object.reference.gvk))
                 .collect();
             for (object, found) in guarded.iter().zip(release.find_all(&guarded).await?) {
                 let Some((resource, live)) = found else { continue };
