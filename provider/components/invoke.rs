@@ -23,7 +23,7 @@ pub async fn invoke<T>(
 ) -> Result<Vec<T>, Error> {
     call.learn_secrets(&arguments);
     let work = async {
-        let mut found = InvokeOutput::new(encode);
+        let mut found = InvokeOutput::new(encode, context.run.config.invokes_omit_nulls);
         match token {
             "kubernetes:yaml:decode" => decode(context, call, &arguments, &mut found).await?,
             "kubernetes:kustomize:directory" => {
@@ -54,21 +54,26 @@ pub async fn invoke<T>(
 /// Collects the objects of an invoke, and the warnings about its documents.
 struct InvokeOutput<T> {
     objects: Collector<T>,
+    omits_nulls: bool,
     rounding_warnings: Vec<String>,
     left_out_warnings: Vec<String>,
 }
 
 impl<T> InvokeOutput<T> {
-    fn new(encode: fn(&Json) -> T) -> Self {
+    fn new(encode: fn(&Json) -> T, omits_nulls: bool) -> Self {
         Self {
             objects: Collector::new(encode),
+            omits_nulls,
             rounding_warnings: Vec::new(),
             left_out_warnings: Vec::new(),
         }
     }
 
     /// Adds the document's object, or a warning if the document is no Kubernetes object.
-    fn add(&mut self, document: Document) {
+    fn add(&mut self, mut document: Document) {
+        if self.omits_nulls {
+            decoded::remove_null_fields(&mut document.object);
+        }
         self.rounding_warnings
             .extend(component::rounding_warnings(std::slice::from_ref(&document)));
         match document.object.gvk() {

@@ -242,7 +242,7 @@ pub fn complete_unchecked(run: &Run, call: &Call, inputs: &mut Value) {
 /// Gives the object's kind, and fills in `apiVersion` and `kind` from the token. `None`, with a
 /// failure, for inputs that can never be an object.
 fn identify(token: &str, inputs: &mut Value, findings: &mut Findings) -> Option<Gvk> {
-    // Pulumi YAML does not fill in constants as the SDKs do.
+    // The SDKs and Pulumi YAML fill these in from the schema, but not every caller does.
     if let Some(gvk) = token::object_gvk(token) {
         for (field, value) in [("apiVersion", gvk.api_version()), ("kind", gvk.kind)] {
             if inputs.get(field).is_null() || inputs.get(field).as_str() == Some("core/v1") {

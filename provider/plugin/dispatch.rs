@@ -1,7 +1,7 @@
 //! Chooses the operation for a call, by its [`Resource`] and then by its [`Target`].
 //!
 //! A Release has operations of its own. For an object or a Patch, the state is expanded and decoded
-//! on the way in, and compacted on the way out.
+//! on the way in, and compacted on the way out. For a resource with no inputs, see [`unknown_get`].
 
 use std::fmt::Display;
 
@@ -14,7 +14,7 @@ use provider_core::run::{DiffKind, StepKind};
 
 use super::compaction::{Compaction, Purpose};
 use super::encoding::{decode, decode_edit, encode};
-use super::{Plugin, resource_of};
+use super::{Plugin, resource_of, unknown_get};
 use crate::call::Call;
 use crate::chart_hooks::Hook;
 use crate::cluster::{Cluster, Context, Target};
@@ -32,6 +32,9 @@ impl Plugin {
         mut inputs: Value,
         naming: Naming<'_>,
     ) -> Checked {
+        if inputs.is_empty() {
+            return Checked { inputs, failures: Vec::new() };
+        }
         let target = self.target();
         if !old_inputs.is_empty() && self.skips_updates(call).await {
             return Checked { inputs: old_inputs, failures: Vec::new() };
@@ -66,6 +69,9 @@ impl Plugin {
     ) -> Result<Difference, Error> {
         let kind = self.run.state().on_diff(call.urn(), &edit.inputs);
         let is_planned = kind == DiffKind::Plan;
+        if is_planned && edit.inputs.is_empty() {
+            return Ok(Difference { forced: true, ..Difference::default() });
+        }
         let mut compaction = Compaction::new(&self.run, call);
         if kind == DiffKind::Dependent {
             compaction.expand_stored(&mut edit.old);
@@ -126,6 +132,9 @@ impl Plugin {
         mut inputs: Value,
         step: StepKind,
     ) -> Result<Stored, Error> {
+        if inputs.is_empty() {
+            return unknown_get::step(String::new(), step);
+        }
         let Some(method) = self.method(call, &inputs) else {
             return release::create(&self.releases(call), call, &inputs, step).boxed().await;
         };
@@ -229,6 +238,9 @@ impl Plugin {
         mut edit: Edit,
         step: StepKind,
     ) -> Result<Stored, Error> {
+        if edit.inputs.is_empty() && step != StepKind::Skipped {
+            return unknown_get::step(edit.old.id, step);
+        }
         let Some(method) = self.method(call, &edit.inputs) else {
             return release::update(&self.releases(call), call, edit, step).boxed().await;
         };

@@ -12,6 +12,7 @@ mod encoding;
 mod target_version;
 #[cfg(test)]
 mod tests;
+mod unknown_get;
 
 use std::path::Path;
 

@@ -122,7 +122,8 @@ public sealed class KubernetesOptions
     /// <summary>
     /// A transform for the <c>ResourceTransforms</c> of a resource, a component or the stack. It gives the options
     /// to each Kubernetes object and Helm release there, or only to those of <paramref name="kinds"/>.
-    /// An option that is already set stays as it is.
+    /// An option that is already set stays as it is. Pulumi drops <c>ImportId</c> and <c>HideDiffs</c> from a resource
+    /// that any C# transform changes, so import a resource before you give it this transform.
     /// </summary>
     public ResourceTransform Transform(params string[] kinds)
     {
@@ -136,13 +137,20 @@ public sealed class KubernetesOptions
         return (args, _) =>
         {
             var kind = args.Type == Release ? "Release" : ObjectKind(args);
-            if (kind == null || (kinds.Length > 0 && !kinds.Contains(kind)))
+            // A `Get` whose ID is not known yet has no inputs, and must not get any.
+            if (kind == null || args.Args.IsEmpty || (kinds.Length > 0 && !kinds.Contains(kind)))
             {
                 return Task.FromResult<ResourceTransformResult?>(null);
             }
             var inputs = args.Type == Release
                 ? WithDefaults(args.Args, new[] { "pulumiOptions" }, given)
                 : WithDefaults(args.Args, new[] { "metadata", "annotations" }, annotations);
+            // Pulumi gives a transform false for an unset DeleteBeforeReplace. Handed back, that would make
+            // the engine create the replacement of an object with a fixed name while the old one exists.
+            if (args.Options is CustomResourceOptions { DeleteBeforeReplace: false } options)
+            {
+                options.DeleteBeforeReplace = null;
+            }
             var result = new ResourceTransformResult((ImmutableDictionary<string, object?>)inputs, args.Options);
             return Task.FromResult<ResourceTransformResult?>(result);
         };
@@ -167,6 +175,11 @@ public sealed class KubernetesOptions
     // Adds the defaults to the map at the path. Any step of the way may be an output, or missing.
     private static object WithDefaults(object? value, string[] path, Dictionary<string, string> defaults)
     {
+        if (value is Output<ImmutableDictionary<string, object?>> knownMap)
+        {
+            return knownMap.Apply<object?>(resolved => WithDefaults(resolved, path, defaults));
+        }
+        // An output that is unknown or null has no type of its own.
         if (value is Output<object?> output)
         {
             return output.Apply<object?>(resolved => WithDefaults(resolved, path, defaults));

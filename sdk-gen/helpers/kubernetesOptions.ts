@@ -103,15 +103,19 @@ export function withOptions(options: KubernetesOptions, kinds?: string[]): pulum
     const annotations = Object.fromEntries(
         given.map(([name, value]) => [`pulumi.com/${name}`, typeof value === "string" ? value : JSON.stringify(value)]),
     );
-    return ({ type, props, opts }) => {
+    return async ({ type, props }) => {
         const kind = type === RELEASE ? "Release" : objectKind(type, props);
         if (kind === undefined || (kinds !== undefined && !kinds.includes(kind))) {
             return undefined;
         }
-        if (type === RELEASE) {
-            return { props: withDefaults(props, ["pulumiOptions"], Object.fromEntries(given)), opts };
-        }
-        return { props: withDefaults(props, ["metadata", "annotations"], annotations), opts };
+        const encoded = await encode(props);
+        const changed =
+            type === RELEASE
+                ? withDefaults(encoded, ["pulumiOptions"], Object.fromEntries(given))
+                : withDefaults(encoded, ["metadata", "annotations"], annotations);
+        // Without `opts`, the engine keeps the resource options as they are. Those that a transform gets are not
+        // safe to hand back: some are missing, and `deleteBeforeReplace` and others are false where they were unset.
+        return { props: changed } as pulumi.ResourceTransformResult;
     };
 }
 
@@ -127,13 +131,47 @@ function objectKind(type: string, { apiVersion, kind }: pulumi.Inputs): string |
     return isObject ? kind : undefined;
 }
 
-/** `value`, with `defaults` added to the map at `path`. Any step of the way may be an output, or missing. */
-function withDefaults(value: pulumi.Inputs | undefined, path: string[], defaults: pulumi.Inputs): pulumi.Inputs {
-    if (pulumi.Output.isInstance<pulumi.Inputs | undefined>(value)) {
-        return value.apply((resolved) => withDefaults(resolved, path, defaults));
+/** What every version of Pulumi's `Output` has, although its type does not say so. */
+interface OutputParts {
+    isKnown: Promise<boolean>;
+    isSecret: Promise<boolean>;
+    promise(): Promise<unknown>;
+    resources(): Set<pulumi.Resource>;
+}
+
+/**
+ * `value`, with each output in the form in which the engine has sent it. If a transform returns the outputs themselves,
+ * Pulumi's SDK loses their dependencies, and in an inline program of the Automation API it also reveals their secrets.
+ */
+async function encode(value: unknown): Promise<unknown> {
+    if (pulumi.Output.isInstance(value)) {
+        const output = value as unknown as OutputParts;
+        const urns = Array.from(output.resources(), (resource) => (resource.urn as unknown as OutputParts).promise());
+        return {
+            [pulumi.runtime.specialSigKey]: pulumi.runtime.specialOutputValueSig,
+            ...((await output.isKnown) ? { value: await encode(await output.promise()) } : {}),
+            secret: await output.isSecret,
+            dependencies: await Promise.all(urns),
+        };
+    }
+    if (Array.isArray(value)) {
+        return Promise.all(value.map(encode));
+    }
+    // An instance of a class, such as an asset, is left to the SDK.
+    if (typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype) {
+        const entries = Object.entries(value).map(async ([key, field]) => [key, await encode(field)]);
+        return Object.fromEntries(await Promise.all(entries));
+    }
+    return value;
+}
+
+/** `encoded`, with `defaults` added to the map at `path`. Any step of the way may be an output, or missing. */
+function withDefaults(encoded: unknown, path: string[], defaults: pulumi.Inputs): pulumi.Inputs {
+    const map = (encoded ?? {}) as pulumi.Inputs;
+    if (map[pulumi.runtime.specialSigKey] !== undefined) {
+        const isKnown = "value" in map;
+        return isKnown ? { ...map, value: withDefaults(map.value, path, defaults) } : map;
     }
     const [key, ...rest] = path;
-    return key === undefined
-        ? { ...defaults, ...value }
-        : { ...value, [key]: withDefaults(value?.[key], rest, defaults) };
+    return key === undefined ? { ...defaults, ...map } : { ...map, [key]: withDefaults(map[key], rest, defaults) };
 }

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import pulumi
+from pulumi.runtime.rpc import serialize_properties
 
 _RELEASE = "kubernetes:helm.sh/v3:Release"
 
@@ -82,7 +83,7 @@ class KubernetesOptions:
             for name, value in given.items()
         }
 
-        def transform(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
+        async def transform(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
             kind = "Release" if args.type_ == _RELEASE else _object_kind(args.type_, args.props)
             if kind is None or (wanted is not None and kind not in wanted):
                 return None
@@ -90,13 +91,22 @@ class KubernetesOptions:
                 props = _with_defaults(args.props, ["pulumiOptions"], given)
             else:
                 props = _with_defaults(args.props, ["metadata", "annotations"], annotations)
-            return pulumi.ResourceTransformResult(props, args.opts)
+            return await _result_with(props)
 
         return transform
 
     def apply_to_stack(self, kinds: Collection[str] | None = None) -> None:
         """Gives the options to everything that the program declares after this call."""
         pulumi.runtime.register_resource_transform(self.transform(kinds))
+
+
+async def _result_with(inputs: pulumi.Inputs) -> pulumi.ResourceTransformResult:
+    """The result of a transform that changes a resource's inputs and nothing else."""
+    # Left to itself, Pulumi's SDK would not tell the engine which resources each input depends on.
+    props = await serialize_properties(inputs, {}, keep_output_values=True)
+    # Without options, the engine keeps the resource options as they are. Those that a transform gets are not
+    # safe to hand back, since `replace_with`, `hide_diffs` and others would be lost.
+    return pulumi.ResourceTransformResult(dict(props.items()), cast(pulumi.ResourceOptions, None))
 
 
 def _camel_case(name: str) -> str:

@@ -112,10 +112,9 @@ impl Request {
         }
     }
 
-    /// Asks for the table that `kubectl get` prints, without the objects, where the server can do that.
+    /// Asks for the table that `kubectl get` prints, where the server can do that.
     pub fn table(self) -> Self {
-        let accept = "application/json;as=Table;g=meta.k8s.io;v=v1, application/json";
-        Self { accept, ..self }.query("includeObject", Some("None"))
+        Self { accept: "application/json;as=Table;g=meta.k8s.io;v=v1, application/json", ..self }
     }
 
     pub(super) fn path(&self) -> &str {

@@ -53,22 +53,12 @@ impl Api for Client {
     }
 
     async fn names(&self, budget: &Budget, collection: &Collection) -> Result<Vec<String>, Error> {
-        let (mut names, mut token) = (Vec::new(), None::<String>);
-        loop {
-            let request = Request::select(collection)
-                .table()
-                .query("limit", Some(ROWS_PER_PAGE))
-                .query("continue", token);
-            let page = self.send(budget, &request).await?.json()?;
-            let columns = items(&page["columnDefinitions"]);
-            let column = columns.iter().position(|it| it["format"] == "name").unwrap_or(0);
-            let of_rows = items(&page["rows"]).iter().filter_map(|row| text(&row["cells"][column]));
-            let of_objects = items(&page["items"]).iter().filter_map(Object::name);
-            names.extend(of_rows.chain(of_objects).map(String::from));
-            token = text(&page["metadata"]["continue"]).map(Into::into);
-            if token.is_none() {
-                return Ok(names);
-            }
+        // A proxy that filters a table by each row's metadata, as Teleport does, fails without that
+        // metadata, and often with a status that looks transient. So only the second way is retried.
+        let once = budget.with_retries(Retries::None);
+        match self.names_in_table(&once, collection, "None").await {
+            Ok(names) => Ok(names),
+            Err(_) => self.names_in_table(budget, collection, "Metadata").await,
         }
     }
 
@@ -227,6 +217,34 @@ impl Mutations for Client {
 }
 
 impl Client {
+    /// The names in a collection's table. `include_object` says how much of its object each row carries.
+    async fn names_in_table(
+        &self,
+        budget: &Budget,
+        collection: &Collection,
+        include_object: &str,
+    ) -> Result<Vec<String>, Error> {
+        let mut names = Vec::new();
+        let mut token = None::<String>;
+        loop {
+            let request = Request::select(collection)
+                .table()
+                .query("includeObject", Some(include_object))
+                .query("limit", Some(ROWS_PER_PAGE))
+                .query("continue", token);
+            let page = self.send(budget, &request).await?.json()?;
+            let columns = items(&page["columnDefinitions"]);
+            let column = columns.iter().position(|it| it["format"] == "name").unwrap_or(0);
+            let of_rows = items(&page["rows"]).iter().filter_map(|row| text(&row["cells"][column]));
+            let of_objects = items(&page["items"]).iter().filter_map(Object::name);
+            names.extend(of_rows.chain(of_objects).map(String::from));
+            token = text(&page["metadata"]["continue"]).map(Into::into);
+            if token.is_none() {
+                return Ok(names);
+            }
+        }
+    }
+
     async fn write(&self, budget: &Budget, request: Request) -> Result<Written, FailedWrite> {
         let reply = self.send(budget, &request).await;
         // A reply that can't be read still says that the write succeeded.

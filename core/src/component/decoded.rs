@@ -30,6 +30,18 @@ pub fn set_default_namespace<'a>(
     }
 }
 
+/// Removes each field whose value is null, at any depth. A null in a list stays, so that no item moves.
+pub fn remove_null_fields(value: &mut Json) {
+    match value {
+        Json::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(remove_null_fields);
+        }
+        Json::Array(elements) => elements.iter_mut().for_each(remove_null_fields),
+        _ => {}
+    }
+}
+
 /// Collects the documents of one invoke's result. Each is encoded as a `T` when it is added, since
 /// that takes far less memory than its JSON.
 pub struct Collector<T> {

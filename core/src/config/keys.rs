@@ -64,6 +64,8 @@ keys! {
         pub has_ambient_kubeconfig: bool,
         /// Whether the program has marked `context` as a secret.
         pub has_secret_context: bool,
+        /// Whether the program's SDK expects the objects of an invoke without their null fields.
+        pub invokes_omit_nulls: bool,
         /// `PULUMI_K8S_AWAIT_ALL`
         pub await_all: bool,
         /// `PULUMI_K8S_KUSTOMIZE_HELM`

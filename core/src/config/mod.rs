@@ -21,6 +21,13 @@ use key::KeyType;
 /// The environment variable with which a user lets a stack go on under another cluster.
 pub const ACCEPT_VARIABLE: &str = "PULUMI_K8S_ACCEPT_CLUSTER";
 
+/// Go's create took over an existing object until this version, and programs on older SDKs count on it.
+const FIRST_SDK_WITHOUT_UPSERT: (u32, u32) = (4, 29);
+
+/// Go left nulls out of an invoke's objects until this version. Older SDKs throw on `annotations: null`, and
+/// put `namespace: null` into a child's name.
+const FIRST_SDK_WITH_NULLS: (u32, u32) = (4, 30);
+
 impl Config {
     /// Reads the provider's inputs. An unknown value counts as unset.
     pub fn parse(inputs: &Value, environment: Environment, findings: &mut Findings) -> Self {
@@ -35,7 +42,7 @@ impl Config {
             ) {
                 (Some(false), _) => ApplyMode::ClientSide,
                 (_, Some(true)) => ApplyMode::Upsert,
-                (_, None) if upserts_by_default(inputs) => ApplyMode::Upsert,
+                (_, None) if is_sdk_before(inputs, FIRST_SDK_WITHOUT_UPSERT) => ApplyMode::Upsert,
                 _ => ApplyMode::ServerSide,
             },
             is_target_unknown: Self::KEYS
@@ -43,6 +50,7 @@ impl Config {
                 .any(|key| key.names_target && inputs.at(&[key.name]).contains_unknown()),
             has_ambient_kubeconfig: environment("KUBECONFIG")
                 .is_some_and(|ambient| values.get(Self::KUBECONFIG.name).text() == Some(&ambient)),
+            invokes_omit_nulls: is_sdk_before(inputs, FIRST_SDK_WITH_NULLS),
             has_secret_context: inputs.get(Self::CONTEXT.name).is_secret(),
             await_all: environment("PULUMI_K8S_AWAIT_ALL").is_some_and(|value| value == "true"),
             kustomize_helm: environment("PULUMI_K8S_KUSTOMIZE_HELM")
@@ -84,11 +92,12 @@ impl Config {
     }
 }
 
-/// Go's create took over an existing object until 4.29, and programs on those SDKs count on it.
-fn upserts_by_default(inputs: &Value) -> bool {
+/// Whether the program's SDK is older than this major and minor version. The engine gives the SDK's version
+/// as an input of the provider.
+fn is_sdk_before(inputs: &Value, first_version: (u32, u32)) -> bool {
     let version = inputs.get("version").text().unwrap_or_default().trim_start_matches('v');
     let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
-    matches!(numbers[..], [major, minor, ..] if (major, minor) < (4, 29))
+    matches!(numbers[..], [major, minor, ..] if (major, minor) < first_version)
 }
 
 fn warn_of_ineffective_keys(inputs: &Value, findings: &mut Findings) {

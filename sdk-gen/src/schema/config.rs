@@ -39,6 +39,10 @@ fn properties(members: &mut Members, keys: &[Key]) -> Properties {
         if let Some(variable) = variable.filter(|_| key.known_to_go) {
             property["defaultInfo"] = json!({"environment": [variable]});
         }
+        if key.name == Config::KUBECONFIG.name {
+            // The official C# SDK spells it so.
+            property["language"] = json!({"csharp": {"name": "KubeConfig"}});
+        }
         all.add(key.name, property, false);
     }
     all

@@ -149,7 +149,8 @@ impl Writer<'_> {
         if let Some(description) = &field.description {
             property["description"] = json!(description);
         }
-        if let Some(name) = csharp_name(&property_name(key), &owner.name) {
+        let class = format!("{}{}", owner.name, suffix(variant));
+        if let Some(name) = csharp_name(&property_name(key), &class) {
             property["language"] = json!({"csharp": {"name": name}});
         }
         property

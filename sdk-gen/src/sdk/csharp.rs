@@ -1,4 +1,5 @@
-//! Works around what Pulumi's C# generator lacks: escaping of field names, and a base class for resources.
+//! Works around what Pulumi's C# generator lacks: escaping of field names, config values that are objects, and
+//! a base class for resources.
 
 use std::collections::BTreeSet;
 
@@ -80,6 +81,16 @@ fn placeholder(name: &str) -> String {
         if c.is_ascii_alphanumeric() { c.to_string() } else { format!("_{:x}", u32::from(c)) }
     };
     format!("{PREFIX}{}__", name.chars().map(spell).collect::<String>())
+}
+
+/// For a config value that is an object or a list of objects, the generator writes a `Config.cs` that does not
+/// compile. That class only reads the stack's config, and the `Provider` class still takes these values.
+pub fn remove_structured_config(schema: &mut Value) {
+    if let Some(Value::Object(variables)) = schema.pointer_mut("/config/variables") {
+        variables.retain(|_, variable| {
+            variable["$ref"].is_null() && variable["items"]["$ref"].is_null()
+        });
+    }
 }
 
 /// For Kubernetes, the generator derives each resource from a class that it expects the package to bring.

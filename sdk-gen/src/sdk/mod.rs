@@ -79,6 +79,7 @@ pub fn generate(language: Language, schema: &Value) -> Result<Files, Error> {
             Err(Error::CSharpExtension)
         }
         Language::CSharp => {
+            csharp::remove_structured_config(&mut request["schema"]);
             let placeholders = csharp::Placeholders::substitute_in(&mut request["schema"]);
             let mut files = run_generator(language, &request)?;
             placeholders.restore_in(&mut files);

@@ -79,6 +79,27 @@ fn an_orphan_gets_todays_inputs_and_is_only_its_own_resources() {
     }
 }
 
+/// Teleport filters a table by the metadata of its rows, and fails for a table that has none.
+#[test]
+fn an_orphan_is_found_through_a_proxy_that_refuses_a_table_without_metadata() {
+    use testbed::faults::{Fault, Proxy};
+
+    for status in [400, 403, 500] {
+        let bed = Bed::new();
+        let auto_named =
+            |image| objects::deployment("app", image).with(json!({"metadata": {"name": null}}));
+        kill_create(&bed, &json!({}), "app", auto_named("testbed/never-ready"));
+        let proxy = Proxy::start(&bed);
+        proxy.set(move |call| {
+            call.uri.contains("includeObject=None").then_some(Fault::Refuse(status))
+        });
+        let provider = Launch::new(&bed).env("KUBECONFIG", &proxy.kubeconfig_path).start();
+        provider.resource("app").up(auto_named("nginx")).unwrap();
+        assert_eq!(bed.list("apps/v1", "Deployment").len(), 1, "{status}");
+        assert_eq!(proxy.faults_injected(), 1, "{status}");
+    }
+}
+
 #[test]
 fn a_create_that_has_failed_is_no_orphan() {
     let bed = Bed::new();

@@ -10,8 +10,8 @@ use serde_json::json;
 use testbed::{Bed, Tool, scratch_dir};
 
 use super::{attempt, generate};
-use crate::harness::Launch;
 use crate::harness::objects::{self, With};
+use crate::harness::{Change, Failed, Launch};
 
 fn files_under(folder: &Path, found: &mut Vec<PathBuf>) {
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
@@ -43,7 +43,7 @@ fn syntax_errors(folder: &Path) -> Vec<String> {
 }
 
 #[test]
-fn the_sdk_and_the_example_have_no_syntax_error() {
+fn the_sdk_has_the_official_names_and_no_syntax_error() {
     let sdk = scratch_dir("csharp").join("sdk");
     let mut api = sdk_gen::facts::built_in();
     let crd = fs::read(testbed::repository().join("examples/typed-crd/python/crd.yaml")).unwrap();
@@ -53,9 +53,28 @@ fn the_sdk_and_the_example_have_no_syntax_error() {
     );
     api.merge(sdk_gen::crd::read(&crds.unwrap()).unwrap());
     sdk::write(&sdk, &generate(Language::CSharp, &schema::base(&api, Sdks::Generated))).unwrap();
-    assert!(
-        fs::read_to_string(sdk.join("Apps/V1/Deployment.cs")).unwrap().contains("PulumiOptions")
-    );
+    let declares = |file: &str, property: &str| {
+        let source = fs::read_to_string(sdk.join(file)).expect(file);
+        let is_declaration = |line: &&str| line.trim_start().starts_with("public ");
+        let mut declarations = source.lines().filter(is_declaration);
+        declarations.any(|line| line.split([' ', ';']).any(|word| word == property))
+    };
+    for (file, property) in [
+        ("Apps/V1/Deployment.cs", "PulumiOptions"),
+        // These are the names in the official SDK.
+        ("Provider.cs", "KubeConfig"),
+        ("Config/Config.cs", "KubeConfig"),
+        ("Core/V1/Inputs/ContainerPortArgs.cs", "ContainerPortValue"),
+        ("Core/V1/Inputs/ContainerPortPatchArgs.cs", "ContainerPort"),
+        ("Core/V1/Outputs/ContainerPortPatch.cs", "ContainerPort"),
+    ] {
+        assert!(declares(file, property), "{file} lacks {property}");
+    }
+    // With any of these, Config.cs does not compile.
+    for property in ["AwaitRules", "HelmReleaseSettings", "KubeClientSettings"] {
+        assert!(declares("Provider.cs", property), "{property}");
+        assert!(!declares("Config/Config.cs", property), "{property}");
+    }
     assert_eq!(syntax_errors(&sdk), [""; 0]);
     assert_eq!(syntax_errors(&testbed::repository().join("examples/web-app/csharp")), [""; 0]);
 
@@ -91,6 +110,37 @@ fn its_provider_and_its_invokes_are_understood() {
     assert_eq!(reply.unwrap(), json!({"result": []}));
 }
 
+/// The SDK registers such a resource with no inputs, as if it were to be created.
+#[test]
+fn its_get_with_an_unknown_id_previews_as_unknown_and_never_writes() {
+    let bed = Bed::new();
+    for config in [json!({}), json!({"enableServerSideApply": "false"})] {
+        let provider = Launch::new(&bed).config(config).start();
+        for kind in [
+            "core/v1:Service",
+            "core/v1:Namespace",
+            "apps/v1:Deployment",
+            "apps/v1:DeploymentPatch",
+            "helm.sh/v3:Release",
+        ] {
+            let got = provider.resource("got").with_token(&format!("kubernetes:{kind}"));
+            assert_eq!(got.preview(json!({})).unwrap(), (Change::Create, json!({})), "{kind}");
+            // An update registers the same for an ID that is empty.
+            got.up(json!({})).failed(&["Get in C# is given an empty ID"]);
+            assert_eq!(got.warnings(), [""; 0]);
+        }
+    }
+    assert!(bed.writes().is_empty(), "{:?}", bed.writes());
+
+    // The program has managed this object until now.
+    let settings = Launch::new(&bed).start().resource("settings");
+    settings.up(objects::config_map("settings", json!({"a": "b"}))).unwrap();
+    let (change, outputs) = settings.preview(json!({})).unwrap();
+    assert_eq!((change, &outputs["data"]), (Change::Update, &json!(null)));
+    settings.up(json!({})).unwrap_err();
+    assert_eq!(bed.list("v1", "ConfigMap").iter().filter(|it| it["data"]["a"] == "b").count(), 1);
+}
+
 #[test]
 fn its_v1beta1_alb_ingress_has_a_hostname_when_it_is_created() {
     let bed = Bed::old();
@@ -111,5 +161,5 @@ fn its_v1beta1_alb_ingress_has_a_hostname_when_it_is_created() {
     let hostname = &resource.state().outputs["status"]["loadBalancer"]["ingress"][0]["hostname"];
     assert!(hostname.as_str().unwrap().ends_with(".lb.test"));
     assert_eq!(resource.warnings(), [""; 0]);
-    assert_eq!(resource.up(ingress).unwrap(), crate::harness::Change::Same);
+    assert_eq!(resource.up(ingress).unwrap(), Change::Same);
 }

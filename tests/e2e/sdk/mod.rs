@@ -2,7 +2,9 @@
 
 mod committed;
 mod csharp;
+mod helpers;
 mod official;
+mod old_versions;
 mod programs;
 mod schema;
 
