@@ -59,9 +59,14 @@ impl Execution<'_> {
             }
             let release = self.release.with_new_timeout();
             let objects = deletable(&hook.objects);
-            if let Err(error) = release.delete_hook_objects(&objects, hook.delete_cause).await {
+            let Err(error) = release.delete_hook_objects(&objects, hook.delete_cause).await else {
+                continue;
+            };
+            if failure.is_none() || release.is_cancelled() {
                 return Err(failure.unwrap_or(error));
             }
+            // The other hooks must still go, or they would be in the way of the next attempt.
+            release.call.warn(format!("A hook stays despite its delete policy: {error}"));
         }
         match failure {
             Some(failure) => Err(failure),

@@ -212,6 +212,25 @@ fn a_create_that_conflicts_over_a_quota_is_sent_again() {
 }
 
 #[test]
+fn a_failed_hook_that_cannot_be_deleted_does_not_keep_the_hooks_before_it() {
+    let mut rig = empty_chart(Tool::Helm3);
+    let with_policy = |object, policy| {
+        hook(object, "pre-install").annotated("helm.sh/hook-delete-policy", policy)
+    };
+    let account = objects::object("v1", "ServiceAccount", "first");
+    rig.template("first", with_policy(account, "hook-succeeded"));
+    rig.template("second", with_policy(job("second", "testbed/crash"), "hook-failed"));
+    let proxy = Proxy::start(&rig.bed);
+    proxy.set(|call| {
+        (call.method == "DELETE" && call.uri.contains("/jobs/")).then_some(Fault::Refuse(403))
+    });
+    next_run_through(&mut rig, &proxy.kubeconfig_path);
+    rig.up(json!({})).failed(&["pre-install", "second"]);
+    rig.release.wait_for_message("A hook stays despite its delete policy: cannot delete Job");
+    assert_eq!(rig.uid("v1", "ServiceAccount", "first"), None);
+}
+
+#[test]
 fn under_helm_4_an_ordinary_object_may_have_a_generated_name() {
     let generated =
         objects::config_map("", json!({})).with(json!({"metadata": {"generateName": "run-"}}));
