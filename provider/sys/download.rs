@@ -1,23 +1,18 @@
 //! Reads manifests and assets, from files and over HTTP.
 
-use std::error::Error;
-use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
 use provider_core::manifest::MAX_BYTES;
-use reqwest::{Client, StatusCode};
+use reqwest::Client;
 use tokio::sync::Semaphore;
 
+use super::http::{self, HttpError};
 use super::memo::Memo;
 use super::url::{self, Url};
 use super::{SysError, files};
 
-/// How long a server may take to accept the connection, or to send the next part of its answer.
-const SILENCE_LIMIT: Duration = Duration::from_secs(30);
-/// How long one request may take in all.
-const TIME_LIMIT: Duration = Duration::from_secs(300);
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
 /// How many downloads run at once.
@@ -36,7 +31,7 @@ impl Downloads {
         let body = match (url.scheme(), url.to_file_path()) {
             ("file", Ok(path)) => return read_file(&path).await,
             ("http" | "https", _) => self.bodies.get(url.clone(), get_with_retries(&url)).await,
-            _ => Err(Failure::Scheme),
+            _ => Err(HttpError::Scheme),
         };
         body.map_err(|cause| {
             SysError::Invalid(format!("cannot download {}: {cause}", url::redacted(location)))
@@ -53,36 +48,10 @@ pub async fn read_file(path: &Path) -> Result<Bytes, SysError> {
     Ok(bytes.into())
 }
 
-/// Why a download has failed.
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error("only http, https and local file URLs can be read")]
-    Scheme,
-    #[error("the server answered {0}")]
-    Status(StatusCode),
-    #[error("it is over the limit of {} MiB", MAX_BYTES >> 20)]
-    TooLarge,
-    #[error("{}", root_cause(.0))]
-    Transport(reqwest::Error),
-}
-
-impl Failure {
-    /// Whether another try may succeed.
-    fn is_temporary(&self) -> bool {
-        match self {
-            Self::Status(status) => {
-                status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
-            }
-            Self::Transport(error) => !error.is_timeout() && !error.is_redirect(),
-            Self::Scheme | Self::TooLarge => false,
-        }
-    }
-}
-
 /// Downloads the URL, and tries again after each of the [`RETRY_DELAYS`] while the failure is temporary.
-async fn get_with_retries(url: &Url) -> Result<Bytes, Failure> {
+async fn get_with_retries(url: &Url) -> Result<Bytes, HttpError> {
     let _permit = PERMITS.acquire().await;
-    let client = client(url)?;
+    let client = http::client_for(url).build()?;
     for delay in RETRY_DELAYS {
         match get(&client, url).await {
             Err(failure) if failure.is_temporary() => tokio::time::sleep(delay).await,
@@ -92,58 +61,6 @@ async fn get_with_retries(url: &Url) -> Result<Bytes, Failure> {
     get(&client, url).await
 }
 
-/// An HTTP client for this URL. It uses the environment's proxy, unless the URL is on this machine.
-fn client(url: &Url) -> reqwest::Result<Client> {
-    // This fails only if a provider is installed already.
-    #[allow(deprecated, reason = "the cluster's connection uses ring too")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let mut builder = Client::builder()
-        .user_agent(concat!("pulumi-resource-kubernetes/", env!("CARGO_PKG_VERSION")))
-        .referer(false)
-        .connect_timeout(SILENCE_LIMIT)
-        .read_timeout(SILENCE_LIMIT)
-        .timeout(TIME_LIMIT);
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local =
-        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    if is_local {
-        builder = builder.no_proxy();
-    }
-    builder.build()
-}
-
-/// Sends one request, and returns a body of at most [`MAX_BYTES`].
-async fn get(client: &Client, url: &Url) -> Result<Bytes, Failure> {
-    let mut response = client.get(url.clone()).send().await?;
-    let status = response.status();
-    if status != StatusCode::OK {
-        return Err(Failure::Status(status));
-    }
-    if response.content_length().is_some_and(|length| length > MAX_BYTES as u64) {
-        return Err(Failure::TooLarge);
-    }
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > MAX_BYTES {
-            return Err(Failure::TooLarge);
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body.into())
-}
-
-/// Takes the URL out of the error, since it may hold a password.
-impl From<reqwest::Error> for Failure {
-    fn from(error: reqwest::Error) -> Self {
-        Self::Transport(error.without_url())
-    }
-}
-
-/// The innermost error, which says what went wrong, such as "connection refused".
-fn root_cause(error: &reqwest::Error) -> &dyn Error {
-    let mut cause: &dyn Error = error;
-    while let Some(source) = cause.source() {
-        cause = source;
-    }
-    cause
+async fn get(client: &Client, url: &Url) -> Result<Bytes, HttpError> {
+    Ok(http::body_of(client.get(url.clone()).send().await?).await?.into())
 }

@@ -4,11 +4,14 @@
 //! files, never in arguments.
 
 pub mod bundled;
+pub mod cache;
 pub mod download;
 pub mod files;
+pub mod http;
 pub mod memo;
 pub mod os;
 pub mod program;
+pub mod server;
 pub mod temporary;
 pub mod url;
 

@@ -146,7 +146,17 @@ impl Program {
     }
 
     /// Like [`Self::run`], but once `stop` is ready it tells the program to end, and waits for that.
-    pub async fn run_until(mut self, stop: impl Future<Output = ()>) -> Result<Vec<u8>, SysError> {
+    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<Vec<u8>, SysError> {
+        Ok(self.output(stop).await?.stdout)
+    }
+
+    /// Like [`Self::run`], but returns the text of standard output and then of standard error.
+    pub async fn run_for_both_outputs(self) -> Result<String, SysError> {
+        let Output { stdout, stderr, .. } = self.output(std::future::pending()).await?;
+        Ok(String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned())
+    }
+
+    async fn output(mut self, stop: impl Future<Output = ()>) -> Result<Output, SysError> {
         let failed = SysError::io(format!("run {}", self.label));
         let mut stop = std::pin::pin!(stop);
         let permit = match self.permits {
@@ -182,7 +192,7 @@ impl Program {
         drop(permit);
 
         if output.status.success() {
-            return Ok(output.stdout);
+            return Ok(output);
         }
         if ran_out_of_temporary_space(&temporary, &output.stderr) {
             return Err(temporary::unwritable(ErrorKind::StorageFull.into()));

@@ -8,6 +8,8 @@ mod distant;
 #[path = "../e2e/harness/mod.rs"]
 mod harness;
 mod meter;
+mod platform;
+mod platform_charts;
 mod releases;
 mod scaling;
 mod stacks;
@@ -43,7 +45,10 @@ impl Size {
 /// Each case measures, and gives its tables as Markdown.
 type Case = (&'static str, fn(Size) -> String);
 
-const CASES: [Case; 12] = [
+const CASES: [Case; 15] = [
+    ("platform", platform::from_repository),
+    ("platform-oci", platform::from_registry),
+    ("python-crds", platform::crds_from_python),
     ("app", stacks::app),
     ("services", stacks::services),
     ("config-maps", stacks::config_maps),
@@ -71,9 +76,10 @@ fn main() -> ExitCode {
         eprintln!("error: no case is named {unknown:?}. The cases are: {}", known.join(", "));
         return ExitCode::FAILURE;
     }
-    if let Err(error) = [Tool::NodeSdks, Tool::Pulumi, Tool::GoPlugin, Tool::Helm3]
-        .iter()
-        .try_for_each(|tool| tool.install().map(drop))
+    if let Err(error) =
+        [Tool::NodeSdks, Tool::PythonSdks, Tool::Pulumi, Tool::GoPlugin, Tool::Helm3]
+            .iter()
+            .try_for_each(|tool| tool.install().map(drop))
     {
         eprintln!("error: {error:#}");
         return ExitCode::FAILURE;

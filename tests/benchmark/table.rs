@@ -63,3 +63,14 @@ pub fn comparison(title: &str, legend: &str, rows: &[(String, Sample, Sample)]) 
     }
     table
 }
+
+/// Each row is a label and the seconds with our plugin, with Go's, and of a program with one ConfigMap.
+pub fn beside_go_and_floor(title: &str, rows: &[(&str, f64, f64, f64)]) -> String {
+    let mut table = format!(
+        "### {title}\n\n| Seconds | Ours | Go | Go ÷ ours | The floor |\n|---|---|---|---|---|\n"
+    );
+    for (label, ours, go, floor) in rows {
+        table += &format!("| {label} | {ours:.2} | {go:.2} | {:.1}x | {floor:.2} |\n", go / ours);
+    }
+    table
+}

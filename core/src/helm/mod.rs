@@ -6,6 +6,7 @@ pub mod body;
 pub mod crds;
 pub mod history;
 pub mod hooks;
+pub mod index;
 pub mod inputs;
 pub mod lock;
 pub mod merge;

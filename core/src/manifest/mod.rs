@@ -7,6 +7,7 @@ mod list;
 pub mod order;
 mod problem;
 mod scalar;
+mod scalars;
 mod split;
 mod stream;
 mod usage;
@@ -18,6 +19,7 @@ mod tests;
 pub use document::{Document, ManifestError, Origin};
 pub use limits::{MAX_ALIASED_VALUES, MAX_BYTES, MAX_DEPTH};
 pub use list::{expand_lists, is_list};
+pub(crate) use scalars::{Step, each_scalar};
 pub(crate) use split::{Separator, split};
 
 use k8s::object::Json;

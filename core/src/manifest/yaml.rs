@@ -1,4 +1,4 @@
-//! Builds JSON from the events of one YAML document. No other module knows the parser.
+//! Builds JSON from the events of one YAML document.
 
 use std::borrow::Cow;
 use std::collections::HashMap;

@@ -28,6 +28,8 @@ pub struct Contents {
     pub mentions_options: bool,
     /// Whether the chart may have a `crds/` folder. If this is false, it certainly has none.
     pub has_crds: bool,
+    /// The chart's own `Chart.yaml`, if the chart is an archive.
+    pub(super) archived_chart_yaml: Vec<u8>,
     /// The digest of each file. Packing a chart anew changes none of them.
     files: BTreeMap<String, [u8; 32]>,
 }
@@ -50,6 +52,9 @@ impl Contents {
         self.calls_random_function |= calls_random_function(&text);
         self.mentions_options |= text.contains("pulumi.com");
         self.has_crds |= name.contains("crds/");
+        if name.split_once('/').is_some_and(|(_top_folder, file)| file == "Chart.yaml") {
+            self.archived_chart_yaml = bytes.to_vec();
+        }
         // A lock file has the time at which it was made, and the subcharts themselves count.
         if !name.ends_with("Chart.lock") && !name.ends_with("requirements.lock") {
             self.files.insert(name, Sha256::digest(bytes).into());
@@ -107,11 +112,6 @@ pub(super) fn each_file(path: &Path, visit: Visit) -> io::Result<()> {
     }
     let rules = if_present(files::read(&path.join(".helmignore"), MAX_BYTES))?.unwrap_or_default();
     walk.folder(path, "", &Ignored::parse(&String::from_utf8_lossy(&rules)))
-}
-
-/// Fails for an archive that is over the limit, packed or unpacked.
-pub(super) fn check_size(path: &Path) -> io::Result<()> {
-    if path.is_dir() { Ok(()) } else { each_file(path, &mut |_, _| ()) }
 }
 
 /// One visit of all of a chart's files, through its folders and nested archives.

@@ -1,25 +1,20 @@
 //! Brings a chart to the local disk: from a folder, an archive, a repository or an OCI registry.
-//!
-//! Helm takes a password only as an argument, which every user of the machine can read, or from its
-//! own configuration files. So each download with a login gets private copies of those.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use k8s::object::{Json, items, text};
+use k8s::object::{Json, text};
 use provider_core::helm::secrets::templates;
 use provider_core::manifest;
-use serde_json::json;
 use tokio::sync::OnceCell;
 
-use super::{Contents, Helm, contents, parse_json, yaml_safe_json};
-use crate::sys::program::Program;
+use super::download::Archive;
+use super::{Contents, Helm, contents};
+use crate::sys::download::read_file;
+use crate::sys::server::{Pem, TlsFiles};
 use crate::sys::temporary::TemporaryFolder;
-use crate::sys::url::{self, Login, Url};
+use crate::sys::url::{self, Login};
 use crate::sys::{SysError, files};
-
-/// The name of the one repository in a private configuration.
-const PRIVATE: &str = "repository";
 
 /// Where a chart comes from. Not `Debug`, since it holds credentials.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -41,11 +36,14 @@ pub struct ChartSource {
     pub dependencies: Dependencies,
 }
 
-/// A certificate, key or keyring.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Pem {
-    Path(PathBuf),
-    Contents(Vec<u8>),
+impl ChartSource {
+    pub(super) fn tls_files(&self) -> TlsFiles {
+        TlsFiles {
+            ca: self.ca.clone(),
+            certificate: self.certificate.clone(),
+            key: self.key.clone(),
+        }
+    }
 }
 
 /// What to do about dependencies that are missing from a chart folder's `charts/`.
@@ -124,19 +122,10 @@ pub struct Metadata {
 impl Helm<'_> {
     /// Finds or downloads a chart, once for each source.
     pub async fn fetch(&self, source: &ChartSource) -> Result<Arc<Chart>, SysError> {
+        // Helm is asked for its version meanwhile, so that a missing or old one is the first error.
         let fetch = async {
-            self.version().await?;
-            let (path, download) = match local_path(source)? {
-                Some(path) => (self.prepare_local(source, path).await?, None),
-                None => self.download(source).await.map(|(path, files)| (path, Some(files)))?,
-            };
-            // Helm unpacks an archive into memory, and only its newer versions have a limit.
-            let archive = path.clone();
-            files::blocking(move || contents::check_size(&archive)).await.map_err(SysError::io(
-                format!("read the chart {}", url::redacted(&source.chart)),
-            ))?;
-            let metadata = self.metadata(&path).await?;
-            Ok(Arc::new(Chart { metadata, path, contents: OnceCell::new(), download }))
+            let (version, chart) = tokio::join!(self.version(), self.fetch_anew(source));
+            version.and(chart).map(Arc::new)
         };
         // The temporary folder may have been cleaned.
         let is_gone = |chart: &Arc<Chart>| !chart.path.exists();
@@ -147,6 +136,28 @@ impl Helm<'_> {
         let exact = ChartSource { version: Some(chart.metadata.version.clone()), ..source.clone() };
         charts.forget_if(&exact, is_gone);
         charts.get(exact, async { Ok(chart) }).await
+    }
+
+    async fn fetch_anew(&self, source: &ChartSource) -> Result<Chart, SysError> {
+        let (path, download) = match local_path(source)? {
+            Some(path) => (self.prepare_local(source, path).await?, None),
+            None => {
+                let Archive { path, folder } = self.download(source).await?;
+                (path, Some(folder))
+            }
+        };
+        if path.is_dir() {
+            let chart_yaml = read_file(&path.join("Chart.yaml")).await.unwrap_or_default();
+            let metadata = self.metadata(&path, &chart_yaml).await?;
+            return Ok(Chart { metadata, path, contents: OnceCell::new(), download });
+        }
+        // This also checks the archive's size. Helm unpacks it into memory, and only its newer versions have a limit.
+        let archive = path.clone();
+        let contents = files::blocking(move || Contents::read(&archive)).await;
+        let contents = contents
+            .map_err(SysError::io(format!("read the chart {}", url::redacted(&source.chart))))?;
+        let metadata = self.metadata(&path, &contents.archived_chart_yaml).await?;
+        Ok(Chart { metadata, path, contents: contents.into(), download })
     }
 
     /// The chart's own `values.yaml`.
@@ -162,8 +173,20 @@ impl Helm<'_> {
         value.map_err(|error| SysError::Invalid(error.to_string()))
     }
 
-    async fn metadata(&self, path: &Path) -> Result<Metadata, SysError> {
-        let chart = self.show("chart", path).await?;
+    /// Reads a chart's `Chart.yaml`. If that is missing or unusual, as with a version that YAML takes for
+    /// a number, Helm reads the chart, or says what is wrong with it.
+    async fn metadata(&self, path: &Path, chart_yaml: &[u8]) -> Result<Metadata, SysError> {
+        let is_usual = |chart: &Json| {
+            let is_semantic =
+                |version: &str| semver::Version::parse(version.trim_start_matches('v')).is_ok();
+            chart["name"].is_string()
+                && text(&chart["version"]).is_some_and(is_semantic)
+                && (chart["appVersion"].is_string() || chart["appVersion"].is_null())
+        };
+        let chart = match manifest::read_value("Chart.yaml", &String::from_utf8_lossy(chart_yaml)) {
+            Ok(chart) if is_usual(&chart) => chart,
+            _ => self.show("chart", path).await?,
+        };
         let field = |key| text(&chart[key]).unwrap_or_default().to_owned();
         Ok(Metadata {
             name: field("name"),
@@ -173,6 +196,18 @@ impl Helm<'_> {
         })
     }
 
+    /// Runs `helm verify`, which wants the provenance file beside the archive.
+    pub(super) async fn verify(
+        &self,
+        source: &ChartSource,
+        archive: &Path,
+    ) -> Result<(), SysError> {
+        let files = TemporaryFolder::new()?;
+        let keyring = path_of_pem(&files, "keyring", &source.keyring)?;
+        self.command(&["verify"]).options("--keyring", &keyring).operands([archive]).run().await?;
+        Ok(())
+    }
+
     /// Verifies a local chart and downloads its missing dependencies, as far as `source` asks for
     /// that.
     async fn prepare_local(
@@ -180,14 +215,8 @@ impl Helm<'_> {
         source: &ChartSource,
         path: PathBuf,
     ) -> Result<PathBuf, SysError> {
-        let files = TemporaryFolder::new()?;
-        let keyring = path_of_pem(&files, "keyring", &source.keyring)?;
         if source.verify {
-            self.command(&["verify"])
-                .options("--keyring", &keyring)
-                .operands([&path])
-                .run()
-                .await?;
+            self.verify(source, &path).await?;
         }
         let is_locked =
             ["Chart.lock", "requirements.lock"].iter().any(|lock| path.join(lock).exists());
@@ -201,126 +230,14 @@ impl Helm<'_> {
         let has_missing_dependency =
             listing.lines().any(|line| line.trim_end().ends_with("\tmissing"));
         if has_missing_dependency {
+            let files = TemporaryFolder::new()?;
+            let keyring = path_of_pem(&files, "keyring", &source.keyring)?;
             let command =
                 self.command(&["dependency", verb]).switch("--plain-http", source.plain_http);
             command.options("--keyring", &keyring).operands([&path]).run().await?;
         }
         Ok(path)
     }
-
-    /// Runs `helm pull`. Returns the path of the archive, and the temporary folder that it is in.
-    async fn download(&self, source: &ChartSource) -> Result<(PathBuf, TemporaryFolder), SysError> {
-        let files = TemporaryFolder::new()?;
-        let destination = TemporaryFolder::new()?;
-        let tls = Tls {
-            ca: path_of_pem(&files, "ca", &source.ca)?,
-            certificate: path_of_pem(&files, "certificate", &source.certificate)?,
-            key: path_of_pem(&files, "key", &source.key)?,
-        };
-        let pull = self
-            .command(&["pull"])
-            .option("--destination", destination.path())
-            .options("--version", &source.version)
-            .switch("--devel", source.devel)
-            .switch("--plain-http", source.plain_http)
-            .switch("--verify", source.verify)
-            .options("--keyring", path_of_pem(&files, "keyring", &source.keyring)?)
-            .options("--ca-file", &tls.ca)
-            .options("--cert-file", &tls.certificate)
-            .options("--key-file", &tls.key);
-        let pulled = async { self.with_address(pull, source, &tls, &files).await?.run().await };
-        pulled.await.map_err(|error| match error {
-            SysError::Failed { message, .. } => {
-                SysError::Failed { command: describe(source), message }
-            }
-            other => other,
-        })?;
-        let entries =
-            std::fs::read_dir(destination.path()).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        let entries = entries.map_err(SysError::io("read the chart"))?;
-        // With `--verify`, Helm puts the chart's provenance file beside it.
-        let is_archive =
-            |path: &PathBuf| path.extension().is_none_or(|extension| extension != "prov");
-        let archive = entries.iter().map(|entry| entry.path()).find(is_archive);
-        let archive = archive
-            .ok_or_else(|| SysError::Invalid(format!("{} gave no file", describe(source))))?;
-        Ok((archive, destination))
-    }
-
-    /// Completes `helm pull` with the chart's address. A password, and a URL's query, which may be
-    /// a token, go into private configuration files in `files` and never into an argument.
-    async fn with_address(
-        &self,
-        pull: Program,
-        source: &ChartSource,
-        tls: &Tls,
-        files: &TemporaryFolder,
-    ) -> Result<Program, SysError> {
-        let (mut url, name) = match (url::parse(&source.chart), &source.repository) {
-            (Some(url), _) => (url, None),
-            (None, Some(repository)) if repository.starts_with("oci://") => (
-                parse_url(&format!("{}/{}", repository.trim_end_matches('/'), source.chart))?,
-                None,
-            ),
-            (None, Some(repository)) => (parse_url(repository)?, Some(source.chart.as_str())),
-            (None, None) => match source.chart.split_once('/').filter(|_| source.login.is_some()) {
-                Some((repository, name)) => (self.repository_url(repository).await?, Some(name)),
-                None => return Ok(pull.operands([&source.chart])),
-            },
-        };
-        let in_url = Login::take_from(&mut url);
-        let login = source.login.clone().or(in_url);
-        if login.is_none() && url.query().is_none() {
-            return Ok(match name {
-                Some(name) => pull.option("--repo", url.as_str()).operands([name]),
-                None => pull.operands([url.as_str()]),
-            });
-        }
-        let login = login.unwrap_or_default();
-        let hide = |program: Program| {
-            program.hiding(&login.password).hiding(url.query().unwrap_or_default())
-        };
-        if url.scheme() == "oci" {
-            let config = files.write("registry.json", registry_config(&url, &login).to_string())?;
-            return Ok(hide(pull).env("HELM_REGISTRY_CONFIG", config).operands([url.as_str()]));
-        }
-
-        let config = files
-            .write("repositories.yaml", yaml_safe_json(&repository_config(&url, &login, tls)))?;
-        let private = |program: Program| {
-            hide(program)
-                .env("HELM_REPOSITORY_CONFIG", &config)
-                .env("HELM_REPOSITORY_CACHE", files.path())
-        };
-        let Some(name) = name else {
-            files.write(&format!("{PRIVATE}-index.yaml"), index_of_one(&url))?;
-            return Ok(private(pull)
-                .args(["--version=1.0.0"])
-                .operands([format!("{PRIVATE}/chart")]));
-        };
-        let update = private(self.command(&["repo", "update"])).with_errors_on_stdout();
-        update.switch("--fail-on-repo-update-fail", self.version().await?.major == 3).run().await?;
-        Ok(private(pull).operands([format!("{PRIVATE}/{name}")]))
-    }
-
-    /// The URL of a repository that the user has added with `helm repo add`.
-    async fn repository_url(&self, name: &str) -> Result<Url, SysError> {
-        let listing = self.command(&["repo", "list"]).args(["--output=json"]).run().await?;
-        let listing: Json = parse_json(&listing)?;
-        let entry = items(&listing).iter().find(|entry| entry["name"] == name);
-        parse_url(entry.and_then(|entry| text(&entry["url"])).ok_or_else(|| {
-            SysError::Invalid(format!(
-                "Helm knows no repository {name:?}. Give its URL, or run `helm repo add`."
-            ))
-        })?)
-    }
-}
-
-/// The paths of the TLS files for a repository.
-struct Tls {
-    ca: Option<PathBuf>,
-    certificate: Option<PathBuf>,
-    key: Option<PathBuf>,
 }
 
 /// The chart's absolute path if it is on the local disk, or `None` if it must be downloaded. A
@@ -345,7 +262,7 @@ fn local_path(source: &ChartSource) -> Result<Option<PathBuf>, SysError> {
 
 /// The path at which Helm can read a certificate or a key. One that is given by its contents is
 /// first written to `files`, under this `name`.
-fn path_of_pem(
+pub(super) fn path_of_pem(
     files: &TemporaryFolder,
     name: &str,
     pem: &Option<Pem>,
@@ -355,47 +272,4 @@ fn path_of_pem(
         Some(Pem::Path(path)) => Ok(Some(path.clone())),
         None => Ok(None),
     }
-}
-
-fn parse_url(text: &str) -> Result<Url, SysError> {
-    let problem = || format!("The chart repository {:?} is not a URL.", url::redacted(text));
-    url::parse(text).ok_or_else(|| SysError::Invalid(problem()))
-}
-
-/// How a message names the download of this chart.
-fn describe(source: &ChartSource) -> String {
-    let from = source.repository.as_deref().map(|url| format!(" from {}", url::redacted(url)));
-    format!("Downloading the chart {}{}", url::redacted(&source.chart), from.unwrap_or_default())
-}
-
-/// Helm's registry configuration, with only this login.
-fn registry_config(url: &Url, login: &Login) -> Json {
-    let host = match url.authority() {
-        "docker.io" | "registry-1.docker.io" => "https://index.docker.io/v1/",
-        host => host,
-    };
-    json!({"auths": {host: {"auth": login.encoded()}}})
-}
-
-/// Helm's `repositories.yaml`, with only this repository. Helm sends the login only to this URL's
-/// host, wherever the index points.
-fn repository_config(url: &Url, login: &Login, tls: &Tls) -> Json {
-    let path =
-        |path: &Option<PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into_owned());
-    json!({"repositories": [{
-        "name": PRIVATE,
-        "url": url.as_str(),
-        "username": login.username,
-        "password": login.password,
-        "caFile": path(&tls.ca),
-        "certFile": path(&tls.certificate),
-        "keyFile": path(&tls.key),
-    }]})
-}
-
-/// An index whose only chart is the archive at a URL.
-fn index_of_one(url: &Url) -> String {
-    let entry =
-        json!({"apiVersion": "v2", "name": "chart", "version": "1.0.0", "urls": [url.as_str()]});
-    json!({"apiVersion": "v1", "entries": {"chart": [entry]}}).to_string()
 }

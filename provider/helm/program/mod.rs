@@ -5,6 +5,7 @@
 
 mod contents;
 mod crds;
+mod download;
 mod fetch;
 mod lookup_copy;
 mod post_renderer;
@@ -16,7 +17,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 pub use contents::Contents;
-pub use fetch::{Chart, ChartSource, Dependencies, Metadata, Pem};
+pub use fetch::{Chart, ChartSource, Dependencies, Metadata};
 use k8s::object::Json;
 pub use post_renderer::PostRenderer;
 use provider_core::config::{Config, HelmSettings};
@@ -28,6 +29,8 @@ use tokio::sync::OnceCell;
 use crate::call::Call;
 use crate::sys::memo::Memo;
 use crate::sys::program::Program;
+pub use crate::sys::server::Pem;
+use crate::sys::server::Servers;
 use crate::sys::temporary::TemporaryFolder;
 use crate::sys::{SysError, bundled, os};
 
@@ -56,6 +59,8 @@ pub struct Installation {
     settings: HelmSettings,
     version: OnceCell<Version>,
     charts: Memo<ChartSource, Arc<Chart>>,
+    repositories: download::Repositories,
+    servers: Servers,
     renderings: Memo<[u8; 32], Arc<str>>,
 }
 
@@ -92,6 +97,8 @@ impl Installation {
             settings: config.helm.clone(),
             version: OnceCell::new(),
             charts: Memo::default(),
+            repositories: download::Repositories::default(),
+            servers: Servers::default(),
             renderings: Memo::default(),
         }
     }

@@ -14,6 +14,7 @@
 
 #![allow(dead_code, unused_imports, reason = "the tests and the benchmark each use a part")]
 
+pub mod chart_files;
 mod engine;
 mod failure;
 mod kubectl;

@@ -1,6 +1,7 @@
 //! Files, kustomizations and charts: the invokes, the components and render mode.
 
 mod capabilities;
+mod chart_cache;
 mod charts;
 mod construct;
 mod convergence;

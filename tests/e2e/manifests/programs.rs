@@ -58,7 +58,7 @@ fn a_chart_is_rendered_once_and_its_values_are_no_arguments() {
     let log = fs::read_to_string(log).unwrap();
     assert_eq!(
         log.lines().map(|line| line.split(' ').next().unwrap()).collect::<Vec<_>>(),
-        ["version", "show", "template"]
+        ["version", "template"]
     );
     assert!(!log.contains("hunter22"));
 }

@@ -1,90 +1,52 @@
 //! Charts from an HTTP repository and an OCI registry on loopback, with logins and TLS.
 
-use std::collections::HashMap;
 use std::fs;
 use std::process::Command;
 
 use serde_json::json;
-use sha2::{Digest, Sha256};
 use testbed::{Authority, Bed, Certificate, Tool, WebReply, WebServer, scratch_dir};
 
 use super::construct::{construct, names};
 use super::programs::spied;
 use super::*;
 use crate::harness::Failed;
+use crate::harness::chart_files::{ChartFiles, pack};
 use crate::harness::objects::With;
 
 const VERSIONS: [&str; 3] = ["1.0.0", "1.1.0", "2.0.0-rc.1"];
 pub const PASSWORD: &str = "p@ss:hunter22";
-const AUTHORIZATION: &str = "Basic bWU6cEBzczpodW50ZXIyMg==";
+pub const AUTHORIZATION: &str = "Basic bWU6cEBzczpodW50ZXIyMg==";
+
+/// The chart `web`, whose one object has this name.
+pub fn archive_with(version: &str, object: &str) -> Vec<u8> {
+    let metadata = format!("{{apiVersion: v2, name: web, version: {version}}}");
+    pack(
+        "web",
+        &[("Chart.yaml".into(), metadata), ("templates/a.yaml".into(), config_map(object, ""))],
+    )
+}
 
 /// The chart `web`, whose one object is named after its version.
 fn archive(version: &str) -> Vec<u8> {
-    let dir = scratch_dir("package");
-    let metadata = format!("{{apiVersion: v2, name: web, version: {version}}}");
-    write_chart(
-        &dir,
-        "web",
-        &[
-            ("Chart.yaml", &metadata),
-            ("templates/a.yaml", &config_map("v{{ .Chart.Version }}", "")),
-        ],
-    );
-    Command::new("tar").args(["-czf", "-", "web"]).current_dir(dir).output().unwrap().stdout
+    archive_with(version, "v{{ .Chart.Version }}")
 }
 
 /// Serves the chart both as a repository and as `oci://<address>/charts/web`. With TLS it wants a login.
 pub fn serve(certificate: Option<&Certificate>) -> WebServer {
-    const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
-    let digest = |bytes: &[u8]| format!("sha256:{:x}", Sha256::digest(bytes));
-    let mut files: HashMap<String, Vec<u8>> = HashMap::new();
+    let mut files = ChartFiles::default();
     for version in VERSIONS {
-        let archive = archive(version);
-        files.insert(format!("/web-{version}.tgz"), archive.clone());
-        let mut blob = |media_type: &str, bytes: Vec<u8>| {
-            let descriptor =
-                json!({"mediaType": media_type, "digest": digest(&bytes), "size": bytes.len()});
-            files.insert(format!("/v2/charts/web/blobs/{}", digest(&bytes)), bytes);
-            descriptor
-        };
-        let config = json!({"apiVersion": "v2", "name": "web", "version": version}).to_string();
-        let config = blob("application/vnd.cncf.helm.config.v1+json", config.into());
-        let layer = blob("application/vnd.cncf.helm.chart.content.v1.tar+gzip", archive);
-        let manifest =
-            json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]})
-                .to_string();
-        for reference in [version.to_owned(), digest(manifest.as_bytes())] {
-            files.insert(format!("/v2/charts/web/manifests/{reference}"), manifest.clone().into());
-        }
+        files.push("web", version, &archive(version));
     }
-    let entries = VERSIONS.map(|v| json!({"apiVersion": "v2", "name": "web", "version": v, "urls": [format!("web-{v}.tgz")]}));
-    files.insert(
-        "/index.yaml".into(),
-        json!({"apiVersion": "v1", "entries": {"web": entries}}).to_string().into(),
-    );
-    files.insert(
-        "/v2/charts/web/tags/list".into(),
-        json!({"name": "charts/web", "tags": VERSIONS}).to_string().into(),
-    );
-
     let wants_login = certificate.is_some();
     WebServer::start(certificate, move |request| {
-        match files.get(request.target.split('?').next().unwrap()) {
-            _ if wants_login && request.authorization != AUTHORIZATION => {
-                WebReply::new(401, "").header("www-authenticate", "Basic realm=\"charts\"")
-            }
-            Some(body) if request.target.contains("/manifests/") => {
-                WebReply::new(200, body.clone())
-                    .header("content-type", MANIFEST)
-                    .header("docker-content-digest", digest(body))
-            }
-            Some(body) => WebReply::new(200, body.clone()),
-            None => WebReply::new(404, ""),
+        if wants_login && request.authorization != AUTHORIZATION {
+            return WebReply::new(401, "").header("www-authenticate", "Basic realm=\"charts\"");
         }
+        files.answer(request)
     })
 }
 
-fn version_of(provider: &Provider, inputs: Value) -> Result<String, Failure> {
+pub fn version_of(provider: &Provider, inputs: Value) -> Result<String, Failure> {
     construct(provider, CHART, inputs).map(|children| names(&children).concat())
 }
 

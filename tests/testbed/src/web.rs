@@ -15,6 +15,7 @@ pub struct WebRequest {
     /// The path and the query.
     pub target: String,
     pub authorization: String,
+    pub if_none_match: String,
     pub body: Vec<u8>,
 }
 
@@ -96,6 +97,7 @@ fn exchange(stream: impl Read + Write, answer: &impl Fn(&WebRequest) -> WebReply
         method: method.into(),
         target: rest.split(' ').next().unwrap_or_default().into(),
         authorization: header("authorization").into(),
+        if_none_match: header("if-none-match").into(),
         body: vec![0; header("content-length").parse().unwrap_or(0)],
     };
     stream.read_exact(&mut request.body)?;

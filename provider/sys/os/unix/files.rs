@@ -37,6 +37,11 @@ pub fn owner(file: &Metadata) -> Option<u32> {
     Some(file.uid())
 }
 
+/// Whether nobody but its owner can enter the folder.
+pub fn is_private(folder: &Metadata) -> bool {
+    folder.mode() & 0o077 == 0
+}
+
 pub fn make_executable(file: &Path) -> io::Result<()> {
     fs::set_permissions(file, Permissions::from_mode(0o755))
 }

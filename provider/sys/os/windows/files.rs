@@ -61,6 +61,11 @@ pub fn owner(_file: &Metadata) -> Option<u32> {
     None
 }
 
+/// The folders that we ask about are in the user's profile, which Windows keeps from other users.
+pub fn is_private(_folder: &Metadata) -> bool {
+    true
+}
+
 /// There is nothing to do on Windows, where a file's name says whether it is a program.
 pub fn make_executable(_file: &Path) -> io::Result<()> {
     Ok(())

@@ -1,0 +1,248 @@
+//! Finds a chart's archive in a repository's index, which is read once in a run.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use k8s::object::{Json, items, text};
+use provider_core::helm::index::{ChartVersion, Index};
+use provider_core::manifest;
+use serde_json::json;
+use tokio::sync::OnceCell;
+
+use super::{Archive, Failure, parse_url};
+use crate::helm::program::{ChartSource, Helm, parse_json};
+use crate::sys::cache::{self, Cached};
+use crate::sys::download::read_file;
+use crate::sys::memo::Memo;
+use crate::sys::server::{Download, Pem, Server, TlsFiles};
+use crate::sys::temporary::TemporaryFolder;
+use crate::sys::url::{Login, Url};
+use crate::sys::{SysError, files};
+
+/// What a run has learnt of repositories.
+#[derive(Default)]
+pub struct Repositories {
+    /// The index for each URL and login. A failure is remembered too, so that not every chart waits for it.
+    served: Memo<(Url, Option<Login>, TlsFiles), Result<Arc<Index>, Failure>>,
+    /// The index that `helm repo update` has saved for each name.
+    saved: Memo<String, Arc<Index>>,
+    added: OnceCell<AddedRepositories>,
+}
+
+/// The repositories that the user has added with `helm repo add`.
+struct AddedRepositories {
+    /// The entries of Helm's `repositories.yaml`.
+    entries: Vec<Json>,
+    /// The folder in which Helm saves their indexes.
+    index_folder: PathBuf,
+}
+
+impl Helm<'_> {
+    pub(super) async fn download_from_repository(
+        &self,
+        source: &ChartSource,
+        repository: Url,
+        chart: &str,
+    ) -> Result<Archive, Failure> {
+        let tls = source.tls_files();
+        let key = (repository.clone(), source.login.clone(), tls.clone());
+        let server = self.open_server(repository, source.login.as_ref(), &tls).await?;
+        let fetch = async { Ok::<_, Failure>(fetch_index(&server).await) };
+        let index = self.installation.repositories.served.get(key, fetch).await??;
+        let entry = self.choose_version(source, &index, chart).await?;
+        let entry = entry.ok_or_else(|| Failure::Final(no_such_version(source, &index, chart)))?;
+        self.download_entry(source, &server, entry).await
+    }
+
+    /// Like Helm, this takes the index as `helm repo update` has left it, unless the program gives a login.
+    pub(super) async fn download_from_named_repository(
+        &self,
+        source: &ChartSource,
+        name: &str,
+        chart: &str,
+    ) -> Result<Archive, Failure> {
+        let added = self.installation.repositories.added.get_or_try_init(|| self.added()).await?;
+        let settings = added.entries.iter().find(|entry| entry["name"] == name);
+        let settings = settings.ok_or_else(|| Failure::left_to_helm("Helm has no such name"))?;
+        let setting = |key| text(&settings[key]).filter(|value| !value.is_empty());
+        let url = parse_url(setting("url").unwrap_or_default())?;
+        if source.login.is_some() {
+            return self.download_from_repository(source, url, chart).await;
+        }
+
+        let login = setting("username").zip(setting("password"));
+        let login = login.map(|(username, password)| Login {
+            username: username.into(),
+            password: password.into(),
+        });
+        let file = |key| setting(key).map(|path| Pem::Path(path.into()));
+        let mut tls =
+            TlsFiles { ca: file("caFile"), certificate: file("certFile"), key: file("keyFile") };
+        if tls == TlsFiles::default() {
+            tls = source.tls_files();
+        }
+        let server = self.open_server(url, login.as_ref(), &tls).await?;
+        let read = async {
+            let path = added.index_folder.join(format!("{name}-index.yaml"));
+            parse_index(read_file(&path).await?.into()).await
+        };
+        let index = self.installation.repositories.saved.get(name.into(), read).await?;
+        let entry = self.choose_version(source, &index, chart).await?.ok_or_else(|| {
+            let problem = no_such_version(source, &index, chart);
+            Failure::Final(format!("{problem} If it is new, run `helm repo update` first."))
+        })?;
+        self.download_entry(source, &server, entry).await
+    }
+
+    async fn added(&self) -> Result<AddedRepositories, SysError> {
+        let path_in = async |variable| {
+            let output = self.command(&["env"]).args([variable]).run().await?;
+            Ok::<_, SysError>(PathBuf::from(String::from_utf8_lossy(&output).trim_end()))
+        };
+        let (config, index_folder) =
+            tokio::try_join!(path_in("HELM_REPOSITORY_CONFIG"), path_in("HELM_REPOSITORY_CACHE"))?;
+        let config = read_file(&config).await?;
+        // The error would quote the file, which has passwords.
+        let config =
+            manifest::read_value("", &String::from_utf8_lossy(&config)).unwrap_or_default();
+        Ok(AddedRepositories { entries: items(&config["repositories"]).to_vec(), index_folder })
+    }
+
+    /// The version that `source` asks for, if the index has one. Helm says what a range means.
+    async fn choose_version<'i>(
+        &self,
+        source: &ChartSource,
+        index: &'i Index,
+        chart: &str,
+    ) -> Result<Option<&'i ChartVersion>, Failure> {
+        let range = match source.version.as_deref() {
+            Some(version) if !version.is_empty() => version,
+            _ if source.devel => ">0.0.0-0",
+            _ => "*",
+        };
+        let exact = index.find(chart, range);
+        if exact.is_some() || index.versions(chart).is_empty() {
+            return Ok(exact);
+        }
+        let files = TemporaryFolder::new()?;
+        files.write("only-index.yaml", index.with_only_versions_of(chart))?;
+        let config = json!({"repositories": [{"name": "only"}]});
+        let config = files.write("repositories.yaml", config.to_string())?;
+        let found = self.search_newest(range, &config, files.path()).await;
+        let found = found.map_err(|error| Failure::Final(error.to_string()))?;
+        Ok(text(&found[0]["version"]).and_then(|version| index.find(chart, version)))
+    }
+
+    /// Has Helm list the newest version in a range of each chart of the repositories in `config`.
+    async fn search_newest(
+        &self,
+        range: &str,
+        config: &Path,
+        index_folder: &Path,
+    ) -> Result<Json, SysError> {
+        let search = self
+            .command(&["search", "repo"])
+            .args(["--output=json"])
+            .option("--version", range)
+            .env("HELM_REPOSITORY_CONFIG", config)
+            .env("HELM_REPOSITORY_CACHE", index_folder);
+        parse_json(&search.run().await?)
+    }
+
+    async fn download_entry(
+        &self,
+        source: &ChartSource,
+        server: &Server,
+        entry: &ChartVersion,
+    ) -> Result<Archive, Failure> {
+        let url = entry.urls.first().and_then(|location| resolve(&server.url, location));
+        let url = url.ok_or_else(|| Failure::left_to_helm("the index has no URL for it"))?;
+        if url.scheme() != "oci" {
+            return self.download_archive(source, server, &url, entry.sha256().as_deref()).await;
+        }
+        // The repository's login and TLS files are not the registry's.
+        let in_registry = ChartSource {
+            chart: url.to_string(),
+            version: (!url.path().contains(':')).then(|| entry.version.clone()),
+            verify: source.verify,
+            keyring: source.keyring.clone(),
+            plain_http: source.plain_http,
+            ..ChartSource::default()
+        };
+        Ok(self.download_from_registry(&in_registry, url).await?)
+    }
+}
+
+/// Gets a repository's index from its server, or from the cache if the server says that it has not changed.
+async fn fetch_index(server: &Server) -> Result<Arc<Index>, Failure> {
+    let url = resolve(&server.url, "index.yaml").ok_or(Failure::left_to_helm("it has no index"))?;
+    let address = server.address_of(&url);
+    let cached = cache::load(address.clone()).await;
+    let etag = cached.as_ref().map(|cached| cached.validator.as_str());
+    let answer = server.get_if_changed(&url, "*/*", etag).await;
+    let answer = answer.map_err(|error| Failure::of_request("the repository's index", &error))?;
+    let Some(Download { contents, etag }) = answer else {
+        return parse_index(cached.map(|cached| cached.contents).unwrap_or_default()).await;
+    };
+    let index = parse_index(contents).await?;
+    if let Some(validator) = etag
+        && !index.may_hold_credentials()
+    {
+        cache::store(address, Cached { validator, contents: index.to_json() }).await;
+    }
+    Ok(index)
+}
+
+async fn parse_index(bytes: Vec<u8>) -> Result<Arc<Index>, Failure> {
+    let index = files::blocking(move || Ok(Index::read(&bytes))).await.ok().flatten();
+    index.map(Arc::new).ok_or_else(|| Failure::left_to_helm("the index is not plain YAML or JSON"))
+}
+
+/// The URL that a repository means by `location`. A relative one is below the repository's
+/// own URL, and gets that one's query, which may be a token.
+fn resolve(repository: &Url, location: &str) -> Option<Url> {
+    if let Ok(absolute) = Url::parse(location) {
+        return Some(absolute);
+    }
+    let mut folder = repository.clone();
+    folder.path_segments_mut().ok()?.pop_if_empty().push("");
+    let mut url = folder.join(location).ok()?;
+    url.set_query(repository.query());
+    Some(url)
+}
+
+fn no_such_version(source: &ChartSource, index: &Index, chart: &str) -> String {
+    let versions = index.versions(chart);
+    if versions.is_empty() {
+        return format!("the repository's index has no chart {chart:?}. Check its name.");
+    }
+    let first_few: Vec<_> = versions.iter().take(3).map(|entry| entry.version.as_str()).collect();
+    let wanted = match source.version.as_deref() {
+        Some(version) if !version.is_empty() => format!("version that matches {version:?}"),
+        _ => "stable version".into(),
+    };
+    format!(
+        "the repository's index has no {wanted}. Set `version` to one that it has, such as {}.",
+        first_few.join(" or ")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_relative_url_is_below_the_repository_and_has_its_query() {
+        for (repository, location, expected) in [
+            ("https://a.test", "web.tgz", "https://a.test/web.tgz"),
+            ("https://a.test/x", "charts/web.tgz", "https://a.test/x/charts/web.tgz"),
+            ("https://a.test/x%2Fy/", "web.tgz", "https://a.test/x%2Fy/web.tgz"),
+            ("https://a.test/x/y?t=1", "../web.tgz", "https://a.test/x/web.tgz?t=1"),
+            ("https://a.test/x", "/web.tgz", "https://a.test/web.tgz"),
+            ("https://a.test/x?t=1", "https://b.test/web.tgz", "https://b.test/web.tgz"),
+        ] {
+            let resolved = resolve(&Url::parse(repository).unwrap(), location).unwrap();
+            assert_eq!(resolved.as_str(), expected);
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The stack of a platform team: four charts from a distant server, beside Go and beside the floor.
+
+use std::fs;
+use std::time::Duration;
+
+use serde_json::json;
+use testbed::{Authority, Bed, Plugin, Stack, WebServer};
+
+use crate::platform_charts::{self, SHAPES, VERSION};
+use crate::{Size, table, workloads};
+
+const LATENCY: Duration = Duration::from_millis(50);
+
+const ROWS: [&str; 4] = [
+    "The first `up`",
+    "An idle preview",
+    "An idle preview, with an empty cache",
+    "`up` with its preview, for one changed value",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Repository,
+    Registry,
+}
+
+pub fn from_repository(size: Size) -> String {
+    compare(size, Source::Repository, "a repository with a 10 MB index")
+}
+
+pub fn from_registry(size: Size) -> String {
+    compare(size, Source::Registry, "an OCI registry")
+}
+
+fn compare(size: Size, source: Source, title: &str) -> String {
+    let authority = Authority::generate();
+    let files = platform_charts::published(size);
+    let server = WebServer::start(Some(&authority.server(&["127.0.0.1"])), move |request| {
+        std::thread::sleep(LATENCY);
+        files.answer(request)
+    });
+    let floor = medians(size, || {
+        let program = r#"new k8s.core.v1.ConfigMap("settings", {data: {image: "nginx:1"}});"#;
+        [measure(&Stack::typescript(&Bed::new(), program), Plugin::Ours)]
+    })[0];
+
+    let mut tables = Vec::new();
+    for (class, label) in [("v3.Release", "Releases"), ("v4.Chart", "v4 Charts")] {
+        let [ours, go] = medians(size, || {
+            [Plugin::Ours, Plugin::Go].map(|plugin| {
+                // A Release leaves its CRDs behind, so each run gets a control plane of its own.
+                let bed = Bed::private();
+                let stack = Stack::typescript(&bed, &program(class, &bed, &server, source));
+                stack
+                    .write("ca.pem", &authority.pem)
+                    .env("SSL_CERT_FILE", stack.dir.join("ca.pem"));
+                measure(&stack, plugin)
+            })
+        });
+        let rows: Vec<_> =
+            (0..ROWS.len()).map(|row| (ROWS[row], ours[row], go[row], floor[row])).collect();
+        tables.push(table::beside_go_and_floor(&format!("Four {label}, from {title}"), &rows));
+    }
+    tables.join("\n")
+}
+
+/// A program with the four charts. The value `nginx:1` is in the largest one.
+fn program(class: &str, bed: &Bed, server: &WebServer, source: Source) -> String {
+    let mut program = String::new();
+    for name in SHAPES.map(|shape| shape.name) {
+        let mut inputs = json!({"name": name, "namespace": bed.namespace, "version": VERSION});
+        if source == Source::Registry {
+            inputs["chart"] = format!("oci://{}/charts/{name}", server.address).into();
+        } else {
+            inputs["chart"] = name.into();
+            inputs["repositoryOpts"] = json!({"repo": server.url});
+        }
+        if name == "monitoring" {
+            inputs["values"] = json!({"image": "nginx:1"});
+        }
+        program += &format!("new k8s.helm.{class}({name:?}, {inputs});\n");
+    }
+    program
+}
+
+/// The seconds of each of the [`ROWS`].
+fn measure(stack: &Stack, plugin: Plugin) -> [f64; 4] {
+    let cache = stack.root.join("cache");
+    stack.plugin(plugin.clone()).without_events().env("XDG_CACHE_HOME", &cache);
+    let run = |operation: &str, expected: &str| {
+        let outcome = stack.run(&[operation]);
+        assert!(outcome.ok().output().contains(expected), "{}", outcome.output());
+        eprintln!("benchmark:   {plugin:?} {operation}: {:.1} s", outcome.elapsed.as_secs_f64());
+        outcome.elapsed.as_secs_f64()
+    };
+    let first_up = run("up", " created");
+    let idle = run("preview", " unchanged");
+    // Go keeps nothing between runs.
+    let mut idle_without_cache = idle;
+    if matches!(plugin, Plugin::Ours) {
+        let _ = fs::remove_dir_all(&cache);
+        idle_without_cache = run("preview", " unchanged");
+    }
+    stack.edit("nginx:1", "nginx:2");
+    let changed = run("preview", " 1 to ") + run("up", " unchanged");
+    [first_up, idle, idle_without_cache, changed]
+}
+
+/// The median of each figure of each contender, who take turns in `run`.
+fn medians<const N: usize, const M: usize>(
+    size: Size,
+    run: impl Fn() -> [[f64; M]; N],
+) -> [[f64; M]; N] {
+    let runs: Vec<_> = (0..size.runs()).map(|_| run()).collect();
+    let median = |contender: usize, figure: usize| {
+        table::median(runs.iter().map(|run| run[contender][figure]))
+    };
+    std::array::from_fn(|contender| std::array::from_fn(|figure| median(contender, figure)))
+}
+
+/// A monitoring stack's CRDs, from Python. `BENCHMARK_CRDS` may name a manifest to use in the place of the generated ones.
+pub fn crds_from_python(size: Size) -> String {
+    let manifest = match std::env::var_os("BENCHMARK_CRDS") {
+        Some(path) => fs::read_to_string(path).expect("BENCHMARK_CRDS names a manifest"),
+        None => workloads::manifest(
+            (0..10).map(|number| workloads::large_crd("example.com", number, size.of(450))),
+        ),
+    };
+    let first_up = |plugin: Plugin, manifest: &str| {
+        let bed = Bed::private();
+        let stack = Stack::python(&bed, r#"k8s.yaml.v2.ConfigFile("crds", file="crds.yaml")"#);
+        if matches!(plugin, Plugin::Ours) {
+            stack.config("kubernetes:compactState", "true");
+        }
+        let outcome = stack.write("crds.yaml", manifest).plugin(plugin).without_events().up();
+        [outcome.ok().elapsed.as_secs_f64()]
+    };
+    let one_config_map = workloads::manifest([workloads::config_map(0)]);
+    let [[floor], [ours], [go]] = medians(size, || {
+        [
+            first_up(Plugin::Ours, &one_config_map),
+            first_up(Plugin::Ours, &manifest),
+            first_up(Plugin::Go, &manifest),
+        ]
+    });
+    let title =
+        format!("{:.1} MB of CRDs with `compactState`, from Python", manifest.len() as f64 / 1e6);
+    table::beside_go_and_floor(&title, &[(ROWS[0], ours, go, floor)])
+}
