@@ -1,9 +1,12 @@
 //! What Check, Diff, Create, Read, Update and Delete take and give, for every kind of resource.
 
+use std::collections::BTreeMap;
+
+use k8s::openapi::Schema;
 use provider_core::pulumi::findings::{Failure, Findings};
 use provider_core::pulumi::path::Path;
 use provider_core::pulumi::value::Value;
-use provider_core::resource::diff::Kind;
+use provider_core::resource::diff::{Kind, up_to_secret_key};
 
 use crate::call::Call;
 
@@ -71,6 +74,21 @@ pub struct Entry {
 }
 
 impl Difference {
+    /// Turns the entries for the keys of a secret map into one entry for the map. `versions` are the
+    /// old and the new inputs.
+    pub fn hide_secret_keys(&mut self, schema: Schema, versions: &[&Value]) {
+        let mut by_path = BTreeMap::<Path, Entry>::new();
+        for mut entry in std::mem::take(&mut self.entries) {
+            let shown = up_to_secret_key(&entry.path, schema, versions);
+            if shown != entry.path {
+                entry = Entry { path: shown, kind: Kind::Update, old_is_input: true, ..entry };
+            }
+            entry.replaces |= by_path.get(&entry.path).is_some_and(|other| other.replaces);
+            by_path.insert(entry.path.clone(), entry);
+        }
+        self.entries = by_path.into_values().collect();
+    }
+
     pub fn of(entries: Vec<Entry>) -> Self {
         Self { entries, ..Self::default() }
     }

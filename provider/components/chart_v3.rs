@@ -2,8 +2,9 @@
 
 use k8s::object::{Json, parse_json};
 use provider_core::component::chart::Rendered;
-use provider_core::component::known_json;
+use provider_core::component::{UnmarkedSecrets, known_json};
 use provider_core::helm::annotations::is_test_hook;
+use provider_core::helm::secrets::values::hide_likely_secrets;
 use provider_core::manifest::Document;
 use provider_core::pulumi::value::Value;
 
@@ -26,7 +27,10 @@ pub(super) async fn render(
         .filter(Json::is_object)
         .ok_or_else(|| Error::Invalid("jsonOpts: must be a JSON object, as text".into()))?;
     let options = Value::from(options);
-    call.learn_secrets(&options.get("values").clone().secret_if(json_options.is_secret()));
+    // The official SDKs send the values without their marks, and Helm's errors may quote a value.
+    let mut marked_values = options.get("values").clone().secret_if(json_options.is_secret());
+    hide_likely_secrets(&mut marked_values, &[]);
+    call.learn_secrets(&marked_values);
 
     let mut input_reader = Inputs::new(&options);
     let source = read_source(call, &mut input_reader);
@@ -72,6 +76,10 @@ pub(super) async fn render(
     let Rendered { mut manifests, hooks, .. } =
         Rendered::read(&context.helm.render(&request).await?)?;
     manifests.extend(hooks.into_iter().filter(|hook| keep_tests || !is_test_hook(&hook.object)));
+    let objects: Vec<_> = manifests.iter().map(|document| &document.object).collect();
+    if let Some(secrets) = UnmarkedSecrets::find(&marked_values, &objects) {
+        context.run.state().note_secrets_of_v3_chart(secrets);
+    }
     if let Some(target) = context.run.config.target_version {
         let uses_hook = &|hook: &Document| keep_tests || !is_test_hook(&hook.object);
         let helm = &context.helm;

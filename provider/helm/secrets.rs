@@ -32,11 +32,17 @@ pub async fn render_others<E, F: Future<Output = Result<Vec<Value>, E>>>(
     let may_be_random = chart.may_be_random(&real_values).await.unwrap_or(true);
     let render_chart = |values| render(None, values);
     if !uses_lookup && (values.contains_secret() || !(may_be_random || is_forced)) {
-        return render_with_other_values(values, render_chart).await;
+        let stand_ins = StandIns::new(values);
+        let Some(attempt) = stand_ins.first_attempt() else { return OtherRenderings::default() };
+        if let Ok(objects) = render_chart(stand_ins.values(&attempt)).await {
+            return OtherRenderings { objects: vec![objects], coverage: Coverage::Whole };
+        }
     }
 
-    // A copy is also rendered anew, where the chart itself would get its cached rendering.
-    for filter in LookupFilter::ALL {
+    // A copy has no schema that could refuse a stand-in. It is also rendered anew, where the chart
+    // itself would get its cached rendering.
+    let filters = if uses_lookup { &LookupFilter::ALL[..] } else { &LookupFilter::ALL[..1] };
+    for &filter in filters {
         let Ok(copy) = chart.with_lookup_filter(filter).await.map(Arc::new) else { break };
         let render_copy = |mut values: Json| {
             filter_lookups_in_values(&mut values);
@@ -46,8 +52,7 @@ pub async fn render_others<E, F: Future<Output = Result<Vec<Value>, E>>>(
         // A chart may take a secret from the cluster or else from its values, so both are replaced at once.
         let mut others = render_with_other_values(values, render_copy).await;
         others.objects.push(objects);
-        // What the chart has read from those kinds is the same in every rendering, and may be secret.
-        if filter == LookupFilter::StandInsAndOtherKinds {
+        if !filter.replaces_everything() {
             others.coverage = Coverage::Incomplete;
         }
         return others;

@@ -58,6 +58,7 @@ impl Check<'_> {
         };
         let nulls = nulls_after_empty_strings(&inputs, self.old_inputs, &gvk);
         normalize(&mut inputs, &gvk);
+        self.run.state().hide_secrets_of_v3_charts(&mut inputs);
         hide_secret_data(&mut inputs);
         name(&mut inputs, &mut findings);
         self.add_default_namespace(&gvk, &mut inputs).await;

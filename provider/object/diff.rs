@@ -1,12 +1,14 @@
 //! Diff: what new inputs would change, and whether that takes a new object.
 
 use futures_util::FutureExt;
+use k8s::kinds;
 use k8s::object::Object;
 use k8s::openapi::Schema;
 use k8s::views::ConfigObject;
 use provider_core::component::known_json;
 use provider_core::options::{Options, is_option_path};
 use provider_core::pulumi::path::{Path, Step};
+use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::{Change, Kind, Mutable, align_lists, data_at_risk};
 use provider_core::resource::drift::report::up_to_secret;
 use provider_core::resource::normalize::is_extension;
@@ -90,7 +92,24 @@ pub async fn diff(
         || (is_planned && declares_kept_replicas(update));
     let mut difference = Difference { forced, ..difference(update, entries) };
     show_other_reasons(update, &mut difference.entries, &additions, restarts && restart.is_some());
+    if has_change_in_secret(update, &difference) {
+        let document = context.openapi(&old.object.gvk).await.unwrap_or_default();
+        difference.hide_secret_keys(document.schema(&old.object.gvk), &both_inputs(update));
+    }
     Ok(difference)
+}
+
+/// Whether the path of an entry may have a key of a secret map. The keys of a Secret stay readable, as
+/// they are in `kubectl describe`: its data is a secret map whatever the program says.
+fn has_change_in_secret(update: &Update, difference: &Difference) -> bool {
+    let is_in_secret =
+        |entry: &Entry| both_inputs(update).iter().any(|inputs| entry.path.is_secret_in(inputs));
+    !kinds::is_secret(&update.old.object.gvk) && difference.entries.iter().any(is_in_secret)
+}
+
+/// The old inputs and the new.
+fn both_inputs(update: &Update) -> [&Value; 2] {
+    [&update.old.engine_inputs, &update.desired.inputs]
 }
 
 /// Adds entries for the `additions` that the update removes, and for a restart. For an update without
@@ -228,7 +247,11 @@ pub fn diff_offline(run: &Run, call: &Call, update: &Update) -> Difference {
     let plan = Plan::new(update, Schema::default(), update.mutable(&run.config));
     let entries: Vec<_> = plan.decide().map(entry).collect();
     warn_of_data_loss(call, update, &entries);
-    difference(update, entries)
+    let mut difference = difference(update, entries);
+    if has_change_in_secret(update, &difference) {
+        difference.hide_secret_keys(Schema::default(), &both_inputs(update));
+    }
+    difference
 }
 
 /// The entry for a change, and whether it replaces the object.

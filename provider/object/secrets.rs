@@ -8,6 +8,7 @@ use provider_core::resource::ownership::{
 };
 use provider_core::resource::state::{
     copy_secrets, hide_secret_patches, hide_unstored_writes, hide_values_of, known_to_patch,
+    known_to_reader,
 };
 
 use crate::cluster::Context;
@@ -84,7 +85,8 @@ pub(super) fn after_update_without_write(
     result
 }
 
-/// The object that an import or a `.get` has found.
+/// The object that an import or a `.get` has found. Where a Release or a resource that this run knows
+/// nothing of may have written a secret, the value is hidden.
 pub(super) fn after_import(
     context: Context<'_>,
     object: &ObjectRef,
@@ -97,6 +99,13 @@ pub(super) fn after_import(
         let killed_create = creating_manager(context.call.urn());
         let known = known_to_patch(&live, &Value::Null);
         hide_values_of(&mut live, &known, |manager| manager == killed_create);
+
+        let metadata = live.get("metadata").clone();
+        let known = known_to_reader(&live);
+        hide_values_of(&mut live, &known, |manager| {
+            may_write_secrets(manager)
+                && !context.run.state().knows_secrets_of(object, &metadata, manager)
+        });
     }
     hide_secret_patches(&mut live, None);
     context.run.state().with_secrets(object, live)

@@ -18,4 +18,4 @@ pub use children::{Child, Children, Settings, children};
 pub use draft::Draft;
 pub use json::{known_json, rounding_warnings};
 pub use scopes::Scopes;
-pub use secrets::hide_secrets;
+pub use secrets::{UnmarkedSecrets, hide_secrets};

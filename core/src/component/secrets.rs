@@ -3,7 +3,10 @@
 use std::cell::LazyCell;
 use std::collections::HashSet;
 
+use k8s::object::{Json, Object};
+
 use super::draft::Draft;
+use crate::helm::secrets::values::{hide_likely_secrets, with_exponent};
 use crate::helm::secrets::{Coverage, OtherRenderings};
 use crate::manifest;
 use crate::pulumi::findings::Findings;
@@ -13,6 +16,7 @@ use crate::resource::naming::NAME;
 use crate::resource::state::edit_contents;
 
 /// Hides what differs in the `others`, and where those may have missed a secret, what holds its text.
+/// If the chart has accepted no stand-in for some secret, it hides the contents of all objects.
 ///
 /// A chart that `reads_cluster` may get its secret back from there, whatever the values say.
 pub fn hide_secrets(
@@ -25,19 +29,22 @@ pub fn hide_secrets(
     let mut objects: Vec<_> = drafts.iter_mut().map(|draft| &mut draft.object).collect();
     let renamed = others.hide_differences(&mut objects);
     let search = LazyCell::new(|| TextSearch::new(values));
-    let is_searched = reads_cluster || others.coverage != Coverage::Whole;
-    if others.coverage == Coverage::Incomplete {
+    let hides_everything = others.coverage == Coverage::Incomplete;
+    let is_searched = reads_cluster || others.coverage == Coverage::AllButShape;
+    if hides_everything {
         findings.warn(
-            "The chart takes no other value in the place of some secret, or of what it reads by `lookup`. A field that holds its text is \
-             secret, but not one that holds a part or a hash of it. Mark as secret only the values that are.",
+            "All fields of the chart's objects are secret. The chart fails with any other value in the place of some \
+             secret, or of what it reads by `lookup`, so the provider can't tell which fields depend on that. \
+             Mark as secret only the values that are.",
         );
     }
     for (index, draft) in drafts.iter_mut().enumerate() {
-        if is_searched && !search.texts.is_empty() {
-            edit_contents(&mut draft.object, &mut |_, field| search.hide_in(field));
+        if hides_everything {
+            edit_contents(&mut draft.object, &mut |_, field| field.hide());
+        } else if is_searched {
+            search.hide_in_object(&mut draft.object);
         }
-        let may_be_named_by_secret =
-            renamed.contains(&index) || others.coverage == Coverage::Incomplete;
+        let may_be_named_by_secret = renamed.contains(&index) || hides_everything;
         let name = draft.object.at(&NAME).text().filter(|_| may_be_named_by_secret);
         if name.is_some_and(|name| search.texts.finds(name)) {
             findings.warn(format!(
@@ -45,6 +52,59 @@ pub fn hide_secrets(
                 draft.origin
             ));
         }
+    }
+}
+
+/// The values of a `helm.v3.Chart` that are likely to be secret, and the objects that it has rendered.
+///
+/// The SDKs send those values as plain JSON, and drop the marks of secrets from the invoke's result. So the
+/// provider judges the values like those of an imported Release, and marks them in each object's Check.
+pub struct UnmarkedSecrets {
+    search: TextSearch,
+    /// The kind and the name of each object. Its namespace is often filled in after the invoke.
+    objects: HashSet<(String, String)>,
+}
+
+impl UnmarkedSecrets {
+    /// `None` if none of the `values` is likely to be secret.
+    pub fn find(values: &Value, objects: &[&Json]) -> Option<Self> {
+        let secrets = objects.iter().filter(|object| object["kind"] == "Secret");
+        let secrets: Vec<Json> = secrets.map(|&secret| secret.clone()).collect();
+        let mut values = values.clone();
+        hide_likely_secrets(&mut values, &secrets);
+        if !values.contains_secret() {
+            return None;
+        }
+        let references = objects.iter().filter_map(|object| object.object_ref());
+        let objects: HashSet<_> = references.map(|object| (object.gvk.kind, object.name)).collect();
+        reveal_parts_of_names(&mut values, &objects);
+        Some(Self { search: TextSearch::new(&values), objects })
+    }
+
+    /// If these are the inputs of one of the chart's objects, hides each field that has a secret's text.
+    pub fn hide_in(&self, inputs: &mut Value) {
+        let text_at = |keys: &[&str]| inputs.at(keys).text().unwrap_or_default().to_owned();
+        if self.objects.contains(&(text_at(&["kind"]), text_at(&NAME))) {
+            self.search.hide_in_object(inputs);
+        }
+    }
+}
+
+/// Takes the mark off each text that is part of an object's name, as a user name or a host often is.
+/// The name shows it anyway, and a search for it would hide most labels and selectors.
+fn reveal_parts_of_names(value: &mut Value, objects: &HashSet<(String, String)>) {
+    let is_in_a_name = |text: &str| objects.iter().any(|(_, name)| name.contains(text));
+    match value {
+        Value::Secret(inner) if inner.as_str().is_some_and(is_in_a_name) => {
+            *value = std::mem::take(value).revealed();
+        }
+        Value::Array(items) => {
+            items.iter_mut().for_each(|item| reveal_parts_of_names(item, objects));
+        }
+        Value::Object(fields) => {
+            fields.values_mut().for_each(|field| reveal_parts_of_names(field, objects));
+        }
+        _ => {}
     }
 }
 
@@ -82,12 +142,15 @@ impl TextSearch {
             Value::Number(number) if is_secret => {
                 self.numbers.insert(number.to_bits());
                 self.texts.learn_text(&number.to_string());
-                // Templates print large numbers with an exponent of two digits.
-                self.texts.learn_text(
-                    &format!("{number:e}").replace('e', if *number < 1e10 { "e+0" } else { "e+" }),
-                );
+                self.texts.learn_text(&with_exponent(*number));
             }
             _ => {}
+        }
+    }
+
+    fn hide_in_object(&self, object: &mut Value) {
+        if !self.texts.is_empty() {
+            edit_contents(object, &mut |_, field| self.hide_in(field));
         }
     }
 

@@ -113,11 +113,11 @@ fn objects_from_the_program_keep_their_secrets_and_unknowns() {
 }
 
 #[test]
-fn a_secret_that_has_no_stand_in_is_found_in_each_form_that_a_template_gives_it() {
+fn a_secret_with_a_similar_stand_in_is_found_in_each_form_that_a_template_gives_it() {
     let values = yaml(
         "{a: {secret: 'Tr0ub4 d&r'}, b: {secret: {pin: '0644', port: 12000000, short: abc}}, c: plain-text}",
     );
-    let others = OtherRenderings { coverage: Coverage::Incomplete, ..OtherRenderings::default() };
+    let others = OtherRenderings { coverage: Coverage::AllButShape, ..OtherRenderings::default() };
     let is_marked = |field: Json| {
         let mut drafts = [Draft::new(json!({"data": {"field": field}}).into(), Origin::new(""))];
         hide_secrets(&mut drafts, &values, &others, false, &mut Findings::default());

@@ -146,6 +146,11 @@ impl Entry {
         self.author.as_ref().and(self.object.label(key))
     }
 
+    /// Whether a Pulumi program has made the revision, with this plugin or with the Go plugin.
+    pub fn is_made_by_pulumi(&self) -> bool {
+        self.author.is_some() || self.is_last_written_by_go()
+    }
+
     /// Whether the Go plugin has given the revision its status.
     fn is_last_written_by_go(&self) -> bool {
         entries(&self.object).iter().any(|entry| {

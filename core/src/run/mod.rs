@@ -23,6 +23,7 @@ use k8s::key::{GroupKind, ObjectKey};
 use k8s::kinds::Scope;
 use k8s::object::{Gvk, Json, ObjectRef};
 
+use crate::component::UnmarkedSecrets;
 use crate::component::decoded::Decoded;
 use crate::options::Guard;
 use crate::pulumi::value::Value;
@@ -323,6 +324,8 @@ pub struct PassiveHook {
 #[derive(Default)]
 struct InvokeResults {
     sets: Vec<Decoded>,
+    /// For each `helm.v3.Chart` that is likely to have secret values.
+    secrets: Vec<UnmarkedSecrets>,
     /// Without their namespaces, which are often filled in after the invoke.
     arrived: HashSet<ObjectKey>,
     /// Counted from the start of the run.

@@ -5,6 +5,7 @@ use k8s::key::ObjectKey;
 use k8s::object::{Gvk, ObjectRef};
 
 use super::{Holding, RunState};
+use crate::component::UnmarkedSecrets;
 use crate::helm::ownership::is_helm;
 use crate::helm::secrets::SecretFields;
 use crate::helm::state;
@@ -14,6 +15,17 @@ use crate::resource::state::{copy_secrets, secret_outline};
 impl RunState {
     pub fn note_secrets(&mut self, object: &ObjectRef, inputs: &Value) {
         self.note_secrets_by_key(object.key(), inputs);
+    }
+
+    pub fn note_secrets_of_v3_chart(&mut self, secrets: UnmarkedSecrets) {
+        self.invokes.secrets.push(secrets);
+    }
+
+    /// If a `helm.v3.Chart` has rendered the object with these inputs, hides the chart's secrets in them.
+    pub fn hide_secrets_of_v3_charts(&self, inputs: &mut Value) {
+        for secrets in &self.invokes.secrets {
+            secrets.hide_in(inputs);
+        }
     }
 
     /// Notes the secret fields of the objects of a Helm release.

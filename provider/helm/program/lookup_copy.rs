@@ -1,4 +1,5 @@
-//! A copy of a chart in which `lookup` finds stand-ins, and not what the cluster has.
+//! A copy of a chart in which `lookup` finds stand-ins, and not what the cluster has. It has no
+//! `values.schema.json`, which would refuse many stand-ins for secret values.
 
 use std::io;
 use std::path::Path;
@@ -30,6 +31,9 @@ fn pack(chart: &Path, filter: LookupFilter) -> io::Result<Vec<u8>> {
     each_file(chart, &mut |name, bytes| {
         // Helm passes over the hidden files among a folder's templates.
         if is_folder && name.starts_with("templates/.") {
+            return;
+        }
+        if name.rsplit('/').next() == Some("values.schema.json") {
             return;
         }
         let contents = match str::from_utf8(bytes) {

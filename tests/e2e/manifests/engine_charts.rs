@@ -13,17 +13,22 @@ fn with_chart(stack: Stack, templates: &[String]) -> Stack {
 }
 
 #[test]
-fn get_resource_on_a_v3_chart_gives_a_finished_jobs_status() {
+fn get_resource_on_a_v3_chart_gives_a_finished_jobs_status_and_its_password_is_not_in_the_state() {
     let program = r#"
-        chart = k8s.helm.v3.Chart("app", k8s.helm.v3.LocalChartOpts(path="chart"))
+        values = {"password": pulumi.Output.secret("hunter22")}
+        chart = k8s.helm.v3.Chart("app", k8s.helm.v3.LocalChartOpts(path="chart", values=values))
         pulumi.export("succeeded", chart.get_resource("batch/v1/Job", "migrate").status.succeeded)"#;
     let bed = Bed::new();
     let stack = with_chart(
         Stack::python(&bed, program),
-        &[manifest(&[job("migrate", "testbed/complete-after:1")])],
+        &[
+            manifest(&[job("migrate", "testbed/complete-after:1")]),
+            config_map("login", "key: {{ .Values.password }}"),
+        ],
     );
     stack.up().ok();
     assert_eq!(stack.outputs()["succeeded"], 1);
+    assert!(!fs::read_to_string(stack.checkpoint_path()).unwrap().contains("hunter22"));
 }
 
 #[test]

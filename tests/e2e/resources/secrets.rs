@@ -232,3 +232,54 @@ fn the_keys_of_a_secret_map_or_list_are_not_in_managed_fields() {
         assert_eq!(resource.up(inputs).unwrap(), Change::Same);
     }
 }
+
+#[test]
+fn a_get_or_an_import_hides_the_free_text_of_a_resource_in_another_stack() {
+    let bed = Bed::new();
+    let provider = Provider::start(&bed);
+    let other_stack = Provider::start(&bed);
+    let read = |provider: &Provider, object: &Value| {
+        let reader = provider.resource("reader").with_token(&objects::token(object).unwrap());
+        reader.import(&format!("{}/app", bed.namespace)).unwrap().unwrap();
+        assert_state_hides_secrets(&reader);
+        reader
+    };
+    let settings = objects::config_map("app", json!({"key": secret("hunter22"), "plain": "1"}));
+    let workload = deployment_with("nginx", json!([{"name": "A", "value": secret("hunter22")}]));
+    for (name, object) in [("settings", &settings), ("workload", &workload)] {
+        provider.resource(name).up(object.clone()).unwrap();
+        let reader = read(&other_stack, object);
+        assert_eq!(reader.diff(object.clone()).unwrap().change, Change::Same);
+    }
+    assert_eq!(read(&provider, &settings).state().outputs["data"]["plain"], "1");
+
+    let service = objects::service("app");
+    provider.resource("service").up(service.clone()).unwrap();
+    let outputs = read(&other_stack, &service).state().outputs;
+    assert_eq!(without_secrets(&outputs), outputs);
+}
+
+#[test]
+fn the_keys_of_a_secret_map_are_not_in_a_diff() {
+    let bed = Bed::new();
+    let provider = Provider::start(&bed);
+    let settings = provider.resource("settings");
+    settings.up(objects::config_map("app", secret(json!({"hunter22-a": "1"})))).unwrap();
+    let diff =
+        settings.diff(objects::config_map("app", secret(json!({"hunter22-b": "1"})))).unwrap();
+    assert_eq!(diff.change, Change::Replace);
+    assert_eq!(Vec::from_iter(diff.paths.keys()), ["data"]);
+
+    // The fields that the schema has are no secret.
+    let with_secret_spec = |image, label: &str| {
+        let mut deployment = objects::deployment("app", image);
+        deployment["spec"]["template"]["metadata"]["labels"][label] = "a".into();
+        deployment["spec"] = secret(deployment["spec"].take());
+        deployment
+    };
+    let app = provider.resource("app");
+    app.up(with_secret_spec("nginx", "hunter22-a")).unwrap();
+    let diff = app.diff(with_secret_spec("nginx:2", "hunter22-b")).unwrap();
+    let expected = ["spec.template.metadata.labels", "spec.template.spec.containers[0].image"];
+    assert_eq!(Vec::from_iter(diff.paths.keys()), expected);
+}

@@ -32,26 +32,43 @@ const FILTER_CALL: &str = " | include `pulumi.lookup` | fromJson ";
 
 /// What `lookup` finds in the copy of a chart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LookupFilter {
-    /// Secrets and ConfigMaps with stand-ins for their data, and no object of another kind.
-    OnlyStandIns,
-    /// The same, and the objects of other kinds as they are, for a chart that fails without those.
-    StandInsAndOtherKinds,
-    /// Nothing, for a chart that parses the data that it reads.
-    Nothing,
+pub struct LookupFilter {
+    /// For Secrets and ConfigMaps.
+    config: Found,
+    other_kinds: Found,
+}
+
+/// What `lookup` finds of an object that exists. The filter's template knows these by their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Found {
+    /// The object, with stand-ins for its texts and numbers.
+    StandIns,
+    /// Nothing, for a chart that parses or checks what it reads.
+    Absent,
+    /// The object as it is, for a chart that fails with anything else.
+    Unchanged,
 }
 
 impl LookupFilter {
     /// In the order in which they are tried.
-    pub const ALL: [Self; 3] = [Self::OnlyStandIns, Self::StandInsAndOtherKinds, Self::Nothing];
+    pub const ALL: [Self; 5] = [
+        Self { config: Found::StandIns, other_kinds: Found::StandIns },
+        Self { config: Found::Absent, other_kinds: Found::StandIns },
+        Self { config: Found::StandIns, other_kinds: Found::Absent },
+        Self { config: Found::Absent, other_kinds: Found::Absent },
+        Self { config: Found::StandIns, other_kinds: Found::Unchanged },
+    ];
+
+    /// Whether the copy gets none of the cluster's values, so that a comparison shows where they went.
+    pub fn replaces_everything(self) -> bool {
+        self.other_kinds != Found::Unchanged
+    }
 
     /// The text of a file for the chart's `templates/`, which defines the filter.
     pub fn template(self) -> String {
-        let keeps_config = self != Self::Nothing;
-        let keeps_other_kinds = self == Self::StandInsAndOtherKinds;
         include_str!("lookup_filter.tpl")
-            .replace("KEEPS_CONFIG", &keeps_config.to_string())
-            .replace("KEEPS_OTHER_KINDS", &keeps_other_kinds.to_string())
+            .replace("FOR_CONFIG", &format!("{:?}", self.config))
+            .replace("FOR_OTHER_KINDS", &format!("{:?}", self.other_kinds))
     }
 }
 

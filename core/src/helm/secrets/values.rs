@@ -2,23 +2,37 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s::object::Json;
-use k8s::text::Secrets;
+use k8s::text::{Secrets, url};
 
 use crate::pulumi::value::Value;
 use crate::resource::equality::same;
 use crate::resource::state::copy_secrets;
 
-/// How the name of a value ends, in lower case and without punctuation, if it is surely a credential.
-const CREDENTIALS: [&str; 8] = [
+/// How the name of a value ends, in lower case and without punctuation, if it is a credential.
+const CREDENTIALS: [&str; 16] = [
     "password",
+    "passwords",
+    "passwd",
     "passphrase",
     "token",
+    "tokens",
+    "credentials",
+    "connectionstring",
+    "secret",
     "apikey",
     "secretkey",
     "privatekey",
     "accesskey",
-    "clientsecret",
+    "licensekey",
+    "encryptionkey",
+    "signingkey",
 ];
+
+/// How the name of a value ends if it only names a Secret.
+const NAMES_OF_SECRETS: [&str; 3] = ["existingsecret", "pullsecret", "tlssecret"];
+
+/// A shorter text, such as `1` or `on`, is part of a longer one by chance.
+const SHORTEST_PART: usize = 3;
 
 /// Makes secret each of the `values` that was secret among the `old` ones. Of a value that the program
 /// has `declared` as it is, the program says whether it is secret.
@@ -50,28 +64,59 @@ pub fn hide_unstored_values(values: &mut Value, stored: &Value) {
     }
 }
 
-/// Makes secret each of the `values` that appears in a Secret among the release's `objects`, or whose
-/// name says that it is a credential. This is for values that no program has given.
+/// Makes secret each of the `values` that appears in a Secret among the release's `objects`, that
+/// contains such a Secret's data, or whose name says that it is a credential. This is for values that
+/// no program has marked.
 pub fn hide_likely_secrets(values: &mut Value, objects: &[Json]) {
-    let mut secret_data = Vec::new();
-    for secret in objects.iter().filter(|object| object["kind"] == "Secret") {
-        let maps = ["data", "stringData"].into_iter().filter_map(|key| secret[key].as_object());
-        for text in maps.flat_map(|map| map.values()).filter_map(Json::as_str) {
-            secret_data.push(text.to_owned());
-            let decoded = BASE64_STANDARD.decode(text).ok();
-            secret_data.extend(decoded.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
-        }
-    }
-    hide_likely(values, "", &secret_data);
+    hide_likely(values, "", &SecretData::of(objects));
 }
 
-fn hide_likely(value: &mut Value, name: &str, secret_data: &[String]) {
-    let text = match value {
+/// The data of a release's Secrets.
+#[derive(Default)]
+struct SecretData {
+    /// Each value, as its manifest has it and out of base64.
+    texts: Vec<String>,
+    search: Secrets,
+}
+
+impl SecretData {
+    fn of(objects: &[Json]) -> Self {
+        let mut data = Self::default();
+        for secret in objects.iter().filter(|object| object["kind"] == "Secret") {
+            let maps = ["data", "stringData"].into_iter().filter_map(|key| secret[key].as_object());
+            for text in maps.flat_map(|map| map.values()).filter_map(Json::as_str) {
+                data.search.learn(text);
+                data.texts.push(text.to_owned());
+                if let Ok(bytes) = BASE64_STANDARD.decode(text.replace(['\n', '\r'], "")) {
+                    data.texts.push(String::from_utf8_lossy(&bytes).into_owned());
+                }
+            }
+        }
+        data
+    }
+
+    /// Whether a Secret has the text, alone or inside a longer one, or the text has a Secret's data.
+    fn overlaps(&self, text: &str) -> bool {
+        let mut search = Secrets::default();
+        if text.len() >= SHORTEST_PART {
+            search.learn(text);
+        }
+        let has_text = |data: &String| {
+            data.trim() == text.trim()
+                || url::passwords(data).any(|span| data[span] == *text)
+                || search.mask(data) != *data
+        };
+        self.texts.iter().any(has_text) || self.search.finds(text)
+    }
+}
+
+fn hide_likely(value: &mut Value, name: &str, secret_data: &SecretData) {
+    let spellings = match value {
         Value::Object(fields) => {
             // An element of a list of variables is named by a field of its own.
             let variable = fields.get("name").and_then(Value::text).map(String::from);
             for (key, field) in fields {
-                let name = variable.as_deref().filter(|_| key == "value").unwrap_or(key);
+                let name = if key == "value" { variable.as_deref().unwrap_or(name) } else { key };
                 hide_likely(field, name, secret_data);
             }
             return;
@@ -79,25 +124,24 @@ fn hide_likely(value: &mut Value, name: &str, secret_data: &[String]) {
         Value::Array(items) => {
             return items.iter_mut().for_each(|item| hide_likely(item, name, secret_data));
         }
-        Value::String(text) if !text.is_empty() => text.clone(),
-        Value::Number(number) => number.to_string(),
+        Value::String(text) if !text.is_empty() => vec![text.clone()],
+        Value::Number(number) => vec![number.to_string(), with_exponent(*number)],
         _ => return,
     };
-    if names_a_credential(name) || appears_in(&text, secret_data) {
+    if names_a_credential(name) || spellings.iter().any(|text| secret_data.overlaps(text)) {
         value.hide();
     }
 }
 
-fn names_a_credential(name: &str) -> bool {
-    let letters = name.replace(['_', '-', '.'], "").to_ascii_lowercase();
-    CREDENTIALS.iter().any(|ending| letters.ends_with(ending))
+/// A number as a template prints a large one, which is with an exponent of two digits.
+pub fn with_exponent(number: f64) -> String {
+    format!("{number:e}").replace('e', if number < 1e10 { "e+0" } else { "e+" })
 }
 
-/// A short text, which a longer one may have by chance, counts only if it is all of a Secret's value.
-fn appears_in(text: &str, secret_data: &[String]) -> bool {
-    let mut search = Secrets::default();
-    search.learn(text);
-    secret_data.iter().any(|data| data.trim() == text.trim() || search.finds(data))
+fn names_a_credential(name: &str) -> bool {
+    let letters = name.replace(['_', '-', '.'], "").to_ascii_lowercase();
+    let ends_with = |ending: &&str| letters.ends_with(ending);
+    CREDENTIALS.iter().any(ends_with) && !NAMES_OF_SECRETS.iter().any(ends_with)
 }
 
 #[cfg(test)]
@@ -115,12 +159,48 @@ mod tests {
             json!({"kind": "ConfigMap", "data": {"image": "web:1.4.0"}}),
         ];
         let expected = yaml(
-            "{db: {key: {secret: hunter22}, user: app, pin: {secret: 1234}}, list: [{secret: abc}, d],
+            "{db: {key: {secret: hunter22}, user: {secret: app}, pin: {secret: 1234}}, list: [{secret: abc}, d],
               image: 'web:1.4.0', adminPassword: {secret: x}, mountToken: true,
               env: [{name: API_KEY, value: {secret: z}}]}",
         );
         let mut values = expected.clone().revealed();
         hide_likely_secrets(&mut values, &objects);
+        assert_eq!(values, expected);
+    }
+
+    #[test]
+    fn a_value_is_found_in_each_form_that_a_secret_gives_it() {
+        let encoded = |text: &str| BASE64_STANDARD.encode(text);
+        for (value, data) in [
+            (json!("hunter22"), "postgres://app:hunter22@db".to_owned()),
+            (json!("p@ss w/rd"), "postgres://app:p%40ss+w%2Frd@db".to_owned()),
+            (json!("ab1c"), "[db]\npass=ab1c\n".to_owned()),
+            (json!("x"), "redis://:x@cache".to_owned()),
+            (json!("hunter22"), json!({"auth": encoded("app:hunter22")}).to_string()),
+            (json!(encoded("hunter22")), "hunter22".to_owned()),
+            (json!("one line\nanother"), "key: |\n  one line\n  another".to_owned()),
+            (json!(12345678), "pin: 1.2345678e+07".to_owned()),
+            (json!("--login=hunter22"), "hunter22".to_owned()),
+        ] {
+            let wrapped = format!("{}\n{}", &encoded(&data)[..6], &encoded(&data)[6..]);
+            for (key, text) in
+                [("stringData", &data), ("data", &encoded(&data)), ("data", &wrapped)]
+            {
+                let mut values = json!({"a": value, "b": "plain", "c": 1}).into();
+                hide_likely_secrets(&mut values, &[json!({"kind": "Secret", key: {"k": text}})]);
+                let hidden = ["a", "b", "c"].map(|name| values.get(name).is_secret());
+                assert_eq!(hidden, [true, false, false], "{value} in {key} {text}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_credential_is_told_from_the_name_of_a_secret() {
+        let expected = yaml(
+            "{jwtSecret: {secret: a}, existingSecret: b, password: {value: {secret: c}, length: 9}}",
+        );
+        let mut values = expected.clone().revealed();
+        hide_likely_secrets(&mut values, &[]);
         assert_eq!(values, expected);
     }
 

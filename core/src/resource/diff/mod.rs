@@ -6,6 +6,7 @@
 mod alignment;
 mod dry_run;
 mod replacement;
+mod secret_keys;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use alignment::align_lists;
 pub use dry_run::{DryRun, DryRunResult, DryRuns, EarlierWrites, Forecast, omit_collisions};
 pub use replacement::{Mutable, Replace, changes_identity, data_at_risk, holds_data, replacement};
+pub use secret_keys::up_to_secret_key;
 
 use crate::pulumi::path::{Path, Step};
 use crate::pulumi::path_set::PathSet;

@@ -27,7 +27,7 @@ pub use secrecy::{
     IDENTITY, copy_secrets, edit_contents, has_secret_in_clear, hide_secret_patches, secret_outline,
 };
 pub use sensitive::{LAST_APPLIED, edit_sensitive, hide_secret_data};
-pub use unstored::{hide_unstored_writes, hide_values_of, known_to_patch};
+pub use unstored::{hide_unstored_writes, hide_values_of, known_to_patch, known_to_reader};
 
 use std::collections::BTreeMap;
 

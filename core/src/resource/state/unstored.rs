@@ -3,17 +3,32 @@
 //! A killed run leaves values on the cluster that the state never stored. A Patch also sees the values
 //! of the object's owner, which may be in another stack. `managedFields` shows who wrote each of them.
 
+use k8s::kinds;
 use k8s::lists::counterparts;
 use k8s::managed_fields::{Owned, is_on_main_resource, manager};
 use k8s::object::{Json, items};
 use k8s::openapi::Schema;
 
 use super::secrecy::{edit_contents, hide_changed_fields, hide_copies, owned_fields_as_secrets};
+use super::{gvk_of, is_crd};
 use crate::pulumi::value::Value;
 use crate::resource::equality::same;
 use crate::resource::ownership::RESTARTED_AT;
 
 const MANAGED_FIELDS: [&str; 2] = ["metadata", "managedFields"];
+
+/// The fields of built-in kinds that hold whatever a program likes. `value` is that of a container's
+/// variable or of a probe's header.
+const FREE_TEXT: [&str; 8] = [
+    "annotations",
+    "data",
+    "binaryData",
+    "value",
+    "args",
+    "command",
+    "parameters",
+    "volumeAttributes",
+];
 
 /// Makes secret each value that one of the resource's own field managers has written since the object
 /// was last `seen`. Returns those values, so that messages can mask them.
@@ -134,11 +149,39 @@ pub fn known_to_patch(live: &Value, inputs: &Value) -> Value {
         }
     }
     for (key, text) in live.at(&["metadata", "annotations"]).as_object().into_iter().flatten() {
-        if key.starts_with("meta.helm.sh/") {
+        if ["meta.helm.sh/", "helm.sh/", "pulumi.com/autonamed"]
+            .iter()
+            .any(|it| key.starts_with(it))
+        {
             known.set(&["metadata", "annotations", key], text.clone());
         }
     }
     known
+}
+
+/// What an import or a `.get` can show in clear of an object whose owner it knows nothing of. That is
+/// all of a built-in kind but its [`FREE_TEXT`], and only the `metadata` of a custom resource.
+pub fn known_to_reader(live: &Value) -> Value {
+    let mut known = Value::object();
+    if gvk_of(live).is_some_and(|gvk| kinds::is_built_in(&gvk)) {
+        known = live.clone();
+        // A schema may describe fields of these names.
+        if !is_crd(live) {
+            remove_free_text(&mut known);
+        }
+    }
+    known_to_patch(live, &known)
+}
+
+fn remove_free_text(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(remove_free_text),
+        Value::Object(fields) => {
+            fields.retain(|key, _| !FREE_TEXT.contains(&key.as_str()));
+            fields.values_mut().for_each(remove_free_text);
+        }
+        _ => {}
+    }
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use k8s::openapi::Schema;
 use k8s::refusal::Refusal;
 use provider_core::helm::inputs::ReleaseInputs;
 use provider_core::helm::record::Status;
@@ -64,7 +65,10 @@ pub async fn diff(
     // If the engine decides on a replacement by itself, a release that keeps its name must be
     // uninstalled first. A generated name is another one next time.
     let keeps_its_name = !is_replaced && run.state().is_named_by_program(call.urn());
-    Ok(Difference { forced, delete_first: keeps_its_name, ..Difference::of(entries) })
+    let mut difference =
+        Difference { forced, delete_first: keeps_its_name, ..Difference::of(entries) };
+    difference.hide_secret_keys(Schema::default(), &[&edit.old.inputs, &edit.inputs]);
+    Ok(difference)
 }
 
 /// Fails if the uninstall that ends a replacement would lose data. It only warns if the new name or

@@ -68,10 +68,16 @@ fn an_import_hides_the_values_that_are_in_a_secret() {
     let rig = Rig::new(Tool::Helm3);
     let data = json!({"stringData": {"url": "db/{{ .Values.db.key }}"}});
     rig.template("login", objects::object("v1", "Secret", "login").with(data));
-    let install = ["install", "web", "CHART", "--set=db.key=hunter22,db.size=2"];
+    let of_hook = json!({"data": {"file": "{{ print `pin=` .Values.pin | b64enc }}"}});
+    let of_hook = objects::object("v1", "Secret", "setup").with(of_hook);
+    rig.template("setup", hook(of_hook, "pre-install"));
+    let install = ["install", "web", "CHART", "--set=db.key=hunter22,db.size=2,pin=a1b2"];
     assert!(rig.helm(&install).output().unwrap().status.success());
     let state = rig.release.import(&format!("{}/web", rig.bed.namespace)).unwrap().unwrap();
-    assert_eq!(state.inputs["values"], json!({"db": {"key": secret("hunter22"), "size": 2}}));
+    assert_eq!(
+        state.inputs["values"],
+        json!({"db": {"key": secret("hunter22"), "size": 2}, "pin": secret("a1b2")})
+    );
     assert_hidden(&rig.release);
     rig.release.refresh().unwrap();
     assert_hidden(&rig.release);
@@ -158,4 +164,17 @@ fn a_preview_hides_what_a_chart_must_look_up_in_another_kind() {
     rig.release.wait_for_message("ConfigMap copy");
     let messages = format!("{:?}", rig.provider.messages());
     assert!(messages.contains("[secret]") && !messages.contains("hunter22"), "{messages}");
+}
+
+#[test]
+fn neither_a_diff_nor_another_stack_shows_a_secret_map() {
+    let rig = Rig::new(Tool::Helm3);
+    let with_user = |name: &str| json!({"values": {"users": secret(json!({name: "hunter22"}))}});
+    rig.up(with_user("hunter-a")).unwrap();
+    let diff = rig.release.diff(rig.inputs(with_user("hunter-b"))).unwrap();
+    assert_eq!(Vec::from_iter(diff.paths.keys()), ["values.users"]);
+
+    let reader = rig.release.on(&start(&rig.bed, rig.helm));
+    reader.import(&format!("{}/web", rig.bed.namespace)).unwrap().unwrap();
+    assert_hidden(&reader);
 }

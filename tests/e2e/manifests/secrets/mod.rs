@@ -185,3 +185,64 @@ fn a_folded_secret_is_in_no_preview_and_no_state() {
     seen += &fs::read_to_string(stack.checkpoint_path()).unwrap();
     assert!(!seen.contains("staple"), "{seen}");
 }
+
+#[test]
+fn what_a_chart_needs_from_another_kind_is_secret_and_that_it_exists_is_not() {
+    let bed = Bed::new();
+    bed.apply(object("v1", "ServiceAccount", "source").annotated("key", "hunter22"));
+    bed.apply(object("v1", "Secret", "source").annotated("key", "hunter33"));
+    bed.apply(crate::harness::objects::service("source"));
+    let start_of_template = r#"{{- $namespace := lookup "v1" "Namespace" "" .Release.Namespace }}
+        {{- if ne $namespace.status.phase "Active" }}{{ fail "no namespace" }}{{ end }}
+        {{- $key := (lookup "v1" "ServiceAccount" .Release.Namespace "source").metadata.annotations.key }}
+        {{- if and .Values.checks (ne $key "hunter22") }}{{ fail "another key" }}{{ end }}"#;
+    let data = r#"key: {{ required "no key" $key }}, hash: {{ sha256sum $key | quote }},
+        ofSecret: {{ (lookup "v1" "Secret" .Release.Namespace "source").metadata.annotations.key }},
+        port: "{{ range (lookup "v1" "Service" .Release.Namespace "").items }}{{ (first .spec.ports).port }}{{ end }}",
+        exists: "{{ not (empty $namespace) }}", name: {{ $namespace.metadata.name }}, fixed: a"#;
+    let template = format!("{start_of_template}\n{}", config_map("a", data));
+    for helm in HELMS {
+        let provider = start(&bed, helm);
+        write_chart(provider.scratch(), "web", &[("templates/a.yaml", &template)]);
+        assert_eq!(in_clear(&render(&provider, json!({}))[0]), ["exists", "fixed", "name"]);
+        if helm == Tool::Helm3 {
+            let children = render(&provider, json!({"values": {"checks": true}}));
+            assert_eq!(in_clear(&children[0]), [""; 0]);
+        }
+    }
+}
+
+#[test]
+fn the_hash_of_a_secret_is_hidden_where_the_chart_refuses_any_other_value() {
+    let data = "hash: {{ sha256sum .Values.key | quote }}, fixed: a";
+    let check =
+        r#"{{ if and .Values.checks (ne .Values.key "hunter22") }}{{ fail "no" }}{{ end }}"#;
+    let files = [
+        ("templates/a.yaml", &*format!("{check}\n{}", config_map("a", data))),
+        ("values.schema.json", r#"{"properties": {"key": {"enum": ["hunter22"]}}}"#),
+    ];
+    let (provider, _) = start_with(&files, json!({}));
+    for (checks, expected) in [(false, &["fixed"][..]), (true, &[])] {
+        let values = json!({"key": secret("hunter22"), "checks": checks});
+        assert_eq!(in_clear(&render(&provider, json!({"values": values}))[0]), expected);
+    }
+}
+
+#[test]
+fn a_v3_charts_likely_secrets_are_hidden_in_its_objects() {
+    let data =
+        "login: {{ .Values.adminPassword }}, url: db/{{ .Values.key }}, user: {{ .Values.user }}";
+    let login = json!({"stringData": {"key": "{{ .Values.key }}", "user": "{{ .Values.user }}"}});
+    let files = [
+        ("templates/a.yaml", &*config_map("shopper-settings", data)),
+        ("templates/b.yaml", &manifest(&[object("v1", "Secret", "login").with(login)])),
+    ];
+    let (provider, renderings) = start_with(&files, json!({}));
+    let values = json!({"adminPassword": "hunter22", "key": "hunter33", "user": "shopper"});
+    let objects = template(&provider, json!({"path": "web", "values": values})).unwrap();
+    let settings = objects.into_iter().find(|object| object["kind"] == "ConfigMap").unwrap();
+    let checked = provider.resource("settings").check(settings).unwrap();
+    let expected =
+        json!({"login": secret("hunter22"), "url": secret("db/hunter33"), "user": "shopper"});
+    assert_eq!((&checked["data"], renderings()), (&expected, 1));
+}
