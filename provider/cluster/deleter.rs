@@ -72,7 +72,7 @@ pub enum Decision {
     Delete(Option<Loss>),
     Spare(Spared),
     Refuse(Loss),
-    /// Another step of this update has failed, and may have been meant to keep the object.
+    /// Something else in this update has gone wrong, without which the object might have stayed.
     NotNow(WriteError),
 }
 
@@ -198,6 +198,7 @@ impl<'a> Deletion<'a> {
     }
 
     /// With `--continue-on-error`, the engine deletes a resource although its successor has not come up.
+    /// It also deletes the children that a ConfigGroup has lost only because its files are missing.
     fn objection_of_the_run(&self, loss: Option<&Loss>) -> Option<WriteError> {
         let state = self.context.run.state();
         let urn = self.context.call.urn();
@@ -206,6 +207,22 @@ impl<'a> Deletion<'a> {
             && let Some(wanting) = state.wanted_by_another(self.object, urn)
         {
             return Some(WriteError::wanted_by(Urn::parse(&wanting).name));
+        }
+        if matches!(self.owner, Owner::Resource { .. }) {
+            if let Some(pattern) = state.unmatched_pattern_of(urn)
+                && !state.is_being_replaced(urn)
+            {
+                return Some(WriteError::WouldLose(format!(
+                    "no file matches {pattern:?} of its ConfigGroup, as after a failed download or export. \
+                     Restore the files. If the object is meant to go, take that pattern out of `files`"
+                )));
+            }
+            if let Some(workload) = state.workload_stuck_with(self.object, urn) {
+                return Some(WriteError::WouldLose(format!(
+                    "the update of {workload} has not succeeded, so its pods may still need this object. The \
+                     next `pulumi up` that succeeds deletes it"
+                )));
+            }
         }
         let has_left_the_program =
             !matches!(self.owner, Owner::Nobody) && !state.is_being_replaced(urn);

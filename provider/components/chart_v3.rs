@@ -11,6 +11,7 @@ use provider_core::pulumi::value::Value;
 use super::discovery::Served;
 use super::{Context, Error, report};
 use crate::call::Call;
+use crate::cluster::Target;
 use crate::helm::program::{Capabilities, ChartSource, Pem, Render};
 use crate::helm::target_version::ChartCheck;
 use provider_core::pulumi::inputs::Inputs;
@@ -148,6 +149,15 @@ async fn complete_capabilities(
     call: &Call,
     given: Capabilities,
 ) -> Result<(Capabilities, Option<Served>), Error> {
+    let lacks_any = given.kube_version.is_none() || given.api_versions.is_empty();
+    // Without a kubeconfig, the provider can neither create nor delete a child. So only a preview can be wrong.
+    if let Target::Unreachable(cause) = context.target
+        && lacks_any
+    {
+        call.warn(format!(
+            "The chart is rendered with Helm's default capabilities, and may have other objects on the cluster: {cause}"
+        ));
+    }
     let Some(cluster) = context.cluster() else { return Ok((given, None)) };
     let mut capabilities = given;
     let mut served = None;

@@ -254,6 +254,7 @@ impl Component {
         };
         let children = component::children(drafts, &settings, &mut input_reader.findings);
         report(input_reader.findings, call)?;
+        context.run.state().note_children_of_group(call.urn(), prefix, &children);
         Ok(children)
     }
 }

@@ -37,7 +37,14 @@ pub(super) async fn config_group(
 
     let mut locations = Vec::new();
     for file in &files {
-        locations.extend(expand_glob(call, file)?);
+        let matches = expand_glob(file)?;
+        if matches.is_empty() {
+            call.warn(format!(
+                "No file matches {file:?}. While that is so, the update refuses to delete any object of this group."
+            ));
+            context.run.state().note_unmatched_pattern(call.urn(), file);
+        }
+        locations.extend(matches);
     }
     if !files.is_empty() && locations.is_empty() && yaml.is_none() && objects.is_empty() {
         return Err(Error::Invalid(
@@ -113,7 +120,7 @@ async fn read_locations(
 }
 
 /// If `file` is a glob pattern, returns the sorted paths that match it. A URL or a plain path is returned as it is.
-fn expand_glob(call: &Call, file: &str) -> Result<Vec<String>, Error> {
+fn expand_glob(file: &str) -> Result<Vec<String>, Error> {
     let pattern = match as_pattern(file) {
         Some(pattern) if url::parse(file).is_none() => pattern,
         _ => return Ok(vec![file.into()]),
@@ -128,9 +135,6 @@ fn expand_glob(call: &Call, file: &str) -> Result<Vec<String>, Error> {
             to_sys_error(error.into())
         })?;
         paths.push(path.to_string_lossy().into_owned());
-    }
-    if paths.is_empty() {
-        call.warn(format!("No file matches {file:?}."));
     }
     Ok(paths)
 }

@@ -151,6 +151,7 @@ impl Plugin {
         preview: bool,
     ) -> Result<Stored, Error> {
         let step = self.run.state().on_step(call.urn(), preview);
+        self.run.state().note_outputs_before_update(call.urn(), &edit.old.outputs);
         let located = self.locate(call, &mut edit.old.outputs).await?;
         take_import_mark(&mut edit.old.outputs, &mut edit.old.inputs);
         edit.inputs.remove(&[IMPORT_MARK]);

@@ -8,6 +8,7 @@ mod events;
 mod holders;
 mod hooks;
 mod manifests;
+mod premature;
 mod previews;
 mod replacements;
 mod restarts;
@@ -62,6 +63,8 @@ pub struct RunState {
     changing_configs: HashMap<String, ObjectRef>,
     /// By Chart, its hooks that exist only while its Jobs run.
     passive_hooks: HashMap<String, Vec<PassiveHook>>,
+    /// By URN, the ConfigGroups that have a pattern which matches no file.
+    incomplete_groups: BTreeMap<String, IncompleteGroup>,
     invokes: InvokeResults,
     pods: ProgramPods,
 }
@@ -94,6 +97,8 @@ struct ResourceRecord {
     dependent_workloads: Vec<Dependent>,
     /// Whether the program has given the resource a provider with another kubeconfig, context or cluster.
     is_moving: bool,
+    /// For a workload: what its state had when its Update began.
+    workload_before_update: Option<Consumer>,
     /// For a Release: the objects that it has left on the cluster for their data.
     left: Vec<ObjectRef>,
     /// For a Release: whether the program gives its name.
@@ -186,6 +191,17 @@ struct Removals {
     is_deleted: bool,
     /// In a preview, which calls no Delete: whether the update creates the object although it exists.
     is_created_again: bool,
+}
+
+/// A ConfigGroup that may lack some of its files.
+#[derive(Default)]
+struct IncompleteGroup {
+    /// The first of its patterns that matches no file.
+    pattern: String,
+    /// Its `resourcePrefix`.
+    prefix: String,
+    /// The token and the name of each child that it has in this run.
+    children: HashSet<(String, String)>,
 }
 
 /// A Namespace that the engine is about to create, either anew or in the place of an old one.

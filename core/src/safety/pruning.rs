@@ -161,10 +161,12 @@ impl Schemas<'_> {
             _ => Schemas { old, new }.may_prune(false),
         };
         let both = [self.old, self.new].into_iter();
-        let mut keys = both.filter_map(|schema| schema["properties"].as_object()).flatten();
+        let properties = both.filter_map(|schema| schema["properties"].as_object()).flatten();
+        // Each key comes once, or the work would double with each level.
+        let keys: BTreeSet<_> = properties.map(|(key, _)| key).collect();
         may_prune_in(&self.old["items"], &self.new["items"])
             || may_prune_in(schema_of_other_keys(self.old), schema_of_other_keys(self.new))
-            || keys.any(|(key, _)| {
+            || keys.into_iter().any(|key| {
                 let is_exempt = is_root && (key == "status" || HEADER.contains(&key.as_str()));
                 !is_exempt && may_prune_in(schema_of(self.old, key), schema_of(self.new, key))
             })

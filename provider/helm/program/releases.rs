@@ -153,9 +153,11 @@ impl ReleaseCommands<'_> {
         Record::new(base).ok_or_else(|| SysError::Invalid("Helm printed no revision".into()))
     }
 
-    /// The latest revision of a release that exists, with its hooks and without its chart.
-    pub async fn latest_with_hooks(&self) -> Result<Record, SysError> {
-        Record::new(self.json(self.command(&["status"])).await?)
+    /// A revision of a release that exists, with its hooks and without its chart. `None` stands for the latest.
+    pub async fn with_hooks(&self, revision: Option<u64>) -> Result<Record, SysError> {
+        let status =
+            self.command(&["status"]).option("--revision", revision.unwrap_or(0).to_string());
+        Record::new(self.json(status).await?)
             .ok_or_else(|| SysError::Invalid("Helm printed no release".into()))
     }
 

@@ -120,3 +120,58 @@ fn a_config_group_whose_only_source_has_become_empty_is_an_error() {
         outcome.failed(&["failed download or export"]);
     }
 }
+
+#[test]
+fn a_config_group_deletes_nothing_while_one_of_its_patterns_matches_no_file() {
+    let bed = Bed::new();
+    let program_with = |files: &[&str], other_objects: &[Value]| {
+        let group = |properties| json!({"type": "kubernetes:yaml/v2:ConfigGroup", "properties": properties});
+        program(
+            json!({"all": group(json!({"files": files})), "other": group(json!({"objs": other_objects}))}),
+        )
+    };
+    let unrelated = objects::config_map("unrelated", json!({}));
+    let stack = Stack::yaml(&bed, &program_with(&["settings.yaml", "orders*.yaml"], &[unrelated]));
+    stack.write("settings.yaml", objects::config_map("settings", json!({})).to_string());
+    stack.write("orders.yaml", claim("orders").to_string()).up().ok();
+    let orders = Original::bound_claim(&bed, "orders");
+
+    stack.program(&program_with(&["settings.yaml", "exported/*.yaml"], &[]));
+    let outcome = stack.run(&["up", "--continue-on-error"]);
+    orders.assert_kept();
+    outcome.failed(&["exported/*.yaml", "take that pattern out"]);
+    assert!(bed.get("v1", "ConfigMap", "unrelated").is_none());
+
+    stack.program(&program_with(&["settings.yaml"], &[]));
+    stack.up().ok();
+    orders.assert_deleted();
+}
+
+/// The Deployment's update is skipped, so its pods go on with the old ConfigMap.
+#[test]
+fn a_replaced_config_map_stays_until_the_workload_that_uses_it_has_been_updated() {
+    let bed = Bed::new();
+    let program_with = |edition: &str, migration_image: &str| {
+        let mut web = objects::deployment("web", "app:1");
+        web["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+            json!([{"configMapRef": {"name": "${settings.metadata.name}"}}]);
+        let migration = crate::manifests::releases::job("migrate", migration_image);
+        program(json!({
+            "settings": {"type": "kubernetes:core/v1:ConfigMap", "properties": {"data": {"edition": edition}}},
+            "migrate": declared(&migration),
+            "web": with_options(&declared(&web), json!({"dependsOn": ["${migrate}"]})),
+        }))
+    };
+    let stack = Stack::yaml(&bed, &program_with("first", "testbed/complete"));
+    stack.up().ok();
+    let first = Original::of(&bed, &stack.resource("settings")["outputs"]);
+
+    stack.program(&program_with("second", "testbed/crash"));
+    let outcome = stack.run(&["up", "--continue-on-error"]);
+    first.assert_kept();
+    outcome.failed(&["may still need this object"]);
+
+    stack.program(&program_with("second", "testbed/complete"));
+    stack.up().ok();
+    first.assert_deleted();
+}

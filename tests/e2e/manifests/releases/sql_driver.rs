@@ -162,3 +162,27 @@ fn a_release_of_which_nothing_runs_fails_and_atomic_leaves_its_data() {
         }
     });
 }
+
+#[test]
+fn neither_a_cleanup_nor_a_hook_of_a_rollback_or_an_uninstall_deletes_data() {
+    with_database(Tool::Helm3, |mut rig, database| {
+        rig.template("cache", hook(claim("cache"), "pre-install,pre-rollback,pre-delete"));
+        rig.up(json!({})).unwrap();
+        testbed::until("the claim to be bound", || {
+            rig.bed.get("v1", PVC, "cache").unwrap()["status"]["phase"] == "Bound"
+        });
+
+        rig.template("orders", claim("orders"));
+        rig.template("extra", objects::config_map("extra", json!({})));
+        rig.template("check", hook(job("check", "testbed/crash"), "post-upgrade"));
+        next_run(&mut rig, database);
+        let refusal = ["the hook PersistentVolumeClaim", "cache"];
+        rig.up(json!({"cleanupOnFail": true, "atomic": true})).failed(&refusal);
+        assert!(rig.uid("v1", "ConfigMap", "extra").is_none());
+        assert_kept(&rig, "orders");
+
+        next_run(&mut rig, database);
+        rig.release.destroy().failed(&refusal);
+        assert_kept(&rig, "cache");
+    });
+}

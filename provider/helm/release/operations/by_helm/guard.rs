@@ -30,9 +30,7 @@ pub struct Change<'a> {
     pub release: &'a Release<'a>,
     pub operation: Operation,
     pub old: &'a [ReleaseObject],
-    pub new: &'a [ReleaseObject],
-    /// The new revision, for its hooks. They are not known for a rollback.
-    pub rendering: Option<&'a Rendering>,
+    pub new: &'a Rendering,
 }
 
 impl<'a> Change<'a> {
@@ -42,8 +40,16 @@ impl<'a> Change<'a> {
         let release = self.release;
         self.check_scaling().await?;
         self.check_schemas().await?;
-        self.check_hooks().await?;
-        let new: HashSet<_> = self.new.iter().map(|object| object.reference.key()).collect();
+        if release.inputs.hook_mode(self.operation) == HookMode::Run {
+            let events = match self.operation {
+                Operation::Install => [HookEvent::PreInstall, HookEvent::PostInstall],
+                Operation::Rollback => [HookEvent::PreRollback, HookEvent::PostRollback],
+                _ => [HookEvent::PreUpgrade, HookEvent::PostUpgrade],
+            };
+            check_hooks(release, &self.new.record, &self.new.option_stubs, events).await?;
+        }
+        let new: HashSet<_> =
+            self.new.objects.iter().map(|object| object.reference.key()).collect();
         let mut dropped: Vec<_> =
             self.old.iter().filter(|object| !new.contains(&object.reference.key())).collect();
         let is_rollback = self.operation == Operation::Rollback;
@@ -65,7 +71,7 @@ impl<'a> Change<'a> {
     /// Fails if Helm would scale a StatefulSet down, and so delete claims, without the program asking for it.
     async fn check_scaling(&self) -> Result<(), Failure> {
         let release = self.release;
-        let sets = self.new.iter().filter(|new| new.reference.gvk.kind == "StatefulSet");
+        let sets = self.new.objects.iter().filter(|new| new.reference.gvk.kind == "StatefulSet");
         let sets: Vec<_> = sets.collect();
         for (set, found) in sets.iter().zip(release.find_all(&sets).await?) {
             let Some((resource, live)) = found else { continue };
@@ -115,11 +121,9 @@ impl<'a> Change<'a> {
     /// Fails if Helm would give a CRD a schema that lacks a field of one of its objects.
     async fn check_schemas(&self) -> Result<(), Failure> {
         let release = self.release;
-        if let Some(rendering) = self.rendering {
-            rendering.note_custom_resources(release);
-        }
+        self.new.note_custom_resources(release);
         let crds: Vec<_> =
-            self.new.iter().filter(|new| kinds::is_crd(&new.reference.gvk)).collect();
+            self.new.objects.iter().filter(|new| kinds::is_crd(&new.reference.gvk)).collect();
         for (crd, found) in crds.iter().zip(release.find_all(&crds).await?) {
             let Some((resource, live)) = found else { continue };
             let call = &release.call_for_step();
@@ -130,47 +134,45 @@ impl<'a> Change<'a> {
         }
         Ok(())
     }
+}
 
-    /// Fails if Helm would delete a hook's object that holds data, in order to create it again.
-    async fn check_hooks(&self) -> Result<(), Failure> {
-        let release = self.release;
-        let Some(Rendering { record, option_stubs, .. }) = self.rendering else { return Ok(()) };
-        let events = match (release.inputs.hook_mode(self.operation), self.operation) {
-            (HookMode::Skip, _) => return Ok(()),
-            (_, Operation::Install) => [HookEvent::PreInstall, HookEvent::PostInstall],
-            _ => [HookEvent::PreUpgrade, HookEvent::PostUpgrade],
-        };
-        let call = &release.call_for_step();
-        for index in events.into_iter().flat_map(|event| hooks_to_run(record, event)) {
-            let hook = record.hooks()[index];
-            let objects = release.objects_in(hook.manifest(), option_stubs, Role::Hook).await?;
-            let policy = HookPolicy::in_release(hook, objects.iter().map(|it| &it.reference.gvk));
-            if !policy.deletes_existing_object(HookStart::Normal) {
-                continue;
-            }
-            let guarded: Vec<_> = objects
-                .iter()
-                .filter(|object| object.is_guarded() && !object.reference.name.is_empty())
-                .filter(|object| !kinds::is_crd(&object.reference.gvk))
-                .collect();
-            for (object, found) in guarded.iter().zip(release.find_all(&guarded).await?) {
-                let Some((resource, live)) = found else { continue };
-                let deletion = Deletion {
-                    cause: Cause::Replacement,
-                    guard: object.options.guard_data,
-                    declared: &[&object.manifest],
-                    ..Deletion::new(release.cluster_context(call), &resource, &object.reference)
-                };
-                if let Decision::Refuse(loss) = deletion.decide(&live).await? {
-                    return Err(Failure::Guarded(format!(
-                        "with the sql driver, Helm would create the hook {} anew, and so {loss}.\n{WAY_OUT}",
-                        object.reference
-                    )));
-                }
+/// Fails if Helm would delete a hook's object that holds data, in order to create it again for one of these events.
+async fn check_hooks(
+    release: &Release<'_>,
+    record: &Record,
+    option_stubs: &[Json],
+    events: [HookEvent; 2],
+) -> Result<(), Failure> {
+    let call = &release.call_for_step();
+    for index in events.into_iter().flat_map(|event| hooks_to_run(record, event)) {
+        let hook = record.hooks()[index];
+        let objects = release.objects_in(hook.manifest(), option_stubs, Role::Hook).await?;
+        let policy = HookPolicy::in_release(hook, objects.iter().map(|it| &it.reference.gvk));
+        if !policy.deletes_existing_object(HookStart::Normal) {
+            continue;
+        }
+        let guarded: Vec<_> = objects
+            .iter()
+            .filter(|object| object.is_guarded() && !object.reference.name.is_empty())
+            .filter(|object| !kinds::is_crd(&object.reference.gvk))
+            .collect();
+        for (object, found) in guarded.iter().zip(release.find_all(&guarded).await?) {
+            let Some((resource, live)) = found else { continue };
+            let deletion = Deletion {
+                cause: Cause::Replacement,
+                guard: object.options.guard_data,
+                declared: &[&object.manifest],
+                ..Deletion::new(release.cluster_context(call), &resource, &object.reference)
+            };
+            if let Decision::Refuse(loss) = deletion.decide(&live).await? {
+                return Err(Failure::Guarded(format!(
+                    "with the sql driver, Helm would create the hook {} anew, and so {loss}.\n{WAY_OUT}",
+                    object.reference
+                )));
             }
         }
-        Ok(())
     }
+    Ok(())
 }
 
 /// Runs `helm`, while those of the `kept` objects that exist have the annotation that makes it leave them.
@@ -231,6 +233,10 @@ pub async fn check_uninstall(
     reason: Reason,
 ) -> Result<(), Failure> {
     let option_stubs = &release.extras.options;
+    let budget = release.call_for_step().budget;
+    let with_hooks = budget.within(release.helm().await?.with_hooks(None)).await??;
+    check_hooks(release, &with_hooks, option_stubs, [HookEvent::PreDelete, HookEvent::PostDelete])
+        .await?;
     let objects = release.objects_in(latest.manifest(), option_stubs, Role::Object).await?;
     let groups = [Vec::from_iter(objects.iter().filter(|object| object.is_guarded()))];
     let removal = release.plan_deletions(&groups, &HashSet::new(), reason).await?;

@@ -1,5 +1,7 @@
 //! One revision that Helm itself deploys.
 
+use std::collections::HashSet;
+
 use provider_core::helm::hooks::{HookEvent, HookMode, hooks_to_run};
 use provider_core::helm::objects::may_be_awaited;
 use provider_core::helm::plan::Operation;
@@ -11,7 +13,7 @@ use super::guard::{self, Change};
 use super::{run_uninstall, until_stopped, waits};
 use crate::helm::program::{HelmCommand, PostRenderer};
 use crate::helm::release::execution::{Execution, PreviousObjects, Reason};
-use crate::helm::release::render::{NextRevision, PreviousRecords, Rendering, Role};
+use crate::helm::release::render::{NextRevision, PreviousRecords, ReleaseObject, Rendering, Role};
 use crate::helm::release::{Failure, Release};
 
 pub struct Revision<'a> {
@@ -67,7 +69,11 @@ impl<'a> Revision<'a> {
     pub async fn deploy(&self) -> Result<(), Failure> {
         let release = self.release;
         let kept = self.change().objects_to_keep().await?;
-        guard::keeping(release, &kept, self.run_helm()).await?;
+        let created = self.objects_for_cleanup().await?;
+        if let Err(failure) = guard::keeping(release, &kept, self.run_helm()).await {
+            self.clean_up(created).await;
+            return Err(failure);
+        }
         if self.operation == Operation::Upgrade && release.inputs.recreate_pods {
             let found = release.find_all(&Vec::from_iter(&self.rendering.objects)).await?;
             let live_objects: Vec<_> = found.iter().flatten().map(|(_, live)| live).collect();
@@ -76,12 +82,42 @@ impl<'a> Revision<'a> {
         Ok(())
     }
 
+    /// The objects that the upgrade is about to create, if `cleanupOnFail` is set.
+    async fn objects_for_cleanup(&self) -> Result<Vec<&ReleaseObject>, Failure> {
+        if self.operation != Operation::Upgrade || !self.release.inputs.cleanup_on_fail {
+            return Ok(Vec::new());
+        }
+        let objects = Vec::from_iter(self.rendering.objects.iter().rev());
+        let found = self.release.find_all(&objects).await?;
+        let absent = objects.into_iter().zip(found).filter(|(_, found)| found.is_none());
+        Ok(absent.map(|(object, _)| object).collect())
+    }
+
+    /// Deletes the objects that the failed upgrade has `created`. Helm's own `--cleanup-on-fail` would
+    /// also delete those that hold data.
+    async fn clean_up(&self, created: Vec<&ReleaseObject>) {
+        let release = &self.release.with_new_timeout();
+        if created.is_empty() || release.is_cancelled() {
+            return;
+        }
+        let delete = async {
+            release
+                .plan_deletions(&[created], &HashSet::new(), Reason::Dropped)
+                .await?
+                .prune()
+                .await
+        };
+        if let Err(failure) = delete.await {
+            release.call.warn(format!("Cleaning up failed too: {failure}"));
+        }
+    }
+
     /// After Helm has deployed the revision: waits for what our rules and the options ask beyond
     /// Helm's own wait, and runs the chart's tests.
     pub async fn verify(&self) -> Result<(), Failure> {
         let release = self.release;
         let budget = release.call_for_step().budget;
-        let record = budget.within(release.helm().await?.latest_with_hooks()).await??;
+        let record = budget.within(release.helm().await?.with_hooks(None)).await??;
         let option_stubs = self.rendering.option_stubs.clone();
         let objects = release.objects_in(record.manifest(), &option_stubs, Role::Object).await?;
         let deployed = Rendering { record, option_stubs, objects };
@@ -100,12 +136,14 @@ impl<'a> Revision<'a> {
         if base.status() != Status::Deployed {
             return Err(Failure::Refused("no earlier revision ever came up".into()));
         }
+        let budget = release.call_for_step().budget;
+        let record = budget.within(release.helm().await?.with_hooks(Some(base.number()))).await??;
+        let option_stubs = release.extras.options.clone();
         let change = Change {
             release,
             operation: Operation::Rollback,
             old: &self.rendering.objects,
-            new: &self.previous.base,
-            rendering: None,
+            new: &Rendering { record, option_stubs, objects: self.previous.base.clone() },
         };
         let kept = change.objects_to_keep().await?;
         release.call.status(format!("Rolling back to revision {}", base.number()));
@@ -137,8 +175,7 @@ impl<'a> Revision<'a> {
             release: self.release,
             operation: self.operation,
             old: &self.previous.base,
-            new: &self.rendering.objects,
-            rendering: Some(&self.rendering),
+            new: &self.rendering,
         }
     }
 
@@ -170,14 +207,12 @@ impl<'a> Revision<'a> {
     fn helm_flags(&self, operation: Operation) -> Vec<String> {
         let inputs = &self.release.inputs;
         let is_install = operation == Operation::Install;
-        let is_upgrade = operation == Operation::Upgrade;
         let renders = operation != Operation::Rollback;
         let waits = self.does_helm_wait();
         let switches = [
             ("--disable-openapi-validation", renders && inputs.disable_openapi_validation),
             ("--take-ownership", renders && inputs.take_ownership),
             ("--no-hooks", inputs.hook_mode(operation) == HookMode::Skip),
-            ("--cleanup-on-fail", is_upgrade && inputs.cleanup_on_fail),
             ("--force", !is_install && inputs.force_update),
             ("--create-namespace", is_install && inputs.create_namespace),
             ("--replace", is_install && inputs.replace),
