@@ -6,7 +6,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use provider_core::manifest::MAX_BYTES;
 use reqwest::Client;
-use tokio::sync::Semaphore;
 
 use super::http::{self, HttpError};
 use super::memo::Memo;
@@ -14,9 +13,6 @@ use super::url::{self, Url};
 use super::{SysError, files};
 
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
-
-/// How many downloads run at once.
-static PERMITS: Semaphore = Semaphore::const_new(16);
 
 /// Downloads files, and remembers each one's contents for the rest of the run.
 #[derive(Default)]
@@ -50,7 +46,7 @@ pub async fn read_file(path: &Path) -> Result<Bytes, SysError> {
 
 /// Downloads the URL, and tries again after each of the [`RETRY_DELAYS`] while the failure is temporary.
 async fn get_with_retries(url: &Url) -> Result<Bytes, HttpError> {
-    let _permit = PERMITS.acquire().await;
+    let _permit = http::PERMITS.acquire().await;
     let client = http::client_for(url).build()?;
     for delay in RETRY_DELAYS {
         match get(&client, url).await {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use provider_core::manifest::MAX_BYTES;
 use reqwest::{Client, ClientBuilder, Response, StatusCode};
+use tokio::sync::Semaphore;
 
 use super::url::Url;
 
@@ -13,6 +14,9 @@ use super::url::Url;
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 /// How long one request may take in all.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
+
+/// How many downloads run at once.
+pub(super) static PERMITS: Semaphore = Semaphore::const_new(16);
 
 /// Why a download has failed.
 #[derive(Debug, thiserror::Error)]

@@ -97,6 +97,7 @@ impl Server {
         accept: &str,
         etag: Option<&str>,
     ) -> Result<Option<Download>, HttpError> {
+        let _permit = http::PERMITS.acquire().await;
         let mut request = self.request(Method::GET, url).header(ACCEPT, accept);
         if let Some(etag) = etag {
             request = request.header(IF_NONE_MATCH, etag);
@@ -111,6 +112,7 @@ impl Server {
 
     /// Asks a registry for the digest of the OCI manifest at `url`. Registries don't count that as a pull.
     pub async fn manifest_digest(&self, url: &Url) -> Result<Option<String>, HttpError> {
+        let _permit = http::PERMITS.acquire().await;
         let accept = "application/vnd.oci.image.manifest.v1+json";
         let mut response = self.request(Method::HEAD, url).header(ACCEPT, accept).send().await?;
         if response.status() == StatusCode::UNAUTHORIZED

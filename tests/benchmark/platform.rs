@@ -40,7 +40,7 @@ fn compare(size: Size, source: Source, title: &str) -> String {
         files.answer(request)
     });
     let floor = medians(size, || {
-        let program = r#"new k8s.core.v1.ConfigMap("settings", {data: {image: "nginx:1"}});"#;
+        let program = r#"new k8s.core.v1.ConfigMap("settings", {metadata: {annotations: {image: "nginx:1"}}});"#;
         [measure(&Stack::typescript(&Bed::new(), program), Plugin::Ours)]
     })[0];
 
@@ -87,22 +87,24 @@ fn program(class: &str, bed: &Bed, server: &WebServer, source: Source) -> String
 fn measure(stack: &Stack, plugin: Plugin) -> [f64; 4] {
     let cache = stack.root.join("cache");
     stack.plugin(plugin.clone()).without_events().env("XDG_CACHE_HOME", &cache);
-    let run = |operation: &str, expected: &str| {
+    let run = |operation: &str, expects_update: bool| {
         let outcome = stack.run(&[operation]);
-        assert!(outcome.ok().output().contains(expected), "{}", outcome.output());
+        let output = outcome.ok().output();
+        let has_update = output.contains(" to update\n") || output.contains(" updated\n");
+        assert_eq!(has_update, expects_update, "{output}");
         eprintln!("benchmark:   {plugin:?} {operation}: {:.1} s", outcome.elapsed.as_secs_f64());
         outcome.elapsed.as_secs_f64()
     };
-    let first_up = run("up", " created");
-    let idle = run("preview", " unchanged");
+    let first_up = run("up", false);
+    let idle = run("preview", false);
     // Go keeps nothing between runs.
     let mut idle_without_cache = idle;
     if matches!(plugin, Plugin::Ours) {
         let _ = fs::remove_dir_all(&cache);
-        idle_without_cache = run("preview", " unchanged");
+        idle_without_cache = run("preview", false);
     }
     stack.edit("nginx:1", "nginx:2");
-    let changed = run("preview", " 1 to ") + run("up", " unchanged");
+    let changed = run("preview", true) + run("up", true);
     [first_up, idle, idle_without_cache, changed]
 }
 
