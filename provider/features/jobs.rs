@@ -27,7 +27,7 @@ pub async fn state_if_done(
     let mut state = old.state.clone();
     match last_run(&job, &old.options(context.run)) {
         LastRun::Done => {}
-        LastRun::Unknown if has_completion_event(context, &old.object, &job).await? => {
+        LastRun::Unknown if has_completion_event(context, &old.object, job.uid()).await? => {
             mark_as_complete(&mut job);
             state.live.set(&["status"], job["status"].clone().into());
         }
@@ -54,13 +54,14 @@ fn stored_job_with_time_to_live(old: &Existing) -> Option<Json> {
         .filter(has_time_to_live)
 }
 
-/// The answer is no for an identity that may not list events.
-async fn has_completion_event(
+/// Whether an event shows that the Job with this UID has completed. The answer is no for an identity
+/// that may not list events.
+pub async fn has_completion_event(
     context: Context<'_>,
     object: &ObjectRef,
-    job: &Json,
+    uid: Option<&str>,
 ) -> Result<bool, client::Error> {
-    let Some(uid) = job.uid() else { return Ok(false) };
+    let Some(uid) = uid else { return Ok(false) };
     let events = ApiResource::built_in("v1", "Event", "events")
         .collection(object.namespace.as_deref())
         .with_field("involvedObject.uid", uid);

@@ -155,3 +155,42 @@ fn a_releases_job_runs_once_and_fails_the_preview_once_it_has_failed() {
     rig.next_run();
     rig.release.preview(rig.inputs(inputs("testbed/crash", "b"))).failed(&["BackoffLimitExceeded"]);
 }
+
+#[test]
+fn the_retry_of_a_failed_revision_runs_its_job_again_only_if_that_has_failed() {
+    for (image, last_reason, expected_runs) in
+        [("complete", "Completed", 1), ("crash", "BackoffLimitExceeded", 2)]
+    {
+        let mut rig = Rig::new(Tool::Helm3);
+        rig.template("migrate", brief(&format!("testbed/{image}")));
+        let check = job("check", "testbed/invalid-name");
+        rig.template(
+            "check",
+            json!({
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": {"name": "check"},
+                "spec": check["spec"]["template"]["spec"],
+            }),
+        );
+        rig.up(json!({})).failed(&["Pod"]);
+        assert_runs(&rig.bed, 1);
+        testbed::until("the last event", || {
+            rig.bed.list("v1", "Event").iter().any(|event| event["reason"] == last_reason)
+        });
+
+        // The UID must outlast a refresh, and a retry that fails too.
+        if expected_runs == 1 {
+            rig.next_run();
+            rig.release.refresh().unwrap();
+            rig.up(json!({})).failed(&["Pod"]);
+        }
+        rig.template(
+            "check",
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "check"}}),
+        );
+        rig.next_run();
+        rig.up(json!({})).unwrap();
+        assert_runs(&rig.bed, expected_runs);
+    }
+}

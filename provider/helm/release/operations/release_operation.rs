@@ -322,6 +322,7 @@ impl<'a> ReleaseOperation<'a> {
             owner: self.release.author.owner.clone(),
             first_deployed: execution.record.first_deployed(),
             options: execution.rendering.option_stubs.clone(),
+            started_jobs: execution.started_jobs(),
             ..Extras::default()
         }
     }
