@@ -85,12 +85,14 @@ impl SecretData {
         for secret in objects.iter().filter(|object| object["kind"] == "Secret") {
             let maps = ["data", "stringData"].into_iter().filter_map(|key| secret[key].as_object());
             for text in maps.flat_map(|map| map.values()).filter_map(Json::as_str) {
-                data.search.learn(text);
                 data.texts.push(text.to_owned());
                 if let Ok(bytes) = BASE64_STANDARD.decode(text.replace(['\n', '\r'], "")) {
                     data.texts.push(String::from_utf8_lossy(&bytes).into_owned());
                 }
             }
+        }
+        for text in &data.texts {
+            data.search.learn(text);
         }
         data
     }
