@@ -7,7 +7,7 @@ use std::process::Command;
 use sdk_gen::schema::{self, Sdks};
 use sdk_gen::sdk::{self, Language};
 use serde_json::json;
-use testbed::{Bed, Tool, scratch_dir};
+use testbed::{Bed, Stack, Tool, scratch_dir};
 
 use super::{attempt, generate};
 use crate::harness::objects::{self, With};
@@ -139,6 +139,14 @@ fn its_get_with_an_unknown_id_previews_as_unknown_and_never_writes() {
     assert_eq!((change, &outputs["data"]), (Change::Update, &json!(null)));
     settings.up(json!({})).unwrap_err();
     assert_eq!(bed.list("v1", "ConfigMap").iter().filter(|it| it["data"]["a"] == "b").count(), 1);
+}
+
+/// Pulumi YAML adds the `apiVersion` and the `kind` from the schema.
+#[test]
+fn a_yaml_resource_without_properties_is_not_taken_for_such_a_get() {
+    let bed = Bed::new();
+    Stack::yaml(&bed, "resources: {empty: {type: 'kubernetes:core/v1:Secret'}}").up().ok();
+    assert_eq!(bed.list("v1", "Secret").len(), 1);
 }
 
 #[test]
