@@ -101,7 +101,7 @@ async fn pruned_fields(
         .api()
         .list_each(context.budget(), &resource.collection(None), false, &mut visit)
         .await?;
-    Ok(pruned.loss())
+    Ok(pruned.in_words().map(Loss::deletion_of))
 }
 
 fn claims(namespace: Option<&str>) -> Collection {

@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use k8s::managed_fields::{entries, manager, owns_field};
 use k8s::object::{Gvk, Json, Object, items, text};
 
-use super::stake::{Loss, MAX_NAMED};
 use crate::helm::ownership::is_helm;
 use crate::resource::ownership::MANAGER_PREFIX;
 use crate::suggest::some_of;
@@ -16,6 +15,9 @@ use crate::suggest::some_of;
 /// The fields of a CRD's `spec` that decide what the server prunes. Only `v1beta1` has `validation`.
 pub(super) const DECIDING_FIELDS: [&str; 4] =
     ["versions", "validation", "preserveUnknownFields", "conversion"];
+
+/// How many fields, and how many objects, a message names.
+const MAX_NAMED: usize = 10;
 
 const PRESERVES_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 
@@ -117,12 +119,13 @@ impl PrunedFields {
         }
     }
 
-    pub fn loss(self) -> Option<Loss> {
+    /// The fields and the objects that have them. `None` if nothing is lost.
+    pub fn in_words(self) -> Option<String> {
         if self.fields.is_empty() {
             return None;
         }
         let fields = some_of(&Vec::from_iter(self.fields), MAX_NAMED);
-        Some(Loss::deletion_of(format!("{fields} from {}", some_of(&self.objects, MAX_NAMED))))
+        Some(format!("{fields} from {}", some_of(&self.objects, MAX_NAMED)))
     }
 }
 
@@ -331,7 +334,7 @@ mod tests {
             let live = json!({"apiVersion": "x.io/v1", "kind": "A", "metadata": metadata, "spec": {"b": 1}});
             let mut pruned = PrunedFields::default();
             pruned.add(CrdUpdate { old: &old, new: &new }, &live, next_manifest);
-            assert_eq!(pruned.loss().is_some(), is_lost, "{owner} {next_manifest:?}");
+            assert_eq!(pruned.in_words().is_some(), is_lost, "{owner} {next_manifest:?}");
         }
     }
 

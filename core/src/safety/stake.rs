@@ -13,7 +13,7 @@ use crate::options::Guard;
 use crate::suggest::some_of;
 
 /// A message names at most so many objects.
-pub(super) const MAX_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 /// The data that a mutation could take. Whether there is any may depend on other objects.
 #[derive(Debug, PartialEq, Eq)]
@@ -205,7 +205,7 @@ impl Loss {
         Self::deletion_of(format!("any data that it holds, which can't be listed ({cause})"))
     }
 
-    pub(super) fn deletion_of(what: String) -> Self {
+    pub fn deletion_of(what: String) -> Self {
         Self { fate: Fate::Deleted, what, kept_claim: None }
     }
 }
