@@ -58,5 +58,5 @@ async fn get_with_retries(url: &Url) -> Result<Bytes, HttpError> {
 }
 
 async fn get(client: &Client, url: &Url) -> Result<Bytes, HttpError> {
-    Ok(http::body_of(client.get(url.clone()).send().await?).await?.into())
+    Ok(http::body_of(http::send(client.get(url.clone())).await?).await?.into())
 }

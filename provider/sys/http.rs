@@ -1,11 +1,13 @@
-//! What all of the plugin's own downloads share: the client's settings, the size limit and the errors.
+//! What all of the plugin's own downloads share: the client's settings, redirects, the size limit and the errors.
 
 use std::error::Error;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use provider_core::manifest::MAX_BYTES;
-use reqwest::{Client, ClientBuilder, Response, StatusCode};
+use reqwest::header::{AUTHORIZATION, LOCATION};
+use reqwest::redirect::Policy;
+use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode};
 use tokio::sync::Semaphore;
 
 use super::url::Url;
@@ -14,6 +16,8 @@ use super::url::Url;
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 /// How long one request may take in all.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
+/// How many redirects one request may follow.
+const REDIRECT_LIMIT: usize = 10;
 
 /// How many downloads run at once.
 pub(super) static PERMITS: Semaphore = Semaphore::const_new(16);
@@ -27,6 +31,8 @@ pub enum HttpError {
     Status(StatusCode),
     #[error("it is over the limit of {} MiB", MAX_BYTES >> 20)]
     TooLarge,
+    #[error("the server redirects more than {REDIRECT_LIMIT} times")]
+    TooManyRedirects,
     #[error("{}", root_cause(.0))]
     Transport(reqwest::Error),
 }
@@ -38,8 +44,8 @@ impl HttpError {
             Self::Status(status) => {
                 status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
             }
-            Self::Transport(error) => !error.is_timeout() && !error.is_redirect(),
-            Self::Scheme | Self::TooLarge => false,
+            Self::Transport(error) => !error.is_timeout() && !error.is_builder(),
+            Self::Scheme | Self::TooLarge | Self::TooManyRedirects => false,
         }
     }
 }
@@ -73,11 +79,38 @@ pub(super) fn client_for(url: &Url) -> ClientBuilder {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = Client::builder()
         .user_agent(concat!("pulumi-resource-kubernetes/", env!("CARGO_PKG_VERSION")))
-        .referer(false)
+        .redirect(Policy::none())
         .connect_timeout(SILENCE_LIMIT)
         .read_timeout(SILENCE_LIMIT)
         .timeout(TIME_LIMIT);
     if is_local(url) { builder.no_proxy() } else { builder }
+}
+
+/// Sends a request that has no body, and follows redirects. Once a redirect leads to another scheme, host
+/// or port, the login stays behind for good. The client's own redirects would put it back as soon as that
+/// other server redirects to itself.
+pub(super) async fn send(request: RequestBuilder) -> Result<Response, HttpError> {
+    let (client, request) = request.build_split();
+    let mut request = request?;
+    for _ in 0..=REDIRECT_LIMIT {
+        let copy = request.try_clone().expect("a request without a body can be copied");
+        let response = client.execute(copy).await?;
+        let Some(target) = redirect_target(&response) else { return Ok(response) };
+        if target.origin() != request.url().origin() {
+            request.headers_mut().remove(AUTHORIZATION);
+        }
+        *request.url_mut() = target;
+    }
+    Err(HttpError::TooManyRedirects)
+}
+
+/// Where the answer sends us, if it is a redirect.
+fn redirect_target(response: &Response) -> Option<Url> {
+    if !matches!(response.status().as_u16(), 301 | 302 | 303 | 307 | 308) {
+        return None;
+    }
+    let location = str::from_utf8(response.headers().get(LOCATION)?.as_bytes()).ok()?;
+    response.url().join(location).ok()
 }
 
 /// The body of a successful answer, which may have at most [`MAX_BYTES`].

@@ -102,7 +102,7 @@ impl Server {
         if let Some(etag) = etag {
             request = request.header(IF_NONE_MATCH, etag);
         }
-        let response = request.send().await?;
+        let response = http::send(request).await?;
         if etag.is_some() && response.status() == StatusCode::NOT_MODIFIED {
             return Ok(None);
         }
@@ -114,7 +114,8 @@ impl Server {
     pub async fn manifest_digest(&self, url: &Url) -> Result<Option<String>, HttpError> {
         let _permit = http::PERMITS.acquire().await;
         let accept = "application/vnd.oci.image.manifest.v1+json";
-        let mut response = self.request(Method::HEAD, url).header(ACCEPT, accept).send().await?;
+        let mut response =
+            http::send(self.request(Method::HEAD, url).header(ACCEPT, accept)).await?;
         if response.status() == StatusCode::UNAUTHORIZED
             && let Some(challenge) = header(&response, WWW_AUTHENTICATE)
             && let Some(issuer) = token_url(&challenge)
@@ -122,11 +123,11 @@ impl Server {
         {
             // A registry names the service that takes its login, which is often on another host.
             let answer =
-                http::body_of(self.with_login(self.client.get(issuer)).send().await?).await?;
+                http::body_of(http::send(self.with_login(self.client.get(issuer))).await?).await?;
             let answer: Json = serde_json::from_slice(&answer).unwrap_or_default();
             let token = answer["token"].as_str().or(answer["access_token"].as_str());
             let request = self.client.head(url.clone()).header(ACCEPT, accept);
-            response = request.bearer_auth(token.unwrap_or_default()).send().await?;
+            response = http::send(request.bearer_auth(token.unwrap_or_default())).await?;
         }
         if response.status() != StatusCode::OK {
             return Err(HttpError::Status(response.status()));
@@ -135,7 +136,7 @@ impl Server {
     }
 
     /// Starts a request. The login goes only to the server's own scheme, host and port, wherever an index
-    /// points. The client takes it off a redirect to any other.
+    /// points. [`http::send`] takes it off a redirect to any other.
     fn request(&self, method: Method, url: &Url) -> RequestBuilder {
         let request = self.client.request(method, url.clone());
         if url.origin() == self.url.origin() { self.with_login(request) } else { request }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use testbed::{Authority, WebReply, WebRequest, WebServer, scratch_dir};
 
+use super::construct::construct;
 use super::repositories::{AUTHORIZATION, PASSWORD, archive_with, version_of};
 use super::*;
 use crate::harness::Failed;
@@ -114,6 +115,15 @@ fn an_index_is_read_once_for_all_of_its_charts_and_ranges() {
         rig.server.requests().into_iter().map(|request| request.target).collect();
     requests.sort();
     assert_eq!(requests, ["/db-2.1.0.tgz", "/index.yaml", "/web-1.0.0.tgz"]);
+
+    let index = rig.files().index();
+    rig.files().put("/stable/index.yaml", index);
+    for path in ["/stable", "/stable/"] {
+        let repository = format!("{}{path}", rig.server.url);
+        asking_for(json!({"chart": "wbe", "repositoryOpts": {"repo": repository}}))
+            .failed(&["has no chart"]);
+    }
+    assert_eq!(rig.server.requests().len(), requests.len() + 1);
 }
 
 #[test]
@@ -250,6 +260,66 @@ fn a_login_goes_to_no_other_server_that_an_index_or_a_redirect_names_and_a_signe
     assert!(other.server.requests().iter().all(|request| request.authorization.is_empty()));
     for file in rig.cached_files() {
         assert!(!String::from_utf8_lossy(&fs::read(file).unwrap()).contains("hunter22"));
+    }
+}
+
+#[test]
+fn a_login_stays_behind_when_another_server_redirects_to_itself() {
+    let other = Rig::with_gate(Tool::Helm3, |request| {
+        let path = request.target.strip_prefix("/mirror")?;
+        Some(WebReply::new(302, "").header("location", path))
+    });
+    other.files().put("/app.yaml", config_map("app", ""));
+    let mirror = format!("{}/mirror", other.server.url);
+    // The repository first redirects to itself, and still wants the login there.
+    let rig = Rig::with_gate(Tool::Helm3, move |request| {
+        let location = match request.target.strip_prefix("/new") {
+            Some(path) => format!("{mirror}{path}"),
+            None => format!("/new{}", request.target),
+        };
+        Some(WebReply::new(307, "").header("location", location))
+    });
+    let provider = rig.start_run();
+    let login = json!({"repositoryOpts": {"username": "me", "password": PASSWORD}});
+    assert_eq!(version_of(&provider, rig.in_repository().with(login)).unwrap(), "first");
+    let file = format!("http://me:p%40ss%3Ahunter22@{}/app.yaml", rig.server.address);
+    construct(&provider, CONFIG_FILE, json!({"file": file})).unwrap();
+
+    let logins = |server: &WebServer| -> Vec<_> {
+        server.requests().into_iter().map(|request| request.authorization).collect()
+    };
+    assert_eq!(logins(&other.server), [""; 6]);
+    assert_eq!(logins(&rig.server), [AUTHORIZATION; 6]);
+}
+
+#[test]
+fn a_token_in_the_path_of_a_repository_is_not_kept() {
+    let rig = Rig::new(Tool::Helm3);
+    let repository = format!("{}/hunter22/charts", rig.server.url);
+    let url = format!("{repository}/files/web.tgz");
+    let entry = json!({"name": "web", "version": "1.0.0", "urls": [url]});
+    let index = json!({"apiVersion": "v1", "entries": {"web": [entry]}});
+    rig.files().put("/hunter22/charts/index.yaml", index.to_string());
+    rig.files().put("/hunter22/charts/files/web.tgz", archive_with("1.0.0", "first"));
+    let source = rig.in_repository().with(json!({"repositoryOpts": {"repo": repository}}));
+    rig.run(&source);
+    assert_eq!(rig.run(&source), ("first".into(), Vec::new()));
+    for file in rig.cached_files() {
+        assert!(!String::from_utf8_lossy(&fs::read(file).unwrap()).contains("hunter22"));
+    }
+}
+
+#[test]
+fn of_versions_that_differ_only_in_their_build_a_range_takes_the_first_in_the_index() {
+    let rig = Rig::new(Tool::Helm3);
+    for build in 1..=9 {
+        let version = format!("1.1.0+{build}");
+        rig.files().push("web", &version, &archive_with(&version, &format!("build-{build}")));
+    }
+    let provider = rig.start_run();
+    for range in ["1.1.0", "^1", "~1.1"] {
+        let source = rig.in_repository().with(json!({"version": range}));
+        assert_eq!(version_of(&provider, source).unwrap(), "build-9", "{range}");
     }
 }
 

@@ -45,13 +45,15 @@ impl Helm<'_> {
         chart: &str,
     ) -> Result<Archive, Failure> {
         let tls = source.tls_files();
-        let key = (repository.clone(), source.login.clone(), tls.clone());
+        let folder =
+            folder_of(&repository).ok_or_else(|| Failure::left_to_helm("it has no index"))?;
+        let key = (folder, source.login.clone(), tls.clone());
         let server = self.open_server(repository, source.login.as_ref(), &tls).await?;
         let fetch = async { Ok::<_, Failure>(fetch_index(&server).await) };
         let index = self.installation.repositories.served.get(key, fetch).await??;
         let entry = self.choose_version(source, &index, chart).await?;
         let entry = entry.ok_or_else(|| Failure::Final(no_such_version(source, &index, chart)))?;
-        self.download_entry(source, &server, entry).await
+        self.download_entry(source, &server, &entry).await
     }
 
     /// Like Helm, this takes the index as `helm repo update` has left it, unless the program gives a login.
@@ -84,14 +86,14 @@ impl Helm<'_> {
         let server = self.open_server(url, login.as_ref(), &tls).await?;
         let read = async {
             let path = added.index_folder.join(format!("{name}-index.yaml"));
-            parse_index(read_file(&path).await?.into()).await
+            parse_index(read_file(&path).await?.into()).await.map(Arc::new)
         };
         let index = self.installation.repositories.saved.get(name.into(), read).await?;
         let entry = self.choose_version(source, &index, chart).await?.ok_or_else(|| {
             let problem = no_such_version(source, &index, chart);
             Failure::Final(format!("{problem} If it is new, run `helm repo update` first."))
         })?;
-        self.download_entry(source, &server, entry).await
+        self.download_entry(source, &server, &entry).await
     }
 
     async fn added(&self) -> Result<AddedRepositories, SysError> {
@@ -109,12 +111,12 @@ impl Helm<'_> {
     }
 
     /// The version that `source` asks for, if the index has one. Helm says what a range means.
-    async fn choose_version<'i>(
+    async fn choose_version(
         &self,
         source: &ChartSource,
-        index: &'i Index,
+        index: &Index,
         chart: &str,
-    ) -> Result<Option<&'i ChartVersion>, Failure> {
+    ) -> Result<Option<ChartVersion>, Failure> {
         let range = match source.version.as_deref() {
             Some(version) if !version.is_empty() => version,
             _ if source.devel => ">0.0.0-0",
@@ -130,7 +132,7 @@ impl Helm<'_> {
         let config = files.write("repositories.yaml", config.to_string())?;
         let found = self.search_newest(range, &config, files.path()).await;
         let found = found.map_err(|error| Failure::Final(error.to_string()))?;
-        Ok(text(&found[0]["version"]).and_then(|version| index.find(chart, version)))
+        Ok(text(&found[0]["version"]).and_then(|version| index.first_equal_to(chart, version)))
     }
 
     /// Has Helm list the newest version in a range of each chart of the repositories in `config`.
@@ -182,20 +184,25 @@ async fn fetch_index(server: &Server) -> Result<Arc<Index>, Failure> {
     let answer = server.get_if_changed(&url, "*/*", etag).await;
     let answer = answer.map_err(|error| Failure::of_request("the repository's index", &error))?;
     let Some(Download { contents, etag }) = answer else {
-        return parse_index(cached.map(|cached| cached.contents).unwrap_or_default()).await;
+        let contents = cached.map(|cached| cached.contents).unwrap_or_default();
+        return parse_index(contents).await.map(Arc::new);
     };
-    let index = parse_index(contents).await?;
+    let mut index = parse_index(contents).await?;
+    // Some services put a token into the repository's path, and repeat it in the URL of each archive.
+    if let Some(folder) = folder_of(&server.url) {
+        index.make_relative_to(folder.as_str());
+    }
     if let Some(validator) = etag
         && !index.may_hold_credentials()
     {
         cache::store(address, Cached { validator, contents: index.to_json() }).await;
     }
-    Ok(index)
+    Ok(Arc::new(index))
 }
 
-async fn parse_index(bytes: Vec<u8>) -> Result<Arc<Index>, Failure> {
+async fn parse_index(bytes: Vec<u8>) -> Result<Index, Failure> {
     let index = files::blocking(move || Ok(Index::read(&bytes))).await.ok().flatten();
-    index.map(Arc::new).ok_or_else(|| Failure::left_to_helm("the index is not plain YAML or JSON"))
+    index.ok_or_else(|| Failure::left_to_helm("the index is not plain YAML or JSON"))
 }
 
 /// The URL that a repository means by `location`. A relative one is below the repository's
@@ -204,11 +211,16 @@ fn resolve(repository: &Url, location: &str) -> Option<Url> {
     if let Ok(absolute) = Url::parse(location) {
         return Some(absolute);
     }
-    let mut folder = repository.clone();
-    folder.path_segments_mut().ok()?.pop_if_empty().push("");
-    let mut url = folder.join(location).ok()?;
+    let mut url = folder_of(repository)?.join(location).ok()?;
     url.set_query(repository.query());
     Some(url)
+}
+
+/// The repository's URL with a slash at the end of its path.
+fn folder_of(repository: &Url) -> Option<Url> {
+    let mut folder = repository.clone();
+    folder.path_segments_mut().ok()?.pop_if_empty().push("");
+    Some(folder)
 }
 
 fn no_such_version(source: &ChartSource, index: &Index, chart: &str) -> String {
