@@ -19,11 +19,14 @@ use crate::sys::temporary::TemporaryFolder;
 use crate::sys::url::{Login, Url};
 use crate::sys::{SysError, files};
 
+/// A repository's URL, and the login and the TLS files with which a program reaches it.
+type RepositoryAccess = (Url, Option<Login>, TlsFiles);
+
 /// What a run has learnt of repositories.
 #[derive(Default)]
 pub struct Repositories {
     /// The index for each URL and login. A failure is remembered too, so that not every chart waits for it.
-    served: Memo<(Url, Option<Login>, TlsFiles), Result<Arc<Index>, Failure>>,
+    served: Memo<RepositoryAccess, Result<Arc<Index>, Failure>>,
     /// The index that `helm repo update` has saved for each name.
     saved: Memo<String, Arc<Index>>,
     added: OnceCell<AddedRepositories>,
