@@ -1,10 +1,11 @@
 //! The stack of a platform team: four charts from a distant server, beside Go and beside the floor.
 
 use std::fs;
-use std::time::Duration;
+use std::process::Command;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
-use testbed::{Authority, Bed, Plugin, Stack, WebServer};
+use testbed::{Authority, Bed, Plugin, Stack, Tool, WebServer, scratch_dir};
 
 use crate::platform_charts::{self, SHAPES, VERSION};
 use crate::{Size, table, workloads};
@@ -138,14 +139,34 @@ pub fn crds_from_python(size: Size) -> String {
         [outcome.ok().elapsed.as_secs_f64()]
     };
     let one_config_map = workloads::manifest([workloads::config_map(0)]);
-    let [[floor], [ours], [go]] = medians(size, || {
+    let [[floor], [ours], [go], [kubectl]] = medians(size, || {
         [
             first_up(Plugin::Ours, &one_config_map),
             first_up(Plugin::Ours, &manifest),
             first_up(Plugin::Go, &manifest),
+            [by_kubectl(&manifest)],
         ]
     });
     let title =
         format!("{:.1} MB of CRDs with `compactState`, from Python", manifest.len() as f64 / 1e6);
-    table::beside_go_and_floor(&title, &[(ROWS[0], ours, go, floor)])
+    let table = table::beside_go_and_floor(&title, &[(ROWS[0], ours, go, floor)]);
+    format!(
+        "{table}\nWithout Pulumi, `kubectl apply --server-side` and `kubectl wait` take {kubectl:.2} s.\n"
+    )
+}
+
+/// The seconds until the API server has established the CRDs, if kubectl sends them.
+fn by_kubectl(manifest: &str) -> f64 {
+    let (bed, home) = (Bed::private(), scratch_dir("kubectl"));
+    fs::write(home.join("crds.yaml"), manifest).unwrap();
+    let started = Instant::now();
+    for arguments in
+        ["apply --server-side --filename=crds.yaml", "wait crd --all --for=condition=Established"]
+    {
+        let mut kubectl = Command::new(Tool::Kubectl.program("kubectl"));
+        kubectl.env_clear().env("HOME", &home).env("KUBECONFIG", &bed.admin.kubeconfig_path);
+        let output = kubectl.current_dir(&home).args(arguments.split(' ')).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+    started.elapsed().as_secs_f64()
 }

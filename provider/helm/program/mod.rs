@@ -11,18 +11,20 @@ mod lookup_copy;
 mod post_renderer;
 mod releases;
 mod removed_apis;
+mod source;
 mod template;
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 pub use contents::Contents;
-pub use fetch::{Chart, ChartSource, Dependencies, Metadata};
+pub use fetch::{Chart, Metadata};
 use k8s::object::Json;
 pub use post_renderer::PostRenderer;
 use provider_core::config::{Config, HelmSettings};
 pub use releases::{HelmCommand, InstallOrUpgrade, ReleaseCommands};
 use semver::Version;
+pub use source::{ChartSource, Dependencies};
 pub use template::{Capabilities, Render};
 use tokio::sync::OnceCell;
 

@@ -9,7 +9,7 @@ use k8s::object::{Json, items, text};
 use serde_json::json;
 
 use super::{Archive, Location, describe, parse_url};
-use crate::helm::program::fetch::path_of_pem;
+use crate::helm::program::source::path_of_pem;
 use crate::helm::program::{ChartSource, Helm, parse_json, yaml_safe_json};
 use crate::sys::SysError;
 use crate::sys::program::Program;
