@@ -36,15 +36,26 @@ pub(super) async fn config_group(
     report(input_reader.findings, call)?;
 
     let mut locations = Vec::new();
+    let mut matched = Vec::new();
+    let mut unmatched = Vec::new();
     for file in &files {
         let matches = expand_glob(file)?;
         if matches.is_empty() {
-            call.warn(format!(
-                "No file matches {file:?}. While that is so, the update refuses to delete any object of this group."
-            ));
-            context.run.state().note_unmatched_pattern(call.urn(), file);
+            unmatched.push(file);
+        } else {
+            matched.push(file);
         }
         locations.extend(matches);
+    }
+    for file in unmatched {
+        // Programs list `*.yml` beside `*.yaml` in case somebody adds such a file. None is missing then.
+        if matched.iter().any(|other| differ_only_in_extension(file, other)) {
+            continue;
+        }
+        call.warn(format!(
+            "No file matches {file:?}. While that is so, the update refuses to delete any object of this group."
+        ));
+        context.run.state().note_unmatched_pattern(call.urn(), file);
     }
     if !files.is_empty() && locations.is_empty() && yaml.is_none() && objects.is_empty() {
         return Err(Error::Invalid(
@@ -117,6 +128,11 @@ async fn read_locations(
         }
     }
     Ok(drafts)
+}
+
+fn differ_only_in_extension(pattern: &str, other: &str) -> bool {
+    let without_extension = |pattern| std::path::Path::new(pattern).with_extension("");
+    without_extension(pattern) == without_extension(other)
 }
 
 /// If `file` is a glob pattern, returns the sorted paths that match it. A URL or a plain path is returned as it is.

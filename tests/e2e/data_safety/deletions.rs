@@ -142,7 +142,8 @@ fn a_config_group_deletes_nothing_while_one_of_its_patterns_matches_no_file() {
     outcome.failed(&["exported/*.yaml", "take that pattern out"]);
     assert!(bed.get("v1", "ConfigMap", "unrelated").is_none());
 
-    stack.program(&program_with(&["settings.yaml"], &[]));
+    // No file is missing for a pattern that only offers another extension.
+    stack.program(&program_with(&["settings*.yaml", "settings*.yml"], &[]));
     stack.up().ok();
     orders.assert_deleted();
 }
