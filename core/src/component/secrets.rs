@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use k8s::object::{Json, Object};
 
 use super::draft::Draft;
-use crate::helm::secrets::values::{hide_likely_secrets, with_exponent};
+use crate::helm::secrets::values::{hide_distinctive_secrets, with_exponent};
 use crate::helm::secrets::{Coverage, OtherRenderings};
 use crate::manifest;
 use crate::pulumi::findings::Findings;
@@ -71,7 +71,7 @@ impl UnmarkedSecrets {
         let secrets = objects.iter().filter(|object| object["kind"] == "Secret");
         let secrets: Vec<Json> = secrets.map(|&secret| secret.clone()).collect();
         let mut values = values.clone();
-        hide_likely_secrets(&mut values, &secrets);
+        hide_distinctive_secrets(&mut values, &secrets);
         if !values.contains_secret() {
             return None;
         }

@@ -34,6 +34,9 @@ const NAMES_OF_SECRETS: [&str; 3] = ["existingsecret", "pullsecret", "tlssecret"
 /// A shorter text, such as `1` or `on`, is part of a longer one by chance.
 const SHORTEST_PART: usize = 3;
 
+const LONGEST_SETTING: usize = 5;
+const LONGEST_WORD: usize = 12;
+
 /// Makes secret each of the `values` that was secret among the `old` ones. Of a value that the program
 /// has `declared` as it is, the program says whether it is secret.
 pub fn keep_secrets(values: &mut Value, old: &Value, declared: &Value) {
@@ -71,9 +74,25 @@ pub fn hide_likely_secrets(values: &mut Value, objects: &[Json]) {
     hide_likely(values, "", &SecretData::of(objects));
 }
 
+/// Like [`hide_likely_secrets`], for values whose texts are then searched for in all of a chart's objects.
+///
+/// It leaves a word such as `namespace` or `30s` that is only a part of a config file in a Secret, since
+/// most objects have such a word by chance.
+pub fn hide_distinctive_secrets(values: &mut Value, objects: &[Json]) {
+    hide_likely(values, "", &SecretData { ignores_words: true, ..SecretData::of(objects) });
+}
+
+/// Whether this is one word in lower case, or a text as short as a port or a duration.
+fn is_ordinary_word(text: &str) -> bool {
+    text.len() <= LONGEST_SETTING
+        || (text.len() <= LONGEST_WORD && text.bytes().all(|byte| byte.is_ascii_lowercase()))
+}
+
 /// The data of a release's Secrets.
 #[derive(Default)]
 struct SecretData {
+    /// Whether an ordinary word does not count if it is only a part of a value.
+    ignores_words: bool,
     /// Each value, as its manifest has it and out of base64.
     texts: Vec<String>,
     search: Secrets,
@@ -100,7 +119,7 @@ impl SecretData {
     /// Whether a Secret has the text, alone or inside a longer one, or the text has a Secret's data.
     fn overlaps(&self, text: &str) -> bool {
         let mut search = Secrets::default();
-        if text.len() >= SHORTEST_PART {
+        if text.len() >= SHORTEST_PART && !(self.ignores_words && is_ordinary_word(text)) {
             search.learn(text);
         }
         let has_text = |data: &String| {
@@ -194,6 +213,20 @@ mod tests {
                 assert_eq!(hidden, [true, false, false], "{value} in {key} {text}");
             }
         }
+    }
+
+    #[test]
+    fn an_ordinary_word_of_a_config_file_is_no_distinctive_secret() {
+        let file =
+            "by: [namespace]\nwait: 30s\nport: 9093\nkey: hunter22\nurl: db://app:letmein@db";
+        let secret = json!({"kind": "Secret", "stringData": {"file": file, "whole": "sesame"}});
+        let expected = yaml(
+            "{by: [namespace], wait: 30s, port: 9093, key: {secret: hunter22}, inUrl: {secret: letmein},
+              whole: {secret: sesame}, password: {secret: admin}}",
+        );
+        let mut values = expected.clone().revealed();
+        hide_distinctive_secrets(&mut values, &[secret]);
+        assert_eq!(values, expected);
     }
 
     #[test]

@@ -230,19 +230,18 @@ fn the_hash_of_a_secret_is_hidden_where_the_chart_refuses_any_other_value() {
 
 #[test]
 fn a_v3_charts_likely_secrets_are_hidden_in_its_objects() {
-    let data =
-        "login: {{ .Values.adminPassword }}, url: db/{{ .Values.key }}, user: {{ .Values.user }}";
-    let login = json!({"stringData": {"key": "{{ .Values.key }}", "user": "{{ .Values.user }}"}});
+    let data = "login: {{ .Values.adminPassword }}, url: db/{{ .Values.key }}, user: {{ .Values.user }}, level: critical";
+    let file = "severity: {{ .Values.severity }}";
+    let login = json!({"stringData": {"key": "{{ .Values.key }}", "user": "{{ .Values.user }}", "file": file}});
     let files = [
         ("templates/a.yaml", &*config_map("shopper-settings", data)),
         ("templates/b.yaml", &manifest(&[object("v1", "Secret", "login").with(login)])),
     ];
     let (provider, renderings) = start_with(&files, json!({}));
-    let values = json!({"adminPassword": "hunter22", "key": "hunter33", "user": "shopper"});
+    let values = json!({"adminPassword": "hunter22", "key": "hunter33", "user": "shopper", "severity": "critical"});
     let objects = template(&provider, json!({"path": "web", "values": values})).unwrap();
     let settings = objects.into_iter().find(|object| object["kind"] == "ConfigMap").unwrap();
     let checked = provider.resource("settings").check(settings).unwrap();
-    let expected =
-        json!({"login": secret("hunter22"), "url": secret("db/hunter33"), "user": "shopper"});
+    let expected = json!({"login": secret("hunter22"), "url": secret("db/hunter33"), "user": "shopper", "level": "critical"});
     assert_eq!((&checked["data"], renderings()), (&expected, 1));
 }
