@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use client::connection::Connection;
+use client::connection::{Connection, is_given_as_text};
 use client::{Address, Api, ApiResource, Budget, Retries};
 use k8s::object::Object;
 use provider_core::config::{ACCEPT_VARIABLE, Config};
@@ -21,6 +21,10 @@ const RECORDING_LIMIT: Duration = Duration::from_secs(5);
 pub struct Identity {
     /// This run's cluster, without its UID. `None` for a provider that is not checked.
     current: Option<ClusterRecord>,
+    /// Whether the program gives the kubeconfig as text, and so says for certain which cluster it means.
+    /// Its resources get no record. One that has a record from before the provider got that text is still
+    /// checked, because the text may name another cluster than the one that the resource is on.
+    is_named_by_program: bool,
     accepted: Option<String>,
     /// The UID of `kube-system`, or `None` if the identity may not read it.
     uid: Memo<(), Option<String>>,
@@ -31,6 +35,10 @@ pub struct Identity {
 
 impl Identity {
     pub(super) fn of(connection: &Connection, config: &Config) -> Self {
+        if config.cluster_identifier.is_some() {
+            return Self::default();
+        }
+        let is_text = config.kubeconfig.as_deref().is_some_and(is_given_as_text);
         let server =
             [connection.server().as_bytes(), b"\n", connection.authority().trim_ascii()].concat();
         let context = if config.has_secret_context {
@@ -46,6 +54,7 @@ impl Identity {
         };
         Self {
             current: Some(current),
+            is_named_by_program: is_text && !config.has_ambient_kubeconfig,
             accepted: config.accepted_cluster.clone(),
             ..Self::default()
         }
@@ -115,7 +124,7 @@ impl Identity {
         call: &Call,
         old: Option<ClusterRecord>,
     ) -> Option<ClusterRecord> {
-        let current = self.current.as_ref()?;
+        let current = self.current.as_ref().filter(|_| !self.is_named_by_program)?;
         let is_same_server = |old: &ClusterRecord| old.digest == current.digest;
         if let Some(uid) =
             old.as_ref().filter(|old| is_same_server(old)).and_then(|old| old.uid.clone())

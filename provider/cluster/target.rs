@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use client::connection::{ConnectError, Connection, is_given_as_text};
+use client::connection::{ConnectError, Connection};
 use client::{Api, Budget, Client, Limits, Mutations};
 use k8s::object::Gvk;
 use provider_core::config::Config;
@@ -61,16 +61,12 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Sends no request. A provider whose config says for certain which cluster it means is not checked against the stack's.
+    /// Sends no request.
     pub fn connect(connection: Connection, config: &Config) -> Self {
         let settings = &config.client;
         let limits = Limits { qps: settings.qps, burst: settings.burst, timeout: settings.timeout };
         let client = Arc::new(Client::new(connection.clone(), &limits));
-        let is_programs_text = config.kubeconfig.as_deref().is_some_and(is_given_as_text)
-            && !config.has_ambient_kubeconfig;
-        let is_checked = !is_programs_text && config.cluster_identifier.is_none();
-        let identity =
-            if is_checked { Identity::of(&connection, config) } else { Identity::default() };
+        let identity = Identity::of(&connection, config);
         Self { connection: Some(connection), identity, ..Self::of(client) }
     }
 

@@ -301,6 +301,24 @@ fn a_provider_with_a_kubeconfig_as_text_or_a_cluster_identifier_is_not_checked()
     });
 }
 
+/// That edit replaces no provider, so nothing moves the resources to the cluster that the text names.
+#[test]
+fn a_first_kubeconfig_as_text_must_name_the_cluster_that_the_stack_is_on() {
+    let home = Bed::new();
+    let other = OtherCluster::beside(&home);
+    let resource = create_flags(&new_run_with(&home.admin.kubeconfig_path));
+    let run_with_text = |kubeconfig: &Value| {
+        Launch::of(Plugin::Ours).config(json!({"kubeconfig": kubeconfig.to_string()})).start()
+    };
+    let elsewhere = resource.on(&run_with_text(&with_other_context_name(&other.kubeconfig)));
+    elsewhere.refresh().failed(&[&other.way_out()]);
+    elsewhere.destroy().failed(&[&other.way_out()]);
+    other.assert_untouched();
+
+    let at_home = resource.on(&run_with_text(&home.admin.kubeconfig));
+    assert_eq!(at_home.up(flags()).unwrap(), Change::Same);
+}
+
 #[test]
 fn a_resource_without_a_record_gets_one_at_its_next_write_or_refresh() {
     #[derive(Debug)]
