@@ -8,6 +8,7 @@ mod day_two;
 mod engine;
 mod faults;
 mod growth;
+mod guides;
 mod harness;
 mod imports;
 mod manifests;

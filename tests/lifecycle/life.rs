@@ -160,7 +160,7 @@ impl Life {
         Ok(())
     }
 
-    /// The nightly job of "Find drift" in `docs/operating.md`, for the program that is deployed.
+    /// The nightly job of `docs/guides/nightly-drift.md`, for the program that is deployed.
     fn look_for_drift(&mut self) -> Result<Report, Violation> {
         self.world.write_program(&self.program);
         let mut preview =
@@ -284,7 +284,7 @@ impl Life {
         })
     }
 
-    /// After a kill or a second Ctrl-C, the first two commands of "Recover from a killed run" in `docs/operating.md`.
+    /// After a kill or a second Ctrl-C, the first two commands of `docs/guides/killed-run.md`.
     fn recover_from(&mut self, trouble: Trouble, expectation: &Expectation) -> Checked {
         if !matches!(trouble, Trouble::Kill(_) | Trouble::SecondCtrlC | Trouble::KillBeforeRollback)
         {

@@ -7,6 +7,5 @@ mod hooks;
 mod jobs;
 mod migrations;
 mod previews;
-mod recipes;
 mod restarts;
 mod rollbacks;
