@@ -1,7 +1,8 @@
 //! Warns of a Service whose selector matches no pod of the program, but nearly matches one.
 //!
 //! A workload may be registered after its Service, so the answer is known only when the run is
-//! over. The engine then calls Cancel, and still shows what the plugin logs.
+//! over. The engine then calls Cancel, and still shows what the plugin logs. Older engines
+//! (3.215, but not 3.245) send no Cancel, and so never show this warning.
 
 use provider_core::resource::selector::Typo;
 use provider_core::run::{Service, UnmatchedService, Workload};

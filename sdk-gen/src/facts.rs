@@ -47,7 +47,7 @@ pub fn write(api: &Api, sources: &[String]) -> String {
             "# Names and shapes from the OpenAPI documents of Kubernetes {}.",
             sources.join(" and ")
         ),
-        "# Generated: docs/sdks.md has the command, and sdk-gen/src/facts.rs the format."
+        "# Generated: docs/releasing.md has the command, and sdk-gen/src/facts.rs the format."
             .to_owned(),
     ];
     let mut module = "";

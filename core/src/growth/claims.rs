@@ -109,7 +109,7 @@ impl Claim {
     /// The merge patch that requests the new size. `None` if the PVC needs none, or can't take one.
     ///
     /// A larger request stays, unless the storage driver has given up on it. Kubernetes then lets a
-    /// smaller one take its place.
+    /// smaller one take its place, from version 1.32 on.
     pub fn expansion(&self) -> Option<Json> {
         let request = Size::requested_by(&self.live)?;
         let corrects_request = self.wanted.is_less_than(&request)

@@ -104,6 +104,8 @@ impl Forecast {
 }
 
 /// The results of two dry runs with the new inputs: an update of the object, and a create.
+///
+/// The create is tried while the old object exists, so to pass it needs a quota with room for both.
 #[derive(Debug)]
 pub struct DryRuns {
     pub update: DryRunResult,

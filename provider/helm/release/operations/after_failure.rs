@@ -1,4 +1,6 @@
 //! What follows an install or an upgrade that has failed: `cleanupOnFail`, `atomic`, and the error.
+//!
+//! Neither runs after somebody else's `helm rollback` or `helm uninstall`, since that would undo their work.
 
 use std::collections::HashSet;
 
