@@ -29,7 +29,7 @@ fn tokens_inputs_outputs_and_config_keys_keep_their_types() {
     for &release in RELEASES {
         let old = schema_of(Plugin::Released(release));
         assert!(old["resources"]["kubernetes:apps/v1:Deployment"].is_object());
-        assert_no_breaks(&old, &new);
+        assert_no_breaks(release, &old, &new);
     }
 }
 
@@ -48,7 +48,7 @@ fn a_released_extension_keeps_its_types() {
         let stored = ParametersValue { name: made.name, version: made.version, value };
         let ours = Launch::of(Plugin::Ours).unconfigured();
         let restored = parameterize(&ours, Parameters::Value(stored)).unwrap();
-        assert_no_breaks(&old, &get_schema(&ours, restored));
+        assert_no_breaks(release, &old, &get_schema(&ours, restored));
     }
 }
 
@@ -202,8 +202,14 @@ fn assert_kept(examples: &[&str], ask: impl Fn(Release, Plugin) -> Offers) {
 }
 
 #[track_caller]
-fn assert_no_breaks(old: &Value, new: &Value) {
-    let breaks = schema::breaks(old, new);
+fn assert_no_breaks(release: Release, old: &Value, new: &Value) {
+    // The C# SDKs of the first two releases did not compile, so no program can rely on their C# names.
+    let had_no_csharp = RELEASES[..2].contains(&release);
+    let breaks = if had_no_csharp {
+        schema::breaks(&schema::without_csharp_names(old), &schema::without_csharp_names(new))
+    } else {
+        schema::breaks(old, new)
+    };
     assert!(breaks.is_empty(), "the schema breaks released programs:\n{}", breaks.join("\n"));
 }
 

@@ -24,6 +24,17 @@ pub fn breaks(old: &Value, new: &Value) -> Vec<String> {
     breaks
 }
 
+/// The schema without what it says only to the generator of the C# SDK.
+pub fn without_csharp_names(schema: &Value) -> Value {
+    let Value::Object(fields) = schema else { return schema.clone() };
+    let is_only_for_csharp = |key: &str, value: &Value| {
+        let languages = value.as_object().filter(|_| key == "language");
+        languages.is_some_and(|languages| languages.keys().eq(["csharp"]))
+    };
+    let kept = fields.iter().filter(|(key, value)| !is_only_for_csharp(key, value));
+    kept.map(|(key, value)| (key.clone(), without_csharp_names(value))).collect()
+}
+
 fn offers(schema: &Value) -> BTreeSet<String> {
     let mut offers = BTreeSet::new();
     for (token, member) in members(schema) {

@@ -1,5 +1,6 @@
 // Stands in for the Node.js language host: serves the program in the working directory to `pulumi --client`,
 // on the server that the Automation API uses for inline programs. Prints its port, then runs until killed.
+import { flushCompileCache } from "node:module";
 import * as path from "node:path";
 import * as grpc from "@grpc/grpc-js";
 
@@ -12,6 +13,8 @@ const { PluginDependency } = require("@pulumi/pulumi/proto/plugin_pb");
 
 const host = new LanguageServer(async (): Promise<unknown> => {
     const exported = require(path.resolve("index.ts"));
+    // Node.js saves what it has compiled only when it exits, and this process is killed.
+    flushCompileCache();
     return typeof exported === "function" ? exported() : { ...exported };
 });
 
