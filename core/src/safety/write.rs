@@ -160,7 +160,11 @@ impl<'a> Write<'a> {
         for field in DECIDING_FIELDS {
             let result = self.result(live, &["spec", field]);
             crd["spec"][field] = match self.form {
-                WriteForm::MergePatch => merge_patched(&live["spec"][field], result),
+                WriteForm::MergePatch => {
+                    let mut patched = live["spec"][field].clone();
+                    json_patch::merge(&mut patched, result);
+                    patched
+                }
                 WriteForm::Apply { .. } | WriteForm::Whole => result.clone(),
             };
         }
@@ -204,18 +208,4 @@ fn field_at_mut<'a>(object: &'a mut Json, keys: &[&str]) -> &'a mut Json {
         }
         &mut value[*key]
     })
-}
-
-/// What a JSON merge patch makes of a value.
-fn merge_patched(value: &Json, patch: &Json) -> Json {
-    let Some(changes) = patch.as_object() else { return patch.clone() };
-    let mut fields = value.as_object().cloned().unwrap_or_default();
-    for (key, change) in changes {
-        if change.is_null() {
-            fields.remove(key);
-        } else {
-            fields.insert(key.clone(), merge_patched(&value[key], change));
-        }
-    }
-    fields.into()
 }

@@ -101,6 +101,14 @@ impl<'a> Revision<'a> {
             return;
         }
         let delete = async {
+            // Helm also fails if another upgrade is under way, and the new objects are then that one's.
+            let is_own_failure = |latest: Record| {
+                latest.status() == Status::Failed
+                    && latest.number() == self.rendering.record.number()
+            };
+            if !super::latest(release).await?.is_some_and(is_own_failure) {
+                return Ok(());
+            }
             release
                 .plan_deletions(&[created], &HashSet::new(), Reason::Dropped)
                 .await?
