@@ -43,7 +43,7 @@ pub async fn state_if_done(
     Ok(Some(state))
 }
 
-fn is_job(object: &ObjectRef) -> bool {
+pub fn is_job(object: &ObjectRef) -> bool {
     object.gvk.group_kind() == ("batch", "Job")
 }
 

@@ -16,5 +16,5 @@ pub fn step(id: String, step: StepKind) -> Result<Stored, Error> {
         return Err(Error::Invalid(message.into()));
     }
     // In a preview, the SDK takes each output that is missing for unknown.
-    Ok(Stored::new(id, Value::Object(Default::default())))
+    Ok(Stored::new(id, Value::object()))
 }

@@ -25,6 +25,12 @@ impl Login {
         (login != Self::default()).then_some(login)
     }
 
+    /// Removes any login from the URL, and returns the one to use: the `given` one, or else the URL's.
+    pub fn given_or_taken_from(given: Option<&Self>, url: &mut Url) -> Option<Self> {
+        let in_url = Self::take_from(url);
+        given.cloned().or(in_url)
+    }
+
     /// The login as HTTP's basic scheme encodes it.
     pub fn encoded(&self) -> String {
         BASE64_STANDARD.encode(format!("{}:{}", self.username, self.password))

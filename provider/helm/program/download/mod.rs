@@ -140,8 +140,8 @@ impl Helm<'_> {
         if !matches!(url.scheme(), "http" | "https") {
             return Err(Failure::left_to_helm("its scheme needs a downloader plugin"));
         }
-        let in_url = Login::take_from(&mut url);
-        Ok(self.installation.servers.open(url, login.cloned().or(in_url), tls).await?)
+        let login = Login::given_or_taken_from(login, &mut url);
+        Ok(self.installation.servers.open(url, login, tls).await?)
     }
 }
 

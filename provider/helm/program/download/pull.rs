@@ -87,8 +87,7 @@ impl Helm<'_> {
             }
             Location::InNamedRepository { .. } => return Ok(pull.operands([&source.chart])),
         };
-        let in_url = Login::take_from(&mut url);
-        let login = source.login.clone().or(in_url);
+        let login = Login::given_or_taken_from(source.login.as_ref(), &mut url);
         if login.is_none() && url.query().is_none() {
             return Ok(match name {
                 Some(name) => pull.option("--repo", url.as_str()).operands([name]),

@@ -13,8 +13,7 @@ impl Helm<'_> {
         source: &ChartSource,
         mut reference: Url,
     ) -> Result<Archive, SysError> {
-        let in_url = Login::take_from(&mut reference);
-        let login = source.login.clone().or(in_url);
+        let login = Login::given_or_taken_from(source.login.as_ref(), &mut reference);
         // Helm chooses the tag for a range, and checks a chart's provenance while it pulls.
         let Some(manifest) = manifest_url(source, &reference).filter(|_| !source.verify) else {
             return Ok(self.pull(source).await?.archive);

@@ -12,7 +12,7 @@ use provider_core::rollout::job::has_time_to_live;
 
 use super::Execution;
 use crate::cluster::LiveObject;
-use crate::features::jobs::{cause_of_failure, has_completion_event};
+use crate::features::jobs::{cause_of_failure, has_completion_event, is_job};
 use crate::helm::release::Failure;
 
 impl Execution<'_> {
@@ -23,7 +23,7 @@ impl Execution<'_> {
     pub async fn is_finished_job(&self, index: usize) -> Result<bool, Failure> {
         let release = self.release;
         let object = &self.rendering.objects[index];
-        if object.reference.gvk.kind != "Job" || self.operation == Operation::Install {
+        if !is_job(&object.reference) || self.operation == Operation::Install {
             return Ok(false);
         }
         let is_deployed = self.previous.deployed_jobs.iter().any(|deployed| {
