@@ -20,10 +20,10 @@ pub fn report(call: &Call, update: &Update, entries: &[Entry]) {
     let live = known_json(&state.live);
     let declared = known_json(&update.desired.inputs);
     let shown = |path: &Path| up_to_secret(path, &[&state.live, &update.desired.inputs]);
-    let mut drifted = Report::new(&live, update.old.manager());
-    let mut kept = Report::new(&live, update.old.manager());
+    let mut drifted = Report::new(&declared, &live, update.old.manager());
+    let mut kept = Report::new(&declared, &live, update.old.manager());
     for entry in entries {
-        drifted.changed(&entry.path, &declared, &shown(&entry.path));
+        drifted.changed(&entry.path, &shown(&entry.path));
     }
     let ignored = PathSet::from_iter(&update.ignored);
     for (path, is_drift) in state.added.iter().filter(|(path, _)| !ignored.covers(path)) {

@@ -7,6 +7,7 @@ use k8s::managed_fields::{Owned, entries, is_of_kubectl, is_on_main_resource, ma
 use k8s::object::{Json, Object, items};
 use k8s::openapi::Schema;
 
+use super::pairing::Pairing;
 use crate::pulumi::path::{Path, Step};
 use crate::resource::ownership::adopter;
 use crate::resource::state::State;
@@ -135,44 +136,28 @@ pub fn judge(
     // kubectl may have made an object that the resource has imported or adopted. What that had when the
     // resource got it is not drift.
     let may_predate_resource = old.imported.is_some() || adopter(live).is_some();
+    let mut in_seen = Pairing::new(live, &seen, schema);
+    let mut in_result = match next_update {
+        NextUpdate::Gives(result) => Some(Pairing::new(live, result, schema)),
+        NextUpdate::KeepsAdditions | NextUpdate::Untried => None,
+    };
     let mut judged = BTreeMap::new();
     for path in added {
-        let is_same_in = |other: &Json| has_same_value(&path, live, other, schema);
-        let is_new = !is_same_in(&seen) || old.added.get(&path) == Some(&true);
-        if may_predate_resource && !is_new {
+        let is_same = |pairing: &mut Pairing| {
+            let field = pairing.at(&path);
+            field.value == field.other_value
+        };
+        let is_new = !is_same(&mut in_seen) || old.added.get(&path) == Some(&true);
+        let is_default = in_result.as_mut().is_some_and(is_same);
+        if is_default || (may_predate_resource && !is_new) {
             continue;
         }
         let is_removed = match next_update {
             NextUpdate::KeepsAdditions => false,
-            NextUpdate::Gives(result) if is_same_in(result) => continue,
             NextUpdate::Gives(_) => true,
             NextUpdate::Untried => is_new,
         };
         judged.insert(path, is_removed && old.tracks_additions);
     }
     judged
-}
-
-/// Whether `other` has the value that `object` has at this path. Its list elements may be at other positions.
-fn has_same_value(path: &Path, object: &Json, other: &Json, schema: Schema) -> bool {
-    let mut value = object;
-    let mut other_value = other;
-    let mut schema = schema;
-    for step in &path.0 {
-        match step {
-            Step::Key(key) => {
-                value = &value[key];
-                other_value = &other_value[key];
-                schema = schema.field(key);
-            }
-            Step::Index(index) => {
-                let others = counterparts(schema, items(value), items(other_value));
-                value = &value[index];
-                other_value = others.get(*index).copied().flatten().unwrap_or(&Json::Null);
-                schema = schema.element();
-            }
-            Step::Any => return false,
-        }
-    }
-    value == other_value
 }

@@ -3,6 +3,7 @@
 //!
 //! - [`additions`] finds the fields that kubectl has added.
 //! - [`controllers`] finds the declared fields that another field manager has taken over.
+//! - [`pairing`] finds a field in another version of the object, with its owners.
 //! - [`replicas`] decides whether another number of replicas is drift.
 //! - [`report`] says who has edited which fields, and when.
 //!
@@ -11,6 +12,7 @@
 
 pub mod additions;
 pub mod controllers;
+pub mod pairing;
 pub mod replicas;
 pub mod report;
 #[cfg(test)]

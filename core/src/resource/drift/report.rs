@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use k8s::lists::counterparts;
-use k8s::managed_fields::{Owned, entries, manager};
-use k8s::object::{Json, items, text};
+use k8s::managed_fields::manager;
+use k8s::object::{Json, text};
 use k8s::openapi::Schema;
 
+use super::pairing::Pairing;
 use crate::pulumi::path::{Path, Step};
 use crate::pulumi::value::Value;
 use crate::suggest::some_of;
@@ -16,7 +16,10 @@ const MAX_FIELDS: usize = 5;
 
 /// The edits of one live object.
 pub struct Report<'a> {
-    live: &'a Json,
+    /// The declared fields, each with its owners in the live object.
+    declared: Pairing<'a>,
+    /// The fields of the live object, each with its owners.
+    live: Pairing<'a>,
     /// The field manager of the resource or the Release, which is never named as an editor.
     own_manager: &'a str,
     /// Each editor, with the names of its fields.
@@ -24,41 +27,45 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(live: &'a Json, own_manager: &'a str) -> Self {
-        Self { live, own_manager, edits: Vec::new() }
+    pub fn new(declared: &'a Json, live: &'a Json, own_manager: &'a str) -> Self {
+        Self {
+            declared: Pairing::new(declared, live, Schema::default()),
+            live: Pairing::new(live, live, Schema::default()),
+            own_manager,
+            edits: Vec::new(),
+        }
     }
 
-    /// Adds a declared field that was changed or removed. `path` is its path in `declared`, and `shown` is
-    /// that path without what may be secret.
-    pub fn changed(&mut self, path: &Path, declared: &Json, shown: &Path) {
-        self.add(path, declared, shown.to_string());
+    /// Adds a declared field that was changed or removed. `path` is its path among the declared fields, and
+    /// `shown` is that path without what may be secret.
+    pub fn changed(&mut self, path: &Path, shown: &Path) {
+        let owners = self.declared.at(path).owners();
+        self.add(owners, shown.to_string());
     }
 
     /// Adds a field that only the live object has. A list element is called by its name, if it has one.
     pub fn added(&mut self, path: &Path, shown: &Path) {
-        let live = Value::from(self.live.clone());
-        let name = path.find(&live).and_then(|element| element.get("name").text());
-        let field = match (shown.0.split_last(), name) {
+        let added = self.live.at(path);
+        let field = match (shown.0.split_last(), text(&added.value["name"])) {
             (Some((Step::Index(_), list)), Some(name)) if shown == path => {
                 format!("{}[name={name}]", Path(list.to_vec()))
             }
             _ => shown.to_string(),
         };
-        self.add(path, self.live, field);
+        let owners = added.owners();
+        self.add(owners, field);
     }
 
-    fn add(&mut self, path: &Path, declared: &Json, field: String) {
-        let editor = self.editor(path, declared);
+    fn add(&mut self, owners: Vec<&Json>, field: String) {
+        let editor = self.editor(owners);
         match self.edits.iter_mut().find(|(known, _)| *known == editor) {
-            Some((_, fields)) if fields.contains(&field) => {}
             Some((_, fields)) => fields.push(field),
             None => self.edits.push((editor, vec![field])),
         }
     }
 
-    /// The field manager that has last written the field, and the time of that manager's last write.
-    fn editor(&self, path: &Path, declared: &Json) -> String {
-        let owners = owners_of(path, declared, self.live);
+    /// The one of a field's `owners` that has last written the object, and the time of that write.
+    fn editor(&self, owners: Vec<&Json>) -> String {
         let others = owners.into_iter().filter(|entry| manager(entry) != self.own_manager);
         let Some(entry) = others.max_by_key(|entry| text(&entry["time"])) else {
             // The server keeps no record of who has removed a field or has set it to zero.
@@ -73,38 +80,15 @@ impl<'a> Report<'a> {
     /// Such as `spec.type (kubectl-patch, 2026-03-01T10:15:00Z)`. `None` if there is no edit.
     pub fn line(&self) -> Option<String> {
         let describe = |(editor, fields): &(String, Vec<String>)| {
-            format!("{} ({editor})", some_of(fields, MAX_FIELDS))
+            // The fields inside one secret all have the same name.
+            let mut named = BTreeSet::new();
+            let names = fields.iter().map(String::as_str);
+            let fields: Vec<_> = names.filter(|name| named.insert(*name)).collect();
+            format!("{} ({editor})", some_of(&fields, MAX_FIELDS))
         };
         let parts: Vec<_> = self.edits.iter().map(describe).collect();
         (!parts.is_empty()).then(|| parts.join("; "))
     }
-}
-
-/// The entries of the `live` object's `managedFields` that own the field at this path of `declared`.
-pub fn owners_of<'a>(path: &Path, declared: &Json, live: &'a Json) -> Vec<&'a Json> {
-    let owns_field = |entry: &&Json| {
-        let mut owned = Owned::by([*entry]);
-        let mut declared = declared;
-        let mut live = live;
-        for step in &path.0 {
-            match step {
-                Step::Key(key) => {
-                    declared = &declared[key];
-                    live = &live[key];
-                    owned = owned.field(key);
-                }
-                Step::Index(index) => {
-                    let in_live = counterparts(Schema::default(), items(declared), items(live));
-                    declared = &declared[index];
-                    live = in_live.get(*index).copied().flatten().unwrap_or(declared);
-                    owned = owned.element(live);
-                }
-                Step::Any => return false,
-            }
-        }
-        owned.is_any()
-    };
-    entries(live).iter().filter(owns_field).collect()
 }
 
 /// The path as far as the first secret in any of these versions of the object. The keys inside a secret

@@ -1,8 +1,10 @@
 use k8s::object::{Gvk, Json};
+use k8s::openapi::Schema;
 use serde_json::json;
 
 use super::additions::{NextUpdate, added_by_kubectl, judge};
 use super::controllers::{Takeover, Takeovers};
+use super::pairing::Pairing;
 use super::replicas::{KeptReplicas, keep_declared_replicas};
 use super::report::{Report, SecretKeys, up_to_secret};
 use crate::pulumi::path::Path;
@@ -148,15 +150,30 @@ fn a_refresh_keeps_the_declared_replicas_if_going_back_would_delete_claims() {
 }
 
 #[test]
+fn a_list_element_is_found_at_its_other_position_with_its_owners() {
+    let declared = json("containers: [{name: b, image: old}, {name: gone, image: old}]");
+    let live =
+        owned("containers: [{name: a}, {name: b, image: new}]", &[("kubectl-set", CONTAINER_B)]);
+    let mut pairing = Pairing::new(&declared, &live, Schema::default());
+    assert_eq!(pairing.at(&path("containers[0].image")).other_value, "new");
+    assert_eq!(pairing.at(&path("containers[0]")).owners()[0]["manager"], "kubectl-set");
+
+    let removed = pairing.at(&path("containers[1].image"));
+    assert_eq!((removed.value, removed.other_value), (&json!("old"), &Json::Null));
+    assert!(removed.owners().is_empty());
+}
+
+#[test]
 fn a_report_groups_the_fields_by_their_editor() {
     let live = owned(
         "{a: 1, b: 1, containers: [{name: b}]}",
         &[("kubectl-edit", "{f:a: {}, f:b: {}}"), ("kubectl-set", CONTAINER_B)],
     );
-    let mut report = Report::new(&live, "own");
+    let declared = json("{a: 0, b: 0, removed: 0}");
+    let mut report = Report::new(&declared, &live, "own");
     assert_eq!(report.line(), None);
     for field in ["a", "removed", "b"] {
-        report.changed(&path(field), &json("{a: 0, b: 0, removed: 0}"), &path(field));
+        report.changed(&path(field), &path(field));
     }
     report.added(&path("containers[0]"), &path("containers[0]"));
     assert_eq!(

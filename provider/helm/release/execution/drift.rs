@@ -15,11 +15,13 @@ use provider_core::helm::repair::{Finding, Restore};
 use provider_core::helm::state;
 use provider_core::options;
 use provider_core::pulumi::path::Path;
+use provider_core::pulumi::path_set::PathSet;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::diff::Comparison;
 use provider_core::resource::drift::additions::added_by_kubectl;
 use provider_core::resource::drift::controllers::Takeover;
-use provider_core::resource::drift::report::{Report, SecretKeys, owners_of};
+use provider_core::resource::drift::pairing::Pairing;
+use provider_core::resource::drift::report::{Report, SecretKeys};
 use provider_core::resource::field_change::changed_fields;
 use provider_core::resource::naming::NAMESPACE;
 use provider_core::resource::normalize::normalize;
@@ -151,20 +153,20 @@ impl Execution<'_> {
         let secret_keys = SecretKeys::of(state::values(self.release.old_outputs));
         let shown = |path: &Path| secret_keys.hide_in(path, schema);
 
-        let mut to_write = Report::new(live, MANAGER);
+        let mut to_write = Report::new(&manifest, live, MANAGER);
         for path in &paths {
-            to_write.changed(path, &manifest, &shown(path));
+            to_write.changed(path, &shown(path));
         }
-        let is_written = |path: &Path| paths.iter().any(|written| written.overlaps(path));
-        let mut by_others = Report::new(live, MANAGER);
+        let written = PathSet::from_iter(&paths);
+        let mut by_others = Report::new(&manifest, live, MANAGER);
         for (path, takeover) in self.restore(index, live, schema).takeovers(&manifest) {
-            if takeover == Takeover::Changed && !is_written(&path) {
-                by_others.changed(&path, &manifest, &shown(&path));
+            if takeover == Takeover::Changed && !written.overlaps(&path) {
+                by_others.changed(&path, &shown(&path));
             }
         }
-        let mut added = Report::new(live, MANAGER);
+        let mut added = Report::new(&manifest, live, MANAGER);
         for path in added_by_kubectl(&manifest, live, MANAGER, schema) {
-            if !is_written(&path) {
+            if !written.overlaps(&path) {
                 added.added(&path, &shown(&path));
             }
         }
@@ -293,8 +295,9 @@ fn paths_that_differ(object: &ReleaseObject, body: Json, live: &Json) -> Vec<Pat
     };
     let paths = comparison.changes(&inputs).into_iter().map(|change| change.path);
     // Whoever edits a field takes it from Helm. So where Helm still has it, admission has made the difference.
-    let is_only_helms = |path: &Path| {
-        let owners = owners_of(path, &body, live);
+    let mut in_live = Pairing::new(&body, live, Schema::default());
+    let mut is_only_helms = |path: &Path| {
+        let owners = in_live.at(path).owners();
         !owners.is_empty() && owners.iter().all(|entry| is_helm(manager(entry)))
     };
     paths.filter(|path| !is_only_helms(path)).collect()
