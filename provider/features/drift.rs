@@ -38,7 +38,7 @@ pub fn report(call: &Call, update: &Update, entries: &[Entry]) {
     }
     if let Some(fields) = kept.line() {
         let fields = call.show(&fields.into());
-        lines.push(format!("{object} has added fields, which cause no update: {fields}"));
+        lines.push(format!("{object} has fields that were added outside Pulumi, and that don't count as drift: {fields}"));
     }
     if !lines.is_empty() {
         call.warn(lines.join("\n"));

@@ -19,6 +19,7 @@ use super::guard;
 use super::write::ObjectWriter;
 use crate::cluster::{Context, WriteError, Writer, retry_while_blocked};
 use crate::features::restart::new_data;
+use crate::features::volume_growth;
 use crate::model::{Desired, Error, Method, NewState};
 
 /// Fails if the create is half of a replacement that `guardData` forbids. It comes before any real
@@ -101,6 +102,7 @@ pub async fn create_named(context: Context<'_>, desired: &Desired) -> Result<New
     }
 
     new_data::note_running_consumers(context, desired).await;
+    volume_growth::replacement::before_create(context, desired, &body).await;
     let written = write(&writer, body).await;
     let mut new_data = new_data::of_create(context, desired);
     let (resource, live) = match written {

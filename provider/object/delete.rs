@@ -31,6 +31,7 @@ pub async fn delete(context: Context<'_>, old: &Existing, options: &Options) -> 
     let Context { run, cluster, call } = context;
     let Some(object) = &served(context, old).await? else { return Ok(()) };
     volume_growth::finish_for_resource(context, old).await?;
+    volume_growth::replacement::note_delete(context, old);
     let guard = run.state().present_guard(call.urn(), object).unwrap_or(options.guard_data);
     // If this delete is refused, the object's Namespace must not take it along.
     run.state().note_guard(object.key(), guard);

@@ -21,6 +21,7 @@ use super::{already_exists, create, guard, update};
 use crate::call::Call;
 use crate::cluster::{Context, WriteError};
 use crate::features::restart::{Restart, new_data};
+use crate::features::volume_growth;
 use crate::features::{hand_edits, jobs};
 use crate::model::{Desired, Error, Method, NewState, Update};
 
@@ -47,6 +48,7 @@ pub async fn preview_create(context: Context<'_>, desired: &Desired) -> Result<N
     let is_sure_to_fail = warn_if_exists(warning_context, desired, existence).await;
     if existence == Existence::Exists && !is_sure_to_fail {
         context.run.state().note_created_again(&desired.object, &desired.inputs);
+        volume_growth::replacement::preview(warning_context, desired).await;
     }
 
     let mut live = match written {

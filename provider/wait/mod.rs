@@ -289,7 +289,10 @@ impl<'a> Subject<'a> {
                     if let LastRead::Found(found) = self.read_at_deadline(stop).await {
                         break Ok(found);
                     }
-                    let message = format!("{} still did not exist when {stop}", self.object);
+                    let mut message = format!("{} still did not exist when {stop}.", self.object);
+                    if let Stop::TimedOut(_) = stop {
+                        message += "\nCheck its name and namespace, and that whatever creates it is running.";
+                    }
                     break Err(Unready { last_seen: Json::Null, message });
                 }
             }

@@ -345,7 +345,7 @@ impl<'a> Wait<'a> {
     /// What to say of an object that is ready, but has not been so for `stableSeconds` yet.
     fn stable_period_message(&self) -> String {
         format!(
-            "ready, and must stay so for {} (stableSeconds)",
+            "ready, and must stay ready for {} (stableSeconds)",
             format_duration(self.options.stable)
         )
     }
@@ -446,5 +446,5 @@ fn soonest(timers: impl IntoIterator<Item = Option<Duration>>) -> Option<Duratio
 
 /// The verdict when time runs out before `waitFor` and `failWhen` have been evaluated.
 fn still_evaluating() -> Verdict {
-    Readiness::Waiting("its expressions are still being evaluated".into()).into()
+    Readiness::Waiting("its waitFor or failWhen is still being evaluated".into()).into()
 }

@@ -258,7 +258,7 @@ impl Life {
             return Ok(());
         }
         if attempt.program.mistake == Some(Mistake::FailingMigration) {
-            migrations::web_is_untouched(&attempt.program, &before, &self.world.cluster)?;
+            migrations::web_is_untouched(&before, &self.world.cluster)?;
         }
         if let Some(mistake) = attempt.program.mistake {
             let detail = || format!("up succeeded with {mistake:?}");

@@ -6,7 +6,7 @@ use testbed::Bed;
 use crate::checks::{Checked, ensure};
 use crate::cluster::{self, Snapshot};
 use crate::manifests::Site;
-use crate::program::{Home, Item, Migration, Mistake, Program};
+use crate::program::{Item, Migration, Mistake, Program};
 
 pub const RESOURCE_NAME: &str = "migrate";
 /// The variable in which `Web` has the version of the migration that it needs.
@@ -84,13 +84,7 @@ pub fn ran_once_and_before_rollout(bed: &Bed, cluster: &Snapshot) -> Checked {
 }
 
 /// Holds after an update whose migration has failed.
-pub fn web_is_untouched(program: &Program, before: &Snapshot, after: &Snapshot) -> Checked {
-    // "The order of restarts" in `docs/jobs.md`: a Release restarts the consumers of its config at once.
-    let is_in_release = |item: Item| program.item(item).home == Home::Release;
-    let has_config_in_release = is_in_release(Item::Settings) || is_in_release(Item::Login);
-    if program.restart_consumers && has_config_in_release && !is_in_release(Item::Web) {
-        return Ok(());
-    }
+pub fn web_is_untouched(before: &Snapshot, after: &Snapshot) -> Checked {
     let templates = |cluster: &Snapshot| -> Vec<Value> {
         cluster.objects_of(Item::Web).iter().map(|web| web["spec"]["template"].clone()).collect()
     };

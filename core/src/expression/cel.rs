@@ -119,7 +119,7 @@ impl Cel {
                     None => "a field that it reads is not set".into(),
                 }
             }
-            ExecutionError::IndexOutOfBounds(_) => "a list is shorter than its index".into(),
+            ExecutionError::IndexOutOfBounds(_) => "it reads past the end of a list".into(),
             ExecutionError::NoSuchOverload(overload) => overload.to_string(),
             ExecutionError::FunctionError { function, .. } => {
                 format!("{function}() refused its argument")
@@ -128,7 +128,7 @@ impl Cel {
             ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => {
                 "it divides by zero".into()
             }
-            _ => "its operands have types that don't go together".into(),
+            _ => "it combines values whose types do not match".into(),
         };
         match self.fields_seen(object).filter(|_| !is_secret(object)) {
             Some(fields) => Outcome::NotYet(format!("{problem}: {fields}")),

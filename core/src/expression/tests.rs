@@ -145,7 +145,7 @@ fn cel_reads_top_level_fields_and_waits_for_missing_ones() {
             ("cel=string(base64.decode(status.token)) == 'a'", "holds: status.token is \"YQ==\""),
             (
                 "cel=status.shards[2].state == 'Up'",
-                "not yet: a list is shorter than its index: status.shards is a list of 2",
+                "not yet: it reads past the end of a list: status.shards is a list of 2",
             ),
             ("cel=status.since", "not yet: status.since is null"),
             ("cel=status.phase", "invalid: its value is of type string, not true or false"),

@@ -89,7 +89,7 @@ pub enum SizePlan {
     Update { grown: Vec<SizeChange>, kept: Vec<SizeChange> },
     /// The program has lowered a size, which no volume can follow.
     Shrink(SizeChange),
-    /// A size goes up, but so does something change that takes a new StatefulSet.
+    /// A size goes up, and another change takes a new StatefulSet. See [`grown_by_replacement`].
     NeedsReplacement,
 }
 
@@ -177,6 +177,24 @@ impl SizedWrite<'_> {
         IMMUTABLE.iter().all(keeps_field)
             && earlier.any(|set| templates_without_sizes(set) == declared)
     }
+}
+
+/// The claim templates that get a larger size when the `old` StatefulSet is replaced by a `new` one
+/// of the same name, which goes on using its PVCs.
+pub fn grown_by_replacement(old: &Json, new: &Json) -> Vec<SizeChange> {
+    if old["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete" {
+        return Vec::new();
+    }
+    let write = SizedWrite {
+        body: new,
+        live: old,
+        declared_before: &[],
+        ignored: &[],
+        is_incidental: false,
+    };
+    let mut changes = write.changes();
+    changes.retain(|change| change.live.is_less_than(&change.declared));
+    changes
 }
 
 fn templates(set: &Json) -> &[Json] {

@@ -3,7 +3,9 @@ use serde_json::json;
 
 use super::claims::{Claim, claims_of};
 use super::saved::{MANAGER, SavedSet, Stage, awaits_adoption, secret_of};
-use super::sizes::{Size, SizeChange, SizePlan, SizedWrite, keep_declared_sizes};
+use super::sizes::{
+    Size, SizeChange, SizePlan, SizedWrite, grown_by_replacement, keep_declared_sizes,
+};
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
 use crate::testing::yaml;
@@ -103,6 +105,20 @@ fn a_growth_changes_no_other_immutable_field() {
             is_incidental: false,
         };
         assert_eq!(outcome(write), expected, "{pointer}");
+    }
+}
+
+#[test]
+fn a_replacement_grows_only_the_claims_that_stay_and_whose_size_goes_up() {
+    let deletes_claims = "spec: {persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}}";
+    for (old, declared, expected) in [
+        (live_set("1Gi"), "5Gi", 1),
+        (live_set("1Gi"), "1024Mi", 0),
+        (live_set("5Gi"), "1Gi", 0),
+        (patched(live_set("1Gi"), deletes_claims), "5Gi", 0),
+    ] {
+        let new = patched(set(declared), "spec: {serviceName: other}");
+        assert_eq!(grown_by_replacement(&old, &new).len(), expected, "{old} to {declared}");
     }
 }
 

@@ -17,8 +17,8 @@ use crate::pulumi::path_set::PathSet;
 use crate::pulumi::redact::Redactor;
 use crate::pulumi::value::{Map, Value};
 use crate::resource::diff::{Change, Kind};
-use crate::resource::state::keys::INPUTS;
-use crate::resource::state::{copy_secrets, hide_secret_data};
+use crate::resource::state::keys::{INPUTS, NEW_DATA};
+use crate::resource::state::{NewData, copy_secrets, hide_secret_data};
 
 const OWNER: &str = "__owner";
 const FIRST_DEPLOYED: &str = "__firstDeployed";
@@ -49,6 +49,8 @@ pub struct Extras {
     pub is_unverified: bool,
     /// The UID of each Job with a time to live that a failed revision has written, by its [`job_digest`].
     pub started_jobs: BTreeMap<String, String>,
+    /// The ConfigMaps and Secrets for whose new data a workload outside the release may have yet to restart.
+    pub new_data: BTreeMap<ObjectRef, NewData>,
 }
 
 impl Extras {
@@ -70,6 +72,15 @@ impl Extras {
                 ObjectRef { gvk, namespace: key.namespace.clone(), name: key.name.clone() };
             left.insert(key, object);
         }
+        let mut new_data = BTreeMap::new();
+        for (key, stored) in outputs.get(NEW_DATA).as_object().into_iter().flatten() {
+            if let Some(ObjectKey { kind, namespace, name }) = ObjectKey::parse(key)
+                && let Some(change) = NewData::read(stored)
+            {
+                let gvk = Gvk::new("v1", &kind.kind);
+                new_data.insert(ObjectRef { gvk, namespace, name }, change);
+            }
+        }
         let started_jobs = outputs.get(STARTED_JOBS).as_object().into_iter().flatten();
         Self {
             started_jobs: started_jobs
@@ -80,6 +91,7 @@ impl Extras {
             options: items(&outputs.get(OPTIONS).to_json().unwrap_or_default()).into(),
             drift,
             left,
+            new_data,
             is_unverified: outputs.get(UNVERIFIED).as_bool() == Some(true),
         }
     }
@@ -94,6 +106,11 @@ impl Extras {
             .iter()
             .map(|(key, object)| (key.to_string(), object.gvk.api_version()))
             .collect();
+        let new_data: Json = self
+            .new_data
+            .iter()
+            .map(|(config, change)| (config.key().to_string(), change.to_json()))
+            .collect();
         // A template may have made an object's name or options from a secret value.
         let has_secrets = outputs.get("values").contains_secret();
         for (key, value, is_secret) in [
@@ -102,6 +119,7 @@ impl Extras {
             (OPTIONS, json!(self.options), has_secrets),
             (DRIFT, drift, has_secrets),
             (LEFT, left, has_secrets),
+            (NEW_DATA, new_data, has_secrets),
             // The digest of a pod template may be that of a secret.
             (STARTED_JOBS, json!(self.started_jobs), true),
             (UNVERIFIED, json!(self.is_unverified.then_some(true)), false),

@@ -71,7 +71,7 @@ fn finalizers(object: &Json) -> Vec<&str> {
 
 fn reason(object: &Json) -> String {
     match (&finalizers(object)[..], text(&object["kind"])) {
-        ([] | [FOREGROUND], Some("Namespace")) => "waiting for its contents to go".into(),
+        ([] | [FOREGROUND], Some("Namespace")) => "waiting for its contents to be deleted".into(),
         ([], Some("Pod")) => "waiting for its containers to stop".into(),
         (finalizers, _) => held_by(finalizers),
     }
@@ -80,7 +80,7 @@ fn reason(object: &Json) -> String {
 /// Starts with what the finalizers wait for, where that is known.
 fn held_by(finalizers: &[&str]) -> String {
     let held = match finalizers {
-        [] => return "waiting for it to go".into(),
+        [] => return "waiting for it to be deleted".into(),
         [one] => format!("held by the finalizer {one}"),
         all => format!("held by the finalizers {}", all.join(", ")),
     };
@@ -90,11 +90,15 @@ fn held_by(finalizers: &[&str]) -> String {
 
 fn meaning_of(finalizer: &str) -> Option<&'static str> {
     match finalizer {
-        FOREGROUND => Some("what it owns must go first"),
+        FOREGROUND => Some("the objects that it owns must be deleted first"),
         "kubernetes.io/pvc-protection" => Some("a pod still uses it"),
-        "kubernetes.io/pv-protection" => Some("it is still bound to a claim"),
-        "service.kubernetes.io/load-balancer-cleanup" => Some("its load balancer must go first"),
-        "customresourcecleanup.apiextensions.k8s.io" => Some("its custom resources must go first"),
+        "kubernetes.io/pv-protection" => Some("it is still bound to a PVC"),
+        "service.kubernetes.io/load-balancer-cleanup" => {
+            Some("its load balancer must be deleted first")
+        }
+        "customresourcecleanup.apiextensions.k8s.io" => {
+            Some("its custom resources must be deleted first")
+        }
         _ => None,
     }
 }

@@ -110,7 +110,9 @@ impl<'a> Evaluation<'a> {
             Answer::Pending => Err(Readiness::Waiting(format!("reading {kind} objects"))),
             Answer::Unavailable(why) => {
                 self.report(Problem::healable(ProblemCategory::Unreadable, why));
-                Err(Readiness::Waiting(format!("cannot read the {kind} objects that would tell")))
+                Err(Readiness::Waiting(format!(
+                    "cannot read the {kind} objects that show whether it is ready"
+                )))
             }
         }
     }

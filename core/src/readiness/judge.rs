@@ -131,7 +131,9 @@ impl Judge<'_, '_> {
     fn check_fail_when(&mut self, expression: &Expression) -> Option<String> {
         match self.evaluate(expression)? {
             Outcome::Holds(seen) => Some(format!("failWhen {expression} holds: {seen}")),
-            Outcome::Invalid(why) => Some(format!("failWhen {expression} does not fit it: {why}")),
+            Outcome::Invalid(why) => {
+                Some(format!("failWhen {expression} cannot be evaluated: {why}"))
+            }
             Outcome::NotYet(_) => None,
         }
     }
@@ -152,11 +154,11 @@ impl Judge<'_, '_> {
         }
         let warning = match self.is_custom().then(|| custom::health(self.object)) {
             Some(Health::Unknown(_)) => {
-                "it has no status that tells, so it is taken to be ready; set waitFor: ready to wait for one".into()
+                "its status does not say whether it is ready, so it counts as ready. To keep waiting, set waitFor: ready".into()
             }
             Some(Health::Doubtful(reason)) => {
                 let reason = self.evaluation.show(&reason.into());
-format!("{reason}. It is taken to be ready all the same; set waitFor: ready to wait")
+format!("{reason}. It counts as ready anyway. To keep waiting, set waitFor: ready")
             }
             Some(Health::Suspended(why)) => {
                 return self.evaluation.ready_because(self.evaluation.show(&why.into()));
@@ -291,9 +293,8 @@ format!("{reason}. It is taken to be ready all the same; set waitFor: ready to w
                 Some(Outcome::NotYet(seen)) => {
                     Readiness::Waiting(format!("waiting for {expression}: {seen}"))
                 }
-                Some(Outcome::Invalid(why)) => {
-                    self.fail_conclusively(format!("waitFor {expression} does not fit it: {why}"))
-                }
+                Some(Outcome::Invalid(why)) => self
+                    .fail_conclusively(format!("waitFor {expression} cannot be evaluated: {why}")),
                 Some(Outcome::Holds(_)) | None => Readiness::Ready,
             },
         }

@@ -16,7 +16,7 @@ pub(super) fn passes(gvk: &Gvk, object: &Json) -> Option<&'static str> {
     match gvk.group_kind() {
         ("apps", _) if !is_observed(object) => None,
         ("apps", "StatefulSet" | "DaemonSet") if is_on_delete => Some(
-            "`helm --wait` passes any OnDelete workload. To wait for its pods, set waitFor: ready",
+            "its update strategy is OnDelete, for which Helm does not wait either. To wait for its pods, set waitFor: ready",
         ),
         ("apps", "Deployment") => {
             let (wanted, limits) = (wanted_replicas(object), &spec["strategy"]["rollingUpdate"]);
@@ -39,22 +39,21 @@ pub(super) fn passes(gvk: &Gvk, object: &Json) -> Option<&'static str> {
             (is_scheduled && count(&status["numberReady"]) >= pods_needed(wanted, unavailable))
                 .then_some(ENOUGH)
         }
-        ("", "Service") => {
-            (!items(&spec["externalIPs"]).is_empty()).then_some("it has externalIPs")
-        }
+        ("", "Service") => (!items(&spec["externalIPs"]).is_empty())
+            .then_some("it has externalIPs, so Helm does not wait for an address either"),
         ("batch", "Job") if spec["completions"].is_null() => {
             let should_have_pods = spec["suspend"] != true && spec["parallelism"] != 0;
             // Kubernetes before 1.24 does not count a Job's ready pods.
             let running = count(status.get("ready").unwrap_or(&status["active"]));
             let has_run = running + count(&status["succeeded"]) > 0;
             (has_run || !should_have_pods)
-                .then_some("`helm --wait` passes a Job without completions")
+                .then_some("it sets no completions, so Helm does not wait for it to finish either. To wait, set waitFor: ready")
         }
         ("apiextensions.k8s.io", "CustomResourceDefinition") => {
             let is_refused =
                 condition(object, "NamesAccepted").is_some_and(|it| it["status"] == "False");
             is_refused
-                .then_some("its names conflict with another CRD's, which `helm --wait` passes")
+                .then_some("its names conflict with another CRD's, so it can't be established. Helm does not fail for that either")
         }
         _ => None,
     }

@@ -158,8 +158,8 @@ impl Report<'_> {
     /// that is all that a terminal shows until the update ends.
     pub fn warning(&self, group: &ProblemGroup, grace: Option<Duration>) -> String {
         let outlook = match grace {
-            _ if group.first.severity == Severity::Fatal => "This will not heal, but the wait goes on.".into(),
-            Some(grace) => format!("This may heal. The wait ends if it lasts {} (graceSeconds).", format_duration(grace)),
+            _ if group.first.severity == Severity::Fatal => "This will not fix itself, but the resource's options keep the wait going.".into(),
+            Some(grace) => format!("This may heal. The wait fails if it lasts {} (graceSeconds).", format_duration(grace)),
             None => "This may heal, so the wait goes on. To give up sooner, set pulumi.com/graceSeconds.".into(),
         };
         let cause = StatusLine::cause(group.first.severity, &self.summary(group));
@@ -189,7 +189,7 @@ impl Report<'_> {
         match ending {
             Ending::TimedOut(time) => self.full_message(
                 &format!("was still there after {}", format_duration(time)),
-                "It timed out. A finalizer is cleared by its controller: check that it runs, or raise pulumi.com/timeoutSeconds.",
+                "It timed out. If a finalizer holds it, check that the finalizer's controller is running. If it is only slow, raise pulumi.com/timeoutSeconds.",
             ),
             _ => self.full_message("was still there when the wait was interrupted", ""),
         }
@@ -201,7 +201,7 @@ impl Report<'_> {
         text.extend(groups.iter().map(|group| self.details(group)));
         let shown: usize = groups.iter().map(|group| group.all.len()).sum();
         if shown < self.verdict.problems.len() {
-            let _ = writeln!(text, "  and {} more", self.verdict.problems.len() - shown);
+            let _ = writeln!(text, "  and {} more not shown", self.verdict.problems.len() - shown);
         }
         if groups.is_empty() && !self.verdict.conclusive {
             let _ = writeln!(text, "  See: {}", self.describe_command(None));

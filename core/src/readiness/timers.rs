@@ -14,7 +14,7 @@ const QUIET_PERIOD: Duration = Duration::from_secs(20);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     Done,
-    /// It is ready, and must stay so for this much longer.
+    /// It is ready, and must stay ready for this much longer.
     Hold(Duration),
     /// Wait for a change, or for this long if that is sooner.
     Wait(Option<Duration>),

@@ -33,6 +33,10 @@ pub const RESTARTED_AT: [&str; 5] =
 /// pods without a restart. It shows a later run that a postponed restart is not needed any more.
 pub const NEW_PODS_AT: &str = "pulumi.com/newPodsAt";
 
+/// The annotation of a workload that has a digest of the stack and the provider whose program has it.
+/// It stands in where the field manager lacks the [mark](with_mark_of_provider).
+pub const STACK_DIGEST: &str = "pulumi.com/stackDigest";
+
 /// The annotation of a StatefulSet that has the UID which it had before its volumes first grew.
 pub const FIRST_UID: &str = "pulumi.com/firstUid";
 

@@ -12,7 +12,7 @@ use crate::pulumi::value::Value;
 use crate::readiness::fields::count;
 use crate::readiness::has_finished;
 use crate::resource::equality::same;
-use crate::resource::ownership::is_written_by_pulumi;
+use crate::resource::ownership::{STACK_DIGEST, is_written_by_pulumi};
 use crate::suggest::some_of;
 
 const DATA: [&str; 3] = ["data", "binaryData", "stringData"];
@@ -42,8 +42,10 @@ pub struct Consumer {
     pub has_pods: bool,
     /// Whether a resource of some stack has written it.
     pub is_of_pulumi: bool,
-    /// Whether it is in a Helm release, which may be a Release of the program.
-    pub is_of_helm: bool,
+    /// Whether a run of some stack has annotated it as part of its program. That is the only sign of an import.
+    pub has_stack_digest: bool,
+    /// The Helm release that it is in, which may be a Release of the program.
+    pub release: Option<ObjectRef>,
     pub has_ready_pods: bool,
     /// Shows whether the workload gets another pod template later in the run.
     pub template_digest: Option<u64>,
@@ -85,7 +87,12 @@ impl Consumer {
             uid: lasting_uid(workload).unwrap_or_default().into(),
             has_pods: spec["replicas"] != 0,
             is_of_pulumi: is_written_by_pulumi(workload),
-            is_of_helm: ReleaseId::named_by(workload).is_some(),
+            has_stack_digest: workload.annotation(STACK_DIGEST).is_some(),
+            release: ReleaseId::named_by(workload).map(|release| ObjectRef {
+                gvk: Gvk::new("helm.sh/v3", "Release"),
+                namespace: Some(release.namespace.into()),
+                name: release.name.into(),
+            }),
             has_ready_pods: Pods::of(workload).ready > 0,
             template_digest: pod_template_digest(workload),
             times_of_new_pods: times_of_new_pods(workload),

@@ -15,7 +15,9 @@ use crate::helm::ownership::is_helm;
 use crate::options::Options;
 use crate::readiness::fields::{count, is_observed, timestamp, wanted_replicas};
 use crate::readiness::{Readiness, Verdict, judge_outside_change};
-use crate::resource::ownership::{FIRST_UID, MANAGER_PREFIX, NEW_PODS_AT, RESTARTED_AT};
+use crate::resource::ownership::{
+    FIRST_UID, MANAGER_PREFIX, NEW_PODS_AT, RESTARTED_AT, STACK_DIGEST,
+};
 
 /// An annotation of the pod template that starts a rollout, and the field manager that writes it.
 struct Mark {
@@ -57,6 +59,21 @@ pub fn lasting_uid(workload: &Json) -> Option<&str> {
 /// starts no rollout.
 pub fn new_pods_patch(now: Timestamp) -> (&'static str, Json) {
     (OWN.manager, json!({"metadata": {"annotations": {NEW_PODS_AT: now.to_string()}}}))
+}
+
+/// The field manager and the merge patch that record that a workload is in the program of this
+/// `provider` and its stack. The patch starts no rollout.
+pub fn stack_digest_patch(provider: &str) -> (&'static str, Json) {
+    (OWN.manager, json!({"metadata": {"annotations": {STACK_DIGEST: stack_digest(provider)}}}))
+}
+
+/// Whether the workload has got the [`stack_digest_patch`] of this `provider`.
+pub fn has_stack_digest(workload: &Json, provider: &str) -> bool {
+    workload.annotation(STACK_DIGEST) == Some(&stack_digest(provider))
+}
+
+fn stack_digest(provider: &str) -> String {
+    crate::stored_text::digest(provider, 8)
 }
 
 /// The times at which the workload's annotations say that all of its pods began to be replaced.

@@ -46,9 +46,10 @@ impl RunState {
         let absent = needs.into_iter().find(|need| may_end_the_wait(need) && !has_arrived(need))?;
         let workers = 1 + sets.iter().map(Decoded::max_waiting).sum::<usize>();
         Some(format!(
-            "{absent} is in the same manifest, but unless the program leaves it out, the engine has no \
-             worker left for it: each object that waits holds one. Run `pulumi up --parallel {workers}`, \
-             or use yaml/v2, kustomize/v2 or helm.sh/v4, which create objects in the order of their needs."
+            "{absent} is in the same manifest, but Pulumi has not begun to create it. Unless the program leaves \
+             it out, the objects that are waiting have used up Pulumi's limit on parallel operations.\n\
+             Run `pulumi up --parallel {workers}`. The components of yaml/v2, kustomize/v2 and helm.sh/v4 \
+             don't have this problem."
         ))
     }
 

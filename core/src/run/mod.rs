@@ -57,8 +57,10 @@ pub struct RunState {
     provider_name: String,
     /// By the keys in [`NewData`], the ConfigMaps and Secrets for whose new data a workload must restart.
     restarts_due: HashMap<String, Vec<DueRestart>>,
-    /// By the URN of a ConfigMap or Secret, the restarts that its step has left for later.
-    postponed_restarts: BTreeMap<String, Vec<PostponedRestart>>,
+    /// By a resource's URN and a ConfigMap or Secret of it, the restarts that its step has left for later.
+    postponed_restarts: BTreeMap<(String, ObjectRef), Vec<PostponedRestart>>,
+    /// The ConfigMaps and Secrets with `restartConsumers` that the run has written, each with its resource's URN.
+    restarting_configs: BTreeMap<ObjectRef, String>,
     /// By URN, the ConfigMaps and Secrets that the engine is about to write.
     changing_configs: HashMap<String, ObjectRef>,
     /// By Chart, its hooks that exist only while its Jobs run.
@@ -101,6 +103,8 @@ struct ResourceRecord {
     workload_before_update: Option<Consumer>,
     /// For a Release: the objects that it has left on the cluster for their data.
     left: Vec<ObjectRef>,
+    /// For a Release: its ConfigMaps and Secrets for whose new data it has postponed restarts.
+    new_data_in_release: BTreeMap<ObjectRef, NewData>,
     /// For a Release: whether the program gives its name.
     is_named_by_program: bool,
     /// Whether the update that follows is only for the form of the state.
@@ -139,6 +143,8 @@ struct ObjectRecord {
     is_adopted: bool,
     /// In render mode: the resource that last wrote the object's file.
     rendered: Option<Rendered>,
+    /// For a StatefulSet with claim templates that this run has deleted: what its state had.
+    deleted_set: Option<Json>,
     /// For a ConfigMap or Secret: what its Diff has seen.
     config_diff: Option<ConfigDiff>,
     /// For a ConfigMap or Secret that our Diff replaces: the manifest of the new one.

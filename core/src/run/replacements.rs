@@ -27,6 +27,15 @@ impl RunState {
         self.resources.get(urn)?.stored.clone()
     }
 
+    /// For the Create that may follow, which gets no old state. `stored` is the StatefulSet in the state.
+    pub fn note_deleted_set(&mut self, object: &ObjectRef, stored: Json) {
+        self.object_mut(object).deleted_set = Some(stored);
+    }
+
+    pub fn take_deleted_set(&mut self, object: &ObjectRef) -> Option<Json> {
+        self.object_mut(object).deleted_set.take()
+    }
+
     /// Notes when a Namespace or a CRD was created. `stored` is the object in the state.
     pub fn note_age(&mut self, object: &ObjectRef, stored: &Value) {
         let created_at = creation_timestamp(stored).map(String::from);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use k8s::object::ObjectRef;
 use k8s::workload::has_rollouts;
 
@@ -109,13 +110,53 @@ impl RunState {
         })
     }
 
-    pub fn note_postponed_restarts(&mut self, urn: &str, restarts: Vec<PostponedRestart>) {
-        self.postponed_restarts.insert(urn.into(), restarts);
+    pub fn note_postponed_restarts(
+        &mut self,
+        urn: &str,
+        config: &ObjectRef,
+        restarts: Vec<PostponedRestart>,
+    ) {
+        self.postponed_restarts.insert((urn.into(), config.clone()), restarts);
     }
 
-    /// By the URN of each ConfigMap or Secret.
-    pub fn take_postponed_restarts(&mut self) -> BTreeMap<String, Vec<PostponedRestart>> {
+    /// By a resource's URN and a ConfigMap or Secret of it.
+    pub fn take_postponed_restarts(
+        &mut self,
+    ) -> BTreeMap<(String, ObjectRef), Vec<PostponedRestart>> {
         std::mem::take(&mut self.postponed_restarts)
+    }
+
+    /// The upgrade of a Release has written new data by `since`, and has not restarted this consumer.
+    pub fn note_postponed_by_release(
+        &mut self,
+        urn: &str,
+        config: &ObjectRef,
+        since: Timestamp,
+        consumer: &Consumer,
+    ) {
+        let nothing_postponed =
+            NewData { since, dependents: Vec::new(), postponed: Vec::new(), is_unfinished: false };
+        let by_config = &mut self.resource_mut(urn).new_data_in_release;
+        let new_data = by_config.entry(config.clone()).or_insert(nothing_postponed);
+        new_data.postponed.push(consumer.uid.clone());
+    }
+
+    pub fn take_postponed_by_release(&mut self, urn: &str) -> BTreeMap<ObjectRef, NewData> {
+        std::mem::take(&mut self.resource_mut(urn).new_data_in_release)
+    }
+
+    pub fn note_restarting_config(&mut self, urn: &str, config: &ObjectRef) {
+        self.restarting_configs.insert(config.clone(), urn.into());
+    }
+
+    /// Each with the URN of its resource.
+    pub fn take_restarting_configs(&mut self) -> BTreeMap<ObjectRef, String> {
+        std::mem::take(&mut self.restarting_configs)
+    }
+
+    /// Whether the workload is in a Release of the program that the engine has come to.
+    pub fn has_come_to_release_of(&self, consumer: &Consumer) -> bool {
+        consumer.release.as_ref().is_some_and(|release| self.has_come_to(release))
     }
 
     /// The engine's next step for this resource writes the ConfigMap or Secret.

@@ -49,7 +49,7 @@ pub struct Restarted {
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestartError {
-    #[error("restartConsumers cannot list the {plural} of its namespace: {cause}")]
+    #[error("restartConsumers cannot list the {plural} that may need a restart: {cause}")]
     List { plural: &'static str, cause: client::Error },
     #[error("restartConsumers cannot restart {object}: {cause}")]
     Patch { object: Box<ObjectRef>, cause: Box<WriteError> },
@@ -83,7 +83,7 @@ impl Consumers<'_> {
         if let Some((plural, cause)) = failure {
             let config = self.config;
             let problem = format!(
-                "Cannot tell which {plural} use {config}, and may keep its old data: {cause}"
+                "Any {plural} that use {config} may keep its old data, since they can't be listed: {cause}"
             );
             if self.options.restart_consumers {
                 self.context.call.warn(problem);
@@ -190,9 +190,11 @@ impl Consumers<'_> {
         self.restart_listed(&listing, since, is_excepted).await
     }
 
-    /// Does the same for several ConfigMaps and Secrets, and lists the workloads of each namespace once.
+    /// Does the same for the ConfigMaps and Secrets of a `release`, and lists the workloads of each
+    /// namespace once. It [postpones](super::in_release) the restarts that may have to wait.
     pub async fn restart_for_each(
         all: &[Self],
+        release: &ObjectRef,
         since: Timestamp,
     ) -> Result<Vec<(ApiResource, Json, Options)>, RestartError> {
         let Some(first) = all.first() else { return Ok(Vec::new()) };
@@ -206,8 +208,10 @@ impl Consumers<'_> {
             let configs: Vec<_> = group.iter().map(|consumers| consumers.config).collect();
             let mut listing = group[0].list(first.context.budget(), &configs).await;
             for consumers in group {
+                let is_postponed =
+                    &|consumer: &Consumer| consumers.postpone_if_outside(release, since, consumer);
                 for workload in
-                    consumers.restart_listed(&listing, since, &|_| false).await?.workloads
+                    consumers.restart_listed(&listing, since, is_postponed).await?.workloads
                 {
                     listing.update(&workload.1);
                     workloads.push(workload);
@@ -343,6 +347,19 @@ impl Consumers<'_> {
         }
         listing
     }
+}
+
+/// The workloads that now use any of these ConfigMaps and Secrets of one namespace, as far as they can be listed.
+pub(super) async fn live_consumers(
+    context: Context<'_>,
+    configs: &[&ObjectRef],
+) -> Vec<(Consumer, Json)> {
+    let Some(config) = configs.first() else { return Vec::new() };
+    let options = &Options::default();
+    let consumers = Consumers { context, config, options, is_covered: &|_| false };
+    let mut workloads = consumers.list(context.budget(), configs).await.workloads;
+    workloads.retain(|(_, live)| !live.is_null());
+    workloads
 }
 
 /// Patches the pod template as `kubectl rollout restart` does, and gives the workload as it then is.

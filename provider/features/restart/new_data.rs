@@ -18,6 +18,7 @@ use provider_core::run::ConfigDiff;
 
 use super::consumers::{Consumers, Restarted};
 use super::postponed::{self, may_have_later_step};
+use super::stack_digest;
 use crate::cluster::Context;
 use crate::model::{Desired, Error, Existing, Method, Update};
 use crate::resource::Entry;
@@ -194,8 +195,10 @@ fn changed_just_now() -> NewData {
 
 /// Says what [`deliver`] will do.
 pub async fn preview(context: Context<'_>, desired: &Desired, mut new_data: Option<NewData>) {
+    let Desired { object: config, options, .. } = desired;
     // Only a restart can fail.
-    let _ = restart_or_warn(context, desired, &mut new_data, Consequence::Preview).await;
+    let _ =
+        restart_or_warn(context, config, options, new_data.as_mut(), Consequence::Preview).await;
 }
 
 /// Restarts the consumers and waits for them, or names them. It leaves in `new_data` what the state
@@ -205,19 +208,19 @@ pub async fn deliver(
     desired: &Desired,
     new_data: &mut Option<NewData>,
 ) -> Result<(), Error> {
+    let Desired { object: config, options, .. } = desired;
     let consequence =
-        if desired.options.restart_consumers { Consequence::Restart } else { Consequence::Warn };
-    let delivered = restart_or_warn(context, desired, new_data, consequence).await;
+        if options.restart_consumers { Consequence::Restart } else { Consequence::Warn };
+    let delivered = restart_or_warn(context, config, options, new_data.as_mut(), consequence).await;
     new_data.take_if(|change| {
         !change.is_unfinished && change.dependents.is_empty() && change.postponed.is_empty()
     });
-    delivered
-        .map_err(|cause| Error::Failed(format!("{} has its new data, but {cause}", desired.object)))
+    delivered.map_err(|cause| Error::Failed(format!("{config} has its new data, but {cause}")))
 }
 
 /// What happens now to the consumers that don't restart in an update of their own.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Consequence {
+pub(super) enum Consequence {
     Restart,
     /// A message names them as keeping the old data.
     Warn,
@@ -229,23 +232,26 @@ enum Consequence {
 ///
 /// A workload that the engine comes to later is left to its own Diff and Update. Those are the
 /// dependents of this resource, its siblings in a component, and those whose restart is postponed.
-async fn restart_or_warn(
+pub(super) async fn restart_or_warn(
     context: Context<'_>,
-    desired: &Desired,
-    new_data: &mut Option<NewData>,
+    config: &ObjectRef,
+    options: &Options,
+    new_data: Option<&mut NewData>,
     consequence: Consequence,
 ) -> Result<(), String> {
     let Context { run, cluster, call } = context;
-    let Desired { object: config, options, .. } = desired;
+    if consequence == Consequence::Restart && is_config(&config.gvk) {
+        stack_digest::note_written(context, config);
+    }
     let has_work = |change: &&mut NewData| change.is_unfinished || !change.postponed.is_empty();
-    let Some(new_data) = new_data.as_mut().filter(has_work) else {
+    let Some(new_data) = new_data.filter(has_work) else {
         run.state().note_config_settled(call.urn());
         return Ok(());
     };
     let dependents = run.state().dependent_consumers(call.urn(), config);
     let dependents: Vec<_> = dependents.into_iter().map(|dependent| dependent.consumer).collect();
     let siblings = run.state().sibling_consumers(config);
-    let presumed = presumed_dependents(context, desired, &siblings).await;
+    let presumed = presumed_dependents(context, config, options, &siblings).await;
     new_data.dependents.extend(presumed.iter().map(|consumer| consumer.uid.clone()));
 
     let is_covered = &|workload: &ObjectRef| {
@@ -286,7 +292,8 @@ async fn restart_or_warn(
     if consequence != Consequence::Preview {
         postponed::keep_for_end_of_run(
             context,
-            desired,
+            config,
+            options,
             new_data.since,
             [postponed, presumed].concat(),
         );
@@ -308,8 +315,8 @@ async fn restart_or_warn(
 
     cluster.waiter.until_all_ready(call, workloads).await.map_err(|unready| {
         format!(
-            "its restart of a workload did not finish: {}\nThe next `pulumi up` waits again. If the \
-             workload needs a change of its own first, make that with `pulumi up --target`.",
+            "after the restart, {}\nThe next `pulumi up` waits again. If the workload needs a change of \
+             its own first, make that change with `pulumi up --target`.",
             unready.message
         )
     })?;
@@ -324,11 +331,11 @@ async fn restart_or_warn(
 /// made, and that the engine has yet to come to.
 async fn presumed_dependents(
     context: Context<'_>,
-    desired: &Desired,
+    config: &ObjectRef,
+    options: &Options,
     siblings: &[ObjectRef],
 ) -> Vec<Consumer> {
     let Context { run, call, .. } = context;
-    let Desired { object: config, options, .. } = desired;
     if !run.state().has_unknown_dependents(config) || options.restart_consumers {
         return Vec::new();
     }

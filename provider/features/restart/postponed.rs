@@ -12,15 +12,15 @@ use jiff::Timestamp;
 use k8s::object::ObjectRef;
 use provider_core::component::known_json;
 use provider_core::options::Options;
-use provider_core::resource::ownership::has_mark_of_provider;
 use provider_core::resource::state::NewData;
 use provider_core::rollout::consumer::{Consumer, names, old_data_warning, rollout_command};
 use provider_core::rollout::{has_pod_template_digest, has_rolled_out};
 use provider_core::run::PostponedRestart;
 
 use super::consumers::{Consumers, record_new_pods, start_rolling_restart};
+use super::stack_digest::{annotate_consumers, is_held_back};
 use crate::cluster::{Cluster, Context, WriteError};
-use crate::model::{Desired, Existing};
+use crate::model::Existing;
 use crate::run::Run;
 
 /// How long the restarts at the end of a run may take. The engine waits for five seconds, and the
@@ -33,7 +33,8 @@ const WRITE_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Whether the engine may still come to a resource that has this workload.
 pub(super) fn may_have_later_step(run: &Run, consumer: &Consumer) -> bool {
-    let may_be_in_program = consumer.is_of_pulumi || consumer.is_of_helm;
+    let may_be_in_program =
+        consumer.is_of_pulumi || consumer.has_stack_digest || consumer.release.is_some();
     may_be_in_program && consumer.can_restart() && !run.state().has_come_to(&consumer.object)
 }
 
@@ -41,7 +42,7 @@ pub(super) fn may_have_later_step(run: &Run, consumer: &Consumer) -> bool {
 pub(super) fn announce(context: Context<'_>, config: &ObjectRef, postponed: &[Consumer]) {
     if !postponed.is_empty() {
         context.call.info(format!(
-            "The new data of {config} will restart {} later in the update, after all that each depends on.",
+            "The new data of {config} will restart {} later in the update, so that a migration or another dependency can finish first.",
             names(&Vec::from_iter(postponed))
         ));
     }
@@ -50,7 +51,8 @@ pub(super) fn announce(context: Context<'_>, config: &ObjectRef, postponed: &[Co
 /// Has [`finish`] look at these consumers of the data that was written at `since`.
 pub(super) fn keep_for_end_of_run(
     context: Context<'_>,
-    desired: &Desired,
+    config: &ObjectRef,
+    options: &Options,
     since: Timestamp,
     consumers: Vec<Consumer>,
 ) {
@@ -58,13 +60,13 @@ pub(super) fn keep_for_end_of_run(
         return;
     }
     let restarts = consumers.into_iter().map(|consumer| PostponedRestart {
-        config: desired.object.clone(),
+        config: config.clone(),
         since,
         consumer,
-        is_asked_for: desired.options.restart_consumers,
+        is_asked_for: options.restart_consumers,
     });
     context.run.keep_call(context.call);
-    context.run.state().note_postponed_restarts(context.call.urn(), restarts.collect());
+    context.run.state().note_postponed_restarts(context.call.urn(), config, restarts.collect());
 }
 
 /// Whether a workload still lacks the data for which an earlier run has postponed its restart. The
@@ -121,7 +123,7 @@ pub async fn finish(run: &Run, cluster: &Cluster) -> bool {
     let has_any = !by_config.is_empty();
     let deadline = tokio::time::Instant::now() + FINISH_LIMIT;
     // A consumer of two changed objects is restarted for the first, and has both by the second.
-    for (urn, restarts) in by_config {
+    for ((urn, _), restarts) in by_config {
         let Some(call) = run.kept_call(&urn) else { continue };
         let time_left = deadline.saturating_duration_since(tokio::time::Instant::now());
         let call = &call.with_budget(call.budget.uncancelled(time_left));
@@ -129,6 +131,7 @@ pub async fn finish(run: &Run, cluster: &Cluster) -> bool {
         let outcomes = join_all(restarts.iter().map(|restart| finish_one(context, restart))).await;
         report(context, &restarts, outcomes);
     }
+    annotate_consumers(run, cluster, deadline).await;
     has_any
 }
 
@@ -161,11 +164,8 @@ async fn restart_if_due(
         }
         return Ok(Outcome::NotNeeded);
     }
-    // If this provider has created the workload and its step has not come, something has held it
-    // back: `--target`, or a failure that no call to this provider has shown.
-    let provider = context.run.state().provider_identity(context.call.urn());
-    let has_own_step = has_mark_of_provider(&live, &provider);
-    if !is_asked_for || has_own_step || context.run.state().has_stopped_early() {
+    let has_stopped_early = context.run.state().has_stopped_early();
+    if !is_asked_for || has_stopped_early || is_held_back(context, consumer, &live) {
         return Ok(Outcome::Left);
     }
     start_rolling_restart(context, &resource, object, &live).await?;
@@ -191,7 +191,7 @@ fn report(context: Context<'_>, restarts: &[PostponedRestart], outcomes: Vec<Out
     }
     if !restarted.is_empty() {
         call.info(format!(
-            "Restarted {} for the new data of {config}. The update has ended, and does not wait for that.",
+            "Restarted {} for the new data of {config}. The update does not wait for the new pods.",
             names(&restarted)
         ));
     }
@@ -205,7 +205,7 @@ fn report(context: Context<'_>, restarts: &[PostponedRestart], outcomes: Vec<Out
     } else if !left.is_empty() {
         call.warn(format!(
             "The update has ended without restarting {} for the new data of {config}.\nThe next full \
-             `pulumi up` makes up for that. If nothing has to come first, such as a migration, you can also run\n  {}",
+             `pulumi up` does the restart. If no migration has to run first, you can also run\n  {}",
             names(&left),
             rollout_command("restart", &left)
         ));

@@ -102,7 +102,7 @@ impl<'a> Rollback<'a> {
         let inputs = self
             .last_ready
             .clone()
-            .ok_or("no earlier inputs of it are known to have been ready")?;
+            .ok_or("no earlier version of it is known to have been ready")?;
         if let Some(why) = self.objection(written, &known_json(&failed.state.live)) {
             return Err(why);
         }
@@ -114,8 +114,9 @@ impl<'a> Rollback<'a> {
             engine_inputs: desired.inputs.clone(),
         };
         let mut back = Update::new(run, call, desired.method, failed, inputs, ignored.clone())
-            .map_err(|_| "the state does not have its earlier inputs whole")?;
-        let fields = changed_fields(&back).ok_or("its inputs are the ones that were ready")?;
+            .map_err(|_| "the state lacks part of its earlier version")?;
+        let fields = changed_fields(&back)
+            .ok_or("the program has not changed it since it was last ready")?;
         // The state stays as it was, and so must the field manager that it names.
         if desired.options.field_manager.is_some() {
             back.desired.manager = old.manager().into();

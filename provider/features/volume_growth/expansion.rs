@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use client::{ApiResource, Backoff};
 use k8s::object::{Gvk, Json, Object, ObjectRef};
+use k8s::refusal::Refusal;
 use provider_core::growth::claims::{Claim, Progress, claims_of};
 use provider_core::growth::saved::MANAGER;
 use provider_core::growth::sizes::SizeChange;
@@ -61,7 +62,7 @@ impl Expansion<'_> {
                     if is_preview && self.class_changes_first(claim) =>
                 {
                     self.context.call.warn(format!(
-                        "The update fails, unless its change to the StorageClass mends this: {cause}"
+                        "The update will fail, unless its change to the StorageClass fixes this: {cause}"
                     ));
                 }
                 result => result?,
@@ -74,6 +75,29 @@ impl Expansion<'_> {
     pub async fn expand(&self) -> Result<(), WriteError> {
         for claim in self.claims().await? {
             self.request_size(&claim, false).await?;
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::expand`], for a replacement. It names each PVC that grows, and warns of each that can't.
+    pub async fn expand_where_possible(&self, dry_run: bool) -> Result<(), client::Error> {
+        let call = self.context.call;
+        for claim in self.claims().await? {
+            self.warn_if_unbound(&claim);
+            let Some(patch) = claim.expansion() else { continue };
+            let object = reference(&claim);
+            let wanted = &claim.wanted;
+            match self.send_patch(&claim, &patch, dry_run).await {
+                Ok(()) if dry_run => call.info(format!("The update will grow {object} to {wanted}.")),
+                Ok(()) => call.info(format!(
+                    "Requested {wanted} for {object}. The update does not wait for its volume to grow."
+                )),
+                Err(cause) if cause.is_refusal(Refusal::is_object_missing) => {}
+                Err(cause) => call.warn(format!(
+                    "{object} can't grow to {wanted}, and keeps its size: {cause}\nOnce that is fixed, \
+                     raise its size with `kubectl edit pvc`."
+                )),
+            }
         }
         Ok(())
     }
@@ -92,8 +116,7 @@ impl Expansion<'_> {
         result.unwrap_or_else(|stop| {
             Err(WriteError::CannotGrow(format!(
                 "{stop} while its volumes were growing: {status}.\nThe StatefulSet is unchanged, and the next \
-                 `pulumi up` waits again. `kubectl describe pvc` shows what the storage driver says. To go on \
-                 without waiting for it, set the option skipAwait."
+                 `pulumi up` waits again. To see what the storage driver reports, run `kubectl describe pvc`."
             )))
         })
     }
@@ -219,14 +242,23 @@ impl Expansion<'_> {
         self.context.run.state().has_earlier_write("", &class)
     }
 
+    async fn send_patch(
+        &self,
+        claim: &Claim,
+        patch: &Json,
+        dry_run: bool,
+    ) -> Result<(), WriteError> {
+        let object = reference(claim);
+        let writer = Writer::new(self.context, &object, dry_run);
+        let resource = claim_resource();
+        writer.send(Verb::MergePatch, &resource, patch, MANAGER, Some(&claim.live)).await.map(drop)
+    }
+
     /// Patches the PVC, if it needs that.
     async fn request_size(&self, claim: &Claim, dry_run: bool) -> Result<(), WriteError> {
         let Some(patch) = claim.expansion() else { return Ok(()) };
         let object = reference(claim);
-        let writer = Writer::new(self.context, &object, dry_run);
-        let resource = claim_resource();
-        let sent = writer.send(Verb::MergePatch, &resource, &patch, MANAGER, Some(&claim.live));
-        let Err(error) = sent.await else { return Ok(()) };
+        let Err(error) = self.send_patch(claim, &patch, dry_run).await else { return Ok(()) };
         let wanted = &claim.wanted;
         match error.refusal() {
             // A scale-down has just deleted it.

@@ -9,9 +9,12 @@
 //! The write then makes the update's other changes as usual. A run that is killed in the second step
 //! has not touched the StatefulSet, so the next one begins again. One that is killed in the third
 //! has left a copy of it on the cluster, from which [`finish_interrupted`] goes on.
+//!
+//! If another change replaces the StatefulSet anyway, only its PVCs need to grow, in [`replacement`].
 
 mod expansion;
 mod recreation;
+pub mod replacement;
 
 use std::time::Duration;
 
@@ -150,14 +153,8 @@ impl GrowingWrite<'_> {
                      Put {live} back in the program. To get smaller volumes, copy the data to a new StatefulSet."
                 )))
             }
-            SizePlan::NeedsReplacement => {
-                self.context.call.warn(format!(
-                    "The volumes of {} do not grow, since another of its immutable fields changes too.\n\
-                     To grow them, first change only the size in the claim template, and run `pulumi up`.",
-                    self.object
-                ));
-                Ok((Vec::new(), Vec::new()))
-            }
+            // The server refuses this write.
+            SizePlan::NeedsReplacement => Ok((Vec::new(), Vec::new())),
         }
     }
 

@@ -97,8 +97,8 @@ impl<'a> Recreation<'a> {
         let secret = secret_of(self.object);
         if self.read_secret().await?.is_some_and(|found| SavedSet::from_secret(&found).is_none()) {
             return Err(WriteError::CannotGrow(format!(
-                "to grow its volumes, a copy of it must be saved in {secret}, which has something else.\n\
-                 Delete or rename that Secret."
+                "to grow its volumes, a copy of it must be saved in {secret}, but that name is taken.\n\
+                 Move the data of that Secret to one of another name, and then delete it."
             )));
         }
         let saved = SavedSet::new(live, grown, &[]);
@@ -156,7 +156,7 @@ impl<'a> Recreation<'a> {
 
     fn unfinished(&self, cause: impl std::fmt::Display) -> WriteError {
         WriteError::CannotGrow(format!(
-            "creating it again with its new sizes has not finished: {cause}\nIts pods and volumes are untouched. \
+            "it must be created again to get its new sizes, and that has not finished: {cause}\nIts pods and volumes are untouched. \
              The next `pulumi up` goes on from the copy in {}.",
             secret_of(self.object)
         ))
@@ -333,7 +333,7 @@ impl<'a> Recreation<'a> {
             tokio::time::sleep(CACHE_LAG).await;
         }
         self.context.call.warn(format!(
-            "{} has forgotten its earlier revision, since its status could not be patched.\nA pod that still \
+            "{} no longer has its earlier revision in its status, since that could not be patched.\nA pod that still \
              has that revision gets the new one if it is deleted, also below a partition.",
             self.object
         ));

@@ -63,7 +63,7 @@ async fn inputs_that_were_never_ready_are_not_put_back() {
     expect_apply(&rig, 2, 0);
     let result = rig.plugin.update(&rig.call, edit_of_image(&rig, 0), false).await;
     let reason = reason_of_partial_failure(result);
-    assert!(reason.contains("not rolled back, since no earlier inputs"), "{reason}");
+    assert!(reason.contains("not rolled back, since no earlier version"), "{reason}");
     assert_eq!(applied_images(&rig), ["app:2"]);
 }
 

@@ -35,7 +35,7 @@ async fn a_last_look_passes_nothing_that_a_wait_would_not() {
     let stable = Options { stable: seconds(5), ..Options::default() };
     let refused = vec![Expression::parse("jsonpath={.status.phase}=Bound").unwrap()];
     let waits = [
-        (scene.apply(&claim("a", "Pending"), stable), "must stay so for 5s"),
+        (scene.apply(&claim("a", "Pending"), stable), "must stay ready for 5s"),
         (scene.apply(&claim("b", "Pending"), Options::default()), "it was deleted"),
         (
             scene.apply(

@@ -62,7 +62,7 @@ async fn a_crash_is_shown_at_once_draws_a_warning_later_and_ends_the_wait_after_
         (time, scene.said(Level::Warning).len(), scene.server.count("log")),
         (seconds(30), 1, 1)
     );
-    assert!(warnings[0].contains("The wait ends if it lasts 30s"), "{warnings:?}");
+    assert!(warnings[0].contains("The wait fails if it lasts 30s"), "{warnings:?}");
     for text in [&message, &warnings[0], &status] {
         assert!(
             text.contains("exited with code 1")

@@ -1,12 +1,12 @@
 //! With `restartConsumers`, new config, a migration and a rollout stay in order.
 
 use serde_json::{Value, json};
-use testbed::{Bed, Stack};
+use testbed::{Bed, Stack, Tool};
 
 use super::restarts::{assert_says, consumer, restarting, restarts, rollouts, settings};
 use crate::harness::objects::{self, With};
 use crate::harness::{Change, Failed, Launch, Provider, Resource, UNKNOWN};
-use crate::manifests::releases::job;
+use crate::manifests::releases::{Rig, job};
 
 fn deployment(bed: &Bed, name: &str) -> Value {
     bed.get("apps/v1", "Deployment", name).unwrap()
@@ -98,6 +98,105 @@ fn the_end_of_a_run_restarts_only_what_may_have_no_step_and_ctrl_c_restarts_noth
     restarts(&bed, &["web"], &[], || config.on(&provider).up(inputs.clone()).unwrap());
     assert_eq!(config.on(&Provider::start(&bed)).up(inputs).unwrap(), Change::Same);
     assert_eq!(rollouts(&bed, "theirs"), 2);
+}
+
+#[test]
+fn a_workload_that_a_run_has_come_to_is_held_back_although_its_field_manager_names_no_stack() {
+    let bed = Bed::new();
+    let run = || Launch::new(&bed).config(json!({"enableServerSideApply": false})).start();
+    let provider = run();
+    let config = provider.resource("settings");
+    config.up(settings("first")).unwrap();
+    let web = provider.resource("web");
+    web.up(consumer("Deployment", "web")).unwrap();
+    bed.apply(consumer("Deployment", "imported"));
+    let imported = provider.resource("imported").with_token("kubernetes:apps/v1:Deployment");
+    let id = format!("{}/imported", bed.namespace);
+    let imported_inputs = imported.import(&id).unwrap().unwrap().inputs;
+    create_in_other_stack(&bed, "theirs");
+    let whole_program = |level| {
+        let provider = run();
+        let changes = [
+            config.on(&provider).up(restarting(settings(level))).unwrap(),
+            web.on(&provider).up(consumer("Deployment", "web")).unwrap(),
+            imported.on(&provider).up(imported_inputs.clone()).unwrap(),
+        ];
+        provider.shut_down();
+        changes
+    };
+    restarts(&bed, &[], &["web", "imported", "theirs"], || whole_program("first"));
+    assert_eq!(web.on(&run()).refresh().unwrap().unwrap().change, Change::Same);
+    assert_eq!(imported.on(&run()).refresh().unwrap().unwrap().change, Change::Same);
+
+    // A migration of another provider fails, so the engine comes to no workload.
+    let provider = run();
+    config.on(&provider).up(restarting(settings("second"))).unwrap();
+    provider.shut_down();
+    let warnings = config.on(&provider).warnings().concat();
+    assert_says(&warnings, &["restart deployment/imported deployment/web -n"]);
+    assert!(!is_restarted(&bed, "web") && !is_restarted(&bed, "imported"));
+    assert!(is_restarted(&bed, "theirs"));
+
+    restarts(&bed, &["web", "imported"], &[], || whole_program("second"));
+    assert_eq!(whole_program("second"), [Change::Same; 3]);
+}
+
+#[test]
+fn a_workload_of_a_release_is_held_back_until_the_engine_has_come_to_the_release() {
+    let mut rig = Rig::new(Tool::Helm3);
+    let shared = |level| restarting(objects::config_map("shared", json!({"level": level})));
+    let worker = consumer("Deployment", "worker").to_string().replace("settings", "shared");
+    rig.template("worker", worker.parse().unwrap());
+    let config = rig.provider.resource("shared");
+    config.up(shared("first")).unwrap();
+    rig.up(json!({})).unwrap();
+    rig.provider.shut_down();
+
+    for comes_to_release in [false, true] {
+        rig.next_run();
+        assert_eq!(config.on(&rig.provider).up(shared("second")).unwrap(), Change::Update);
+        if comes_to_release {
+            assert_eq!(rig.release.refresh().unwrap().unwrap().change, Change::Same);
+            assert_eq!(rig.up(json!({})).unwrap(), Change::Same);
+        }
+        rig.provider.shut_down();
+        assert_eq!(is_restarted(&rig.bed, "worker"), comes_to_release);
+    }
+}
+
+#[test]
+fn the_config_of_a_release_leaves_a_workload_outside_it_to_its_own_step() {
+    let mut rig = Rig::new(Tool::Helm3);
+    rig.template("worker", consumer("Deployment", "worker"));
+    let inputs =
+        |level| json!({"values": {"level": level}, "pulumiOptions": {"restartConsumers": true}});
+    rig.up(inputs("first")).unwrap();
+    let api = rig.provider.resource("api");
+    let api_inputs = || consumer("Deployment", "api");
+    api.up(api_inputs()).unwrap();
+
+    rig.next_run();
+    rig.release.preview(rig.inputs(inputs("second"))).unwrap();
+    rig.release.wait_for_message("/api later in the update");
+    assert_eq!(api.on(&rig.provider).preview(api_inputs()).unwrap().0, Change::Update);
+
+    // The migration between the two fails, so the engine does not come to the workload.
+    rig.next_run();
+    restarts(&rig.bed, &["worker"], &["api"], || rig.up(inputs("second")).unwrap());
+    rig.provider.shut_down();
+    assert_says(&rig.release.warnings().concat(), &["restart deployment/api -n"]);
+    assert!(!is_restarted(&rig.bed, "api"));
+
+    rig.next_run();
+    assert_eq!(rig.release.refresh().unwrap().unwrap().change, Change::Same);
+    for expected in [Change::Update, Change::Same] {
+        rig.next_run();
+        assert_eq!(rig.up(inputs("second")).unwrap(), expected);
+        assert_eq!(api.on(&rig.provider).up(api_inputs()).unwrap(), expected);
+        rig.provider.shut_down();
+        assert_eq!([rollouts(&rig.bed, "api"), rollouts(&rig.bed, "worker")], [2, 2]);
+    }
+    assert_eq!(rig.history().len(), 2);
 }
 
 #[test]

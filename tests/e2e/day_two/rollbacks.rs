@@ -100,7 +100,7 @@ fn only_inputs_that_were_ready_are_put_back() {
     let web = Provider::start(&bed).resource("web");
     assert!(web.up(guarded(BAD)).failed(&[BAD]).partial.is_some());
     let other = format!("{BAD}:2");
-    let failure = web.up(guarded(&other)).failed(&["not rolled back, since no earlier inputs"]);
+    let failure = web.up(guarded(&other)).failed(&["not rolled back, since no earlier version"]);
     assert!(failure.partial.is_some());
     assert_eq!(images(&bed, "Deployment", "web")[0], other);
 

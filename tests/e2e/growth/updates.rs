@@ -124,6 +124,36 @@ fn a_smaller_size_and_a_class_that_cannot_expand_fail_the_preview() {
 }
 
 #[test]
+fn a_replacement_grows_the_claims_too_and_comes_up_if_they_cannot_grow() {
+    let mut db = Database::new(Home::FixedName);
+    db.up(db.manifest("1Gi")).unwrap();
+    let claims = db.uids(PVC);
+    let replaced = |db: &Database, size, service: &str| {
+        db.manifest(size).with(json!({"spec": {"serviceName": service}}))
+    };
+
+    db.next_run();
+    assert_eq!(db.preview(replaced(&db, "5Gi", "other")).unwrap(), Change::Replace);
+    db.resource.wait_for_message("data-db-1 to 5Gi");
+    db.next_run();
+    assert_eq!(db.up(replaced(&db, "5Gi", "other")).unwrap(), Change::Replace);
+    testbed::until("both volumes to grow", || db.capacities() == ["5Gi", "5Gi"]);
+    assert_eq!(db.resource.warnings(), [""; 0]);
+
+    db.bed.apply(storage_class(&db.bed, false));
+    db.next_run();
+    // The server's admission learns of the StorageClass from a cache.
+    testbed::until("the preview to warn", || {
+        db.preview(replaced(&db, "6Gi", "third")).unwrap();
+        db.resource.warnings().concat().contains("data-db-1 can't grow to 6Gi")
+    });
+    db.next_run();
+    assert_eq!(db.up(replaced(&db, "6Gi", "third")).unwrap(), Change::Replace);
+    db.resource.wait_for_message("data-db-1 can't grow to 6Gi");
+    assert_eq!(db.uids(PVC), claims);
+}
+
+#[test]
 fn a_set_that_could_not_be_created_again_is_not_deleted() {
     let mut db = Database::new(Home::FixedName);
     db.up(db.manifest("1Gi")).unwrap();

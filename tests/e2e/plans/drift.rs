@@ -265,7 +265,7 @@ fn an_added_field_is_drift_only_where_an_update_removes_it() {
     let run = client_side.run();
     assert_eq!(run.refresh().unwrap().unwrap().change, Change::Same);
     run.wait_for_message(
-        "cause no update: spec.template.spec.containers[0].env[name=DEBUG] (kubectl-set, 2",
+        "don't count as drift: spec.template.spec.containers[0].env[name=DEBUG] (kubectl-set, 2",
     );
     client_side.destroy();
 
@@ -329,7 +329,7 @@ fn a_hotfix_from_before_the_switch_is_only_named_until_our_first_update() {
         for _ in 0..2 {
             let run = app.run();
             assert_eq!(run.refresh().unwrap().unwrap().change, Change::Same, "{kind}");
-            run.wait_for_message("has added fields, which cause no update");
+            run.wait_for_message("added outside Pulumi, and that don't count as drift");
             assert_eq!(app.up(&object), Change::Same, "{kind}");
         }
         app.up(&object.clone().annotated("a", "b"));

@@ -99,7 +99,7 @@ fn a_pod_that_crashes_soon_after_it_is_ready_is_not_stable() {
         .option("stableSeconds", "60")
         .option("graceSeconds", "1");
     let create = app.start_up(brief);
-    assert_held(&app, &create, "must stay so for 1m");
+    assert_held(&app, &create, "must stay ready for 1m");
     bed.signal("now");
     create.wait().failed(&["exited with code 1"]);
 }

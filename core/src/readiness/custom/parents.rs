@@ -40,7 +40,7 @@ pub(super) fn findings(object: &Json) -> Vec<Health> {
     let answers = current.iter().flat_map(|(entry, conditions)| {
         let mut findings = conditions.findings(Workload::None);
         if findings.is_empty() {
-            findings.push(Health::InProgress("no verdict yet".into()));
+            findings.push(Health::InProgress("there is no condition yet".into()));
         }
         findings.into_iter().map(move |finding| {
             finding.map_reason(|reason| format!("for {}, {reason}", name_of(entry)))

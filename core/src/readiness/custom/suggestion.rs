@@ -14,7 +14,7 @@ const MAX_EXPRESSION: usize = 150;
 /// Adds an expression that holds on the object as it is, and that says as much about it as any that we can find.
 pub fn with_advice(reason: String, object: &Json) -> String {
     if fields(&object["status"]).next().is_none() {
-        return format!("{reason} If its kind never gets one, set skipAwait");
+        return format!("{reason} If its kind never has a status, set skipAwait");
     }
     if !may_be_ready(object) {
         return reason;

@@ -45,7 +45,7 @@ pub(super) fn apply(health: Health, object: &Json, conditions: &Conditions) -> H
             if is_requested(object)
                 && !matches!(health, Health::Degraded(_) | Health::Failed(_)) =>
         {
-            Health::Suspended(format!("{seen}, as asked, so there is nothing to wait for"))
+            Health::Suspended(format!("{seen}, as the program asks"))
         }
         _ => health,
     }

@@ -60,7 +60,7 @@ pub fn address(
     report_latest_warning(evaluation, object);
     waiting(match evaluation.has_waited(HINT_AFTER) {
         true => format!(
-            "no address yet: {} To go on without one, set the annotation pulumi.com/skipAwait: \"true\"",
+            "no address yet: {} To go on without an address, set the annotation pulumi.com/skipAwait: \"true\"",
             likely_cause()
         ),
         false => "no address yet".into(),

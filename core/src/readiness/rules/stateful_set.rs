@@ -43,7 +43,10 @@ fn ready(set: &Json, evaluation: &mut Evaluation) -> Readiness {
         return waiting(match rollout.first_awaited {
             0 => format!("{done} of {replicas} updated and ready"),
             first => {
-                format!("{done} of {} from ordinal {first} up ready", pluralize(awaited, "replica"))
+                format!(
+                    "{done} of {} ready, counting from ordinal {first}",
+                    pluralize(awaited, "replica")
+                )
             }
         });
     }
@@ -138,9 +141,9 @@ impl<'a> Rollout<'a> {
         }
         let in_order = self.set["spec"]["podManagementPolicy"] != "Parallel";
         if let Some(blocker) = old.iter().find(|pod| in_order && !pod.ready) {
-            let cause = "it has an old revision and is not ready, and the controller goes no further until it is; delete it if it never will be";
+            let cause = "it has an old revision and is not ready, which holds up the rollout; if it cannot become ready, delete the pod";
             let summary =
-                format!("old Pod {} is not ready; delete it if it never will be", blocker.name);
+                format!("old Pod {} is not ready; if it is stuck, delete it", blocker.name);
             let problem = Problem::delay(cause).summarized(summary);
             evaluation.report(Problem { pod: Some(blocker.name.clone()), ..problem });
         }

@@ -73,7 +73,9 @@ fn volume(volume: &Json, evaluation: &mut Evaluation) -> Readiness {
             "reclaiming it failed: {}",
             evaluation.show(&condition_message(status))
         )),
-        Some("Released") => waiting("its claim is gone, and spec.claimRef still reserves it"),
+        Some("Released") => {
+            waiting("its PVC is gone, and spec.claimRef still reserves it for that PVC")
+        }
         _ => {
             report_latest_warning(evaluation, volume);
             waiting("not available yet")

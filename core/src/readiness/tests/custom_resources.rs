@@ -86,13 +86,13 @@ fn a_doubt_holds_await_all_no_longer_than_a_missing_status_does() {
     doubted.clone().after(9).is_ready(false);
     doubted.clone().after(600).wait_for("ready").is_ready(false);
     doubted.after(10).is(
-        "ready: its readyMembers is 2, of 3. It is taken to be ready all the same; set waitFor: ready to wait",
+        "ready: its readyMembers is 2, of 3. It counts as ready anyway. To keep waiting, set waitFor: ready",
     );
 }
 
 #[test]
 fn only_the_programs_own_suspension_ends_a_wait() {
     let widget = case(WIDGET, "spec: {paused: true}, status: {phase: Paused}").wait_for("ready");
-    widget.clone().is("ready: its phase is Paused, as asked, so there is nothing to wait for");
+    widget.clone().is("ready: its phase is Paused, as the program asks");
     widget.applied_as("spec: {}").is_ready(false);
 }

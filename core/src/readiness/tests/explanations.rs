@@ -80,6 +80,6 @@ fn a_namespace_says_what_to_look_for_and_names_what_holds_it() {
             &deletion::explain(&namespace, &remaining, &Related::default(), &Default::default()),
             &namespace
         ),
-        "waiting for its contents to go; Widget shop/app: held by the finalizer example.com/keep"
+        "waiting for its contents to be deleted; Widget shop/app: held by the finalizer example.com/keep"
     );
 }

@@ -71,7 +71,7 @@ fn endpoints_need_a_ready_pod_that_the_current_selector_matches() {
     old_server.clone().with([object("v1 Endpoints", "subsets: [{addresses: [{}]}]")]).is("ready");
     old_server
         .forbidding(Relation::Endpoints)
-        .is("degraded: cannot read the Endpoints objects that would tell; forbidden");
+        .is("degraded: cannot read the Endpoints objects that show whether it is ready; forbidden");
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn await_all_alone_gives_up_on_a_first_status() {
     let mut silent = case(WIDGET, "spec: {}");
     silent.options.await_all = true;
     silent.clone().after(9).is_ready(false);
-    silent.clone().after(10).is("ready: it has no status that tells, so it is taken to be ready; set waitFor: ready to wait for one");
+    silent.clone().after(10).is("ready: its status does not say whether it is ready, so it counts as ready. To keep waiting, set waitFor: ready");
     silent.clone().after(600).wait_for("ready").is_ready(false);
 
     let related = Related::default();

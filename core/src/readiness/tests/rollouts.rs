@@ -156,7 +156,7 @@ const NOTHING_ROLLS: &str =
 #[test]
 fn a_stateful_set_waits_for_the_pods_that_change_and_no_others() {
     let partitioned = "ready: the pods below its partition (2) keep the old revision";
-    let last_pod = "waiting: 0 of 1 replica from ordinal 2 up ready";
+    let last_pod = "waiting: 0 of 1 replica ready, counting from ordinal 2";
     for (spec, pods, expected) in [
         ("", [NEW, NEW, NEW], "ready"),
         ("", [OLD, OLD, OLD], "waiting: 0 of 3 replicas updated and ready"),

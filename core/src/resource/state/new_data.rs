@@ -1,6 +1,7 @@
 //! What the state of a ConfigMap or Secret keeps of a change to its data.
 
 use jiff::Timestamp;
+use k8s::object::Json;
 
 use crate::pulumi::value::Value;
 
@@ -20,7 +21,7 @@ pub struct NewData {
 }
 
 impl NewData {
-    pub(super) fn read(value: &Value) -> Option<Self> {
+    pub(crate) fn read(value: &Value) -> Option<Self> {
         let texts = |key| {
             let list = value.get(key).as_array().unwrap_or_default();
             list.iter().filter_map(Value::text).map(String::from).collect()
@@ -34,13 +35,16 @@ impl NewData {
     }
 
     pub(super) fn into_value(self) -> Value {
+        self.to_json().into()
+    }
+
+    pub(crate) fn to_json(&self) -> Json {
         let Self { since, dependents, postponed, is_unfinished } = self;
-        let stored = serde_json::json!({
+        serde_json::json!({
             "since": since.to_string(),
             "dependents": dependents,
             "postponed": postponed,
             "unfinished": is_unfinished,
-        });
-        stored.into()
+        })
     }
 }

@@ -42,7 +42,7 @@ impl Execution<'_> {
             options: &config.options,
             is_covered,
         };
-        consumers.announce(&[]).await;
+        consumers.announce_in_release(&self.release.identity).await;
     }
 
     /// The release's own running workloads whose pods this operation will replace.
@@ -113,7 +113,9 @@ impl Execution<'_> {
             .map(|(config, options)| Consumers { context, config, options, is_covered })
             .collect();
         let mut restarted: Vec<Awaited> = Vec::new();
-        for (resource, live, options) in Consumers::restart_for_each(&consumers, since).await? {
+        for (resource, live, options) in
+            Consumers::restart_for_each(&consumers, &release.identity, since).await?
+        {
             if restarted.iter().any(|(_, other, _)| other.uid() == live.uid()) {
                 continue;
             }

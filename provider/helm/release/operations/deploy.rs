@@ -9,7 +9,7 @@ use provider_core::run::{Holding, StepKind};
 use super::existence::{ADOPTS_OWN_RELEASE, check_name_is_free, is_own_unrecorded_release};
 use super::release_operation::{EngineCall, ReleaseOperation};
 use super::unchanged::InputChange;
-use super::{by_helm, note_as_held, preview};
+use super::{by_helm, note_as_held, postponed_restarts, preview};
 use crate::call::Call;
 use crate::helm::release::execution::left;
 use crate::helm::release::storage::{Lock, Records};
@@ -33,13 +33,15 @@ pub async fn create(
     }
     if step == StepKind::Real {
         let release = &release?.with_owner_id(None);
-        return pass_on(release, install(release).await, None);
+        let result = pass_on(release, install(release).await, None);
+        return postponed_restarts::deliver(release, call, result).boxed().await;
     }
     // A step that the engine skips, and a preview without a cluster, only give the outputs.
     if step == StepKind::Preview
         && let Ok(release) = &release
     {
         preview::preview(release, InputChange::NeedsRevision).await?;
+        postponed_restarts::preview(release).boxed().await;
     }
     Ok(previewed_state(inputs.raw, &Value::Null))
 }
@@ -58,13 +60,15 @@ pub async fn update(
     let release = Release::open(context, call, "upgrade", &old.id, inputs, &old.outputs);
     if step == StepKind::Real {
         let release = &release?;
-        return pass_on(release, upgrade(release, change).await, Some(&old));
+        let result = pass_on(release, upgrade(release, change).await, Some(&old));
+        return postponed_restarts::deliver(release, call, result).boxed().await;
     }
     // A step that the engine skips, and a preview without a cluster, only give the outputs.
     if step == StepKind::Preview
         && let Ok(release) = &release
     {
         preview::preview(release, change).await?;
+        postponed_restarts::preview(release).boxed().await;
     }
     Ok(previewed_state(inputs.raw, &old.outputs))
 }

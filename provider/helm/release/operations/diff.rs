@@ -10,7 +10,7 @@ use provider_core::helm::state::{self, Extras};
 use provider_core::pulumi::value::Value;
 use provider_core::run::{Removal, Replacement, StoredObject};
 
-use super::{by_helm, note_as_held};
+use super::{by_helm, note_as_held, postponed_restarts};
 use crate::call::Call;
 use crate::helm::release::execution::Reason;
 use crate::helm::release::render::Role;
@@ -59,6 +59,7 @@ pub async fn diff(
     let will_be_deleted = run.state().planned_removal(&identity) == Some(Removal::Deleted);
     let was_deleted = run.state().has_deleted(&identity);
     let mut forced = is_not_deployed || wants_repair || will_be_deleted || was_deleted;
+    forced |= is_planned && postponed_restarts::note_diff(context, call, &extras).await;
     if !forced && entries.is_empty() {
         forced = records_need_update(context, call, &edit.old, inputs).await?;
     }

@@ -7,6 +7,7 @@ mod delete;
 mod deploy;
 mod diff;
 mod existence;
+mod postponed_restarts;
 mod preview;
 mod read;
 mod recorded_values;
