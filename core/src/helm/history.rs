@@ -1,8 +1,10 @@
 //! A release's revisions, by the labels of the Secrets or ConfigMaps that hold their records.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s::managed_fields::{entries, manager, owns_field};
-use k8s::object::{Json, Object, text};
+use k8s::object::{Json, Object, ObjectRef, text};
 use serde_json::json;
 
 use super::ownership::is_go_record_writer;
@@ -25,6 +27,14 @@ const LOCKED: &str = "pulumi-locked";
 const HEARTBEAT: &str = "pulumi-heartbeat";
 /// The [`HEARTBEAT`] of an uninstall that has given up.
 const STOPPED: &str = "stopped";
+/// How each [`job_label`] starts.
+const JOB: &str = "pulumi-job-";
+
+/// The label in which a revision keeps the UID of this Job, with this pod template, once it has written it.
+pub fn job_label(job: &ObjectRef, manifest: &Json) -> String {
+    let identity = format!("{} {}", job.key(), manifest["spec"]["template"]);
+    format!("{JOB}{}", crate::stored_text::digest(identity, 16))
+}
 
 /// The labels of a revision that this run is at work on, as a merge patch.
 pub fn run_labels(run_id: &str, is_locked: bool) -> Json {
@@ -146,9 +156,10 @@ impl Entry {
         self.author.as_ref().and(self.object.label(key))
     }
 
-    /// Whether a Pulumi program has made the revision, with this plugin or with the Go plugin.
-    pub fn is_made_by_pulumi(&self) -> bool {
-        self.author.is_some() || self.is_last_written_by_go()
+    /// Whether a Pulumi program has written the revision, with this plugin or with the Go plugin.
+    fn is_made_by_pulumi(&self) -> bool {
+        self.author.is_some()
+            || entries(&self.object).iter().any(|entry| is_go_record_writer(manager(entry)))
     }
 
     /// Whether the Go plugin has given the revision its status.
@@ -200,12 +211,29 @@ impl Entry {
         }
     }
 
-    /// The labels that the next record inherits: those that a user gave to `helm --labels`.
-    pub fn custom_labels(&self) -> Json {
+    /// If this is an install or an upgrade of ours that has failed or is still pending: the UID of each Job
+    /// with a time to live that it or the failed ones before it have written, by its [`job_label`].
+    pub fn started_jobs(&self) -> BTreeMap<String, String> {
+        let may_be_retried =
+            matches!(self.status, Status::Failed | Status::PendingInstall | Status::PendingUpgrade);
+        if !may_be_retried || self.author.is_none() || self.object.label(ROLLBACK).is_some() {
+            return BTreeMap::new();
+        }
+        let labels = self.object["metadata"]["labels"].as_object().into_iter().flatten();
+        labels
+            .filter(|(key, _)| key.starts_with(JOB))
+            .filter_map(|(key, uid)| Some((key.clone(), uid.as_str()?.into())))
+            .collect()
+    }
+
+    /// The labels that the next record inherits: those that a user gave to `helm --labels`, and those of
+    /// the [started Jobs](Self::started_jobs).
+    pub fn inherited_labels(&self) -> Json {
         const OF_HELM: [&str; 6] =
             ["name", "owner", "status", "version", "createdAt", "modifiedAt"];
         let mut labels = self.object["metadata"]["labels"].as_object().cloned().unwrap_or_default();
-        labels.retain(|key, _| !OF_HELM.contains(&key.as_str()));
+        labels.retain(|key, _| !OF_HELM.contains(&key.as_str()) && !key.starts_with(JOB));
+        labels.extend(self.started_jobs().into_iter().map(|(key, uid)| (key, uid.into())));
         labels.into()
     }
 }
@@ -259,6 +287,11 @@ impl History {
         self.0.iter().rev().find_map(|entry| entry.author.as_ref())
     }
 
+    /// Whether a Pulumi program has written any of the revisions.
+    pub fn is_made_by_pulumi(&self) -> bool {
+        self.0.iter().any(Entry::is_made_by_pulumi)
+    }
+
     /// Whether another resource has installed the release, or has updated it since an import.
     pub fn belongs_to_another(&self, own: &Author) -> bool {
         self.author().is_some_and(|author| author.owner.is_some() && !author.is_same_resource(own))
@@ -291,11 +324,23 @@ impl History {
         older.iter().filter(|entry| entry.status == Status::Deployed).collect()
     }
 
-    /// The last revision that came up, to which `atomic` rolls back.
-    pub fn last_good(&self) -> Option<&Entry> {
-        let came_up =
-            |entry: &&Entry| matches!(entry.status, Status::Deployed | Status::Superseded);
-        self.0.iter().rev().find(came_up)
+    /// Whether any revision may have come up.
+    pub fn may_have_come_up(&self) -> bool {
+        !self.rollback_candidates().is_empty()
+    }
+
+    /// The revisions to which `atomic` may roll back, newest first: the deployed one, or else the
+    /// superseded ones.
+    ///
+    /// A `helm rollback` that fails marks the revision before it as superseded, even if that has
+    /// failed too. Only its [record](super::record::Record::has_failed) still shows that.
+    pub fn rollback_candidates(&self) -> Vec<&Entry> {
+        match self.0.iter().rfind(|entry| entry.status == Status::Deployed) {
+            Some(deployed) => vec![deployed],
+            None => {
+                self.0.iter().rev().filter(|entry| entry.status == Status::Superseded).collect()
+            }
+        }
     }
 
     /// The oldest revisions, which must be deleted so that one more fits within `limit`. A limit of 0

@@ -194,7 +194,7 @@ impl Operation {
             Status::Uninstalled | Status::PendingInstall => true,
             // Until its hooks are done, an uninstall has deleted nothing.
             Status::Uninstalling => hooks_to_run(latest, HookEvent::PreDelete).is_empty(),
-            _ => latest.was_interrupted() && history.last_good().is_none(),
+            _ => latest.was_interrupted() && !history.may_have_come_up(),
         };
         if installs { Self::Install } else { Self::Upgrade }
     }

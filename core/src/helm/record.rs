@@ -12,6 +12,13 @@ use super::ownership::ReleaseId;
 
 /// The description of a revision that was killed or cancelled, as opposed to one that failed by itself.
 pub const INTERRUPTED: &str = "Interrupted";
+/// The description of a revision that has failed by itself. The cause stays out, since it may quote a secret.
+pub const FAILED: &str = "Failed. The output of Pulumi says why";
+/// The description of a revision whose run has given way to somebody else.
+pub const OVERTAKEN: &str = "Stopped, since somebody else took over";
+/// The descriptions of a pending install and a pending upgrade, in Helm's words.
+pub const INSTALLING: &str = "Initial install underway";
+pub const UPGRADING: &str = "Preparing upgrade";
 
 /// The status of a revision, as `helm history` shows it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -134,6 +141,19 @@ impl Record {
     /// itself.
     pub fn was_interrupted(&self) -> bool {
         self.0["info"]["description"] == INTERRUPTED && self.status() != Status::Deployed
+    }
+
+    /// Whether the revision has failed, or was superseded before it had finished. Of a superseded one,
+    /// only the description says so. Helm's own starts with words such as `Upgrade "web" failed`.
+    pub fn has_failed(&self) -> bool {
+        if self.status() != Status::Superseded {
+            return self.status() == Status::Failed;
+        }
+        let description = self.description();
+        let is_helms_failure = ["Release", "Upgrade", "Rollback"]
+            .iter()
+            .any(|noun| description.starts_with(&format!("{noun} {} failed", self.0["name"])));
+        is_helms_failure || [FAILED, OVERTAKEN, INSTALLING, UPGRADING].contains(&description)
     }
 
     /// Whether an install has made this deployed revision, and no upgrade or rollback.

@@ -26,7 +26,6 @@ const OPTIONS: &str = "__options";
 const DRIFT: &str = "__drift";
 const LEFT: &str = "__left";
 const UNVERIFIED: &str = "__unverified";
-const STARTED_JOBS: &str = "__startedJobs";
 
 /// Older Go plugins stored these among the inputs.
 const OBSOLETE: [&str; 2] = ["checksum", "resourceNames"];
@@ -47,8 +46,6 @@ pub struct Extras {
     /// Whether the last update has failed, as by a test, although Helm's record says `deployed`. A
     /// refresh keeps this, so that the next update tries again.
     pub is_unverified: bool,
-    /// The UID of each Job with a time to live that a failed revision has written, by its [`job_digest`].
-    pub started_jobs: BTreeMap<String, String>,
     /// The ConfigMaps and Secrets for whose new data a workload outside the release may have yet to restart.
     pub new_data: BTreeMap<ObjectRef, NewData>,
 }
@@ -81,11 +78,7 @@ impl Extras {
                 new_data.insert(ObjectRef { gvk, namespace, name }, change);
             }
         }
-        let started_jobs = outputs.get(STARTED_JOBS).as_object().into_iter().flatten();
         Self {
-            started_jobs: started_jobs
-                .filter_map(|(digest, uid)| Some((digest.clone(), uid.text()?.into())))
-                .collect(),
             owner: outputs.get(OWNER).text().map(String::from),
             first_deployed: outputs.get(FIRST_DEPLOYED).text().and_then(|time| time.parse().ok()),
             options: items(&outputs.get(OPTIONS).to_json().unwrap_or_default()).into(),
@@ -94,6 +87,11 @@ impl Extras {
             new_data,
             is_unverified: outputs.get(UNVERIFIED).as_bool() == Some(true),
         }
+    }
+
+    /// Whether the resource has imported its release, and has not updated it since.
+    pub fn is_only_imported(&self) -> bool {
+        self.owner.is_none() && self.first_deployed.is_some()
     }
 
     /// The outputs with those of these extras that are not empty.
@@ -120,8 +118,6 @@ impl Extras {
             (DRIFT, drift, has_secrets),
             (LEFT, left, has_secrets),
             (NEW_DATA, new_data, has_secrets),
-            // The digest of a pod template may be that of a secret.
-            (STARTED_JOBS, json!(self.started_jobs), true),
             (UNVERIFIED, json!(self.is_unverified.then_some(true)), false),
         ] {
             let value = Value::from(value);
@@ -131,11 +127,6 @@ impl Extras {
         }
         outputs
     }
-}
-
-/// Stands for one Job with one pod template.
-pub fn job_digest(job: &ObjectRef, manifest: &Json) -> String {
-    crate::stored_text::digest(format!("{} {}", job.key(), manifest["spec"]["template"]), 16)
 }
 
 /// The objects that a key of `__drift` stands for. Released format 2 has keys such as

@@ -317,6 +317,69 @@ fn the_history_says_what_to_start_from_and_what_to_drop() {
 }
 
 #[test]
+fn atomic_goes_back_to_no_revision_that_has_failed() {
+    let own = Author::new("urn", None);
+    for (revisions, expected) in [
+        ("superseded deployed failed", vec![2]),
+        ("deployed superseded failed failed", vec![1]),
+        ("superseded superseded failed failed", vec![2, 1]),
+        ("failed failed", vec![]),
+    ] {
+        let history = history(revisions, &own);
+        let numbers = history.rollback_candidates().into_iter().map(|entry| entry.number);
+        assert_eq!(Vec::from_iter(numbers), expected, "{revisions}");
+    }
+    for (status, description, has_failed) in [
+        ("superseded", "Upgrade complete", false),
+        ("superseded", "Rollback to 1", false),
+        ("superseded", "Fix the upgrade that failed", false),
+        ("superseded", r#"Upgrade "web" failed: timed out"#, true),
+        ("superseded", r#"Rollback "web" failed: refused"#, true),
+        ("superseded", "Preparing upgrade", true),
+        ("superseded", "Failed. The output of Pulumi says why", true),
+        ("deployed", r#"Upgrade "web" failed, so we have mended it"#, false),
+    ] {
+        let info = json!({"status": status, "description": description});
+        let record = Record::new(json!({"name": "web", "version": 2, "info": info})).unwrap();
+        assert_eq!(record.has_failed(), has_failed, "{description}");
+    }
+}
+
+#[test]
+fn only_an_unsuccessful_revision_of_ours_passes_its_started_jobs_on() {
+    for (status, made_for, is_passed_on) in [
+        ("pending-install", 2, true),
+        ("failed", 2, true),
+        ("deployed", 2, false),
+        ("uninstalling", 2, false),
+        // Helm has copied the labels of an earlier revision.
+        ("failed", 1, false),
+    ] {
+        let mut labels = Author::new("urn", None).labels(made_for, Status::Failed);
+        let more = json!({"version": "2", "status": status, "team": "a", "pulumi-job-1": "uid"});
+        json_patch::merge(&mut labels, &more);
+        let entry = Entry::of(&json!({"metadata": {"labels": labels}})).unwrap();
+        let inherited = entry.inherited_labels();
+        assert_eq!(entry.started_jobs().contains_key("pulumi-job-1"), is_passed_on, "{status}");
+        assert_eq!(inherited["pulumi-job-1"] == "uid", is_passed_on, "{status}");
+        assert_eq!(inherited["team"], "a");
+    }
+}
+
+#[test]
+fn a_revision_is_still_gos_after_helm_has_superseded_it() {
+    let status = json!({"f:metadata": {"f:labels": {"f:status": {}}}});
+    for (creator, expected) in [("pulumi-kubernetes", true), ("helm", false)] {
+        let managers = json!([
+            {"manager": creator, "fieldsV1": {"f:type": {}}},
+            {"manager": "helm", "fieldsV1": status},
+        ]);
+        let stored = json!({"metadata": {"labels": {"version": "1"}, "managedFields": managers}});
+        assert_eq!(History::of(&[stored]).is_made_by_pulumi(), expected, "{creator}");
+    }
+}
+
+#[test]
 fn the_labels_and_the_writer_of_an_unfinished_revision_say_how_to_detect_a_dead_run() {
     let own = Author::new("urn", Some("a".into()));
     let other = Author::new("other", Some("b".into()));

@@ -28,8 +28,8 @@ pub enum Failure {
     Hook { event: HookEvent, cause: Box<Failure> },
     /// Somebody else has acted on the release, or has taken its lock. The message says who.
     #[error(
-        "{0}.\nThis run has stopped, so as not to undo their work. `helm history` shows what has happened. \
-         The next `pulumi up` deploys what the program says"
+        "{0}.\nThis run has stopped so that it does not undo their work. Check `helm history` before you run \
+         Pulumi again, because the next run overrides what they have done."
     )]
     Overtaken(String),
     /// A wait has failed, with this message.

@@ -194,3 +194,36 @@ fn the_retry_of_a_failed_revision_runs_its_job_again_only_if_that_has_failed() {
         assert_runs(&rig.bed, expected_runs);
     }
 }
+
+#[test]
+fn the_job_of_a_killed_install_or_upgrade_does_not_run_again() {
+    for is_upgrade in [false, true] {
+        let mut rig = Rig::new(Tool::Helm3);
+        if is_upgrade {
+            rig.up(json!({})).unwrap();
+            rig.next_run();
+        }
+        rig.template("migrate", brief("testbed/complete"));
+        let inputs = json!({"values": {"image": "testbed/ready-when:go"}});
+        let deploying = rig.release.start_up(rig.inputs(inputs.clone()));
+        rig.release.wait_for_message("0 of 1");
+        rig.provider.process().signal(libc::SIGKILL);
+        deploying.wait().unwrap_err();
+        assert_runs(&rig.bed, 1);
+        testbed::until("the last event", || {
+            rig.bed.list("v1", "Event").iter().any(|event| event["reason"] == "Completed")
+        });
+
+        // This only spares the test the wait for the dead run's lock.
+        rig.bed.delete("v1", "Secret", "pulumi.release-lock.web");
+        rig.bed.signal("go");
+        rig.next_run();
+        if is_upgrade {
+            rig.release.preview(rig.inputs(inputs.clone())).unwrap();
+            let effects = rig.release.wait_for_message("ConfigMap").text;
+            assert!(!effects.contains("Job"), "{effects}");
+        }
+        rig.up(inputs).unwrap();
+        assert_eq!(rig.bed.writes().iter().filter(|write| write.resource == "jobs").count(), 1);
+    }
+}

@@ -78,7 +78,10 @@ pub fn lay_out(objects: &[(String, Vec<Change>)], max_lines: usize) -> Vec<Strin
         }
     }
     if !only_named.is_empty() {
-        lines.push(format!("There is no room for the changes of {}.", only_named.join(", ")));
+        lines.push(format!(
+            "The changes of {} are left out to keep the preview short.",
+            only_named.join(", ")
+        ));
     }
     lines
 }

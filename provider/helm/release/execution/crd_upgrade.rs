@@ -96,14 +96,16 @@ impl Release<'_> {
         }
         if is_refused && !is_forbidden {
             self.call.warn(format!(
-                "The chart's crds/ differ from the cluster's, which stay as they are. upgradeCrds would fail: {failure}"
+                "The CRDs in the chart's crds/ folder differ from those on the cluster, and are not upgraded. \
+                 With the option upgradeCrds, the update would fail: {failure}"
             ));
         } else if upgrades_crds {
             self.call.warn(format!("Cannot tell what upgradeCrds will change: {failure}"));
         } else {
             // As for Helm, an upgrade takes no right on CRDs, so lacking one is no cause for a warning.
-            self.call
-                .info(format!("Cannot compare the chart's crds/ with the cluster's: {failure}"));
+            self.call.info(format!(
+                "Cannot compare the chart's CRDs with those on the cluster: {failure}"
+            ));
         }
         None
     }
@@ -181,7 +183,8 @@ impl Differences {
     /// What the operation will add and change, with the changed fields of each object.
     fn as_plan(&self, operation: Operation) -> String {
         let noun = operation.verb();
-        let mut text = format!("The {noun} will first apply the chart's crds/ (upgradeCrds).");
+        let mut text =
+            format!("The {noun} will first apply the chart's crds/ folder (upgradeCrds).");
         for crd in &self.missing {
             let _ = write!(text, "\nIt will add {}.", crd.reference);
         }
@@ -197,8 +200,8 @@ impl Differences {
         let outdated = self.outdated.iter().map(|crd| crd.declared.reference.name.clone());
         let names = some_of(&Vec::from_iter(outdated.chain(missing)), MAX_NAMED);
         format!(
-            "The chart's crds/ differ from the cluster's, and are not upgraded: {names}.\nTo apply them, set \
-             the option upgradeCrds on the Release. If something else manages them, set skipCrds."
+            "These CRDs in the chart's crds/ folder differ from those on the cluster, and are not upgraded: \
+             {names}.\nTo apply them, set the option upgradeCrds on the Release. If something else manages them, set skipCrds."
         )
     }
 }

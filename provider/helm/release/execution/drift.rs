@@ -89,7 +89,7 @@ impl Release<'_> {
         }
         if !only_named.is_empty() {
             let mut warning = format!(
-                "{} has edits that cause no update:\n{}",
+                "{} differs from its chart in ways that `pulumi up` will not repair:\n{}",
                 self.identity,
                 only_named.join("\n")
             );
@@ -173,7 +173,7 @@ impl Execution<'_> {
 
         let is_taken_over = adopter(live).is_some_and(|manager| manager != MANAGER)
             || (ReleaseId::named_by(live).is_some() && !self.release.id().has_marked(live));
-        let refusal = if is_refused { ". The server refuses to have that put back" } else { "" };
+        let refusal = if is_refused { ". The server refuses to change that back" } else { "" };
         Ok(ObjectDrift {
             finding: Finding {
                 needs_write: !paths.is_empty(),

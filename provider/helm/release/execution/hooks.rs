@@ -172,7 +172,7 @@ impl Release<'_> {
         let has_hooks = |event| !hooks_to_run(record, event).is_empty();
         if has_hooks(HookEvent::PreDelete) || has_hooks(HookEvent::PostDelete) {
             self.call.warn(
-                "The chart's delete hooks are not run, since some of its objects have been taken over.",
+                "The chart's delete hooks are not run, because another resource or release has taken over some of its objects.",
             );
         }
         HookMode::Skip

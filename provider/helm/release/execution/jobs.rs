@@ -1,12 +1,9 @@
 //! A release's Jobs run once. Helm itself would create a Job again that has gone for its time to live.
 
-use std::collections::BTreeMap;
-
-use k8s::object::Object;
+use k8s::object::{Json, Object};
+use provider_core::helm::history::job_label;
 use provider_core::helm::objects::have_same_pod_template;
 use provider_core::helm::plan::{Operation, Step};
-use provider_core::helm::record::Status;
-use provider_core::helm::state::job_digest;
 use provider_core::readiness::is_failed_job;
 use provider_core::rollout::job::has_time_to_live;
 
@@ -14,24 +11,28 @@ use super::Execution;
 use crate::cluster::LiveObject;
 use crate::features::jobs::{cause_of_failure, has_completion_event, is_job};
 use crate::helm::release::Failure;
+use crate::helm::release::storage::CurrentRevision;
 
 impl Execution<'_> {
     /// Whether the rendered object with this index is a Job that an earlier revision has run with the
     /// same pod template, and that has gone for its time to live. Such a Job is not written.
     ///
-    /// If that revision has failed, the Job may have failed too, so an event must show that it has completed.
+    /// If that revision has failed or was killed, the Job may have failed too, so an event must show that it
+    /// has completed. If `atomic` has undone the revision, the Job runs again, because the rollback or its
+    /// hooks may have undone the Job's work too.
     pub async fn is_finished_job(&self, index: usize) -> Result<bool, Failure> {
         let release = self.release;
         let object = &self.rendering.objects[index];
-        if !is_job(&object.reference) || self.operation == Operation::Install {
+        if !is_job(&object.reference) {
             return Ok(false);
         }
-        let is_deployed = self.previous.deployed_jobs.iter().any(|deployed| {
-            deployed.reference.key() == object.reference.key()
-                && have_same_pod_template(&deployed.manifest, &object.manifest)
-        });
-        let digest = job_digest(&object.reference, &object.manifest);
-        let started_uid = release.extras.started_jobs.get(&digest).map(String::as_str);
+        let is_deployed = self.operation != Operation::Install
+            && self.previous.deployed_jobs.iter().any(|deployed| {
+                deployed.reference.key() == object.reference.key()
+                    && have_same_pod_template(&deployed.manifest, &object.manifest)
+            });
+        let label = job_label(&object.reference, &object.manifest);
+        let started_uid = self.previous.started_jobs.get(&label).map(String::as_str);
         if !is_deployed && started_uid.is_none() {
             return Ok(false);
         }
@@ -44,23 +45,24 @@ impl Execution<'_> {
         Ok(is_deployed || has_completion_event(context, &object.reference, started_uid).await?)
     }
 
-    /// For the state of a revision that has failed: the UIDs of its Jobs that will go by themselves. It
-    /// or an earlier failed revision has written them.
-    pub fn started_jobs(&self) -> BTreeMap<String, String> {
-        let mut uids = BTreeMap::new();
-        if self.record.status() == Status::Deployed {
-            return uids;
+    /// Labels the pending record with the UID of each Job with a time to live among the rendered objects
+    /// with these indexes. If this run fails or is killed, the next one finds the Job's events by that UID.
+    pub(super) async fn record_started_jobs(
+        &self,
+        indexes: &[usize],
+        revision: &CurrentRevision<'_>,
+    ) -> Result<(), Failure> {
+        let mut labels = serde_json::Map::new();
+        for (index, written) in &self.written {
+            let job = &self.rendering.objects[*index];
+            if indexes.contains(index) && has_time_to_live(&job.manifest) {
+                labels.insert(job_label(&job.reference, &job.manifest), written.after.uid().into());
+            }
         }
-        for job in self.rendering.objects.iter().filter(|job| has_time_to_live(&job.manifest)) {
-            let digest = job_digest(&job.reference, &job.manifest);
-            let written = self.written().find(|(other, _)| other.reference == job.reference);
-            let uid = match written {
-                Some((_, written)) => written.after.uid().map(String::from),
-                None => self.release.extras.started_jobs.get(&digest).cloned(),
-            };
-            uids.extend(uid.map(|uid| (digest, uid)));
+        if labels.is_empty() || self.is_repair() {
+            return Ok(());
         }
-        uids
+        revision.save_with_labels(&self.record, &Json::Object(labels)).await
     }
 
     /// Those of these rendered objects that are no [finished Job](Self::is_finished_job).
@@ -100,7 +102,9 @@ impl Execution<'_> {
                 "{cause}\nA Job that has failed does not run again. Delete it, or give it another name in the chart."
             );
             if matches!(self.steps.first(), Some(Step::RunHooks { .. })) {
-                release.call.warn(format!("{message} Unless a hook does that, the upgrade fails."));
+                release.call.warn(format!(
+                    "{message} The upgrade will fail unless one of its hooks deletes the Job."
+                ));
             } else {
                 return Some(Failure::Unready(message));
             }

@@ -78,7 +78,7 @@ enum Mode<'a> {
 struct Uninstall<'a> {
     reason: Reason,
     /// The deletions as they were planned before the first step, until a hook may have changed the objects.
-    planned_removal: Option<Removal<'a>>,
+    planned_removal: Option<Box<Removal<'a>>>,
     has_begun_deleting: bool,
 }
 
@@ -163,8 +163,11 @@ impl<'a> Execution<'a> {
             pruning: Pruning::BeforeWait,
             recreates_pods: false,
         });
-        let uninstall =
-            Uninstall { reason, planned_removal: Some(removal), has_begun_deleting: false };
+        let uninstall = Uninstall {
+            reason,
+            planned_removal: Some(Box::new(removal)),
+            has_begun_deleting: false,
+        };
         let mode = Mode::Uninstall(uninstall);
         Ok(Self::new(release, Operation::Uninstall, rendering, previous, steps, mode))
     }
@@ -226,9 +229,13 @@ impl<'a> Execution<'a> {
                 Step::SaveRecord => revision.save(&self.record).await?,
                 Step::Write(indexes) => {
                     let indexes = self.without_finished_jobs(&indexes).await?;
-                    if let WriteOutcome::Refused(refusal) = self.write_objects(&indexes).await? {
+                    let outcome = self.write_objects(&indexes).await;
+                    // Some Jobs may have started although the write of another has failed.
+                    let recorded = self.record_started_jobs(&indexes, revision).await;
+                    if let WriteOutcome::Refused(refusal) = outcome? {
                         first_refusal.get_or_insert(refusal);
                     }
+                    recorded?;
                 }
                 Step::FailOnRefusedUpdate => {
                     if let Some(refusal) = first_refusal.take() {
@@ -263,7 +270,7 @@ impl<'a> Execution<'a> {
         if let Mode::Uninstall(uninstall) = &mut self.mode {
             uninstall.has_begun_deleting = true;
             let removal = match uninstall.planned_removal.take() {
-                Some(removal) => removal,
+                Some(removal) => *removal,
                 None => release.plan_deletions(&groups, &HashSet::new(), uninstall.reason).await?,
             };
             return removal.uninstall().await;

@@ -71,8 +71,8 @@ impl Execution<'_> {
             return Ok(());
         }
         Err(Failure::Refused(format!(
-            "what exists already without this release's label and annotations cannot be imported into it: {}. \
-             To take it over, set takeOwnership",
+            "these objects of the chart already exist outside the release: {}.\nIf nothing else is meant to manage \
+             them, set takeOwnership: true. Otherwise have the chart give its objects other names.",
             some_of(&foreign, 10)
         )))
     }
@@ -90,7 +90,7 @@ impl Execution<'_> {
         for ReleaseObject { reference, .. } in &self.rendering.objects {
             if reference.name.is_empty() {
                 return Err(Failure::Refused(format!(
-                    "a {} has no metadata.name. Under Helm 3, only a hook may have a generateName in its place",
+                    "a {} of the chart has no metadata.name. Give it one, because under Helm 3 only a hook may have a generateName instead",
                     reference.gvk.kind
                 )));
             }

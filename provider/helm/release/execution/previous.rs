@@ -1,6 +1,6 @@
 //! The objects that a release has before an operation.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use futures_util::future::try_join_all;
 use k8s::object::Json;
@@ -19,6 +19,8 @@ pub struct PreviousObjects {
     pub failed: Vec<ReleaseObject>,
     /// The Jobs with a time to live in the revision that is deployed.
     pub deployed_jobs: Vec<ReleaseObject>,
+    /// The [`started_jobs`](provider_core::helm::history::Entry::started_jobs) of the latest revision.
+    pub started_jobs: BTreeMap<String, String>,
     pub last_outcome: LastOutcome,
 }
 
@@ -61,6 +63,7 @@ impl PreviousObjects {
         let jobs = base.iter().filter(|old| is_base_deployed && has_time_to_live(&old.manifest));
         Ok(Self {
             deployed_jobs: jobs.cloned().collect(),
+            started_jobs: BTreeMap::new(),
             base,
             failed: revisions.flatten().collect(),
             last_outcome,
@@ -73,6 +76,7 @@ impl PreviousObjects {
         Self {
             base: attempted.to_vec(),
             deployed_jobs: self.deployed_jobs.clone(),
+            started_jobs: self.started_jobs.clone(),
             failed: self.failed.iter().chain(&self.base).cloned().collect(),
             last_outcome: match self.last_outcome {
                 LastOutcome::Interrupted => LastOutcome::Interrupted,

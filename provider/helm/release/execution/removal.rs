@@ -86,8 +86,10 @@ pub struct Removal<'a> {
     taken_over: Vec<ExistingObject<'a>>,
     /// What stays for its data, or for an object in it.
     left: Vec<(&'a ObjectRef, Spared)>,
-    /// What the release has not made, and what holds an object that stays for another reason than its data.
+    /// What the release has not made.
     foreign: Vec<&'a ObjectRef>,
+    /// The Namespaces and CRDs that hold an object which stays.
+    containers: Vec<&'a ObjectRef>,
     /// What stays for its `helm.sh/resource-policy`.
     kept: Vec<&'a ObjectRef>,
     /// The StatefulSets that an upgrade deletes, each with the claims that no pod will use afterwards.
@@ -127,6 +129,7 @@ impl<'a> Release<'a> {
             taken_over: Vec::new(),
             left: Vec::new(),
             foreign: Vec::new(),
+            containers: Vec::new(),
             kept: Vec::new(),
             unused_claims: Vec::new(),
         };
@@ -230,8 +233,8 @@ fn refusal(reason: Reason, losses: &[Loss]) -> Failure {
     let option = "set the option `guardData: false`, in the Release's pulumiOptions or in a rule of awaitRules";
     Failure::Guarded(match reason {
         Reason::Replacement => format!(
-            "a new name or namespace takes a new release, and uninstalling the old one would {losses}.\n\
-             To keep that data, take the change back. To go ahead without the data, {option}."
+            "a new name or namespace needs a new release, and uninstalling the old one would {losses}.\n\
+             To keep that data, undo the change. To go ahead without the data, {option}."
         ),
         Reason::Uninstall => format!(
             "guardData is true, and that would {losses}.\nTo go ahead and lose that data, {option}, and run \
@@ -262,7 +265,9 @@ impl<'a> Removal<'a> {
             deletion.guard = Guard::Off;
         }
         let decision = deletion.decide(&found.live).await;
-        match decision.map_err(|error| Failure::cannot("tell what would go with", object, error))? {
+        match decision.map_err(|error| {
+            Failure::cannot("check for data that would be deleted with", object, error)
+        })? {
             Decision::Delete(_) if is_kept => self.kept.push(object),
             Decision::Delete(_) => {
                 if !kinds::is_built_in(&object.gvk) {
@@ -338,7 +343,7 @@ impl<'a> Removal<'a> {
             contains_staying || (contains_kept_data && found.declared.is_guarded())
         };
         for group in &mut self.groups {
-            self.foreign
+            self.containers
                 .extend(group.extract_if(.., must_stay).map(|found| &found.declared.reference));
         }
     }
@@ -380,7 +385,7 @@ impl<'a> Removal<'a> {
                     return Err(failure);
                 }
                 self.release.call.warn(format!(
-                    "The chart no longer has an object that stays on the cluster: {failure}"
+                    "An object that has left the chart stays on the cluster: {failure}"
                 ));
             }
         }
@@ -460,14 +465,18 @@ impl<'a> Removal<'a> {
         let Release { context, call, .. } = self.release;
         let taken_over: Vec<_> =
             self.taken_over.iter().map(|found| &found.declared.reference).collect();
-        for (what, objects) in [
-            ("What another resource or release has taken over", &taken_over),
-            ("What the release has not made, or what holds an object that stays,", &self.foreign),
-            ("What has a helm.sh/resource-policy", &self.kept),
+        for (objects, cause) in [
+            (&taken_over, "another resource or release has taken it over"),
+            (&self.foreign, "it lacks the release's annotations"),
+            (&self.containers, "deleting it would also delete an object that must stay"),
+            (&self.kept, "it has the annotation helm.sh/resource-policy"),
         ] {
             let names: Vec<_> = objects.iter().map(|object| object.to_string()).collect();
             if !names.is_empty() {
-                call.warn(format!("{what} stays on the cluster: {}.", some_of(&names, 10)));
+                let names = some_of(&names, 10);
+                call.warn(format!(
+                    "Each of these objects stays on the cluster, because {cause}: {names}."
+                ));
             }
         }
         self.warn_of_data_that_stays();
@@ -496,6 +505,8 @@ impl<'a> Removal<'a> {
             writer.send(Verb::MergePatch, resource, patch, MANAGER, live.as_ref()).await.map(drop)
         };
         let result = writer.on_latest(resource, LiveObject::Exists(live), give_up).await;
-        result.map_err(|error| Failure::cannot("hand over", &declared.reference, error))
+        result.map_err(|error| {
+            Failure::cannot("remove the release's annotations from", &declared.reference, error)
+        })
     }
 }

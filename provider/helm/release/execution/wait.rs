@@ -70,7 +70,7 @@ impl Release<'_> {
         let mut message = unready.message;
         let is_limited_by_input = !self.call.budget.has_explicit_timeout();
         if is_limited_by_input && started.elapsed() >= self.timeout() {
-            message += "\nA Release waits no longer than its input `timeout`, or an object's timeoutSeconds.";
+            message += "\nTo have the Release wait longer, raise its input `timeout`, or the object's timeoutSeconds.";
         }
         Err(Failure::Unready(message))
     }

@@ -304,8 +304,11 @@ async fn mark_as_taken_over(writer: &Writer<'_>, resource: &ApiResource, written
         writer.set_field_managers(resource, &live, mark_adopted(&live, MANAGER), MANAGER).await
     };
     if let Err(error) = writer.on_latest(resource, LiveObject::Exists(written), mark).await {
-        let warning =
-            format!("Could not mark {} as taken over by this release: {error}", writer.object);
+        let warning = format!(
+            "Could not mark {} as taken over by this release: {error}\nThe resource that had it before may \
+             still delete it, so give that resource `retainOnDelete` before you remove it.",
+            writer.object
+        );
         writer.context.call.warn(warning);
     }
 }

@@ -57,7 +57,10 @@ impl Execution<'_> {
             match result {
                 Ok(written) => {
                     if written.after.is_being_deleted() {
-                        release.call.warn(format!("{object} is being deleted."));
+                        release.call.warn(format!(
+"{object} is being deleted, although the chart has it. Once it has gone, \
+                             `pulumi up --refresh` creates it again."
+));
                     }
                     if kinds::is_crd(&object.gvk) {
                         release

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use provider_core::helm::history::History;
 use provider_core::helm::hooks::HookEvent;
 use provider_core::helm::plan::Operation;
+use provider_core::helm::record::Record;
 
 use super::delete::uninstall;
 use super::release_operation::{ReleaseOperation, RevisionFailure};
@@ -31,7 +32,8 @@ impl ReleaseOperation<'_> {
             }
             RevisionFailure::Unconfirmed { cause, record_failure } => {
                 let message = format!(
-                    "{cause}\nThe next `pulumi up` finds out what Helm's record says: {record_failure}"
+                    "{cause}\nHelm's record of the revision may not have been saved: {record_failure}\n\
+                     Run `pulumi up` again, which reads the record and goes on from there."
                 );
                 return error(message).keeping(self.finish(failed));
             }
@@ -49,7 +51,8 @@ impl ReleaseOperation<'_> {
             Ok(Some(undone)) => error(format!("{cause}\n{undone}")),
             Ok(None) => error(cause.to_string()).keeping(state),
             Err(second) => {
-                error(format!("{cause}\nCleaning up failed too: {second}")).keeping(state)
+                error(format!("{cause}\nUndoing the failed revision has failed too: {second}"))
+                    .keeping(state)
             }
         }
     }
@@ -106,11 +109,9 @@ impl ReleaseOperation<'_> {
         failed: &Execution<'_>,
     ) -> Result<u64, Failure> {
         let release = records.release;
-        let Some(good) = history.last_good() else {
-            return Err(Failure::Refused("no earlier revision ever came up".into()));
-        };
-        release.call.status(format!("Rolling back to revision {}", good.number));
-        let record = records.load(good).await?.rollback_after(&failed.record, Timestamp::now());
+        let good = last_good_record(records, history).await?;
+        release.call.status(format!("Rolling back to revision {}", good.number()));
+        let record = good.rollback_after(&failed.record, Timestamp::now());
         let option_stubs = release.extras.options.clone();
         let objects = release.objects_in(record.manifest(), &option_stubs, Role::Object).await?;
         release.learn_stored_secrets(&objects, &record).await?;
@@ -118,9 +119,20 @@ impl ReleaseOperation<'_> {
         let previous = failed.previous.after_failed_attempt(&failed.rendering.objects);
         let mut rollback =
             Execution::for_revision(release, Operation::Rollback, &rendering, &previous);
-        let description = format!("Rollback to {}", good.number);
+        let description = format!("Rollback to {}", good.number());
         let deployed = self.deploy_revision(&mut rollback, history, &description).await;
         deployed.map_err(RevisionFailure::into_cause)?;
-        Ok(good.number)
+        Ok(good.number())
     }
+}
+
+/// The record of the last revision that came up.
+async fn last_good_record(records: &Records<'_>, history: &History) -> Result<Record, Failure> {
+    for entry in history.rollback_candidates() {
+        let record = records.load(entry).await?;
+        if !record.has_failed() {
+            return Ok(record);
+        }
+    }
+    Err(Failure::Refused("there is no successful revision for atomic to roll back to".into()))
 }

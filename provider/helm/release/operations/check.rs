@@ -109,7 +109,7 @@ async fn default_name(
         Ok(None) => {}
         Err(error) => findings.fail(
             "name",
-            format!("cannot look for an install that a killed run has left: {error}"),
+            format!("cannot choose a name without listing the releases in {namespace}: {error}"),
         ),
     }
     match naming {

@@ -34,15 +34,16 @@ pub async fn delete(context: &Context<'_>, call: &Call, stored: Stored) -> Resul
     // The replacement of an install that failed takes over its name.
     let installed = context.run.state().installed_revision(&release.identity);
     if context.run.state().has_adopted_own_release(&release.identity) {
-        return Err(
-            release.error("replace", format!("it is still the same release. {DELETE_FIRST}"))
-        );
+        return Err(release.error(
+            "replace",
+            format!("the name has not changed, so it is still the same release. {DELETE_FIRST}"),
+        ));
     }
     let is_anothers = context.run.state().is_anothers(&release.identity, call.urn());
     let result = if installed > Some(release.stored_revision()) {
-        Ok(Outcome::Stays("this run has just installed it"))
+        Ok(Outcome::Stays("this run has just installed it again under the same name"))
     } else if is_anothers {
-        Ok(Outcome::Stays("another resource of the program has it"))
+        Ok(Outcome::Stays("another resource of the program now manages it"))
     } else if let Some(records) = Records::of(release) {
         Lock::of(&records).keep_during(uninstall_if_ours(&records).boxed()).await
     } else {
@@ -96,7 +97,7 @@ async fn uninstall_if_ours(records: &Records<'_>) -> Result<Outcome, Failure> {
     let has_own_labels = history.author().is_some_and(|author| author.owner.is_some());
     if !has_own_labels && release.was_reinstalled(&record) {
         return Ok(Outcome::Stays(
-            "the release of this resource is gone, and somebody has installed one of that name",
+            "somebody has uninstalled the original release and installed another one of that name",
         ));
     }
     check_is_not_wanted(release)?;
@@ -173,8 +174,8 @@ pub async fn uninstall(
     let record = if stays_uninstalling { &execution.record } else { &latest };
     if let Err(second @ Failure::Api(_)) = revision.close(record).await {
         release.call.warn(format!(
-            "Revision {} still says that a run is at work on it: {second}",
-            entry.number
+            "Revision {} of {} may still be marked as uninstalling, because its record could not be saved: {second}",
+            entry.number, release.identity
         ));
     }
     Err(cause)

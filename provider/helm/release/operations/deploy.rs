@@ -6,7 +6,7 @@ use provider_core::helm::state;
 use provider_core::pulumi::value::Value;
 use provider_core::run::{Holding, StepKind};
 
-use super::existence::{ADOPTS_OWN_RELEASE, check_name_is_free, is_own_unrecorded_release};
+use super::existence::{check_name_is_free, is_own_unrecorded_release};
 use super::release_operation::{EngineCall, ReleaseOperation};
 use super::unchanged::InputChange;
 use super::{by_helm, note_as_held, postponed_restarts, preview};
@@ -92,14 +92,18 @@ async fn install_or_adopt(records: &Records<'_>) -> Result<Stored, Error> {
             ReleaseOperation::begin(records, history, EngineCall::Create).await.map_err(fail)?;
         return install.run().await;
     }
-    release.call.warn(ADOPTS_OWN_RELEASE);
+    release.call.warn(format!(
+        "This resource has installed {} before, but the state does not have it, as after a killed run. \
+         The update adopts it, and upgrades it if the program has changed.",
+        release.identity
+    ));
     let adopter = &Release { author: release.author.clone().adopting(), ..release.clone() };
     let records = &records.for_release(adopter);
     let upgrade =
         ReleaseOperation::begin(records, history, EngineCall::Update).await.map_err(fail)?;
     release.context.run.state().note_adopted_own_release(&release.identity);
     if upgrade.is_deployed_already().await.map_err(fail)? {
-        upgrade.keep_revision().await
+        upgrade.keep_revision(InputChange::Nothing).await
     } else {
         upgrade.run().await
     }
@@ -122,7 +126,7 @@ async fn upgrade_or_keep(records: &Records<'_>, change: InputChange) -> Result<S
     let records = &records.for_release(owner);
     let upgrade =
         ReleaseOperation::begin(records, history, EngineCall::Update).await.map_err(fail)?;
-    if keeps_revision { upgrade.keep_revision().await } else { upgrade.run().await }
+    if keeps_revision { upgrade.keep_revision(change).await } else { upgrade.run().await }
 }
 
 /// Passes on what an install or an upgrade has done, to the later calls of the run and to the state.

@@ -101,8 +101,8 @@ async fn check_replacement(
         return Err(release.error("replace", cause));
     }
     call.warn(format!(
-        "If the name or the namespace, which is not known yet, turns out to have changed, the update \
-         will refuse to replace {}: {cause}",
+        "The name or the namespace of {} is not known yet. If it turns out to have changed, the \
+         update will fail: {cause}",
         release.identity
     ));
     Ok(())
@@ -152,11 +152,13 @@ async fn records_differ_from_state(release: &Release<'_>) -> Result<bool, Failur
         return Ok(is_dependent && by_helm::latest(release).await?.is_none());
     };
     let history = records.history().await?;
-    // An import only reads, so its first update labels the record. Until then the former stack could uninstall it.
-    let is_imported = release.extras.owner.is_none() && release.extras.first_deployed.is_some();
-    let has_other_labels =
-        history.author().is_some_and(|author| !author.is_same_resource(&release.author));
-    Ok((is_imported && has_other_labels)
+    // An import only reads, so its first update labels the record. Until then the former stack could
+    // uninstall it. A release that only Helm has written shows no sign of a former stack, and gets no
+    // such update, so that its import is followed by a preview with no changes.
+    let is_labelled_as_ours =
+        history.author().is_some_and(|author| author.is_same_resource(&release.author));
+    let may_be_in_another_stack = history.is_made_by_pulumi() && !is_labelled_as_ours;
+    Ok((release.extras.is_only_imported() && may_be_in_another_stack)
         || !history.not_superseded().is_empty()
         || history.is_ahead_of(release.stored_revision(), &release.author))
 }

@@ -10,9 +10,6 @@ use provider_core::pulumi::urn::Urn;
 use crate::helm::release::{Failure, Release};
 use crate::object::say_it_exists;
 
-pub const ADOPTS_OWN_RELEASE: &str = "This resource has installed the release before, but the state \
-    does not have it, as after a killed run. The resource adopts it, and upgrades it if the program has changed.";
-
 pub const DELETE_FIRST: &str = "To replace a release under its name, give the resource the option \
     `deleteBeforeReplace`, which uninstalls the old release first, with any data that it holds";
 
@@ -24,7 +21,7 @@ pub fn is_own_unrecorded_release(release: &Release<'_>, history: &History) -> bo
     let Some(latest) = history.latest() else { return false };
     let Some(author) = &latest.author else { return false };
     let is_own = author.owner.is_some() && author.has_urn_of(&release.author);
-    let came_up = history.last_good().is_some()
+    let came_up = history.may_have_come_up()
         && !matches!(latest.status, Status::Uninstalling | Status::Uninstalled);
     let urn = release.call.urn();
     let state = release.context.run.state();
@@ -44,7 +41,7 @@ pub fn check_name_is_free(release: &Release<'_>, history: &History) -> Result<()
     let Release { call, author, identity, .. } = release;
     let Some(latest) = history.latest() else { return Ok(()) };
     let is_own = latest.has_urn_of(author);
-    let never_came_up = history.last_good().is_none() || latest.status == Status::Uninstalling;
+    let never_came_up = !history.may_have_come_up() || latest.status == Status::Uninstalling;
     let is_replaceable = matches!(latest.status, Status::Uninstalled | Status::Failed);
     if (is_own && never_came_up) || (is_replaceable && release.inputs.replace) {
         return Ok(());
@@ -56,7 +53,7 @@ pub fn check_name_is_free(release: &Release<'_>, history: &History) -> Result<()
         )));
     }
     if is_own {
-        message += ", from a run of this resource that could not record it";
+        message += ", because an earlier run installed it and did not save it in the state";
     }
     let _ = write!(message, " (revision {}, {}).", latest.number, latest.status);
     if history.author().is_some_and(|recorded| !recorded.has_urn_of(author)) {
@@ -82,7 +79,7 @@ pub fn warn_if_exists(release: &Release<'_>, history: &History) {
     let Release { context, call, identity, author, .. } = release;
     if is_own_unrecorded_release(release, history) {
         call.info(format!(
-            "This resource has installed {identity} before. Unless the update uninstalls it first, the resource adopts it."
+            "This resource has installed {identity} before. The update will adopt it, unless it uninstalls it first."
         ));
     } else if let Err(cause) = check_name_is_free(release, history)
         && !context.run.state().deletes_first(call.urn(), identity)

@@ -159,9 +159,9 @@ async fn preview_revision(
 
     next.learn_secrets(&rendering, &with_stand_ins).await?;
     if let Err(cause) = checked {
-        release
-            .call
-            .warn(format!("The {noun} fails, unless what comes before it changes this: {cause}"));
+        release.call.warn(format!(
+            "The {noun} will fail unless an earlier step of the update fixes this: {cause}"
+        ));
         return Ok(Prediction::MaySucceed);
     }
     if let Some(failure) = execution.failure_of_job().await {
@@ -188,12 +188,12 @@ async fn effects_of_writes(
         // An install only names its objects.
         let is_upgrade = execution.operation == Operation::Upgrade;
         let add = || Effect::Add(if is_upgrade { new[index].clone() } else { Value::Null });
-        let Some(&(old, old_with_secrets)) = old_by_key.get(&object.reference.key()) else {
-            return Ok(Some(add()));
-        };
         if execution.is_finished_job(index).await? {
             return Ok(None);
         }
+        let Some(&(old, old_with_secrets)) = old_by_key.get(&object.reference.key()) else {
+            return Ok(Some(add()));
+        };
         if matches!(live, LiveObject::Absent) {
             return Ok(Some(add()));
         }
@@ -312,7 +312,7 @@ async fn dry_run_objects(execution: &Execution<'_>, mut indexes: Vec<usize>) -> 
                 prediction = Prediction::WillFail(failure);
             }
             Forecast::WillFail | Forecast::MayFail => release.call.warn(format!(
-                "The update fails, unless what it does before that changes this answer: {failure}"
+                "A dry run has failed: {failure}\nThe update will fail too, unless a hook or an earlier write fixes that."
             )),
         }
     }

@@ -69,8 +69,8 @@ pub async fn read(
     }
     if belongs_to_another && release.was_reinstalled(&record) {
         call.warn(format!(
-            "{} is not refreshed: the release of this resource is gone, and another resource has \
-             installed one of that name. Deleting this resource leaves that one alone.",
+            "{} is not refreshed, because it was uninstalled and another Pulumi resource has installed \
+             a release of that name. Deleting this resource will not uninstall that release.",
             release.identity
         ));
         return Ok(Some(unchanged()));

@@ -1,7 +1,7 @@
 //! Marks the secrets among the values that a refresh or an import finds in Helm's record.
 
 use k8s::object::Json;
-use provider_core::helm::history::{Entry, History};
+use provider_core::helm::history::History;
 use provider_core::helm::record::{Record, Status};
 use provider_core::helm::secrets::values::{hide_likely_secrets, hide_unstored_values};
 use provider_core::helm::state;
@@ -26,8 +26,7 @@ impl Release<'_> {
         let is_refresh = !self.inputs.raw.is_empty();
         let given = record.values();
         let mut values = if given.is_object() { given.clone().into() } else { Value::object() };
-        let is_made_by_pulumi =
-            history.is_some_and(|history| history.entries().iter().any(Entry::is_made_by_pulumi));
+        let is_made_by_pulumi = history.is_some_and(History::is_made_by_pulumi);
         if !is_refresh && is_made_by_pulumi && engine_inputs.is_empty() {
             // Only the stack that has deployed the release knows which of its values are secret.
             hide_unstored_values(&mut values, &Value::object());

@@ -11,7 +11,9 @@ use k8s::kinds;
 use k8s::refusal::Refusal;
 use provider_core::helm::history::{Entry, History};
 use provider_core::helm::plan::Operation;
-use provider_core::helm::record::{INTERRUPTED, Record, Status};
+use provider_core::helm::record::{
+    FAILED, INSTALLING, INTERRUPTED, OVERTAKEN, Record, Status, UPGRADING,
+};
 use provider_core::helm::state::Extras;
 use serde_json::json;
 
@@ -95,8 +97,8 @@ impl<'a> ReleaseOperation<'a> {
         };
         if this.history.belongs_to_another(&release.author) && release.was_reinstalled(record) {
             return Err(Failure::Refused(
-                "the release of this resource is gone, and another resource has installed one of that name. \
-                 Choose another name, or take this resource out of the program".into(),
+                "it was uninstalled, and another Pulumi resource has installed a release of that name. \
+                 Give this Release another name, or take it out of the program".into(),
             ));
         }
         if entry.status.is_unfinished() {
@@ -136,6 +138,10 @@ impl<'a> ReleaseOperation<'a> {
             || self.history.latest().is_some_and(|latest| latest.has_urn_of(&release.author));
         let records = if is_own_history { self.recent.as_slice() } else { &[] };
         let mut previous = PreviousObjects::of(release, records).await?;
+        if is_own_history {
+            previous.started_jobs =
+                self.history.latest().map(Entry::started_jobs).unwrap_or_default();
+        }
         release.spare_upgraded_crds(&mut previous).await?;
 
         let built_in_kinds: HashSet<_> = previous
@@ -157,10 +163,8 @@ impl<'a> ReleaseOperation<'a> {
         let Self { release, operation, .. } = *self;
         let fail = |cause| release.error(operation.verb(), cause);
         let (pending_status, pending_description, deployed_description) = match operation {
-            Operation::Install => {
-                (Status::PendingInstall, "Initial install underway", "Install complete")
-            }
-            _ => (Status::PendingUpgrade, "Preparing upgrade", "Upgrade complete"),
+            Operation::Install => (Status::PendingInstall, INSTALLING, "Install complete"),
+            _ => (Status::PendingUpgrade, UPGRADING, "Upgrade complete"),
         };
         if operation == Operation::Upgrade {
             release.lint_if_requested().await.map_err(fail)?;
@@ -243,14 +247,11 @@ impl<'a> ReleaseOperation<'a> {
             Err(cause @ Failure::Api(client::Error::Stopped { .. })) => Err(cause),
             Err(cause) => return Err(RevisionFailure::Unrecorded(cause)),
         };
-        // The cause stays out of the record, since it may quote a secret.
         let (status, description) = match &result {
             Ok(()) => (Status::Deployed, description),
             Err(_) if release.is_cancelled() => (Status::Failed, INTERRUPTED),
-            Err(Failure::Overtaken(_)) => {
-                (Status::Failed, "Stopped, since somebody else took over")
-            }
-            Err(_) => (Status::Failed, "Failed. The output of Pulumi says why"),
+            Err(Failure::Overtaken(_)) => (Status::Failed, OVERTAKEN),
+            Err(_) => (Status::Failed, FAILED),
         };
         execution.record.set_status(status, Some(description));
         let closed = revision.close(&execution.record).await;
@@ -275,8 +276,7 @@ impl<'a> ReleaseOperation<'a> {
                 execution.record.set_status(Status::Unknown, None);
                 let cause = result.err().unwrap_or_else(|| {
                     Failure::Refused(
-                        "its objects are ready, but saving the release's record may have failed"
-                            .into(),
+                        "its objects are ready, but its revision may still be pending.".into(),
                     )
                 });
                 Err(RevisionFailure::Unconfirmed { cause, record_failure })
@@ -289,8 +289,10 @@ impl<'a> ReleaseOperation<'a> {
     pub async fn supersede(&self, records: &Records<'_>, entries: &[&Entry]) {
         for entry in entries {
             if let Err(cause) = self.supersede_one(records, entry).await {
-                let warning =
-                    format!("Revision {} is not marked as superseded: {cause}", entry.number);
+                let warning = format!(
+                    "Revision {} could not be marked as superseded: {cause}\nThe next `pulumi up` tries that again.",
+                    entry.number
+                );
                 records.release.call.warn(warning);
             }
         }
@@ -322,7 +324,6 @@ impl<'a> ReleaseOperation<'a> {
             owner: self.release.author.owner.clone(),
             first_deployed: execution.record.first_deployed(),
             options: execution.rendering.option_stubs.clone(),
-            started_jobs: execution.started_jobs(),
             ..Extras::default()
         }
     }

@@ -20,7 +20,8 @@ use crate::resource::{Error, Stored};
 /// What an update changes of a Release's inputs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum InputChange {
-    /// Nothing, or only `pulumiOptions`, which are not in Helm's record.
+    Nothing,
+    /// Only `pulumiOptions`, which are not in Helm's record.
     OptionsOnly,
     /// The chart, its values or any other input.
     NeedsRevision,
@@ -28,7 +29,9 @@ pub enum InputChange {
 
 impl InputChange {
     pub fn of(changes: &[Change]) -> Self {
-        if changes.iter().all(|change| change.path.top_key() == Some(options::INPUT)) {
+        if changes.is_empty() {
+            Self::Nothing
+        } else if changes.iter().all(|change| change.path.top_key() == Some(options::INPUT)) {
             Self::OptionsOnly
         } else {
             Self::NeedsRevision
@@ -47,7 +50,7 @@ impl Release<'_> {
             Status::Unknown => latest.has_urn_of(&self.author),
             _ => false,
         };
-        change == InputChange::OptionsOnly
+        change != InputChange::NeedsRevision
             && latest.status == Status::Deployed
             && latest.number == self.stored_revision()
             && state_agrees
@@ -92,7 +95,7 @@ impl ReleaseOperation<'_> {
 
     /// Updates the release without a new revision. It labels the record as this resource's, repairs
     /// what has drifted, and waits by the options that hold now.
-    pub async fn keep_revision(&self) -> Result<Stored, Error> {
+    pub async fn keep_revision(&self, change: InputChange) -> Result<Stored, Error> {
         let Self { release, records, .. } = *self;
         let fail = |cause| release.error("update", cause);
         let (Some(entry), Some(record)) = (self.history.latest(), self.recent.last()) else {
@@ -108,7 +111,11 @@ impl ReleaseOperation<'_> {
         self.supersede(records, &self.history.not_superseded()).await;
 
         let mut repair = Execution::for_repair(release, &rendering, &previous);
-        let result = repair.run(&revision).boxed().await;
+        // An import passes whether or not the release is ready, and so must the update that only labels it.
+        let only_labels = change == InputChange::Nothing
+            && release.extras.is_only_imported()
+            && !rendering.objects.iter().any(|object| release.wants_repair(object));
+        let result = if only_labels { Ok(()) } else { repair.run(&revision).boxed().await };
         let drift = remaining_drift(release, &rendering.objects, &result);
         let extras = Extras { drift, is_unverified: result.is_err(), ..self.extras_after(&repair) };
         let state = release.state_for(record, repair.declared_names(), extras);

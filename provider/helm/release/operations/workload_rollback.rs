@@ -58,7 +58,7 @@ impl ReleaseOperation<'_> {
         })?;
         Ok(Some(format!(
             "Since rollbackOnFailure is set, {names} got the manifest of revision {} back, and became ready again. \
-             The release's other objects stay as the upgrade left them. The next `pulumi up` tries it again.",
+             The release's other objects stay as the upgrade left them. The next `pulumi up` tries the upgrade again.",
             base.number()
         )))
     }

@@ -70,7 +70,8 @@ impl<'a> Records<'a> {
         })?;
         Record::from_stored(&stored).ok_or_else(|| {
             Failure::Refused(format!(
-                "{object} holds no record of Helm's that can be read. Restore it from a backup. Or delete it, and the release forgets that revision"
+                "Helm's record in {object} is damaged. Restore it from a backup, or else delete it, which removes \
+                 that revision from the release's history"
             ))
         })
     }

@@ -58,7 +58,7 @@ impl<'a> CurrentRevision<'a> {
         match self.records.get(&self.records.budget(), self.number).await? {
             Some(stored) if self.is_labelled_as_ours(&stored) => self.remember(&stored),
             _ => Err(Failure::Refused(format!(
-                "its name is still in use: somebody else has just begun work on revision {}. Try again",
+                "somebody else has just begun work on revision {}. Try again once they have finished",
                 self.number
             ))),
         }
@@ -72,7 +72,7 @@ impl<'a> CurrentRevision<'a> {
         history: &History,
     ) -> Result<Json, WriteError> {
         let create = async || {
-            let mut labels = history.latest().map_or(json!({}), Entry::custom_labels);
+            let mut labels = history.latest().map_or(json!({}), Entry::inherited_labels);
             json_patch::merge(&mut labels, &self.labels_while_unfinished(record));
             self.records.create(record, &labels).await
         };
@@ -102,13 +102,18 @@ impl<'a> CurrentRevision<'a> {
         self.write(&self.records.budget(), record, &labels).await
     }
 
+    /// Stores the record and merges in these labels, even after a timeout or Ctrl-C.
+    pub async fn save_with_labels(&self, record: &Record, labels: &Json) -> Result<(), Failure> {
+        let budget = &self.records.closing_budget();
+        self.records.despite_cancellation(self.write(budget, record, labels)).await?
+    }
+
     /// Writes the record for the last time, even after a timeout or Ctrl-C.
     pub async fn close(&self, record: &Record) -> Result<(), Failure> {
         // The next run goes on with an uninstall that has given up, and needs to know that it was ours.
         let labels =
             if record.status().is_unfinished() { json!({}) } else { history::without_run_labels() };
-        let budget = &self.records.closing_budget();
-        self.records.despite_cancellation(self.write(budget, record, &labels)).await?
+        self.save_with_labels(record, &labels).await
     }
 
     /// Whether the record is known to have existed at any time.

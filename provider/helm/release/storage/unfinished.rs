@@ -107,13 +107,14 @@ impl Records<'_> {
             Ok(stored) => stored,
             Err(error) if error.is_refusal(Refusal::is_conflict) => {
                 return Err(Failure::Refused(format!(
-                    "somebody else is at work on revision {number}. Try again"
+                    "somebody else is at work on revision {number}. Try again once they have finished"
                 )));
             }
             Err(error) => return Err(error.into()),
         };
         self.release.call.warn(format!(
-            "An interrupted run left revision {number} {old_status}. It now counts as {status}."
+            "Revision {number} of {} was still {old_status} after an interrupted run, and is now marked as {status}.",
+            self.release.identity
         ));
         Ok(stored)
     }

@@ -33,7 +33,7 @@ pub(super) fn widget_fields(rig: &Rig) -> Vec<String> {
     spec["properties"].as_object().unwrap().keys().cloned().collect()
 }
 
-fn widget(rig: &Rig, name: &str, spec: Value) -> Value {
+pub(super) fn widget(rig: &Rig, name: &str, spec: Value) -> Value {
     objects::object(&format!("{}/v1", group(rig)), "Widget", name).with(json!({"spec": spec}))
 }
 

@@ -163,7 +163,7 @@ fn the_loser_of_a_race_for_a_name_leaves_the_winner_alone() {
     until("its Helm to start", || slow.scratch().join("held").exists());
     rig.up(json!({})).unwrap();
     write(slow.scratch(), "go", "");
-    assert!(losing.wait().failed(&["still in use"]).partial.is_none());
+    assert!(losing.wait().failed(&["just begun work on revision 1"]).partial.is_none());
     assert_eq!(rig.history(), ["deployed"]);
 }
 
@@ -270,6 +270,21 @@ fn atomic_goes_back_past_a_revision_that_was_cancelled() {
     upgrading.wait().failed(&["interrupted"]);
     rig.next_run();
     rig.up(atomic("testbed/invalid-name")).failed(&["rolled back to revision 1"]);
+    assert_eq!(rig.values()["image"], "nginx");
+}
+
+#[test]
+fn atomic_goes_back_past_a_failed_revision_that_helm_calls_superseded() {
+    let rig = Rig::new(Tool::Helm3);
+    rig.up(json!({})).unwrap();
+    rig.up(image("testbed/invalid-name")).failed(&["Deployment"]);
+    rig.bed.patch("v1", "ConfigMap", "settings", json!({"immutable": true}));
+    assert!(!rig.helm(&["rollback", "web", "1"]).output().unwrap().status.success());
+    assert_eq!(rig.history(), ["deployed", "superseded", "failed"]);
+
+    rig.bed.delete("v1", "ConfigMap", "settings");
+    let atomic = image("testbed/invalid-name").with(json!({"atomic": true}));
+    rig.up(atomic).failed(&["rolled back to revision 1"]);
     assert_eq!(rig.values()["image"], "nginx");
 }
 

@@ -68,22 +68,30 @@ fn a_release_that_is_imported_under_a_new_name_survives() {
 
 #[test]
 fn an_uninstall_spares_a_release_that_another_stack_has_imported() {
-    let rig = Rig::new(Tool::Helm3);
-    let inputs = json!({"name": "web", "chart": "web"});
-    rig.release.up(inputs.clone()).unwrap();
-    let other = Launch::new(&rig.bed)
-        .tools(&[rig.helm])
-        .dir(rig.provider.scratch())
-        .start()
-        .resource("other")
-        .with_token(RELEASE);
-    other.import(&rig.release.state().id).unwrap();
-    assert_eq!([0, 1].map(|_| other.up(inputs.clone()).unwrap()), [Change::Update, Change::Same]);
-    rig.release.destroy().unwrap();
-    rig.release.wait_for_message("stays on the cluster");
-    assert_eq!(rig.history(), ["deployed"]);
-    other.destroy().unwrap();
-    assert!(rig.history().is_empty());
+    for installer in [Plugin::Ours, Plugin::Go] {
+        let mut rig = Rig::new(Tool::Helm3);
+        rig.next_run_on(installer);
+        // The update that follows the import must not wait for the pods.
+        let unready = image("testbed/never-ready");
+        rig.up(unready.clone().with(json!({"skipAwait": true}))).unwrap();
+        let other = Launch::new(&rig.bed)
+            .tools(&[rig.helm])
+            .dir(rig.chart.parent().unwrap())
+            .start()
+            .resource("other")
+            .with_token(RELEASE);
+        other.import(&rig.release.state().id).unwrap();
+        let inputs = unready.with(json!({"name": "web", "chart": "web"}));
+        let changes = [0, 1].map(|_| other.up(inputs.clone()).unwrap());
+        assert_eq!(changes, [Change::Update, Change::Same]);
+
+        rig.next_run();
+        rig.release.destroy().unwrap();
+        rig.release.wait_for_message("stays on the cluster");
+        assert_eq!(rig.history(), ["deployed"]);
+        other.destroy().unwrap();
+        assert!(rig.history().is_empty());
+    }
 }
 
 #[test]

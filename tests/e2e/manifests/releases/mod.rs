@@ -329,7 +329,7 @@ fn the_other_switches_hold() {
         assert_eq!(other.state().id.strip_prefix(&format!("{namespace}/other-")).unwrap().len(), 8);
 
         rig.bed.apply(objects::config_map("settings", json!({})));
-        rig.up(first.clone()).failed(&["settings", "cannot be imported"]);
+        rig.up(first.clone()).failed(&["settings", "already exist outside the release"]);
         let owning =
             first.with(json!({"takeOwnership": true, "skipAwait": false, "description": "--help"}));
         rig.up(owning.clone().with(json!({"values": {"a": 1}}))).unwrap();

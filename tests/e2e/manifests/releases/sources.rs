@@ -1,9 +1,12 @@
 //! A Release from an HTTP repository and from an OCI registry, on loopback.
 
-use testbed::Authority;
+use std::sync::{Arc, Mutex};
 
-use super::super::repositories::{PASSWORD, serve};
+use testbed::{Authority, WebServer, scratch_dir};
+
+use super::super::repositories::{PASSWORD, archive_with, serve};
 use super::*;
+use crate::harness::chart_files::ChartFiles;
 
 #[test]
 fn a_release_follows_a_range_in_a_repository_or_a_registry_that_wants_a_login() {
@@ -51,4 +54,31 @@ fn dependencies_are_fetched_and_an_unsigned_chart_is_refused() {
         rig.up(unsigned).failed(&["provenance"]);
         assert_eq!(rig.history(), ["deployed"]);
     });
+}
+
+/// As for an image's tag, the program has not asked for the new content. An upgrade would also run hooks.
+#[test]
+fn a_version_that_is_pushed_again_comes_with_the_next_upgrade_whose_preview_shows_it() {
+    let bed = Bed::new();
+    let files: Arc<Mutex<ChartFiles>> = Arc::default();
+    let served = files.clone();
+    let server = WebServer::start(None, move |request| served.lock().unwrap().answer(request));
+    let cache = scratch_dir("cache");
+    let run = || Launch::new(&bed).tools(&[Tool::Helm3]).env("XDG_CACHE_HOME", &cache).start();
+    let inputs =
+        json!({"chart": "web", "version": "1.0.0", "repositoryOpts": {"repo": server.url}});
+
+    files.lock().unwrap().push("web", "1.0.0", &archive_with("1.0.0", "first"));
+    let release = run().resource("web").with_token(RELEASE);
+    release.up(inputs.clone()).unwrap();
+
+    files.lock().unwrap().push("web", "1.0.0", &archive_with("1.0.0", "second"));
+    let release = release.on(&run());
+    assert_eq!(release.up(inputs.clone()).unwrap(), Change::Same);
+    let edited = inputs.with(json!({"values": {"unused": true}}));
+    release.preview(edited.clone()).unwrap();
+    release.wait_for_message("remove ConfigMap first.\nThe upgrade will add ConfigMap second.");
+    release.up(edited).unwrap();
+    let exists = |name| bed.get("v1", "ConfigMap", name).is_some();
+    assert_eq!(["first", "second"].map(exists), [false, true]);
 }

@@ -3,7 +3,7 @@
 use testbed::Postgres;
 
 use super::chart_tests::{test_pod, tested};
-use super::crds::{crd, live_crd, widget_fields};
+use super::crds::{crd, live_crd, widget, widget_fields};
 use super::*;
 
 const PVC: &str = "PersistentVolumeClaim";
@@ -184,5 +184,49 @@ fn neither_a_cleanup_nor_a_hook_of_a_rollback_or_an_uninstall_deletes_data() {
         next_run(&mut rig, database);
         rig.release.destroy().failed(&refusal);
         assert_kept(&rig, "cache");
+    });
+}
+
+#[test]
+fn helm_gives_no_crd_a_schema_that_would_prune_a_field() {
+    with_database(Tool::Helm3, |mut rig, database| {
+        rig.template("app", crd(&rig, "Widget", &["colour", "size"]));
+        rig.up(json!({})).unwrap();
+        rig.bed.apply(widget(&rig, "theirs", json!({"colour": "red"})));
+
+        rig.template("app", crd(&rig, "Widget", &["size"]));
+        next_run(&mut rig, database);
+        let refusal = ["spec.colour from Widget", "theirs", "guardData: false"];
+        rig.release.preview(rig.inputs(json!({}))).failed(&refusal);
+        rig.up(json!({})).failed(&refusal);
+        assert_eq!(widget_fields(&rig), ["colour", "size"]);
+    });
+}
+
+#[test]
+fn a_cleanup_leaves_the_objects_of_an_upgrade_that_has_got_ahead_of_ours() {
+    with_database(Tool::Helm3, |rig, database| {
+        fs::remove_file(rig.chart.join("templates/app.yaml")).unwrap();
+        rig.up(json!({})).unwrap();
+        rig.template("extra", objects::config_map("extra", json!({})));
+        rig.template("hook", hook(job("hook", "testbed/complete-when:go"), "post-upgrade"));
+
+        let hold = r#"case "$*" in *--dry-run*) ;; upgrade*) : > held; until [ -e go ]; do sleep 0.1; done ;; esac"#;
+        let script = format!("{hold}\nexec '{}' \"$@\"", rig.helm.program("helm").display());
+        let held_helm = write_script(rig.provider.scratch(), "held-helm", &script);
+        let config = json!({"helmPath": held_helm, "helmReleaseSettings": {"driver": "sql"}});
+        let slow = Launch::new(&rig.bed).env(CONNECTION, &database.url).config(config).start();
+        let ours = rig.release.on(&slow).start_up(rig.inputs(json!({"cleanupOnFail": true})));
+        testbed::until("our Helm to start", || slow.scratch().join("held").exists());
+
+        let mut theirs = rig.helm(&["upgrade", "web", "CHART"]);
+        theirs.env("HELM_DRIVER", "sql").env(CONNECTION, &database.url);
+        let theirs = crate::harness::in_background(move || theirs.output().unwrap());
+        rig.bed.wait_for("batch/v1", "Job", "hook");
+        write(slow.scratch(), "go", "");
+        ours.wait().failed(&["in progress"]);
+        rig.bed.signal("go");
+        assert!(theirs.wait().status.success());
+        assert!(rig.uid("v1", "ConfigMap", "extra").is_some());
     });
 }

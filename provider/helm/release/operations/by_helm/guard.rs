@@ -102,17 +102,11 @@ impl<'a> Change<'a> {
                 Ok(Some(_)) => {
                     return Err(Failure::Guarded(format!(
                         "with the sql driver, Helm would scale {} down, and so delete PersistentVolumeClaims.\n\
-                         To keep them, declare `replicas: {}`. {WAY_OUT}",
+                         To keep them, have the chart declare `replicas: {}`. {WAY_OUT}",
                         set.reference, live["spec"]["replicas"]
                     )));
                 }
-                Err(WriteError::WouldLose(refusal)) => {
-                    return Err(Failure::Guarded(format!(
-                        "cannot update {}: {refusal}",
-                        set.reference
-                    )));
-                }
-                Err(cause) => return Err(cause.into()),
+                Err(cause) => return Err(refused_update(&set.reference, cause)),
             }
         }
         Ok(())
@@ -130,10 +124,17 @@ impl<'a> Change<'a> {
             let writer = Writer::new(release.cluster_context(call), &crd.reference, true)
                 .with_intent(Intent::Declared { before: Vec::new() }, crd.options.guard_data);
             let judged = writer.judge(WriteForm::Whole, &resource, &crd.body(), Some(&live)).await;
-            judged.map_err(|cause| Failure::cannot("update", &crd.reference, cause))?;
+            judged.map_err(|cause| refused_update(&crd.reference, cause))?;
         }
         Ok(())
     }
+}
+
+/// The failure of a check of Helm's write to this object. If the write would lose data, it fails a preview too.
+fn refused_update(object: &ObjectRef, cause: WriteError) -> Failure {
+    let would_lose_data = matches!(cause, WriteError::WouldLose(_));
+    let failure = Failure::cannot("update", object, cause);
+    if would_lose_data { Failure::Guarded(failure.to_string()) } else { failure }
 }
 
 /// Fails if Helm would delete a hook's object that holds data, in order to create it again for one of these events.
@@ -166,7 +167,7 @@ async fn check_hooks(
             };
             if let Decision::Refuse(loss) = deletion.decide(&live).await? {
                 return Err(Failure::Guarded(format!(
-                    "with the sql driver, Helm would create the hook {} anew, and so {loss}.\n{WAY_OUT}",
+                    "with the sql driver, Helm would delete the hook {} in order to create it again, and so {loss}.\n{WAY_OUT}",
                     object.reference
                 )));
             }
@@ -202,9 +203,10 @@ pub async fn keeping(
     let release = &Release { call: release.call.with_budget(budget), ..release.clone() };
     for (object, policy) in annotated {
         if let Err(cause) = set_policy(release, object, policy.as_deref()).await {
-            release
-                .call
-                .warn(format!("{object} may still have `{RESOURCE_POLICY}: keep`: {cause}"));
+            release.call.warn(format!(
+                "The annotation `{RESOURCE_POLICY}: keep`, which kept Helm from deleting {object}, could not be \
+                 removed again: {cause}\nRemove it with kubectl, or else no later upgrade deletes that object."
+            ));
         }
     }
     result

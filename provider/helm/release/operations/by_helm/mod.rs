@@ -119,10 +119,10 @@ pub async fn deploy(release: &Release<'_>) -> Result<Stored, Error> {
         (read, _) => {
             let cause = match result.err().or(read.err()) {
                 Some(cause) => cause.to_string(),
-                None => "Helm has not recorded it".into(),
+                None => "Helm has succeeded, but shows no revision of the release".into(),
             };
             let error = fail(&format!(
-                "{cause}\nThe release may exist, so it is in the state. The next `pulumi up` finds out."
+                "{cause}\nThe release may exist all the same, so it is in the state. Run `pulumi up` again to finish the {verb}."
             ));
             let unknown = Record::unknown(release.id());
             return Err(error.keeping(release.state_for(&unknown, Vec::new(), revision.extras())));
@@ -150,7 +150,8 @@ pub async fn deploy(release: &Release<'_>) -> Result<Stored, Error> {
     match revision.undo(&record).boxed().await {
         Ok(undone) => Err(fail(&format!("{cause}\n{undone}"))),
         Err(second) => {
-            Err(fail(&format!("{cause}\nCleaning up failed too: {second}")).keeping(state))
+            Err(fail(&format!("{cause}\nUndoing the failed revision has failed too: {second}"))
+                .keeping(state))
         }
     }
 }

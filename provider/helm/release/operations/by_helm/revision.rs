@@ -116,7 +116,9 @@ impl<'a> Revision<'a> {
                 .await
         };
         if let Err(failure) = delete.await {
-            release.call.warn(format!("Cleaning up failed too: {failure}"));
+            release.call.warn(format!(
+                "cleanupOnFail could not delete the objects that the upgrade has created: {failure}"
+            ));
         }
     }
 
@@ -142,7 +144,9 @@ impl<'a> Revision<'a> {
             return Ok("The release was uninstalled, since atomic is set.".into());
         };
         if base.status() != Status::Deployed {
-            return Err(Failure::Refused("no earlier revision ever came up".into()));
+            return Err(Failure::Refused(
+                "there is no deployed revision for atomic to roll back to".into(),
+            ));
         }
         let budget = release.call_for_step().budget;
         let record = budget.within(release.helm().await?.with_hooks(Some(base.number()))).await??;
@@ -195,6 +199,8 @@ impl<'a> Revision<'a> {
         let values = release.values()?;
         let request = release.helm_request(&chart, &values, command);
         let mut post_renderer = release.post_renderer();
+        // Helm 3 passes no hook to a post-renderer, so there a hook keeps its option annotations. They do no
+        // harm, since no Pulumi resource compares a hook with the cluster.
         if !self.rendering.option_stubs.is_empty() {
             post_renderer = Some(PostRenderer::taking_off_options(post_renderer)?);
         }

@@ -32,7 +32,7 @@ pub enum Difference {
     PostRenderer,
 }
 
-/// Each with its name in the table of `docs/helm.md`, in that table's order.
+/// Each with its name in the table of `docs/decisions.md`, in that table's order.
 pub const NAMES: [(Difference, &str); 19] = [
     (Difference::Data, "Data"),
     (Difference::KeepPolicy, "The policy `keep`"),
@@ -82,7 +82,15 @@ impl Evidence<'_> {
                 && !has_kind("Gadget");
             return (!lacks_crd).then_some(Difference::MissingKinds);
         }
+        let mut earlier_statuses = self.before.revisions.iter().map(|revision| &revision.status);
+        let rollback_target =
+            earlier_statuses.rfind(|status| *status == "deployed" || *status == "superseded");
         let cases = [
+            (
+                Difference::FailedCleanup,
+                (says("rolled back") || says("rolling back"))
+                    && rollback_target.is_some_and(|status| status == "superseded"),
+            ),
             (
                 Difference::ServerFields,
                 (is_conflict || says("uid") || says("UID"))

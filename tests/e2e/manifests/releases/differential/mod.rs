@@ -41,7 +41,7 @@ fn generated_histories_end_as_with_helm_4() {
 
 #[test]
 fn the_manual_lists_the_differences_that_the_test_allows() {
-    let manual = std::fs::read_to_string(testbed::repository().join("docs/helm.md")).unwrap();
+    let manual = std::fs::read_to_string(testbed::repository().join("docs/decisions.md")).unwrap();
     let (_, section) = manual.split_once("### Differences from Helm").unwrap();
     let table = section.lines().skip_while(|line| !line.starts_with("|---")).skip(1);
     let listed: Vec<_> = table.map_while(|row| Some(row.split('|').nth(1)?.trim())).collect();
