@@ -69,7 +69,7 @@ impl Lease {
         let mut terms = self.0.subscribe();
         while !self.allows_writes() {
             if matches!(*self.0.borrow(), Term::Revoked) {
-                return Err(Error::Unusable("this run has lost its lock".into()));
+                return Err(Error::Unusable("this run has lost its lock on the release".into()));
             }
             terms.changed().await.expect("`self` is a sender");
         }

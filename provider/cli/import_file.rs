@@ -30,7 +30,7 @@ const NAMES_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// A namespace to list. May repeat
+    /// A namespace to list. It may be repeated
     #[arg(long, short, required = true, value_name = "NAME", value_parser = parse_namespace)]
     namespace: Vec<String>,
     /// List only built-in kinds and Releases, or only custom resources
@@ -84,7 +84,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         imported.iter().filter(|object| Kinds::of(&object.gvk) == Kinds::Custom).count();
     imported.retain(|object| arguments.only.is_none_or(|only| only == Kinds::of(&object.gvk)));
     note(format_args!(
-        "Resources to import: {}. No Namespace is among them, since a destroy would then delete all that is in it.",
+        "Resources to import: {}. The Namespace itself is left out, because destroying it would also delete the skipped objects.",
         imported.len()
     ));
     match arguments.only {
@@ -239,7 +239,7 @@ async fn list_namespace(
     }
     if !forbidden.is_empty() {
         note(format_args!(
-            "Could not list these kinds in {namespace}, because that is forbidden to this identity: {}.",
+            "Could not list these kinds in {namespace}, because that is forbidden to the kubeconfig's user: {}.",
             forbidden.join(", ")
         ));
     }
@@ -247,7 +247,9 @@ async fn list_namespace(
         note("Helm keeps its releases in Secrets, so those are missing too.");
     }
     if lists.is_empty() {
-        return Err(Error::Listing(format!("no kind could be listed in {namespace}")));
+        return Err(Error::Listing(format!(
+            "no kind could be listed in {namespace}. Check that the kubeconfig's user may `list` objects there"
+        )));
     }
     Ok(lists.concat())
 }

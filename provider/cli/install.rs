@@ -22,7 +22,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "NAME")]
     stack: Vec<String>,
     /// Change nothing. Say which plugin serves each version, and exit with 1 unless it is always this one,
-    /// under an engine that is new enough
+    /// and Pulumi is new enough
     #[arg(long)]
     check: bool,
 }
@@ -44,7 +44,7 @@ pub(super) fn install(arguments: &Arguments) -> Result<ExitCode, Error> {
         return Ok(if is_ready { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
     let project = Project::find().unwrap_or_else(|error| {
-        say(format!("warning: the project and its stacks may ask for other versions: {error}"));
+        say(format!("warning: the project could not be read, so it may use an SDK version that is not listed below: {error}"));
         None
     });
     let ToServe { versions, .. } = versions_to_serve(&cache, project.as_ref(), arguments)?;
@@ -182,7 +182,9 @@ fn check(cache: &Cache, project: Option<&Project>, arguments: &Arguments) -> Res
         if cache.slot(&version).is_served_by_us() {
             say(format!("SDK {version}: served by this plugin"));
         } else {
-            say(format!("SDK {version}: NOT served by this plugin. It comes from {source}"));
+            say(format!(
+                "SDK {version}: NOT served by this plugin, so run `install`. The version comes from {source}"
+            ));
             is_always_ours = false;
         }
     }

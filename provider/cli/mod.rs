@@ -24,7 +24,7 @@ use crate::sys::SysError;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
-    #[error("there is no home folder; set $PULUMI_HOME")]
+    #[error("there is no home folder in which to find Pulumi's plugins; set $PULUMI_HOME")]
     NoHome,
     #[error("can't {action} {}: {cause}", path.display())]
     File { action: &'static str, path: PathBuf, cause: io::Error },
@@ -40,7 +40,7 @@ enum Error {
     NoProject,
     #[error(transparent)]
     Project(#[from] ProjectError),
-    #[error("{} is where the launchers go, but it holds other files. Move them away", .0.display())]
+    #[error("`pin` keeps its launcher scripts in {}, but that folder holds other files. Move them away, and try again", .0.display())]
     FolderInUse(PathBuf),
     #[error("can't pin from {location:?}: {cause}")]
     BadLocation { location: String, cause: &'static str },
@@ -74,7 +74,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Judge saved objects as a wait would, with no cluster
+    /// Say whether saved objects are ready, and why not, without asking a cluster
     ///
     /// Prints one line for each object. Exits with 0 if all are ready, 1 if any is not, and 2 for bad input.
     #[command(

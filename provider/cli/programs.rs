@@ -76,8 +76,7 @@ pub(super) fn report_engine(is_pinned: bool) -> bool {
             return true;
         }
         Ok(Some(version)) if is_pinned && version < FINDS_LAUNCHERS_FROM_ANYWHERE => say(format!(
-            "pulumi: {version}, which may not find the launchers when it is run from a subfolder, or if \
-             the project sets `main`. {FINDS_LAUNCHERS_FROM_ANYWHERE} and later do."
+            "pulumi: {version}, which may not find the launchers when it is run from a subfolder, or if the project sets `main`. Upgrade to {FINDS_LAUNCHERS_FROM_ANYWHERE} or later."
         )),
         Ok(Some(version)) => say(format!("pulumi: {version}")),
         Ok(None) => say(format!("pulumi: gives no version. It must be {OLDEST_ENGINE} or later.")),
@@ -91,7 +90,7 @@ pub(super) fn report_engine(is_pinned: bool) -> bool {
 pub(super) fn versions_in_state(stacks: &[String]) -> Wanted {
     block_on(read_states(stacks)).unwrap_or_else(|error| {
         say(format!(
-            "warning: no stack's state was read, and it may ask for other versions: {error}"
+            "warning: no stack's state was read, so a stack may use an SDK version that is not listed below: {error}"
         ));
         Wanted::new()
     })
@@ -112,7 +111,7 @@ async fn read_states(stacks: &[String]) -> Result<Wanted, SysError> {
                     }
                 }
                 Err(error) => say(format!(
-                    "warning: the state of {stack} was not read, and may ask for other versions: {error}"
+                    "warning: the state of {stack} was not read, so it may use an SDK version that is not listed below: {error}"
                 )),
             }
         }
@@ -166,7 +165,7 @@ async fn output_of(program: &Path, name: &str, words: &[&str]) -> Result<String,
         .args(words)
         .run();
     let output = tokio::time::timeout(TIME_LIMIT, run).await;
-    let output =
-        output.map_err(|_| SysError::Invalid(format!("{label} did not end in time")))??;
+    let output = output
+        .map_err(|_| SysError::Invalid(format!("{label} did not finish within two minutes")))??;
     Ok(String::from_utf8_lossy(&output).into())
 }

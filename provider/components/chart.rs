@@ -83,7 +83,7 @@ pub(super) async fn drafts(
                 if renderer.may_need_earlier_writes(&values).await? =>
             {
                 return Err(Error::NotYetKnown(format!(
-                    "the chart may need what the update creates before it, such as a CRD. Without that, {cause}"
+                    "the chart may need something that this update has yet to create, such as a CRD. For now, {cause}"
                 )));
             }
             drafts => drafts?,
@@ -292,8 +292,8 @@ impl Renderer<'_> {
             }
             // The fault may lie with the placeholders, so it must not stop an update that would succeed.
             (Err(error), Err(_)) => {
-                let cause = "some values are not known yet, and with placeholders for them";
-                return Err(Error::NotYetKnown(format!("{cause}, {error}")));
+                let cause = "some values are not known yet, and the chart does not render with placeholders for them";
+                return Err(Error::NotYetKnown(format!("{cause}: {error}")));
             }
         };
         if !is_exact || placeholders::has_unknown_collection(values, &defaults) {

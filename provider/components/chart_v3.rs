@@ -155,7 +155,7 @@ async fn complete_capabilities(
         && lacks_any
     {
         call.warn(format!(
-            "The chart is rendered with Helm's default capabilities, and may have other objects on the cluster: {cause}"
+            "The chart is rendered with Helm's default capabilities, so its objects may differ from those that it has on the cluster. The cause: {cause}"
         ));
     }
     let Some(cluster) = context.cluster() else { return Ok((given, None)) };

@@ -93,7 +93,7 @@ impl Served {
             let budget =
                 call.budget.at_most(EXTENSION_LIMIT).with_retries(Retries::ExceptApiServices);
             Ok(list_kinds(cluster, &budget, api_version).await.unwrap_or_else(|cause| {
-                call.warn(format!("The chart can't see the kinds of {api_version}: {cause}."));
+                call.warn(format!("The cluster does not list the kinds of {api_version}, so the chart is rendered without them: {cause}."));
                 Vec::new()
             }))
         };

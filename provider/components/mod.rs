@@ -6,6 +6,7 @@ mod chart_v3;
 mod discovery;
 mod invoke;
 mod kustomize;
+mod missing_files;
 mod register;
 mod sources;
 
@@ -23,6 +24,7 @@ use provider_core::resource::state::gvk_of;
 
 pub use self::invoke::invoke;
 pub use self::kustomize::Kustomize;
+pub use self::missing_files::check_for_missing_files;
 pub use self::register::{Monitor, RegisterError, Registered, register};
 use crate::call::Call;
 use crate::cluster::{Cluster, NoCluster, Target};
@@ -99,8 +101,7 @@ pub enum Error {
     #[error("cannot ask the cluster what it serves: {0}")]
     Discovery(#[from] client::Error),
     #[error(
-        "the chart may ask which kinds {api_version} has, and without them it could lose objects. \
-         Mend that API first. The cluster does not list them: {cause}"
+        "the cluster does not list the kinds of {api_version}: {cause}. The chart may check for those kinds, and without them it could lose objects. Repair that API, and try again."
     )]
     Unlisted { api_version: String, cause: client::Error },
     #[error("{0}")]
@@ -160,8 +161,7 @@ impl Component {
         match call.budget.within(work).await.map_err(Error::Stopped)? {
             Err(Error::NotYetKnown(cause)) => {
                 call.warn(format!(
-                    "This preview can't show the component's objects, and lists existing ones as deleted, \
-                     which the update will not do to those that the component still has. The cause: {cause}"
+                    "This preview can't show the component's objects. It lists the existing ones as deleted, but the update keeps those that the component still has. The cause: {cause}"
                 ));
                 Ok(None)
             }

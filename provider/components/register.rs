@@ -12,10 +12,12 @@ const STALL_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RegisterError {
-    #[error("cannot reach the engine's resource monitor: {0}")]
+    #[error("cannot connect to Pulumi to register the component: {0}")]
     Unreachable(String),
     #[error("{name} was not registered: {message}")]
     Refused { name: String, message: String },
+    #[error("Pulumi did not store the component's outputs: {0}")]
+    Outputs(String),
 }
 
 /// A child that the engine has dealt with.

@@ -52,16 +52,12 @@ pub(super) async fn config_group(
         if matched.iter().any(|other| differ_only_in_extension(file, other)) {
             continue;
         }
-        call.warn(format!(
-            "No file matches {file:?}. While that is so, the update refuses to delete any object of this group."
-        ));
+        call.warn(format!("No file matches the pattern {file:?} in `files`."));
         context.run.state().note_unmatched_pattern(call.urn(), file);
     }
     if !files.is_empty() && locations.is_empty() && yaml.is_none() && objects.is_empty() {
         return Err(Error::Invalid(
-            "files: no pattern matches any file, as after a failed download or export. Restore the files. If the \
-             group is meant to have no objects, so that any that it had are deleted, add a file that has \
-             only a comment"
+            "files: no pattern matches any file, as after a failed download or export. Restore the files. If the group's objects are meant to be deleted, add a matching file that has only a comment"
                 .into(),
         ));
     }

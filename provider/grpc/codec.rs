@@ -40,7 +40,9 @@ const SMALL_OBJECT: usize = 1 << 10;
 pub enum DecodeError {
     #[error("a value is nested more than {MAX_DEPTH} levels deep, which is the provider's limit")]
     TooDeep,
-    #[error("a value is of a special kind that this provider does not know; a newer release may")]
+    #[error(
+        "Pulumi has sent a kind of value that this provider does not know; upgrade the provider"
+    )]
     UnknownSignature,
     #[error(transparent)]
     Malformed(#[from] Malformed),

@@ -3,6 +3,7 @@
 use provider_core::component::Child;
 use provider_core::helm::annotations::HOOK;
 use provider_core::pulumi::value::{Map, Reference, Value};
+use provider_core::run::missing_files::CHILDREN;
 use tonic::transport::{Channel, Endpoint};
 
 use super::proto::resource_monitor_client::ResourceMonitorClient;
@@ -15,6 +16,8 @@ pub struct Parent {
     pub urn: String,
     client: ResourceMonitorClient<Channel>,
     provider: String,
+    /// `<organization>/<project>/<stack>`.
+    stack: String,
 }
 
 impl Parent {
@@ -29,9 +32,40 @@ impl Parent {
         })?;
         let client = ResourceMonitorClient::new(channel).max_decoding_message_size(MAX_MESSAGE);
         let provider = request.providers.get("kubernetes").cloned().unwrap_or_default();
-        let mut parent = Self { urn: String::new(), client, provider };
+        let stack = format!("{}/{}/{}", request.organization, request.project, request.stack);
+        let mut parent = Self { urn: String::new(), client, provider, stack };
         parent.urn = parent.send(component_request(request)).await?.urn;
         Ok(parent)
+    }
+
+    /// Each resource in the stack's state by its URN, with its `outputs`. `None` if the engine does not tell.
+    pub async fn read_stack(&self) -> Option<Map> {
+        let arguments = Value::Object([("stackName".into(), self.stack.as_str().into())].into());
+        let request = proto::ResourceInvokeRequest {
+            tok: "pulumi:pulumi:readStackResourceOutputs".into(),
+            args: Some(codec::encode(&arguments)),
+        };
+        let reply = self.client.clone().invoke(request).await;
+        let reply = reply.inspect_err(|status| tracing::debug!("cannot read the stack: {status}"));
+        match codec::decode(reply.ok()?.into_inner().r#return).ok()?.remove(&["outputs"])? {
+            Value::Object(resources) => Some(resources),
+            _ => None,
+        }
+    }
+
+    /// Stores the URNs of the children in the component's outputs. Pulumi shows no output that starts with `__`,
+    /// so a stack that the Go provider made still has no change.
+    pub async fn list_children(&self, children: &[Registered]) -> Result<(), RegisterError> {
+        let urns = children.iter().map(|child| child.reference.urn.as_str().into()).collect();
+        let outputs = Value::Object([(CHILDREN.into(), Value::Array(urns))].into());
+        let request = proto::RegisterResourceOutputsRequest {
+            urn: self.urn.clone(),
+            outputs: Some(codec::encode(&outputs)),
+        };
+        match self.client.clone().register_resource_outputs(request).await {
+            Ok(_) => Ok(()),
+            Err(status) => Err(RegisterError::Outputs(status.message().into())),
+        }
     }
 
     /// The reply to Construct, whose output `resources` lists the children. `children` is `None` while they are

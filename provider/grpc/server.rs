@@ -243,16 +243,22 @@ impl ResourceProvider for Server {
             Parent::register(request).await.map_err(|error| Status::unknown(error.to_string()))?;
         let call = &self.0.call(&parent.urn);
         let work = async {
-            let children = component
-                .children(&plugin.components(call), call, &name, &inputs)
-                .await
-                .map_err(failed)?;
+            let context = plugin.components(call);
+            let children =
+                component.children(&context, call, &name, &inputs).await.map_err(failed)?;
             let Some(children) = children else {
                 plugin.note_incomplete();
                 return Ok(parent.response(None));
             };
+            let lists_children = component == Component::ConfigGroup
+                && components::check_for_missing_files(&context, call, parent.read_stack())
+                    .await
+                    .map_err(failed)?;
             let registered =
                 components::register(&parent, children, workers).await.map_err(failed)?;
+            if lists_children {
+                parent.list_children(&registered).await.map_err(failed)?;
+            }
             if component == Component::Chart && !is_preview {
                 plugin.finish_chart(call, &registered).await;
             }

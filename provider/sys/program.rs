@@ -26,6 +26,9 @@ const MAX_AT_ONCE: usize = 16;
 /// deadlock.
 static PERMITS: Semaphore = Semaphore::const_new(MAX_AT_ONCE);
 
+/// Picks some lines of a program's output.
+type SelectLines = fn(&str) -> Vec<&str>;
+
 /// One run of a program. It sees neither the plugin's standard input nor its output.
 pub struct Program {
     command: Command,
@@ -35,7 +38,7 @@ pub struct Program {
     secrets: Arc<Secrets>,
     /// Temporary files that must outlive the program.
     files: Vec<TemporaryFolder>,
-    errors_on_stdout: bool,
+    errors_on_stdout: Option<SelectLines>,
     /// The limit that this run counts against, if any.
     permits: Option<&'static Semaphore>,
 }
@@ -60,7 +63,7 @@ impl Program {
             input: Vec::new(),
             secrets,
             files: Vec::new(),
-            errors_on_stdout: false,
+            errors_on_stdout: None,
             permits: Some(&PERMITS),
         }
     }
@@ -121,9 +124,10 @@ impl Program {
         self
     }
 
-    /// Includes standard output in the error, for a program that says there why it failed.
-    pub fn with_errors_on_stdout(self) -> Self {
-        Self { errors_on_stdout: true, ..self }
+    /// Includes the lines of standard output that `select` picks in the error, for a program that says there why
+    /// it failed.
+    pub fn with_errors_on_stdout(self, select: SelectLines) -> Self {
+        Self { errors_on_stdout: Some(select), ..self }
     }
 
     /// Exempts this run from the limit on how many programs run at once.
@@ -207,13 +211,15 @@ impl Program {
     /// exit status.
     fn failure_message(&self, output: &Output) -> String {
         let mut printed = Vec::new();
-        if self.errors_on_stdout {
-            printed.extend_from_slice(&output.stdout);
+        if let Some(select) = self.errors_on_stdout {
+            let lines = select(&String::from_utf8_lossy(&output.stdout)).join("\n");
+            printed = format!("{lines}\n").into_bytes();
         }
         printed.extend_from_slice(&output.stderr);
         let text = String::from_utf8_lossy(last_part(&printed));
         let masked = Foreign::from(text.trim()).show(&self.secrets);
-        if masked.is_empty() { output.status.to_string() } else { last_useful_lines(&masked) }
+        let message = last_useful_lines(&masked);
+        if message.is_empty() { output.status.to_string() } else { message }
     }
 
     /// The error for a program that could not be started.
@@ -273,13 +279,36 @@ fn last_part(output: &[u8]) -> &[u8] {
     &part[..part.len().min(2 * BYTES)]
 }
 
-/// The last [`MAX_MESSAGE_LINES`] lines that tell the user something, without their `Error: ` prefixes.
+/// How the lines begin in which Helm and kustomize report progress, repeat a failure, or advise their own users.
+const CHATTER: [&str; 7] = [
+    "Use --debug flag",
+    "Pulled: ",
+    "Digest: ",
+    "WARNING: Kubernetes configuration file is ",
+    "Error: Failed to update the following repositories",
+    "Error: failed to update the following repositories",
+    // kustomize says this of each deprecated field.
+    "# Warning: ",
+];
+
+/// What Helm and kustomize put before a cause. Our own message has already said which command failed.
+const PREFIXES: [&str; 3] = ["Error: ", "INSTALLATION FAILED: ", "UPGRADE FAILED: "];
+
+/// The last [`MAX_MESSAGE_LINES`] lines that tell the user something, without their [`PREFIXES`].
 fn last_useful_lines(output: &str) -> String {
-    // The flag is advice for Helm's own users, who can pass it.
-    let is_useful = |line: &&str| !line.trim().is_empty() && !line.starts_with("Use --debug flag");
-    let lines: Vec<_> = output.lines().filter(is_useful).collect();
-    let lines = &lines[lines.len().saturating_sub(MAX_MESSAGE_LINES)..];
-    lines.iter().map(|line| line.trim_start_matches("Error: ")).collect::<Vec<_>>().join("\n")
+    let mut lines = Vec::new();
+    for mut line in output.lines() {
+        let is_chatter = CHATTER.iter().any(|start| line.starts_with(start))
+            || line.contains("found symbolic link in path");
+        if is_chatter || line.trim().is_empty() {
+            continue;
+        }
+        for prefix in PREFIXES {
+            line = line.trim_start_matches(prefix);
+        }
+        lines.push(line);
+    }
+    lines[lines.len().saturating_sub(MAX_MESSAGE_LINES)..].join("\n")
 }
 
 #[cfg(test)]
@@ -320,6 +349,18 @@ mod tests {
             missing.to_string(),
             "The program \"no-such-program\" was not found. Install it."
         );
+    }
+
+    #[test]
+    fn a_failure_shows_the_cause_without_the_chatter_around_it() {
+        for (output, expected) in [
+            ("# Warning: 'bases' is deprecated.\nError: no such file", "no such file"),
+            ("Error: UPGRADE FAILED: bad\n\nUse --debug flag to render out invalid YAML", "bad"),
+            ("walk.go:74: found symbolic link in path: a resolves to b\nError: bad", "bad"),
+            ("the bucket is gone\nError: plugin failed", "the bucket is gone\nplugin failed"),
+        ] {
+            assert_eq!(last_useful_lines(output), expected);
+        }
     }
 
     #[tokio::test]

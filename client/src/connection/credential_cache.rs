@@ -31,7 +31,7 @@ pub(super) enum AuthError {
     #[error(transparent)]
     ConfigureTls(#[from] TlsError),
     /// The task panicked, or the runtime is shutting down.
-    #[error("the renewal was cut short")]
+    #[error("their renewal was interrupted")]
     RenewalAborted,
 }
 

@@ -35,20 +35,18 @@ pub(super) enum CredentialsError {
     ReadTokenFile { path: String, source: io::Error },
     #[error("the token file {path} is empty")]
     EmptyTokenFile { path: String },
-    #[error("the token holds a line break, or another character that HTTP can't carry")]
+    #[error("the token contains a line break, or another character that an HTTP header can't have")]
     EncodeToken,
     #[error(
-        "the `gcp` auth provider is gone from Kubernetes; use the exec plugin gke-gcloud-auth-plugin"
+        "Kubernetes has removed the `gcp` auth provider; use the exec plugin gke-gcloud-auth-plugin"
     )]
     GcpAuthProvider,
-    #[error(
-        "the `azure` auth provider is gone from Kubernetes; run `kubelogin convert-kubeconfig`"
-    )]
+    #[error("Kubernetes has removed the `azure` auth provider; run `kubelogin convert-kubeconfig`")]
     AzureAuthProvider,
     #[error("there is no auth provider {0:?}; use an exec plugin")]
     UnknownAuthProvider(String),
     #[error(
-        "the cluster has both a certificate authority and `insecure-skip-tls-verify`; drop one"
+        "the cluster has both a certificate authority and `insecure-skip-tls-verify`; remove `insecure-skip-tls-verify`"
     )]
     AuthorityWithSkipVerify,
     #[error(transparent)]

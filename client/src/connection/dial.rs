@@ -241,7 +241,9 @@ async fn socks_connect(
             }
         }
         ([VERSION, _], _) => {
-            return Err(denied("it wants a login that the proxy's URL doesn't give"));
+            return Err(denied(
+                "it requires a login; put the user name and password in the proxy's URL",
+            ));
         }
         _ => return Err(io::Error::other("it doesn't speak SOCKS5")),
     }

@@ -34,7 +34,7 @@ pub(super) enum ExecError {
 #[derive(Debug, thiserror::Error)]
 pub(super) enum RunError {
     #[error(
-        "has `interactiveMode: Always`, but a provider has no terminal; sign in first, and use IfAvailable"
+        "has `interactiveMode: Always`, but a provider has no terminal; sign in first, and set `interactiveMode: IfAvailable`"
     )]
     NeedsTerminal,
     #[error(transparent)]
@@ -53,7 +53,7 @@ pub(super) enum RunError {
     TooMuchOutput,
     #[error("can't be waited for: {0}")]
     Wait(#[source] io::Error),
-    #[error("was stopped after {} s without an answer", TIME_LIMIT.as_secs())]
+    #[error("was stopped after {} s without an answer; if it waits for you to sign in, do that before you run Pulumi", TIME_LIMIT.as_secs())]
     TimedOut,
     #[error("failed ({status})")]
     Exited { status: ExitStatus },

@@ -35,7 +35,7 @@ pub(super) enum LoadError {
     #[error("{origin} is not a valid kubeconfig (line {line}, column {column})")]
     ParseAt { origin: String, line: u64, column: u64 },
     #[error(
-        "{origin} is over the limit of {} MiB or 250,000 values, with all that its aliases copy",
+        "{origin} is over the limit of {} MiB or 250,000 values, once its YAML aliases are expanded",
         MAX_BYTES >> 20
     )]
     TooLarge { origin: String },
@@ -45,7 +45,9 @@ pub(super) enum LoadError {
     NoCurrentContext { available: EntryNames },
     #[error("it has no {section} {name:?} ({available})")]
     EntryNotFound { section: &'static str, name: String, available: EntryNames },
-    #[error("the provider asks for {name:?}, but no kubeconfig was found to look it up in")]
+    #[error(
+        "the provider asks for {name:?}, but no kubeconfig was found; set the provider's `kubeconfig`, or $KUBECONFIG"
+    )]
     NoKubeconfigForName { name: String },
     #[error("the pod's namespace can't be read from {}: {source}; set $POD_NAMESPACE", .path.display())]
     ReadPodNamespace { path: PathBuf, source: io::Error },

@@ -174,7 +174,7 @@ impl Connection {
                 None => return Ok(response),
             }
         }
-        Err(SendError::Redirected(format!("{} redirects in a circle", self.server())))
+        Err(SendError::Redirected(format!("{} redirects too many times", self.server())))
     }
 
     /// What the user should know of the last renewal of the credentials. It is given once.

@@ -204,7 +204,7 @@ impl ServerCertVerifier for Verifier {
 pub(super) fn explain(error: &Error) -> String {
     match error {
         Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
-            "its certificate is signed by an unknown authority; if the cluster was made anew, fetch its kubeconfig again".into()
+            "its certificate is signed by an unknown authority; if the cluster has been created again, fetch its new kubeconfig".into()
         }
         Error::InvalidCertificate(CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. }) => {
             format!("{error}; set the cluster's `tls-server-name` to a name that the certificate has")

@@ -110,7 +110,7 @@ impl Client {
             biased;
             // A write that still waits for a connection or for credentials must not go out late.
             Some(()) = OptionFuture::from(lease.map(Lease::ended)) => {
-                Err(Error::Interrupted("the lock was not renewed in time".into()))
+                Err(Error::Interrupted("this run could not renew its lock on the release in time".into()))
             }
             result = self.exchange(permit, request, &secrets) => result,
             stop = stopped => Err(stop.into()),

@@ -85,7 +85,7 @@ pub fn apply_resource_policy(draft: &mut Draft, findings: &mut Findings) {
     match policy.text() {
         Some(policy) if annotations::is_keep_policy(policy) => draft.retain_on_delete = true,
         Some(_) => findings.warn(format!(
-            "{}: {RESOURCE_POLICY} has no effect unless it is \"keep\".",
+            "{}: {RESOURCE_POLICY} has no effect unless it is \"keep\", so this object can be deleted.",
             draft.origin
         )),
         None => {}

@@ -140,7 +140,7 @@ fn identify_all(
                 let earlier = &mut kept[*position.get()];
                 if earlier.1.object != draft.object {
                     findings.warn(format!(
-                        "{}: {id} replaces the one from {}.",
+                        "{}: {id} is declared twice, and this declaration replaces the one from {}.",
                         draft.origin, earlier.1.origin
                     ));
                 }
@@ -160,7 +160,7 @@ enum IdentityError {
     InvalidGvk(Gvk),
     #[error("metadata.{field} of this {kind} is not text; put it in quotes")]
     NotText { field: &'static str, kind: String },
-    #[error("this {kind} needs a metadata.name, which names it in Pulumi too")]
+    #[error("this {kind} needs a metadata.name, from which its Pulumi name is made")]
     NoName { kind: String },
 }
 

@@ -33,9 +33,7 @@ pub fn hide_secrets(
     let is_searched = reads_cluster || others.coverage == Coverage::AllButShape;
     if hides_everything {
         findings.warn(
-            "All fields of the chart's objects are secret. The chart fails with any other value in the place of some \
-             secret, or of what it reads by `lookup`, so the provider can't tell which fields depend on that. \
-             Mark as secret only the values that are.",
+            "All fields of the chart's objects are secret, because the provider can't tell which of them depend on a secret value or on `lookup`. It finds that out by rendering the chart with made-up values, which this chart refuses. If the program marks a value as secret that need not be, remove that mark.",
         );
     }
     for (index, draft) in drafts.iter_mut().enumerate() {
@@ -48,7 +46,7 @@ pub fn hide_secrets(
         let name = draft.object.at(&NAME).text().filter(|_| may_be_named_by_secret);
         if name.is_some_and(|name| search.texts.finds(name)) {
             findings.warn(format!(
-                "{}: a secret value is part of this object's name, which Pulumi shows and stores in clear.",
+                "{}: a secret value is part of this object's name, which Pulumi shows and stores in clear. Give the object a name that does not come from a secret.",
                 draft.origin
             ));
         }

@@ -59,7 +59,7 @@ spec: {group: x.io, scope: Namespaced, names: {kind: Widget}}";
     assert_eq!(children[2].inputs.get("list"), &yaml("[null, {gone: null}]"));
     assert_eq!(
         findings.warnings[0],
-        "app.yaml, line 4: ConfigMap home/a replaces the one from app.yaml, line 2."
+        "app.yaml, line 4: ConfigMap home/a is declared twice, and this declaration replaces the one from app.yaml, line 2."
     );
     assert!(findings.warnings[1].contains("Stranger d gets no default namespace"));
     assert_eq!(build(drafts(text), "", "null").0[0].name, "home/a");
@@ -71,7 +71,7 @@ fn every_object_without_an_identity_is_reported() {
                 {apiVersion: v1, kind: Pod, metadata: {name: a, namespace: no}}\n---\n{apiVersion: a/b/c, kind: Pod}";
     insta::assert_snapshot!(build(drafts(text), "", "null").1.into_result().unwrap_err(), @r#"
     app.yaml, line 1: an object needs both apiVersion and kind
-    app.yaml, line 3: this Pod needs a metadata.name, which names it in Pulumi too
+    app.yaml, line 3: this Pod needs a metadata.name, from which its Pulumi name is made
     app.yaml, line 5: metadata.namespace of this Pod is not text; put it in quotes
     app.yaml, line 7: "a/b/c Pod" is not an apiVersion and a kind, such as "apps/v1 Deployment"
     "#);

@@ -107,7 +107,7 @@ fn warn_of_ineffective_keys(inputs: &Value, findings: &mut Findings) {
         match Config::KEYS.iter().find(|key| key.name == name) {
             Some(key) if key.name == Config::ENABLE_REPLACE_CRD.name => {
                 findings.warn(format!(
-                    "{name} is obsolete and has no effect: a CRD is always updated in place."
+                    "{name} is obsolete and has no effect, because a CRD is always updated in place. You can remove it."
                 ));
             }
             Some(Key { value_type: Type::Boolean, .. }) => {

@@ -13,7 +13,7 @@ pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 enum InvalidKey {
     #[error("{0}")]
     Value(WrongType),
-    #[error("{0} (as must {1}, if it is set)")]
+    #[error("{0}. If the value comes from the environment, correct {1}")]
     ValueOrVariable(WrongType, &'static str),
 }
 

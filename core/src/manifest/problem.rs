@@ -12,18 +12,14 @@ pub(super) enum Problem {
     TooManyAliases,
 
     #[error(
-        "it is empty, as after a failed download or export. Restore it. If it is meant to have no objects, \
-         so that any that it had are deleted, put a comment such as `# No objects` in it"
+        "it is empty, as after a failed download or export. Restore it. If its objects are meant to be deleted, put a comment such as `# No objects` in it"
     )]
     Blank,
     #[error("this is not UTF-8 text; save the file as UTF-8")]
     InvalidUtf8,
     #[error("this UTF-16 text is damaged or cut short; restore the file, and save it as UTF-8")]
     InvalidUtf16,
-    #[error(
-        "this has a NUL character, as UTF-32 and UTF-16 without a byte order mark do; \
-         save the file as UTF-8"
-    )]
+    #[error("this has a NUL character, so it may be in UTF-16 or UTF-32; save the file as UTF-8")]
     NulCharacter,
     #[error(
         "the file is in UTF-16, and the SDK read it as UTF-8; save it as UTF-8, or use yaml/v2"

@@ -37,7 +37,9 @@ impl Layer {
         findings.warnings.append(&mut new.warnings);
         for failure in new.failures {
             match old.failures.contains(&failure) {
-                true => findings.warn(format!("{failure}. It has no effect.")),
+                true => findings.warn(format!(
+                    "{failure}. It has no effect. Correct or remove the annotation."
+                )),
                 false => findings.failures.push(failure),
             }
         }

@@ -81,7 +81,7 @@ impl Type {
         match self {
             Self::Boolean => bool::EXPECTED.into(),
             Self::Seconds => format!("a whole number of seconds from 0 to {MAX_SECONDS}"),
-            Self::Text => format!("a text of at most {MAX_TEXT} printable characters"),
+            Self::Text => format!("a string of at most {MAX_TEXT} printable characters"),
             Self::Choice(words) => format!("one of {}", words.join(", ")),
             Self::Expressions => "an expression or a list of expressions".into(),
         }

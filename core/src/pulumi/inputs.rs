@@ -129,7 +129,7 @@ impl<'a> InputType<'a> for &'a [Value] {
 }
 
 impl InputType<'_> for Vec<String> {
-    const EXPECTED: &'static str = "a list of texts";
+    const EXPECTED: &'static str = "a list of strings";
 
     fn from_value(value: &Value) -> Option<Self> {
         value.as_array()?.iter().map(|item| item.as_str().map(String::from)).collect()
@@ -210,7 +210,7 @@ mod tests {
         assert!(read.strings("f").is_empty());
         assert_eq!(
             read.findings.into_result().unwrap_err().to_string(),
-            "d.e: must be a whole number, 0 or more\nf: must be a list of texts"
+            "d.e: must be a whole number, 0 or more\nf: must be a list of strings"
         );
     }
 }

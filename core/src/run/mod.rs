@@ -8,6 +8,7 @@ mod events;
 mod holders;
 mod hooks;
 mod manifests;
+pub mod missing_files;
 mod premature;
 mod previews;
 mod replacements;
@@ -206,7 +207,7 @@ struct IncompleteGroup {
     pattern: String,
     /// Its `resourcePrefix`.
     prefix: String,
-    /// The token and the name of each child that it has in this run.
+    /// The token and the name of each child that it has in this run, also under its aliases.
     children: HashSet<(String, String)>,
 }
 

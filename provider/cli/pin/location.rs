@@ -37,7 +37,9 @@ impl Location {
         let is_unwritable =
             |character: char| character.is_control() || character == char::REPLACEMENT_CHARACTER;
         if location.committed.contains(is_unwritable) {
-            return Err(refused("its path has characters that a script can't hold"));
+            return Err(refused(
+                "its path has characters that can't be written in a launcher script. Rename the folder",
+            ));
         }
         Ok(location)
     }

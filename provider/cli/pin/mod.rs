@@ -49,7 +49,7 @@ pub(super) fn pin(arguments: &Arguments) -> Result<ExitCode, Error> {
 
     say(format!("Pinned version {}, from {}", release.version, location.shown));
     warn_of_other_machines(&release, &location);
-    say("Commit it, with the launcher as an executable:");
+    say("Add these files to your next commit, with the launcher marked as executable:");
     say(format!(
         "  {}",
         command(["git", "add", &relative_path(&project.path), &relative_path(&launchers.folder)])
@@ -80,7 +80,7 @@ pub(super) fn unpin() -> Result<ExitCode, Error> {
     }
     launchers.remove()?;
     say(
-        "Unpinned. Pulumi now runs the plugin in its cache: Go's, unless `install` put this one there.",
+        "Unpinned. Pulumi now runs the plugin in its cache, which is the Go plugin unless you have run `install`.",
     );
     Ok(ExitCode::SUCCESS)
 }
@@ -104,8 +104,7 @@ fn warn_of_other_machines(release: &Release, location: &Location) {
     let has_windows_archive = release.sums.keys().any(|target| target.starts_with("windows"));
     if has_windows_archive && !location.committed.is_ascii() {
         say(format!(
-            "warning: Windows may misread the folder's name, which is not ASCII. It then needs the \
-             folder in {FROM_VARIABLE}."
+            "warning: Windows may misread the folder's name, which is not ASCII. If it does, set {FROM_VARIABLE} to that folder."
         ));
     }
 }

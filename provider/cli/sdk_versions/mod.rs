@@ -176,7 +176,7 @@ impl Search {
         if project.file.has_compiler() {
             let file = relative_path(&project.path);
             self.found.unknown.push(format!(
-                "{file} has a compiler make the program. Name its version with --sdk-version"
+                "{file} sets a `compiler`, whose output `install` does not read. Give the SDK's version with --sdk-version"
             ));
             return;
         }

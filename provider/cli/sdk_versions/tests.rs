@@ -165,7 +165,7 @@ fn the_program_is_found_where_the_engine_runs_it() {
     }
     for (project, cause) in [
         ("runtime: yaml", "Main.yaml"),
-        ("runtime: {name: yaml, options: {compiler: cue export}}", "has a compiler"),
+        ("runtime: {name: yaml, options: {compiler: cue export}}", "sets a `compiler`"),
     ] {
         let unknown = search(&[("app/Pulumi.yaml", project), ("app/Main.yaml", "a: [")]).unknown;
         assert!(unknown.concat().contains(cause), "{unknown:?}");

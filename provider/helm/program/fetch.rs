@@ -192,12 +192,23 @@ impl Helm<'_> {
         if has_missing_dependency {
             let files = TemporaryFolder::new()?;
             let keyring = path_of_pem(&files, "keyring", &source.keyring)?;
-            let command =
-                self.command(&["dependency", verb]).switch("--plain-http", source.plain_http);
+            let command = self
+                .command(&["dependency", verb])
+                .with_errors_on_stdout(dependency_errors)
+                .switch("--plain-http", source.plain_http);
             command.options("--keyring", &keyring).operands([&path]).run().await?;
         }
         Ok(path)
     }
+}
+
+/// Why `helm dependency` could not read a repository that the chart names by its URL. Its own error then only
+/// says that it has no cached index. It also updates all of the user's named repositories, under other headings,
+/// but their failures may have nothing to do with the chart, and their URLs may hold tokens.
+fn dependency_errors(output: &str) -> Vec<&str> {
+    let lines_with_next = output.lines().zip(output.lines().skip(1));
+    let failures = lines_with_next.filter(|(heading, _)| heading.ends_with(" chart repository:"));
+    failures.map(|(_, cause)| cause.trim()).collect()
 }
 
 /// The chart's absolute path if it is on the local disk, or `None` if it must be downloaded. A

@@ -52,7 +52,7 @@ impl<'a> Helm<'a> {
         let version = self.version().await?;
         if version < OLDEST {
             return Err(SysError::Invalid(format!(
-                "a Release needs Helm 3.13 or later, but Helm {}.{} is installed",
+                "a Release needs Helm 3.13 or later, but Helm {}.{} is installed. Upgrade Helm, or give the path of a newer one in the provider's helmPath",
                 version.major, version.minor
             )));
         }
@@ -67,7 +67,10 @@ impl<'a> Helm<'a> {
     }
 
     pub async fn lint(&self, chart: &Chart, values: &Json) -> Result<(), SysError> {
-        let lint = with_values(self.command(&["lint"]), values).with_errors_on_stdout();
+        fn findings(output: &str) -> Vec<&str> {
+            output.lines().filter(|line| !line.starts_with("==> Linting")).collect()
+        }
+        let lint = with_values(self.command(&["lint"]), values).with_errors_on_stdout(findings);
         lint.args(["--quiet"]).operands([&chart.path]).run().await?;
         Ok(())
     }

@@ -74,8 +74,12 @@ impl Helm<'_> {
         } else {
             self.template(request, Path::new(os::NULL_DEVICE), &[]).run().await?
         };
-        let problem =
-            || format!("The chart {} renders text that is not UTF-8.", chart.metadata.name);
+        let problem = || {
+            format!(
+                "The chart {} renders text that is not UTF-8. Binary data must go through `b64enc`.",
+                chart.metadata.name
+            )
+        };
         String::from_utf8(output).map(Arc::from).map_err(|_| SysError::Invalid(problem()))
     }
 
@@ -91,7 +95,7 @@ impl Helm<'_> {
         if version < HAS_LOOKUP {
             return Err(SysError::Invalid(format!(
                 "The chart {name} reads the cluster with `lookup`, which needs Helm 3.13 or later, \
-                 but Helm {}.{} is installed.",
+                 but Helm {}.{} is installed. Upgrade Helm, or give the path of a newer one in the provider's helmPath.",
                 version.major, version.minor
             )));
         }

@@ -112,8 +112,9 @@ fn run_generator(language: Language, request: &Value) -> Result<Files, Error> {
     if !output.status.success() {
         return Err(Error::Generator(String::from_utf8_lossy(&output.stderr).into_owned()));
     }
-    let garbled =
-        |cause: &dyn std::error::Error| Error::Generator(format!("its output is garbled: {cause}"));
+    let garbled = |cause: &dyn std::error::Error| {
+        Error::Generator(format!("its output can't be read: {cause}"))
+    };
     let encoded: BTreeMap<String, Option<String>> =
         serde_json::from_slice(&output.stdout).map_err(|cause| garbled(&cause))?;
     let decode = |content: Option<String>| BASE64_STANDARD.decode(content.unwrap_or_default());

@@ -148,8 +148,9 @@ fn a_fresh_clone_runs_ours_for_two_sdk_versions_or_fails_with_the_cause() {
     succeed(stack.command(Plugin::Ours.path()).arg("unpin"));
     let (code, said) = check();
     for version in ["4.19.0", "4.99.0"] {
-        let line =
-            format!("SDK {version}: NOT served by this plugin. It comes from the state of test");
+        let line = format!(
+            "SDK {version}: NOT served by this plugin, so run `install`. The version comes from the state of test"
+        );
         assert!(code == 1 && said.contains(&line), "{said}");
     }
 }

@@ -70,7 +70,7 @@ fn a_password_is_sent() {
 fn credentials_that_cannot_work_are_explained_without_being_quoted() {
     let key = testbed::Authority::generate().client("me", "us").key_pem;
     for (user, expected) in [
-        (json!({"token": "hunter2\nhunter2"}), "the token holds a line break"),
+        (json!({"token": "hunter2\nhunter2"}), "the token contains a line break"),
         (json!({"tokenFile": "/missing"}), "the token file /missing can't be read"),
         (json!({"tokenFile": "eyJhbGc.hunter2"}), "`tokenFile` must be a path"),
         (json!({"client-key-data": "hunter2!"}), "`client-key-data` is not base64"),

@@ -160,7 +160,7 @@ fn a_redirect_takes_no_secret_to_another_host_and_no_request_out_of_tls() {
     for (method, location, expected) in [
         ("GET", other.url.clone(), "not safe to follow"),
         ("POST", format!("https://localhost:{}/", other.address.port()), "not safe to follow"),
-        ("GET", "/again".into(), "in a circle"),
+        ("GET", "/again".into(), "redirects too many times"),
     ] {
         let issuer = Issuer::with(&[], move |request| {
             redirect(307, location.clone()).filter(|_| request.method == method)

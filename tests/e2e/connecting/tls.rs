@@ -71,7 +71,7 @@ fn a_server_that_is_not_trusted_is_sent_nothing() {
     assert_untrusted(json!({"server": mock.cluster["server"]}), "unknown authority");
     assert_says(
         try_open(mock.cluster_with("insecure-skip-tls-verify", true), json!({})).unwrap_err(),
-        "drop one",
+        "remove `insecure-skip-tls-verify`",
     );
     assert_says(
         try_open(mock.cluster_with("certificate-authority-data", "AAAA"), json!({})).unwrap_err(),

@@ -124,23 +124,33 @@ fn a_config_group_whose_only_source_has_become_empty_is_an_error() {
 #[test]
 fn a_config_group_deletes_nothing_while_one_of_its_patterns_matches_no_file() {
     let bed = Bed::new();
+    // Without a prefix, a child's URN does not say to which of the groups it belongs.
     let program_with = |files: &[&str], other_objects: &[Value]| {
-        let group = |properties| json!({"type": "kubernetes:yaml/v2:ConfigGroup", "properties": properties});
+        let group = |key: &str, value: Value| {
+            let properties = json!({key: value, "resourcePrefix": ""});
+            json!({"type": "kubernetes:yaml/v2:ConfigGroup", "properties": properties})
+        };
         program(
-            json!({"all": group(json!({"files": files})), "other": group(json!({"objs": other_objects}))}),
+            json!({"all": group("files", json!(files)), "other": group("objs", json!(other_objects))}),
         )
     };
     let unrelated = objects::config_map("unrelated", json!({}));
-    let stack = Stack::yaml(&bed, &program_with(&["settings.yaml", "orders*.yaml"], &[unrelated]));
+    let files = ["settings.yaml", "orders*.yaml", "optional/*.yaml"];
+    let stack = Stack::yaml(&bed, &program_with(&files, &[unrelated]));
     stack.write("settings.yaml", objects::config_map("settings", json!({})).to_string());
     stack.write("orders.yaml", claim("orders").to_string()).up().ok();
     let orders = Original::bound_claim(&bed, "orders");
 
-    stack.program(&program_with(&["settings.yaml", "exported/*.yaml"], &[]));
-    let outcome = stack.run(&["up", "--continue-on-error"]);
-    orders.assert_kept();
-    outcome.failed(&["exported/*.yaml", "take that pattern out"]);
+    stack.program(&program_with(&files, &[]));
+    stack.up().ok();
     assert!(bed.get("v1", "ConfigMap", "unrelated").is_none());
+
+    stack.program(&program_with(&["settings.yaml", "exported/*.yaml"], &[]));
+    let refusal = ["exported/*.yaml", "delete PersistentVolumeClaim", "take that pattern out"];
+    stack.preview().failed(&refusal);
+    let outcome = stack.run(&["up", "--skip-preview", "--continue-on-error"]);
+    orders.assert_kept();
+    outcome.failed(&refusal);
 
     // No file is missing for a pattern that only offers another extension.
     stack.program(&program_with(&["settings*.yaml", "settings*.yml"], &[]));

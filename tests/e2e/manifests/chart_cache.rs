@@ -195,7 +195,9 @@ fn a_login_that_was_revoked_and_a_server_that_is_gone_are_errors_although_the_ch
     is_revoked.store(true, Ordering::SeqCst);
     let provider = rig.start_run();
     for source in &sources {
-        version_of(&provider, source.clone()).failed(&["Downloading the chart", "401"]);
+        let result = version_of(&provider, source.clone());
+        let message = result.failed(&["Downloading the chart", "401"]).message;
+        assert!(!message.contains("Hang tight") && !message.contains("update"), "{message}");
     }
     let provider = rig.start_run();
     drop(rig.server);
@@ -320,6 +322,36 @@ fn of_versions_that_differ_only_in_their_build_a_range_takes_the_first_in_the_in
     for range in ["1.1.0", "^1", "~1.1"] {
         let source = rig.in_repository().with(json!({"version": range}));
         assert_eq!(version_of(&provider, source).unwrap(), "build-9", "{range}");
+    }
+}
+
+#[test]
+fn a_range_passes_over_an_invalid_entry_and_keys_may_be_in_any_case_as_for_helm() {
+    let rig = Rig::new(Tool::Helm3);
+    rig.files().push("web", "1.1.0", &archive_with("1.1.0", "newer"));
+    let first = json!({"name": "web", "version": "1.0.0", "urls": ["web-1.0.0.tgz"]});
+    let newer = json!({"name": "web", "version": "1.1.0", "urls": ["web-1.1.0.tgz"]});
+    let capitalised = json!({"Name": "web", "Version": "1.1.0", "URLs": ["web-1.1.0.tgz"]});
+    for (entry, expected) in
+        [(newer.with(json!({"type": "other"})), "first"), (capitalised, "newer")]
+    {
+        let index = json!({"apiVersion": "v1", "entries": {"web": [entry, first]}});
+        rig.files().put("/index.yaml", index.to_string());
+        assert_eq!(rig.run(&rig.in_repository().with(json!({"version": "^1"}))).0, expected);
+    }
+}
+
+#[test]
+fn a_dependency_whose_repository_refuses_helm_fails_with_that_cause() {
+    for helm in HELMS {
+        let rig = Rig::with_gate(helm, |_| Some(WebReply::new(403, "")));
+        let provider = rig.start_run();
+        let dependency = json!({"name": "web", "version": "1.0.0", "repository": rig.server.url});
+        let chart = json!({"apiVersion": "v2", "name": "shop", "version": "1.0.0", "dependencies": [dependency]});
+        write(provider.scratch(), "shop/Chart.yaml", chart.to_string());
+        let result = version_of(&provider, json!({"chart": "./shop", "dependencyUpdate": true}));
+        let message = result.failed(&["index.yaml", "403"]).message;
+        assert!(!message.contains("Getting updates"), "{message}");
     }
 }
 

@@ -88,10 +88,21 @@ impl resource_monitor_server::ResourceMonitor for Monitor {
 
     async fn register_resource_outputs(
         &self,
-        _: Request<proto::RegisterResourceOutputsRequest>,
+        request: Request<proto::RegisterResourceOutputsRequest>,
     ) -> Result<Response<()>, Status> {
+        let outputs = from_struct(request.into_inner().outputs);
+        if outputs.as_object().unwrap().keys().all(|key| key.starts_with("__")) {
+            return Ok(Response::new(()));
+        }
         Err(Status::failed_precondition(
-            "outputs on a component would show as a change to a stack made by Go",
+            "visible outputs on a component would show as a change to a stack made by Go",
         ))
+    }
+
+    async fn invoke(
+        &self,
+        _: Request<proto::ResourceInvokeRequest>,
+    ) -> Result<Response<proto::ResourceInvokeResponse>, Status> {
+        Err(Status::unimplemented("there is no stack to read"))
     }
 }

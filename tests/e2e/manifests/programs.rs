@@ -75,7 +75,7 @@ fn names_and_paths_that_look_like_flags_stay_text() {
         construct(&provider, CHART, json!({"chart": "--help $(x), 'y'", "name": "--help"}))
             .failed(&["invalid release name"]);
         construct(&provider, CHART, json!({"chart": "--help/x"}))
-            .failed(&["repo --help not found"]);
+            .failed(&["Helm has no repository named \"--help\""]);
     }
 }
 

@@ -122,7 +122,7 @@ impl Refresh<'_> {
                 let body = Limited::new(body, MAX_REPLY).collect().await?.to_bytes();
                 return Ok((head.status, serde_json::from_slice(&body).unwrap_or_default()));
             }
-            Err("the issuer redirects in a circle; check `idp-issuer-url`".into())
+            Err("the issuer redirects too many times; check `idp-issuer-url`".into())
         };
         exchange.await.map_err(|cause: Cause| IssuerError::Send(cause.to_string()))
     }

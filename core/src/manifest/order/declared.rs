@@ -11,7 +11,7 @@ use k8s::object::{Json, text};
 #[derive(Debug, thiserror::Error)]
 enum AnnotationError {
     #[error(
-        "has the entry {entry:?}; write <group>/<Kind>/<name> or \
+        "has the invalid entry {entry:?}; write <group>/<Kind>/<name> or \
          <group>/namespaces/<namespace>/<Kind>/<name>, with an empty group for core kinds"
     )]
     ParseReference { entry: String },

@@ -89,8 +89,8 @@ fn bytes_that_are_not_text_are_refused_with_the_line_and_the_way_out() {
     let marked = utf16("\u{FEFF}a: 1\nb: ", u16::to_le_bytes);
     let utf32 = "\u{FEFF}a: 1".chars().flat_map(|c| u32::from(c).to_le_bytes()).collect();
     for (file, line, cause) in [
-        (utf16("a: |\n  é😀\n", u16::to_le_bytes), 1, "without a byte order mark"),
-        (utf16("a: 1\n", u16::to_be_bytes), 1, "without a byte order mark"),
+        (utf16("a: |\n  é😀\n", u16::to_le_bytes), 1, "may be in UTF-16 or UTF-32"),
+        (utf16("a: 1\n", u16::to_be_bytes), 1, "may be in UTF-16 or UTF-32"),
         (utf32, 1, "UTF-32"),
         (b"a: 1\nb: \0\n".to_vec(), 2, "NUL"),
         (["a: \u{FFFD}\nb: caf".as_bytes(), b"\xE9\n"].concat(), 2, "not UTF-8"),

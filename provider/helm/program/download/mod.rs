@@ -146,7 +146,12 @@ impl Helm<'_> {
 }
 
 fn parse_url(text: &str) -> Result<Url, SysError> {
-    let problem = || format!("The chart repository {:?} is not a URL.", url::redacted(text));
+    let problem = || {
+        format!(
+            "The chart repository {:?} is not a URL. Give one that starts with https:// or oci://.",
+            url::redacted(text)
+        )
+    };
     url::parse(text).ok_or_else(|| SysError::Invalid(problem()))
 }
 

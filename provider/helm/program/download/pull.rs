@@ -5,12 +5,12 @@
 
 use std::path::PathBuf;
 
-use k8s::object::{Json, items, text};
+use k8s::object::Json;
 use serde_json::json;
 
-use super::{Archive, Location, describe, parse_url};
+use super::{Archive, Location, describe};
 use crate::helm::program::source::path_of_pem;
-use crate::helm::program::{ChartSource, Helm, parse_json, yaml_safe_json};
+use crate::helm::program::{ChartSource, Helm, yaml_safe_json};
 use crate::sys::SysError;
 use crate::sys::program::Program;
 use crate::sys::temporary::TemporaryFolder;
@@ -49,7 +49,10 @@ impl Helm<'_> {
             self.with_address(pull, source, &tls, &files).await?.run_for_both_outputs().await
         };
         let printed = pulled.await.map_err(|error| match error {
-            SysError::Failed { message, .. } => {
+            SysError::Failed { mut message, .. } => {
+                if message.contains("401 Unauthorized") {
+                    message += "\nCheck the repository's user name and password.";
+                }
                 SysError::Failed { command: describe(source), message }
             }
             other => other,
@@ -61,8 +64,12 @@ impl Helm<'_> {
         let is_archive =
             |path: &PathBuf| path.extension().is_none_or(|extension| extension != "prov");
         let archive = entries.iter().map(|entry| entry.path()).find(is_archive);
-        let archive = archive
-            .ok_or_else(|| SysError::Invalid(format!("{} gave no file", describe(source))))?;
+        let archive = archive.ok_or_else(|| {
+            SysError::Invalid(format!(
+                "{} failed: Helm reported success, but saved no file.",
+                describe(source)
+            ))
+        })?;
         let digest = printed.lines().find_map(|line| line.strip_prefix("Digest: "));
         Ok(Pulled {
             archive: Archive { path: archive, folder: destination },
@@ -83,7 +90,7 @@ impl Helm<'_> {
             Location::Url(url) => (url, None),
             Location::InRepository { repository, chart } => (repository, Some(chart)),
             Location::InNamedRepository { repository, chart } if source.login.is_some() => {
-                (self.repository_url(repository).await?, Some(chart))
+                (self.named_repository(repository).await?.url, Some(chart))
             }
             Location::InNamedRepository { .. } => return Ok(pull.operands([&source.chart])),
         };
@@ -116,22 +123,16 @@ impl Helm<'_> {
                 .args(["--version=1.0.0"])
                 .operands([format!("{PRIVATE}/chart")]));
         };
-        let update = private(self.command(&["repo", "update"])).with_errors_on_stdout();
+        let update =
+            private(self.command(&["repo", "update"])).with_errors_on_stdout(update_errors);
         update.switch("--fail-on-repo-update-fail", self.version().await?.major == 3).run().await?;
         Ok(private(pull).operands([format!("{PRIVATE}/{name}")]))
     }
+}
 
-    /// The URL of a repository that the user has added with `helm repo add`.
-    async fn repository_url(&self, name: &str) -> Result<Url, SysError> {
-        let listing = self.command(&["repo", "list"]).args(["--output=json"]).run().await?;
-        let listing: Json = parse_json(&listing)?;
-        let entry = items(&listing).iter().find(|entry| entry["name"] == name);
-        parse_url(entry.and_then(|entry| text(&entry["url"])).ok_or_else(|| {
-            SysError::Invalid(format!(
-                "Helm knows no repository {name:?}. Give its URL, or run `helm repo add`."
-            ))
-        })?)
-    }
+/// The causes among the progress lines of `helm repo update`, which indents them.
+fn update_errors(output: &str) -> Vec<&str> {
+    output.lines().filter_map(|line| line.strip_prefix('\t')).collect()
 }
 
 /// The paths of the TLS files for a repository.

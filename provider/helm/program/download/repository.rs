@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use k8s::object::{Json, items, text};
-use provider_core::helm::index::{ChartVersion, Index};
+use provider_core::helm::index::{ChartVersion, Index, Versions};
 use provider_core::manifest;
 use serde_json::json;
 use tokio::sync::OnceCell;
@@ -40,6 +40,15 @@ struct AddedRepositories {
     index_folder: PathBuf,
 }
 
+/// One of the [`AddedRepositories`].
+pub(super) struct NamedRepository {
+    pub url: Url,
+    /// Its entry in `repositories.yaml`.
+    settings: Json,
+    /// Where `helm repo update` saves its index.
+    index_path: PathBuf,
+}
+
 impl Helm<'_> {
     pub(super) async fn download_from_repository(
         &self,
@@ -54,8 +63,7 @@ impl Helm<'_> {
         let server = self.open_server(repository, source.login.as_ref(), &tls).await?;
         let fetch = async { Ok::<_, Failure>(fetch_index(&server).await) };
         let index = self.installation.repositories.served.get(key, fetch).await??;
-        let entry = self.choose_version(source, &index, chart).await?;
-        let entry = entry.ok_or_else(|| Failure::Final(no_such_version(source, &index, chart)))?;
+        let entry = self.choose_version(source, &index, chart, "").await?;
         self.download_entry(source, &server, &entry).await
     }
 
@@ -66,11 +74,10 @@ impl Helm<'_> {
         name: &str,
         chart: &str,
     ) -> Result<Archive, Failure> {
-        let added = self.installation.repositories.added.get_or_try_init(|| self.added()).await?;
-        let settings = added.entries.iter().find(|entry| entry["name"] == name);
-        let settings = settings.ok_or_else(|| Failure::left_to_helm("Helm has no such name"))?;
+        let named = self.named_repository(name).await;
+        let NamedRepository { url, settings, index_path } =
+            named.map_err(|error| Failure::Final(error.to_string()))?;
         let setting = |key| text(&settings[key]).filter(|value| !value.is_empty());
-        let url = parse_url(setting("url").unwrap_or_default())?;
         if source.login.is_some() {
             return self.download_from_repository(source, url, chart).await;
         }
@@ -88,15 +95,28 @@ impl Helm<'_> {
         }
         let server = self.open_server(url, login.as_ref(), &tls).await?;
         let read = async {
-            let path = added.index_folder.join(format!("{name}-index.yaml"));
-            parse_index(read_file(&path).await?.into()).await.map(Arc::new)
+            parse_index(read_file(&index_path).await?.into(), Index::read).await.map(Arc::new)
         };
         let index = self.installation.repositories.saved.get(name.into(), read).await?;
-        let entry = self.choose_version(source, &index, chart).await?.ok_or_else(|| {
-            let problem = no_such_version(source, &index, chart);
-            Failure::Final(format!("{problem} If it is new, run `helm repo update` first."))
-        })?;
+        let advice = " If it is new, run `helm repo update` first.";
+        let entry = self.choose_version(source, &index, chart, advice).await?;
         self.download_entry(source, &server, &entry).await
+    }
+
+    /// The repository that the user has added under this name.
+    pub(super) async fn named_repository(&self, name: &str) -> Result<NamedRepository, SysError> {
+        let added = self.installation.repositories.added.get_or_try_init(|| self.added()).await?;
+        let Some(settings) = added.entries.iter().find(|entry| entry["name"] == name) else {
+            return Err(SysError::Invalid(format!(
+                "there is no such local chart, and Helm has no repository named {name:?}. Correct the \
+                 chart's path, or add the repository with `helm repo add`."
+            )));
+        };
+        Ok(NamedRepository {
+            url: parse_url(text(&settings["url"]).unwrap_or_default())?,
+            settings: settings.clone(),
+            index_path: added.index_folder.join(format!("{name}-index.yaml")),
+        })
     }
 
     async fn added(&self) -> Result<AddedRepositories, SysError> {
@@ -106,36 +126,57 @@ impl Helm<'_> {
         };
         let (config, index_folder) =
             tokio::try_join!(path_in("HELM_REPOSITORY_CONFIG"), path_in("HELM_REPOSITORY_CACHE"))?;
-        let config = read_file(&config).await?;
-        // The error would quote the file, which has passwords.
-        let config =
-            manifest::read_value("", &String::from_utf8_lossy(&config)).unwrap_or_default();
-        Ok(AddedRepositories { entries: items(&config["repositories"]).to_vec(), index_folder })
+        if !config.exists() {
+            return Ok(AddedRepositories { entries: Vec::new(), index_folder });
+        }
+        let contents = read_file(&config).await?;
+        // The parser's error would quote the file, which has passwords.
+        let file = manifest::read_value("", &String::from_utf8_lossy(&contents)).map_err(|_| {
+            let path = config.display();
+            SysError::Invalid(format!("Helm's list of repositories, {path}, is not valid YAML."))
+        })?;
+        Ok(AddedRepositories { entries: items(&file["repositories"]).to_vec(), index_folder })
     }
 
-    /// The version that `source` asks for, if the index has one. Helm says what a range means.
+    /// The version that `source` asks for. If the index has none, the error ends with `advice`.
     async fn choose_version(
         &self,
         source: &ChartSource,
         index: &Index,
         chart: &str,
-    ) -> Result<Option<ChartVersion>, Failure> {
+        advice: &str,
+    ) -> Result<ChartVersion, Failure> {
+        let versions = index.versions(chart);
+        let versions = versions.ok_or_else(|| Failure::left_to_helm("it has an unusual entry"))?;
         let range = match source.version.as_deref() {
             Some(version) if !version.is_empty() => version,
             _ if source.devel => ">0.0.0-0",
             _ => "*",
         };
-        let exact = index.find(chart, range);
-        if exact.is_some() || index.versions(chart).is_empty() {
-            return Ok(exact);
+        let mut chosen = versions.find(range);
+        if chosen.is_none() && !versions.0.is_empty() {
+            chosen = self.newest_in_range(&versions, range).await?;
         }
+        match chosen {
+            Some(entry) if entry.is_semantic() => Ok(entry.clone()),
+            Some(_) => Err(Failure::left_to_helm("its version is unusual")),
+            None => Err(Failure::Final(no_such_version(source, &versions, chart) + advice)),
+        }
+    }
+
+    /// Asks Helm which of these versions a range means.
+    async fn newest_in_range<'v>(
+        &self,
+        versions: &'v Versions,
+        range: &str,
+    ) -> Result<Option<&'v ChartVersion>, Failure> {
         let files = TemporaryFolder::new()?;
-        files.write("only-index.yaml", index.with_only_versions_of(chart))?;
+        files.write("only-index.yaml", versions.to_index())?;
         let config = json!({"repositories": [{"name": "only"}]});
         let config = files.write("repositories.yaml", config.to_string())?;
         let found = self.search_newest(range, &config, files.path()).await;
         let found = found.map_err(|error| Failure::Final(error.to_string()))?;
-        Ok(text(&found[0]["version"]).and_then(|version| index.first_equal_to(chart, version)))
+        Ok(text(&found[0]["version"]).and_then(|version| versions.first_equal_to(version)))
     }
 
     /// Has Helm list the newest version in a range of each chart of the repositories in `config`.
@@ -188,9 +229,9 @@ async fn fetch_index(server: &Server) -> Result<Arc<Index>, Failure> {
     let answer = answer.map_err(|error| Failure::of_request("the repository's index", &error))?;
     let Some(Download { contents, etag }) = answer else {
         let contents = cached.map(|cached| cached.contents).unwrap_or_default();
-        return parse_index(contents).await.map(Arc::new);
+        return parse_index(contents, Index::from_json).await.map(Arc::new);
     };
-    let mut index = parse_index(contents).await?;
+    let mut index = parse_index(contents, Index::read).await?;
     // Some services put a token into the repository's path, and repeat it in the URL of each archive.
     if let Some(folder) = folder_of(&server.url) {
         index.make_relative_to(folder.as_str());
@@ -203,8 +244,8 @@ async fn fetch_index(server: &Server) -> Result<Arc<Index>, Failure> {
     Ok(Arc::new(index))
 }
 
-async fn parse_index(bytes: Vec<u8>) -> Result<Index, Failure> {
-    let index = files::blocking(move || Ok(Index::read(&bytes))).await.ok().flatten();
+async fn parse_index(bytes: Vec<u8>, read: fn(&[u8]) -> Option<Index>) -> Result<Index, Failure> {
+    let index = files::blocking(move || Ok(read(&bytes))).await.ok().flatten();
     index.ok_or_else(|| Failure::left_to_helm("the index is not plain YAML or JSON"))
 }
 
@@ -226,8 +267,7 @@ fn folder_of(repository: &Url) -> Option<Url> {
     Some(folder)
 }
 
-fn no_such_version(source: &ChartSource, index: &Index, chart: &str) -> String {
-    let versions = index.versions(chart);
+fn no_such_version(source: &ChartSource, Versions(versions): &Versions, chart: &str) -> String {
     if versions.is_empty() {
         return format!("the repository's index has no chart {chart:?}. Check its name.");
     }
