@@ -90,17 +90,19 @@ impl Blocker {
     fn advice(&self) -> String {
         let advice = match self {
             Self::Kind(gvk) if can_never_appear(gvk) => return advice_on_kind(gvk),
-            Self::Kind(gvk) => {
-                &format!("{} If the CRD comes later, set timeoutSeconds", advice_on_kind(gvk))
-            }
+            Self::Kind(gvk) => &format!(
+                "{} If something else installs the CRD later, set the option timeoutSeconds to wait \
+                    longer",
+                advice_on_kind(gvk)
+            ),
             Self::Namespace(_) | Self::ServiceAccount(_) | Self::Role(_) => {
                 "Create it, or correct the name"
             }
             Self::Webhook { .. } | Self::ApiService(_) => {
-                "Start its server, or remove its configuration"
+                "Get the pods that serve it running, and run `pulumi up` again"
             }
             Self::Schema { .. } => "Correct the field, or add it to the CRD",
-            Self::Predecessor => "Look at its finalizers",
+            Self::Predecessor => "`kubectl get -o yaml` shows the finalizers that hold it",
         };
         format!("{advice}.")
     }
@@ -190,7 +192,7 @@ where
             && !is_at_work
             && run.state().take_stall(run.elapsed())
         {
-            call.warn(format!("{object} waits, since {problem}. {advice}"));
+            call.warn(format!("{object} is waiting because {problem}. {advice}"));
         }
         // If the call must stop, the next attempt says so.
         tokio::select! {

@@ -213,8 +213,9 @@ impl<'a> Deletion<'a> {
                 && !state.is_being_replaced(urn)
             {
                 return Some(WriteError::WouldLose(format!(
-                    "no file matches {pattern:?} of its ConfigGroup, as after a failed download or export. \
-                     Restore the files. If the object is meant to go, take that pattern out of `files`"
+                    "no file matches the pattern {pattern:?} of its ConfigGroup, so the object's manifest may \
+                     be missing by mistake. Restore the files. If you mean to delete the object, take that \
+                     pattern out of `files`"
                 )));
             }
             if let Some(workload) = state.workload_stuck_with(self.object, urn) {
@@ -229,8 +230,8 @@ impl<'a> Deletion<'a> {
         let loss = loss.filter(|_| has_left_the_program)?;
         let failed = state.other_failed_step(urn)?;
         Some(WriteError::WouldLose(format!(
-            "that would {loss}, and the resource {:?} has not come up. Something that depends on it may have \
-             been meant to take this object over.\nMend that resource, and run `pulumi up` again",
+            "that would {loss}. The resource {:?} has failed or was skipped, so the resource that was to take \
+             this object over may not have been created.\nFix that failure, and run `pulumi up` again",
             Urn::parse(&failed).name
         )))
     }
@@ -330,8 +331,8 @@ impl<'a> Deletion<'a> {
         let reason =
             if self.guard_in_force() == Guard::On { "guardData is true, and " } else { "" };
         WriteError::WouldLose(format!(
-            "{reason}that would {loss}.\nTo go ahead and lose that data, set the option `guardData: false` for \
-             what holds it, and run `pulumi up` while the program still has that as it was. Then try again."
+            "{reason}that would {loss}.\nTo go ahead and lose that data, first set the option `guardData: \
+             false` on the resource that holds it, and run `pulumi up` with no other change. Then try again."
         ))
     }
 
@@ -374,7 +375,7 @@ impl Spared {
                  that data, delete it with kubectl"
             ),
             Self::HoldsStaying(key) => format!(
-                "deleting it would take along the {} {}, which is to stay",
+                "deleting it would also delete the {} {}, which is being kept",
                 key.kind.kind, key.name
             ),
         };

@@ -23,13 +23,15 @@ pub enum WriteError {
     #[error("it no longer exists. Run `pulumi refresh`, and the next `pulumi up` creates it again")]
     Missing,
     #[error(
-        "another Pulumi resource has created it anew, and the object of this one is gone. Take this \
-         resource out of the program, or set upsertExistingObjects to take the new object over"
+        "it was deleted, and another Pulumi resource has since created an object of the same name. Remove \
+         this resource from the program, or set the provider's upsertExistingObjects to take the new object \
+         over"
     )]
     MadeAnew,
     #[error(
-        "a killed update created it, and it can't be changed to today's inputs: {0}\nPut the inputs \
-         back. Or, if it holds no data that you need, delete it with kubectl and run `pulumi up` again"
+        "a killed update created it, and the server refuses to change it to what the program now declares: \
+         {0}\nUndo that change in the program. Or, if the object holds no data that you need, delete it with \
+         kubectl and run `pulumi up` again"
     )]
     Orphan(client::Error),
     /// The request would lose data that must stay, so it was not sent. The message has the way out.
@@ -96,8 +98,8 @@ impl WriteError {
     /// For the delete of what another resource of the program, which has this name, has failed to create.
     pub fn wanted_by(name: &str) -> Self {
         Self::WouldLose(format!(
-            "the resource {name:?} wants the same object. If that is this resource under a new name, give \
-             it an alias: put the old name in its `aliases` option"
+            "the resource {name:?} declares the same object, and could not be created. If you have renamed \
+             this resource to {name:?}, put the old name in its `aliases` option"
         ))
     }
 
@@ -155,12 +157,12 @@ pub fn advice_on_kind(gvk: &Gvk) -> String {
             format!("Kubernetes 1.{} removed it; use {}.", removal.minor, removal.successor)
         }
         (_, _, Some(_)) if groups.contains(&gvk.group.as_str()) => {
-            "`kubectl api-versions` lists the versions that it has.".into()
+            "`kubectl api-versions` lists the versions that the cluster serves.".into()
         }
         (_, _, Some(&"")) => format!("A {} has the apiVersion v1.", gvk.kind),
         (_, _, Some(group)) => format!("A {} is in the group {group}.", gvk.kind),
         (_, Some(kind), None) => format!("Did you mean {kind:?}?"),
-        _ => "`kubectl api-resources` lists the kinds that it has.".into(),
+        _ => "`kubectl api-resources` lists the kinds that the cluster serves.".into(),
     }
 }
 

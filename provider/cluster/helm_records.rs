@@ -33,6 +33,21 @@ impl Context<'_> {
     }
 }
 
+/// When the release was installed, by its latest record. `None` if it has no record that we can read.
+pub async fn first_deployed(
+    context: Context<'_>,
+    id: ReleaseId<'_>,
+) -> Result<Option<jiff::Timestamp>, client::Error> {
+    let Some(resource) = &record_kind(&context.run.config) else { return Ok(None) };
+    let history = context.release_history(resource, id).await?;
+    let Some(name) = history.latest().and_then(|entry| entry.object.name()) else {
+        return Ok(None);
+    };
+    let address = Address { resource, namespace: Some(id.namespace), name };
+    let stored = context.api().get(context.budget(), address).await?;
+    Ok(stored.and_then(|stored| Record::from_stored(&stored)?.first_deployed()))
+}
+
 /// Whether the deployed revision of the release, or a later one, has the object. Where the records
 /// are out of reach, the annotations that name the release have the last word.
 pub async fn is_in_release(

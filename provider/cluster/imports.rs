@@ -16,7 +16,9 @@ fn file_name(uid: &str) -> String {
 /// The resource of this call has imported the object with this UID, and will write it under this field manager.
 pub fn announce_import(call: &Call, uid: &str, manager: &str) {
     if let Err(error) = temporary::share(&file_name(uid), &format!("{manager}\n{}", call.urn())) {
-        call.warn(format!("Other providers of this run can't be told of this import: {error}"));
+        call.warn(format!("This import could not be noted in a temporary file ({error}). If a resource of \
+            another provider had the object before, set `retainOnDelete` on that resource before you remove \
+            it."));
     }
 }
 

@@ -50,7 +50,7 @@ impl Context<'_> {
 
     /// The name of the object that a killed run of the call's resource has created, and that no state has.
     ///
-    /// A create that waits has a [field manager](creating_manager) of its own until it returns. A run
+    /// Such an object still has the [field manager](creating_manager) of its create. A run
     /// lists the names in each collection once, and reads only those that the resource could have chosen.
     pub async fn find_orphan(
         self,

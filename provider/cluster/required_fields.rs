@@ -64,8 +64,8 @@ impl Writer<'_> {
         let mut paths: Vec<_> = required.iter().map(Path::to_string).collect();
         paths.dedup();
         self.context.call.info(format!(
-            "{} keeps the present value of {}, since the server refuses the object without it. This resource \
-             no longer owns it.",
+            "{} keeps the present value of {}, because the server refuses the object without it. This \
+             resource no longer manages that value.",
             self.object,
             paths.join(" and ")
         ));

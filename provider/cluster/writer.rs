@@ -9,7 +9,7 @@ use k8s::object::{Json, Object, ObjectRef};
 use k8s::refusal::Refusal;
 use parking_lot::Mutex;
 use provider_core::resource::normalize::add_default_protocols;
-use provider_core::resource::ownership::MANAGER_PREFIX;
+use provider_core::resource::ownership::{FieldManager, MANAGER_PREFIX};
 use provider_core::safety::{Cause, Guard, Loss, Mutation, Stake, Verdict, Write, WriteForm};
 use serde_json::json;
 use tokio::time::sleep;
@@ -225,9 +225,10 @@ impl<'a> Writer<'a> {
             }
             Verdict::Refuse(loss) if matches!(stake, Stake::CustomFields { .. }) => {
                 Err(WriteError::WouldLose(format!(
-                    "its new schema lacks fields that the old one has, and that would {loss}.\nTo keep that \
-                     data, keep those fields in the schema until no object has them. To go ahead and lose \
-                     it, set the option `guardData: false` for the CRD, or for its Release or component."
+                    "its new schema lacks fields that the old one has, and that would {loss}.\nRemove those \
+                     fields from the objects in one update, and from the schema in the next. To go ahead and \
+                     lose that data, set the option `guardData: false` for the CRD, or for its Release or \
+                     component."
                 )))
             }
             Verdict::Refuse(loss) => Err(WriteError::WouldLose(format!(
@@ -240,12 +241,12 @@ impl<'a> Writer<'a> {
 
     fn says_what_stays(&self, live: &Json, stake: &Stake, loss: &Loss) -> String {
         if let Stake::Keys(_) = stake {
-            return format!("What no program declares stays on the cluster: {}.", loss.what);
+            return format!("The update leaves {}, so that data stays on the cluster.", loss.what);
         }
         if let Stake::CustomFields { .. } = stake {
             let object = self.object;
             return format!(
-                "{object} keeps its present schema. Putting the other one back would {loss}."
+                "{object} keeps its present schema. Going back to the earlier schema would {loss}."
             );
         }
         let replicas = &live["spec"]["replicas"];
@@ -290,6 +291,27 @@ impl<'a> Writer<'a> {
             json!({"resourceVersion": live.resource_version(), "managedFields": entries});
         let body = &json!({"metadata": metadata});
         self.send(Verb::MergePatch, resource, body, manager, Some(live)).await
+    }
+
+    /// Gives the entries of a field manager its new name and this `operation`, on the object that was `seen`.
+    pub async fn rename_field_manager(
+        &self,
+        resource: &ApiResource,
+        seen: &Json,
+        manager: FieldManager<'_>,
+        operation: &str,
+    ) -> Result<Json, WriteError> {
+        let rename = |latest: Option<Json>| async move {
+            let latest = latest.filter(|latest| latest.uid() == seen.uid());
+            let latest = latest.ok_or(WriteError::Missing)?;
+            match manager.rename(&latest, operation) {
+                Some(entries) => {
+                    self.set_field_managers(resource, &latest, entries, manager.name).await
+                }
+                None => Ok(latest),
+            }
+        };
+        self.on_latest(resource, LiveObject::Exists(seen), rename).await
     }
 
     /// Sends a request, and again if it has lost the race to count itself into a ResourceQuota. The

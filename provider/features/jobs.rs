@@ -103,7 +103,8 @@ pub async fn update_if_done(
     }
     let Some(kept) = state_if_done(context, old).await? else { return Ok(None) };
     context.call.info(format!(
-        "{} has finished, and has gone for its ttlSecondsAfterFinished. It runs again only for a new pod template.",
+        "{} has completed, and Kubernetes has removed it after its ttlSecondsAfterFinished. It runs again \
+         only if its pod template changes.",
         old.object
     ));
     let live = as_if_updated(kept.live, &old.state.inputs, &desired.inputs);
@@ -135,7 +136,7 @@ pub async fn check_not_failed(context: Context<'_>, update: &Update) -> Result<(
         None => (
             ApiResource::built_in("batch/v1", "Job", "jobs"),
             known_json(&old.state.live),
-            "\nThe Job has gone since. `pulumi up --refresh` runs it again.",
+            "\nThe Job has since been removed. `pulumi up --refresh` runs it again.",
         ),
     };
     match cause_of_failure(context, &resource, &job, &desired.options).await {

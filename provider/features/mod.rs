@@ -10,4 +10,5 @@ pub mod jobs;
 pub mod restart;
 pub mod rollback;
 pub mod selector_warning;
+pub mod time_to_live;
 pub mod volume_growth;

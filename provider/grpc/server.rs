@@ -1,6 +1,7 @@
 //! The `ResourceProvider` service. Each handler decodes, runs one operation and encodes.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures_util::{FutureExt, stream};
 use tonic::{Request, Response, Status};
@@ -28,6 +29,8 @@ impl ResourceProvider for Server {
         &self,
         request: Request<ProviderHandshakeRequest>,
     ) -> Answer<ProviderHandshakeResponse> {
+        // No flag says that the engine sends Cancel at the end of a run, but each engine with this flag does.
+        self.0.engine_ends_runs.store(request.get_ref().accepts_byte_string, Ordering::Relaxed);
         let address = request.into_inner().engine_address;
         if !address.is_empty() {
             self.0.engine.connect(&address);

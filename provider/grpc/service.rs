@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -28,6 +29,8 @@ const LAST_FLUSH_LIMIT: Duration = Duration::from_secs(2);
 pub struct Service {
     pub engine: Arc<Engine>,
     pub schemas: Schemas,
+    /// Whether the engine is known to call Cancel at the end of each run.
+    pub engine_ends_runs: AtomicBool,
     run: Mutex<Configured>,
 }
 
@@ -43,6 +46,7 @@ impl Service {
         Self {
             engine: Arc::new(Engine::start()),
             schemas: Schemas::default(),
+            engine_ends_runs: AtomicBool::new(false),
             run: Mutex::default(),
         }
     }
@@ -68,6 +72,9 @@ impl Service {
             Level::Debug,
             format!("Kubernetes provider (Rust) {}", crate::PLUGIN_VERSION),
         );
+        if self.engine_ends_runs.load(Ordering::Relaxed) {
+            plugin.note_end_is_announced();
+        }
         self.run.lock().plugin = Some(Arc::new(plugin));
     }
 

@@ -13,7 +13,7 @@ use provider_core::resource::naming::{self, AUTO_NAME, GENERATE_NAME, NAME, NAME
 use provider_core::resource::normalize::{has_empty_string, normalize};
 use provider_core::resource::ownership::{secret_manager, with_mark_of_provider};
 use provider_core::resource::patch::sets_no_field;
-use provider_core::resource::state::{State, gvk_of};
+use provider_core::resource::state::{State, gvk_of, keys_of_secret_maps};
 use provider_core::run::Holding;
 
 use super::method::Method;
@@ -57,6 +57,9 @@ impl Desired {
         method.prepare_inputs(&mut inputs, &gvk);
         let object = ObjectRef { gvk, namespace, name };
         run.state().note_secrets(&object, &inputs);
+        for key in keys_of_secret_maps(&inputs) {
+            call.learn_secret_text(&key);
+        }
         let options = options_of(run, &inputs, &object);
         // The name of its field manager tells other resources that a Patch's fields are secret.
         let is_secret_patch = method == Method::Patch && inputs.contains_secret();

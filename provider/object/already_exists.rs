@@ -35,24 +35,27 @@ pub(super) fn error(context: Context<'_>, live: Option<&Json>) -> WriteError {
     if !writers(live).is_empty() {
         message += &format!(" and written by {}", writers(live).join(", "));
     }
-    let if_replaced = format!("If this is a replacement, as for `--replace`, {delete_first}.");
+    let if_replaced =
+        format!("If you are replacing it, for example with `--replace`, {delete_first}.");
     // The engine derives a child's alias only while the state has no component of the new name.
     let of_component = if Urn::parse(call.urn()).parent_token.is_empty() {
         ""
     } else {
-        " If its component was renamed, take that back and run `pulumi up`, and then rename it with an alias."
+        " If its component was renamed, restore the old name, run `pulumi up`, and then rename the component \
+         with an alias."
     };
     let adopt = advice_on_adoption(call, &object);
     let advice = if is_written_under_urn(live, call.urn()) == Some(true) {
         format!(
-            ". So this very resource made it.\n{if_replaced}\nIf instead the stack has lost track of the \
-             object, after a killed update or with `retainOnDelete`, {adopt}"
+            ". That shows that this resource created it earlier.\n{if_replaced}\nIf the stack has lost track \
+             of the object, after a killed update or with `retainOnDelete`, {adopt}"
         )
     } else if is_written_by_pulumi(live) || writers(live).is_empty() {
         let maker = if writers(live).is_empty() {
             "It has no field manager that would show whether Pulumi made it."
         } else {
-            "So Pulumi made it: under another resource name, in another stack, or in an update that was killed."
+            "That shows that Pulumi created it: under another resource name, in another stack, or in an \
+             update that was killed."
         };
         format!(
             ". {maker}\n\

@@ -253,14 +253,17 @@ fn identify(token: &str, inputs: &mut Value, findings: &mut Findings) -> Option<
     }
     let gvk = gvk_of(inputs);
     match &gvk {
-        None => {
-            findings.fail("kind", "an object needs an apiVersion and a kind, both known strings")
-        }
+        None => findings.fail(
+            "kind",
+            "an object needs an apiVersion and a kind, and both must be strings that \
+                are known in the preview",
+        ),
         Some(gvk) if kinds::is_built_in_list(gvk) => {
             findings.fail(
                 "kind",
                 format!(
-                    "a {} is no object; declare its items, or pass it to a ConfigGroup",
+                    "a {} is not a single object. Declare each of its items as a resource, or pass the list \
+                     to a ConfigGroup",
                     gvk.kind
                 ),
             );

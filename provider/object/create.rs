@@ -1,26 +1,24 @@
 //! Create: writes a new object and waits until it is ready.
 
 use client::ApiResource;
-use k8s::kinds;
+use futures_util::FutureExt;
 use k8s::object::{Json, ObjectRef};
 use k8s::refusal::Refusal;
 use provider_core::component::known_json;
-use provider_core::options::Options;
 use provider_core::pulumi::urn::Urn;
 use provider_core::pulumi::value::Value;
-use provider_core::readiness::is_awaited;
 use provider_core::resource::naming::{NAMESPACE, could_be_chosen, is_named};
 use provider_core::resource::state::{NewData, State};
-use provider_core::rollout::consumer::is_config;
 use serde_json::json;
 
+use super::create_mark::{Mark, may_have_been_marked};
 use super::finish::{Written, finish};
 use super::guard;
 use super::write::ObjectWriter;
 use crate::cluster::{Context, WriteError, Writer, retry_while_blocked};
 use crate::features::restart::new_data;
-use crate::features::volume_growth;
-use crate::model::{Desired, Error, Method, NewState};
+use crate::features::{time_to_live, volume_growth};
+use crate::model::{Desired, Error, NewState};
 
 /// Fails if the create is half of a replacement that `guardData` forbids. It comes before any real
 /// create, also that of a hook.
@@ -55,10 +53,7 @@ async fn find_orphan(
     desired: &Desired,
     is_preview: bool,
 ) -> Result<Option<String>, WriteError> {
-    // The killed run may have waited although this one won't.
-    let options = Options { skip_await: false, ..desired.options.clone() };
-    let may_have_waited = || waits(desired, &known_json(&desired.inputs), &options);
-    if is_named(&desired.inputs) || !may_have_waited() {
+    if is_named(&desired.inputs) || !may_have_been_marked(desired, &known_json(&desired.inputs)) {
         return Ok(None);
     }
     let find = |resource: ApiResource| async move {
@@ -83,27 +78,16 @@ async fn find_orphan(
     Ok(name)
 }
 
-/// Whether a create lasts long enough for a kill to be likely. A CRD is established within milliseconds.
-fn waits(desired: &Desired, body: &Json, options: &Options) -> bool {
-    let gvk = &desired.object.gvk;
-    let restarts = options.restart_consumers && is_config(gvk);
-    desired.method != Method::Patch
-        && !kinds::is_crd(gvk)
-        && (restarts || is_awaited(gvk, body, options))
-}
-
 /// The steps of a create, once the object's name is settled.
 pub async fn create_named(context: Context<'_>, desired: &Desired) -> Result<NewState, Error> {
     let body = desired.body().map_err(|cause| Error::cannot("create", &desired.object, cause))?;
     let _writing = context.run.begin_write(&desired.object);
-    let mut writer = ObjectWriter::new(context, desired, false);
-    if waits(desired, &body, &desired.options) {
-        writer = writer.recoverable();
-    }
+    let mark = Mark::of(context.run, desired, &body);
+    let writer = ObjectWriter::new(context, desired, false).marking(mark);
 
     new_data::note_running_consumers(context, desired).await;
     volume_growth::replacement::before_create(context, desired, &body).await;
-    let written = write(&writer, body).await;
+    let written = write_to_outlast_a_kill(&writer, body).await;
     let mut new_data = new_data::of_create(context, desired);
     let (resource, live) = match written {
         Ok(written) => written,
@@ -116,6 +100,22 @@ pub async fn create_named(context: Context<'_>, desired: &Desired) -> Result<New
     let state = State { admitted, new_data, ..desired.state(Value::Null) };
     let stored = finish(&writer, desired, Written { resource, live, state }).await?;
     stored.partial_if_failed(restarts)
+}
+
+/// Creates the object. A Job that is awaited gets a longer time to live for now, unless the server refuses that.
+async fn write_to_outlast_a_kill(
+    writer: &ObjectWriter<'_>,
+    body: Json,
+) -> Result<(ApiResource, Json), WriteError> {
+    if writer.mark == Mark::UntilReady
+        && let Some(extended) = time_to_live::extend(writer.context, writer.object(), &body).await
+    {
+        match write(writer, extended).boxed().await {
+            Err(error) if error.refusal().is_some() && writer.unconfirmed_write().is_none() => {}
+            written => return written,
+        }
+    }
+    write(writer, body).await
 }
 
 /// The error of a failed write. If the server may have created the object all the same, the error
@@ -136,7 +136,8 @@ fn explain_failure(
     let is_namespaced = resource.is_none_or(|resource| resource.namespaced);
     let id = if is_namespaced { object.id() } else { object.name.clone() };
     let cause = format!(
-        "{cause}\nThe server may have created it, so it is in the state. The next `pulumi up` finds out."
+        "{cause}\nThe server may have created it, so it is kept in the state. Run `pulumi up` again, which \
+         creates it if it is missing."
     );
     Error::cannot("confirm the creation of", object, cause).keeping(NewState::new(id, state))
 }

@@ -134,7 +134,8 @@ async fn check_is_gone(
         None => Ok(Deleted::Absent),
         Some(live) if live.is_being_deleted() => Ok(Deleted::Accepted(live)),
         Some(_) => Err(WriteError::WouldLose(
-            "it was to be created again because it had gone, but it exists. Run `pulumi up` again"
+            "the update planned to create it again because it seemed to have been deleted, but it still \
+             exists. Run `pulumi up` again"
                 .into(),
         )),
     }
@@ -152,7 +153,7 @@ async fn leave(
     let is_being_replaced = run.state().is_being_replaced(call.urn());
     if is_being_replaced && let Spared::HoldsStaying(staying) = spared {
         let cause = format!(
-            "that would take along the {} {}, which is to stay. To go ahead and lose its data, set \
+            "that would also delete the {} {}, which is being kept. To go ahead and lose its data, set \
              the option `guardData: false` on this resource",
             staying.kind.kind, staying.name
         );
@@ -163,7 +164,10 @@ async fn leave(
         && successor != old.manager()
         && let Err(error) = hand_over(context, object, old.manager(), successor).await
     {
-        call.warn(format!("This resource's fields stay on {object}: {error}"));
+        call.warn(format!(
+            "The fields that this resource set on {object} could not be handed to its new \
+            owner, whose updates may conflict with them: {error}"
+        ));
     }
     Ok(())
 }

@@ -59,7 +59,7 @@ pub async fn diff(
     warn_of_data_loss(call, update, &entries);
     // Without a change the engine keeps the outputs as they are.
     if entries.is_empty() && has_secret_in_clear(&old.state.inputs, &update.desired.inputs) {
-        call.warn(format!("The state of {} has in clear a value that is now secret. Run `pulumi up --refresh` to encrypt it.", old.object));
+        call.warn(format!("A value of {} is now secret, but the state still has it in plain text. Run `pulumi up --refresh` to encrypt it.", old.object));
     }
     let removal = find_removal(context, update).await.map_err(fail)?;
     if is_planned {
@@ -72,7 +72,8 @@ pub async fn diff(
     warn_of_old_data(context, old, &entries);
     for path in update.kept_empty_strings.iter().filter(|_| is_planned) {
         call.warn(format!(
-            "{path} is null, but stays \"\", as it was written. To remove it, leave the key out."
+            "{path} is null in the program, but stays \"\" on the cluster, as an earlier update wrote it. To \
+             remove it, leave the key out."
         ));
     }
     let restart = Restart::due(context, update);

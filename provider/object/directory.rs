@@ -85,7 +85,7 @@ fn write(run: &Run, call: &Call, directory: &Path, desired: &Desired) -> Result<
         Error::cannot("render", object, format!("{}: {cause}", usual.display()))
     })?;
     if desired.inputs.contains_secret() {
-        call.warn(format!("{} holds secret values in clear.", file.display()));
+        call.warn(format!("{} holds secret values in plain text.", file.display()));
     }
     let rendered =
         Rendered { urn: call.urn().into(), manager: desired.manager.clone(), file: usual };

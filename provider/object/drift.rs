@@ -56,8 +56,8 @@ impl Refresh<'_> {
                 keep_declared_replicas(inputs, old_inputs, self.live)
         {
             context.call.warn(format!(
-                "{} has {found} replicas, and the program declares {declared}. An update keeps \
-                 {found}, so that their data stays on the cluster. Declare `replicas: {found}`.",
+                "{} has {found} replicas, and the program declares {declared}. Updates keep all {found}, so \
+                 that their data stays on the cluster. Declare `replicas: {found}`.",
                 old.object
             ));
         }

@@ -12,9 +12,11 @@ use provider_core::resource::ownership::unfinished_create;
 use provider_core::resource::state::State;
 use provider_core::run::{Holding, ResourceIdentity};
 
+use super::create_mark::{Mark, keep_until_end_of_run};
 use super::write::{ObjectWriter, check_not_deleted};
 use crate::cluster::Context;
 use crate::features::jobs::{advice_on_failed_job, record_completion};
+use crate::features::time_to_live;
 use crate::model::{Desired, Error, Method, NewState};
 
 /// An object that a create or an update has written, or has found to need no write.
@@ -56,7 +58,12 @@ pub(super) async fn finish(
         && !context.budget().is_cancelled()
         && let Some(creating_manager) = unfinished_create(&live).map(String::from)
     {
-        live = writer.take_own_manager(&resource, &creating_manager, live).await;
+        if writer.mark == Mark::UntilEndOfRun {
+            live = keep_until_end_of_run(context, desired, live);
+        } else {
+            live = writer.take_own_manager(&resource, &creating_manager, live).await;
+            live = time_to_live::restore(context, desired, &resource, live).boxed().await;
+        }
     }
     stored_with(live.into()).partial_if_failed(readiness)
 }

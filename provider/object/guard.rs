@@ -125,10 +125,10 @@ fn refusal(update: &Update, cause: &Entry, loss: &Loss) -> Error {
             old.object.name
         )
     } else {
-        "To keep that data, take the change back.".into()
+        "To keep that data, undo the change.".into()
     };
     let message = format!(
-        "the change to {} takes a new object, and that would {loss}.\n{keep} To go ahead without the data, {GO_AHEAD}.",
+        "the change to {} needs a new object, and that would {loss}.\n{keep} To go ahead without the data, {GO_AHEAD}.",
         cause.path
     );
     Error::cannot("replace", &old.object, message)
@@ -188,7 +188,7 @@ pub(super) async fn check_engines_replacement(
             Ok(())
         }
         Err(error) if guard == Guard::On && !context.api().is_unreachable(&error) => {
-            Err(Error::cannot("tell, for guardData, what would go with", old, error))
+            Err(Error::cannot("check which data would be lost by replacing", old, error))
         }
         Ok(_) | Err(_) => Ok(()),
     }

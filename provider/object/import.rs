@@ -95,7 +95,10 @@ pub(super) async fn wait_for_object(
             return Err(Error::cannot(
                 "read",
                 object,
-                format!("{stop} before its kind was served"),
+                format!(
+                    "{stop} while the cluster did not serve its kind. Install its CRD, or correct the \
+                    apiVersion and kind."
+                ),
             ));
         }
         let resolved = cluster.api.resolve(&call.budget, &object.gvk).await;

@@ -4,6 +4,7 @@
 mod already_exists;
 mod check;
 pub mod create;
+mod create_mark;
 mod delete;
 mod dependent;
 mod diff;
@@ -27,6 +28,7 @@ pub mod write;
 pub use self::already_exists::say_it_exists;
 pub use self::check::{Check, complete_unchecked};
 pub use self::create::{check_before_create, create, with_name_of_orphan};
+pub use self::create_mark::remove_marks_of_creates;
 pub use self::delete::delete;
 pub use self::dependent::diff_dependent;
 pub use self::diff::{diff, diff_offline};

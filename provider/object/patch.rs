@@ -68,7 +68,8 @@ fn may_own_fields(context: Context<'_>, old: &Existing) -> bool {
 
 async fn give_up(context: Context<'_>, old: &Existing, object: &ObjectRef) -> Result<(), Error> {
     let released = give_up_fields(context, object, old.manager()).await;
-    released.map_err(|cause| Error::cannot("take back the patch of", &old.object, cause))?;
+    released
+        .map_err(|cause| Error::cannot("remove this Patch's fields from", &old.object, cause))?;
     new_data::after_delete_of_patch(context, old).await;
     Ok(())
 }

@@ -187,8 +187,8 @@ impl<'a> Plan<'a> {
             // The update fails with the same words.
             Ok(DryRun::Refused(_)) if self.dry_runs.is_invalid_either_way() => return Ok(()),
             Ok(DryRun::Refused(refusal)) if refusal.exceeds_quota() => format!(
-                "a quota has no room for the new object beside the old one: {refusal}. To delete the \
-                 old one first all the same, with any data that it holds, list the field in the resource's `replaceOnChanges` option"
+                "a quota has no room for the new object beside the old one: {refusal}. To delete the old one \
+                 first, with any data that it holds, list the field in the resource's `replaceOnChanges` option"
             ),
             Ok(DryRun::Refused(refusal)) => {
                 format!("the server would refuse the new object: {refusal}")

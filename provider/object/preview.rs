@@ -219,7 +219,8 @@ fn will_fail(context: Context<'_>, desired: &Desired, cause: &WriteError) -> boo
     let forecast = cause.forecast(earlier);
     if forecast == Forecast::MayFail {
         call.warn(format!(
-            "The update fails at {}, unless what it does before that changes this answer: {cause}",
+            "The server refused a dry run of {}. The update will fail there, unless one of its earlier steps \
+             removes the cause: {cause}",
             desired.object
         ));
     }

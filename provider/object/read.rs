@@ -66,8 +66,8 @@ pub async fn refresh(
     if owns_object && was_recreated_by_another_resource(&live, old.manager(), &old.state.metadata())
     {
         call.warn(format!(
-            "{object} is not refreshed: the object of this resource is gone, and another Pulumi resource \
-             has created one of that name. Deleting this resource leaves that one alone."
+            "{object} is not refreshed: it was deleted, and another Pulumi resource has since created an \
+             object of the same name. Remove this resource from the program, which leaves that object alone."
         ));
         return unchanged(old);
     }

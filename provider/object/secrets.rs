@@ -7,8 +7,8 @@ use provider_core::resource::ownership::{
     MANAGER_PREFIX, creating_manager, is_manager_of, secret_manager,
 };
 use provider_core::resource::state::{
-    copy_secrets, hide_secret_patches, hide_unstored_writes, hide_values_of, known_to_patch,
-    known_to_reader,
+    copy_secrets, hide_listed_secrets, hide_secret_patches, hide_unstored_writes, hide_values_of,
+    known_to_patch, known_to_reader,
 };
 
 use crate::cluster::Context;
@@ -33,6 +33,7 @@ pub(super) fn after_write(
                 && may_write_secrets(manager)
                 && !run.knows_secrets_of(object, &metadata, manager)
         });
+        hide_listed_secrets(&mut live);
     }
     live
 }
@@ -65,6 +66,7 @@ pub(super) fn after_read(
         hide_values_of(&mut live, seen, |manager| {
             !is_own_manager(manager) && may_write_secrets(manager)
         });
+        hide_listed_secrets(&mut live);
     }
     context.run.state().with_secrets(&old.object, live)
 }
@@ -108,6 +110,7 @@ pub(super) fn after_import(
         });
     }
     hide_secret_patches(&mut live, None);
+    hide_listed_secrets(&mut live);
     context.run.state().with_secrets(object, live)
 }
 

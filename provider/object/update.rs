@@ -239,7 +239,7 @@ pub(super) async fn explain_failure(
     cause: WriteError,
 ) -> Error {
     if cause.refusal().is_some_and(|refusal| refusal.says("can not be less than")) {
-        let advice = "A claim can't shrink. If somebody has expanded it, put its present size in the program.";
+        let advice = "A PersistentVolumeClaim can't shrink. If somebody has expanded it, put its present size in the program.";
         return cannot_update(update, format!("{cause}\n{advice}"));
     }
     let is_invalid = cause.refusal().is_some_and(Refusal::is_invalid);
@@ -249,7 +249,7 @@ pub(super) async fn explain_failure(
     let old = &update.old;
     let loss = data_at_risk(&old.object.gvk, &old.state.live).unwrap_or("whatever it holds");
     let advice = format!(
-        "The server would take this as a new object, but not as an update. To replace the object, which \
+        "The server would accept this as a new object, but not as an update. To replace the object, which \
          deletes {loss}, list the field in the resource's `replaceOnChanges` option."
     );
     cannot_update(update, format!("{cause}\n{advice}"))

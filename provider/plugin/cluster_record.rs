@@ -2,13 +2,17 @@
 //! operation sees the record.
 
 use futures_util::FutureExt;
+use k8s::object::{Gvk, Object, ObjectRef};
+use provider_core::helm::ownership::ReleaseId;
+use provider_core::helm::state::Extras;
 use provider_core::pulumi::token::Resource;
 use provider_core::pulumi::value::Value;
+use provider_core::resource::state::gvk_of;
 use provider_core::safety::cluster::ClusterRecord;
 
 use super::{Plugin, resource_of};
 use crate::call::Call;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Context, first_deployed};
 use crate::resource::{Error, Stored};
 
 /// What a call knows of the cluster of its resource.
@@ -20,8 +24,25 @@ pub(super) struct Located<'a> {
 }
 
 impl Plugin {
-    /// Takes the record out of a resource's outputs, and fails if this run is on another cluster.
+    /// Takes the record out of a resource's outputs, and fails unless this run is on the stack's cluster.
     pub(super) async fn locate(
+        &self,
+        call: &Call,
+        outputs: &mut Value,
+    ) -> Result<Located<'_>, Error> {
+        let located = self.locate_for_diff(call, outputs).await?;
+        if let Some(cluster) = located.cluster
+            && !self.run.state().is_moving(call.urn())
+        {
+            let confirmed = cluster.identity.wait_for_evidence(call, located.recorded.as_ref());
+            confirmed.boxed().await.map_err(Error::Failed)?;
+        }
+        Ok(located)
+    }
+
+    /// The same, but it fails only if this run is known to be on another cluster. A Diff writes nothing, and
+    /// the engine sends one at a time, so a Diff that waited would hold up those that can bring the evidence.
+    pub(super) async fn locate_for_diff(
         &self,
         call: &Call,
         outputs: &mut Value,
@@ -29,15 +50,56 @@ impl Plugin {
         let recorded = ClusterRecord::take_from(outputs);
         let is_release = resource_of(call, outputs) == Resource::Release;
         let target = if is_release { self.cluster_target() } else { self.target() };
-        let cluster = target.cluster().ok();
+        let Ok(cluster) = target.cluster() else { return Ok(Located { cluster: None, recorded }) };
+        cluster.identity.check_no_mismatch().map_err(Error::Failed)?;
         // A resource that moves to another provider is meant to change its cluster.
         let is_moving = self.run.state().is_moving(call.urn());
-        if let Some(Cluster { identity, api, .. }) = cluster {
-            let checked = recorded.as_ref().filter(|_| !is_moving);
-            identity.verify(&**api, call, checked).boxed().await.map_err(Error::Failed)?;
+        if let Some(recorded) = recorded.as_ref().filter(|_| !is_moving) {
+            let context = self.context(cluster, call);
+            let object = &stored_object(outputs, is_release);
+            let is_found = if is_release {
+                has_same_release(context, object, outputs).boxed()
+            } else {
+                has_same_object(context, object, outputs).boxed()
+            };
+            let verified = cluster.identity.verify(context.api(), call, recorded, object, is_found);
+            verified.boxed().await.map_err(Error::Failed)?;
         }
-        Ok(Located { cluster, recorded })
+        Ok(Located { cluster: Some(cluster), recorded })
     }
+}
+
+/// The object or the Helm release that these outputs describe.
+fn stored_object(outputs: &Value, is_release: bool) -> ObjectRef {
+    let identity = outputs.get(if is_release { "status" } else { "metadata" });
+    ObjectRef {
+        gvk: gvk_of(outputs).unwrap_or_else(|| Gvk::new("helm.sh/v3", "Release")),
+        namespace: identity.get("namespace").text().map(String::from),
+        name: identity.get("name").text().unwrap_or_default().into(),
+    }
+}
+
+/// Whether the cluster has the object with the UID that is in the `outputs`.
+async fn has_same_object(
+    context: Context<'_>,
+    object: &ObjectRef,
+    outputs: &Value,
+) -> Result<bool, client::Error> {
+    let Some(uid) = outputs.at(&["metadata", "uid"]).text() else { return Ok(false) };
+    let found = context.api().find(context.budget(), object).await?;
+    Ok(found.is_some_and(|(_, live)| live.uid() == Some(uid)))
+}
+
+/// Whether the cluster has the release with the time of installation that is in the `outputs`.
+async fn has_same_release(
+    context: Context<'_>,
+    release: &ObjectRef,
+    outputs: &Value,
+) -> Result<bool, client::Error> {
+    let Some(stored) = Extras::of(outputs).first_deployed else { return Ok(false) };
+    let namespace = release.namespace.as_deref().unwrap_or_default();
+    let id = ReleaseId { name: &release.name, namespace };
+    Ok(first_deployed(context, id).await? == Some(stored))
 }
 
 impl Located<'_> {

@@ -72,8 +72,8 @@ impl<'a> Compaction<'a> {
         if !old_inputs.is_empty() || is_rendered_as_it_is {
             return Vec::new();
         }
-        let reason = "must be a schema. If ignoreChanges covers it under compactState, take that \
-                      entry out for this update";
+        let reason = "must be a schema. With compactState, a CRD whose schema is in ignoreChanges cannot be \
+            created again, so remove that path from ignoreChanges for this update";
         let failure = |place: Path| Failure { property: place.to_string(), reason: reason.into() };
         compact::lost_schemas(inputs).into_iter().map(failure).collect()
     }

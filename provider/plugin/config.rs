@@ -165,7 +165,10 @@ fn names_another_server(call: &Call, old: &Value, new: &Value) -> Result<bool, E
     let server = match new.server() {
         Ok(server) => server,
         Err(error) if may_be_unusable => {
-            call.warn(format!("The cluster is taken to be the same as before, although {error}"));
+            call.warn(format!(
+                "The provider assumes that its cluster has not changed, because \
+                skipUpdateUnreachable is set and {error}"
+            ));
             return Ok(false);
         }
         Err(error) => return Err(Error::Failed(error.to_string())),

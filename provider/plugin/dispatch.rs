@@ -53,7 +53,8 @@ impl Plugin {
                     self.note_incomplete();
                 }
                 if let Target::Directory(_) = target {
-                    call.warn("A Release is installed on the cluster even with renderYamlToDirectory. A Chart is rendered.");
+                    call.warn("This Release is installed on the cluster although renderYamlToDirectory is \
+                        set. To render its chart to files, use a Chart.");
                 }
                 release::check(&self.releases(call), call, &old_inputs, &inputs, &naming)
                     .boxed()

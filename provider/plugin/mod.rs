@@ -95,7 +95,7 @@ impl Plugin {
     }
 
     pub async fn diff(&self, call: &Call, mut edit: Edit) -> Result<Difference, Error> {
-        self.locate(call, &mut edit.old.outputs).await?;
+        self.locate_for_diff(call, &mut edit.old.outputs).await?;
         take_import_mark(&mut edit.old.outputs, &mut edit.old.inputs);
         // After a refresh, the new inputs are the stored ones.
         edit.inputs.remove(&[IMPORT_MARK]);
@@ -215,16 +215,28 @@ impl Plugin {
         state.note_config_settled(call.urn());
     }
 
+    /// The engine is sure to call [`Plugin::finish`], unless it is killed.
+    pub fn note_end_is_announced(&self) {
+        self.run.state().note_end_is_announced();
+    }
+
     pub fn note_provider_name(&self, name: &str) {
         self.run.state().note_provider_name(name);
     }
 
-    /// Does what needs the whole program: the last restarts, and warnings. Says whether it may have
+    /// Does what needs the whole program: the last restarts, the last field managers to rename, and warnings. Says whether it may have
     /// logged anything.
     pub async fn finish(&self) -> bool {
         let Target::Cluster(cluster) = self.target() else { return false };
+        if cluster.identity.warn_if_in_doubt() {
+            return true;
+        }
         let has_warned = warn_of_misspelt_selectors(&self.run);
-        finish_postponed_restarts(&self.run, cluster).await || has_warned
+        let (has_logged, ()) = tokio::join!(
+            finish_postponed_restarts(&self.run, cluster),
+            object::remove_marks_of_creates(&self.run, cluster)
+        );
+        has_logged || has_warned
     }
 
     /// Where the provider's objects go.

@@ -33,7 +33,13 @@ impl Refusal {
         let status = serde_json::from_slice::<Status>(body)
             .ok()
             .filter(|it| it.status.as_deref() == Some("Failure"));
-        let status = status.unwrap_or_default();
+        let mut status = status.unwrap_or_default();
+        // The field of a conflict is only ever shown, and its path may have a secret as a key.
+        for cause in status.details.iter_mut().flat_map(|it| it.causes.iter_mut().flatten()) {
+            if cause.reason.as_deref() == Some("FieldManagerConflict") {
+                cause.field = cause.field.take().map(|field| Foreign::from(field).show(secrets));
+            }
+        }
         let message = status.message.as_deref().unwrap_or_default();
         // The object's name stays readable in `Deployment.apps "postgres" is invalid`.
         let name = status.details.as_ref().and_then(|it| it.name.as_deref()).unwrap_or_default();

@@ -5,12 +5,13 @@
 
 use serde_json::json;
 
+use k8s::kinds;
 use k8s::lists::Element;
 use k8s::managed_fields::{
     Owned, entries, is_helm_program, is_of_kubectl, is_on_main_resource, manager, owns_field,
     transfer, unite,
 };
-use k8s::object::{Json, Object, items, text};
+use k8s::object::{Gvk, Json, Object, items, text};
 
 /// The field manager of client-side apply, and the start of every other that the plugin makes up.
 pub const MANAGER_PREFIX: &str = "pulumi-kubernetes";
@@ -40,6 +41,9 @@ pub const STACK_DIGEST: &str = "pulumi.com/stackDigest";
 /// The annotation of a StatefulSet that has the UID which it had before its volumes first grew.
 pub const FIRST_UID: &str = "pulumi.com/firstUid";
 
+/// The annotation that lists, as JSON, the paths of secrets which a reader in another stack would not suspect.
+pub const SECRET_PATHS: &str = "pulumi.com/secretPaths";
+
 /// The fields that a resource does not inherit from kubectl or Helm, unless its program declares them:
 /// the annotation of a restart, and the annotations and label that say which Helm release has the object.
 const NOT_INHERITED: [&[&str]; 4] = [
@@ -60,12 +64,32 @@ pub struct UnconfirmedCreate {
     pub since: jiff::Timestamp,
 }
 
-/// The field manager under which a resource creates an object that it will wait for.
+/// The field manager under which a resource creates an object that a killed run must not leave behind.
 ///
-/// The create renames it before it returns. So an object that has this manager was made by this
-/// resource, in a run that was killed, and is in no state.
+/// It is renamed once the create's wait is over, or else when the run ends. So an object that has this
+/// manager, and that is in no state, was made by this resource in a run that was killed.
 pub fn creating_manager(urn: &str) -> String {
     format!("{CREATING}{}", crate::stored_text::digest(urn, 12))
+}
+
+/// Whether a second object of this kind would get in the way of the first, or do its work twice, although
+/// a create does not wait for it. A custom resource may have an operator behind it.
+pub fn acts_without_being_awaited(gvk: &Gvk) -> bool {
+    !kinds::is_built_in(gvk)
+        || matches!(
+            gvk.kind.as_str(),
+            "CronJob"
+                | "HorizontalPodAutoscaler"
+                | "PodDisruptionBudget"
+                | "NetworkPolicy"
+                | "ResourceQuota"
+                | "LimitRange"
+                | "RoleBinding"
+                | "ClusterRoleBinding"
+                | "MutatingWebhookConfiguration"
+                | "ValidatingWebhookConfiguration"
+                | "ValidatingAdmissionPolicyBinding"
+        )
 }
 
 /// A new field manager for a resource. The random part tells the two halves of a replacement

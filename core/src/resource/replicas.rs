@@ -227,8 +227,8 @@ impl<'a> Replicas<'a> {
         let path = Path::of(&self.keys);
         let live = self.live;
         Some(format!(
-            "{path} stays at {live}, although the program has {declared}, since {autoscaler} scales the object. \
-             Take the field out of the program, or set patchForce to write it all the same."
+            "{path} stays at {live}, although the program has {declared}, because {autoscaler} scales the \
+             object. Take the field out of the program, or set patchForce to override the autoscaler."
         ))
     }
 }

@@ -131,6 +131,14 @@ impl RunState {
         self.is_incomplete = true;
     }
 
+    pub fn note_end_is_announced(&mut self) {
+        self.is_end_announced = true;
+    }
+
+    pub fn is_end_announced(&self) -> bool {
+        self.is_end_announced
+    }
+
     pub fn begin_write(&mut self, object: &ObjectRef) {
         self.being_written.push(object.clone());
     }

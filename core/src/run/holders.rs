@@ -3,7 +3,7 @@
 use k8s::key::{GroupKind, ObjectKey};
 use k8s::object::{Json, Object, ObjectRef};
 
-use super::{Holder, Holding, ObjectRecord, Rendered, ResourceIdentity, RunState};
+use super::{Holder, Holding, MarkedCreate, ObjectRecord, Rendered, ResourceIdentity, RunState};
 use crate::options::Guard;
 use crate::resource::ownership::{creating_manager, unfinished_create};
 
@@ -171,17 +171,24 @@ impl RunState {
         self.object(object)?.rendered.clone()
     }
 
-    /// `stored` is the object in a state, which is no orphan even if its create could not rename its field manager.
+    /// `stored` is the object in a state, which is no orphan even if it still has the field manager of its create.
     pub fn note_no_orphan(&mut self, object: &ObjectRef, stored: &Json) {
-        if unfinished_create(stored).is_some() {
-            self.object_mut(object).unfinished_uid = stored.uid().map(String::from);
-        }
+        self.object_mut(object).tracked_uid = stored.uid().map(String::from);
+    }
+
+    pub fn note_marked_create(&mut self, object: &ObjectRef, create: MarkedCreate) {
+        self.note_no_orphan(object, &create.created);
+        self.marked_creates.push(create);
+    }
+
+    pub fn take_marked_creates(&mut self) -> Vec<MarkedCreate> {
+        std::mem::take(&mut self.marked_creates)
     }
 
     /// Whether a killed run of this resource has created the object, so that no state has it.
     pub fn is_orphan_of(&self, urn: &str, live: &Json) -> bool {
         let record = live.object_ref().and_then(|object| self.object(&object));
-        let stored_uid = record.and_then(|record| record.unfinished_uid.as_deref());
+        let stored_uid = record.and_then(|record| record.tracked_uid.as_deref());
         unfinished_create(live) == Some(&creating_manager(urn))
             && !live.is_being_deleted()
             && (stored_uid.is_none() || stored_uid != live.uid())

@@ -54,6 +54,8 @@ pub struct RunState {
     changing_groups: HashSet<String>,
     /// Whether a call has failed, or the user has pressed Ctrl-C.
     has_stopped_early: bool,
+    /// Whether the engine is known to tell the provider when the run ends. Older ones don't.
+    is_end_announced: bool,
     /// The name of the provider resource that this process serves.
     provider_name: String,
     /// By the keys in [`NewData`], the ConfigMaps and Secrets for whose new data a workload must restart.
@@ -68,6 +70,8 @@ pub struct RunState {
     passive_hooks: HashMap<String, Vec<PassiveHook>>,
     /// By URN, the ConfigGroups that have a pattern which matches no file.
     incomplete_groups: BTreeMap<String, IncompleteGroup>,
+    /// The objects that keep the field manager of their create until the run ends.
+    marked_creates: Vec<MarkedCreate>,
     invokes: InvokeResults,
     pods: ProgramPods,
 }
@@ -132,8 +136,8 @@ struct ObjectRecord {
     planned_writers: Vec<String>,
     /// For a Namespace: its `creationTimestamp` in the state.
     created_at: Option<String>,
-    /// The UID of the stored object, if it still has the field manager of an unfinished create.
-    unfinished_uid: Option<String>,
+    /// The UID of the object that a resource has in its state, or has just created.
+    tracked_uid: Option<String>,
     /// The fields that are secret in the object's own resource, and in its Patches.
     secrets: Vec<Value>,
     /// For a Helm release: whether the run has the `secrets` of all its objects.
@@ -280,6 +284,15 @@ pub struct ResourceIdentity {
     pub uid: Option<String>,
     /// Whether the resource has not written the object since its import.
     pub is_imported: bool,
+}
+
+/// A create that has returned, and whose object a later run would still take for that of a killed one.
+pub struct MarkedCreate {
+    pub urn: String,
+    /// The `apiVersion`, `kind` and `metadata` of the object, as the server has returned them.
+    pub created: Json,
+    /// The field manager that the resource goes on with.
+    pub manager: String,
 }
 
 #[derive(Clone)]

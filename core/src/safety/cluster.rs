@@ -15,6 +15,8 @@ pub struct ClusterRecord {
     pub uid: Option<String>,
     /// A digest of the server's URL and its certificate authority.
     pub digest: String,
+    /// The digest that the same cluster had before its URL or its certificate authority last changed.
+    pub former_digest: Option<String>,
     /// The name of the kubeconfig's context. It is empty inside a pod.
     pub context: String,
     pub is_loopback: bool,
@@ -23,9 +25,11 @@ pub struct ClusterRecord {
 /// How the cluster of this run relates to a recorded one whose digest is another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comparison {
-    /// The cluster has a new URL or certificate authority, or the user has accepted it.
+    /// The cluster has a new URL or certificate authority.
     Same,
-    /// One of the two UIDs is not known.
+    /// The user has said that the stack belongs on this cluster, whichever it is.
+    Accepted,
+    /// One of the two UIDs is not known, so only the stack's own objects can tell.
     Unverified,
     /// A local cluster, such as kind's or minikube's, has been made again under its old name.
     Rebuilt,
@@ -39,6 +43,7 @@ impl ClusterRecord {
         Some(Self {
             uid: stored.get("uid").text().map(String::from),
             digest: stored.get("server").text()?.into(),
+            former_digest: stored.get("formerServer").text().map(String::from),
             context: stored.get("context").text().unwrap_or_default().into(),
             is_loopback: stored.get("loopback").as_bool() == Some(true),
         })
@@ -52,27 +57,40 @@ impl ClusterRecord {
             "loopback": self.is_loopback,
         });
         outputs.set(&[OUTPUT], stored.into());
+        if let Some(digest) = &self.former_digest {
+            outputs.set(&[OUTPUT, "formerServer"], digest.as_str().into());
+        }
     }
 
     /// `accepted` is the value of [`ACCEPT_VARIABLE`](crate::config::ACCEPT_VARIABLE).
     pub fn compare_with(&self, current: &Self, accepted: Option<&str>) -> Comparison {
-        let Some(current_uid) = current.uid.as_deref() else { return Comparison::Unverified };
-        let is_rebuilt = self.is_loopback && current.is_loopback && self.context == current.context;
-        match self.uid.as_deref() {
-            _ if accepted == Some(current_uid) => Comparison::Same,
-            Some(uid) if uid == current_uid => Comparison::Same,
-            None => Comparison::Unverified,
-            Some(_) if is_rebuilt => Comparison::Rebuilt,
-            Some(_) => Comparison::Another,
+        if accepted == Some(current.id()) {
+            return Comparison::Accepted;
         }
+        let is_rebuilt = self.is_loopback && current.is_loopback && self.context == current.context;
+        match (&self.uid, &current.uid) {
+            (Some(uid), Some(current_uid)) if uid == current_uid => Comparison::Same,
+            (Some(_), Some(_)) if is_rebuilt => Comparison::Rebuilt,
+            (Some(_), Some(_)) => Comparison::Another,
+            _ if self.former_digest.as_ref() == Some(&current.digest) => Comparison::Same,
+            _ => Comparison::Unverified,
+        }
+    }
+
+    /// The value by which a user accepts this cluster.
+    pub fn id(&self) -> &str {
+        self.uid.as_deref().unwrap_or(&self.digest)
     }
 
     /// Names the cluster in a message.
     pub fn describe(&self) -> String {
-        let uid = self.uid.as_deref().unwrap_or("not known");
-        match self.context.as_str() {
-            "" => format!("the cluster whose kube-system has the UID {uid}"),
-            context => format!("the cluster of the context {context:?} (kube-system UID {uid})"),
+        let cluster = match self.context.as_str() {
+            "" => "the cluster of a pod's service account".into(),
+            context => format!("the cluster of the context {context:?}"),
+        };
+        match &self.uid {
+            Some(uid) => format!("{cluster} (kube-system UID {uid})"),
+            None => cluster,
         }
     }
 }
@@ -87,6 +105,7 @@ mod tests {
         ClusterRecord {
             uid: (words[0] != "?").then(|| words[0].into()),
             digest: cluster.into(),
+            former_digest: (words[1] == "prod").then(|| "? former remote".into()),
             context: words[1].into(),
             is_loopback: words[2] == "local",
         }
@@ -94,15 +113,18 @@ mod tests {
 
     #[test]
     fn only_a_known_uid_that_differs_is_another_cluster() {
-        use Comparison::{Another, Rebuilt, Same, Unverified};
+        use Comparison::{Accepted, Another, Rebuilt, Same, Unverified};
         for (recorded, current, accepted, expected) in [
             ("a prod remote", "a renamed remote", None, Same),
             ("a prod remote", "b prod remote", None, Another),
-            ("a prod remote", "b prod remote", Some("b"), Same),
+            ("a prod remote", "b prod remote", Some("b"), Accepted),
             ("a prod remote", "b prod remote", Some("a"), Another),
             ("a prod remote", "? stage remote", None, Unverified),
             ("? prod remote", "b stage remote", None, Unverified),
-            ("? prod remote", "b stage remote", Some("b"), Same),
+            ("? prod remote", "b stage remote", Some("b"), Accepted),
+            ("a prod remote", "? stage remote", Some("? stage remote"), Accepted),
+            ("a prod remote", "? stage remote", Some("a"), Unverified),
+            ("a prod remote", "? former remote", None, Same),
             ("a kind local", "b kind local", None, Rebuilt),
             ("a kind local", "b minikube local", None, Another),
             ("a default remote", "b default local", None, Another),

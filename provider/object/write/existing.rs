@@ -211,7 +211,9 @@ impl ObjectWriter<'_> {
             let object = self.object();
             self.context
                 .call
-                .warn(format!("Could not mark {object} as taken over by this resource: {error}"));
+                .warn(format!("{object} could not be marked as taken over by this resource ({error}), so its \
+                    former resource or Helm release may still delete it. Set `retainOnDelete` on that \
+                    resource before you remove it."));
             written
         })
     }

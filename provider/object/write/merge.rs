@@ -11,7 +11,7 @@ use provider_core::options;
 use provider_core::pulumi::path::Path;
 use provider_core::pulumi::path_set::PathSet;
 use provider_core::resource::diff::Change;
-use provider_core::resource::ownership::Owners;
+use provider_core::resource::ownership::{Owners, SECRET_PATHS};
 use provider_core::resource::patch::{entries_without, restore_removed};
 use provider_core::resource::state::{LAST_APPLIED, State};
 use provider_core::resource::three_way::{self, InvalidFieldRepair, patch_to};
@@ -189,10 +189,10 @@ fn last_applied(old: &State, live: &Json) -> Json {
     let mut applied = old.inputs.clone();
     applied.remove(&[options::INPUT]);
     let mut applied = applied.to_json().unwrap_or_default();
-    // These count as ours, so that they go: Go wrote options to the cluster, and kubectl's copy
-    // would be stale.
+    // These count as ours, so that they go: Go wrote options to the cluster, kubectl's copy
+    // would be stale, and the new body lists the secret paths again if there are any.
     for (key, value) in Metadata(live).annotations() {
-        if key == LAST_APPLIED || options::is_option_annotation(key) {
+        if key == LAST_APPLIED || key == SECRET_PATHS || options::is_option_annotation(key) {
             applied["metadata"]["annotations"][key] = value.clone();
         }
     }

@@ -12,10 +12,12 @@ use k8s::object::{Json, Object, ObjectRef};
 use k8s::views::Metadata;
 use provider_core::resource::normalize::drop_nulls;
 use provider_core::resource::ownership::{
-    MANAGER_PREFIX, UnconfirmedCreate, creating_manager, new_manager,
+    MANAGER_PREFIX, SECRET_PATHS, UnconfirmedCreate, creating_manager, new_manager,
 };
+use provider_core::resource::state::secret_paths_annotation;
 use provider_core::safety::declared_before;
 
+use super::create_mark::Mark;
 use crate::cluster::{Context, Intent, Writer};
 use crate::model::{Desired, Error, Method, Update};
 
@@ -28,6 +30,7 @@ pub struct ObjectWriter<'a> {
     force: bool,
     /// The field manager and the time of a create, which distinguish its object from a stranger's.
     create: UnconfirmedCreate,
+    pub(super) mark: Mark,
 }
 
 impl<'a> ObjectWriter<'a> {
@@ -70,14 +73,16 @@ impl<'a> ObjectWriter<'a> {
             desired,
             force: desired.options.patch_force,
             create: UnconfirmedCreate { manager, since: jiff::Timestamp::now() },
+            mark: Mark::Never,
         }
     }
 
-    /// Has the create use a field manager by which a later run can find the object, if this one is
-    /// killed during its wait. See [`ObjectWriter::take_own_manager`].
-    pub fn recoverable(mut self) -> Self {
-        self.create.manager = creating_manager(self.context.call.urn());
-        self
+    /// Has the create use a field manager by which a later run can find the object, if this one is killed.
+    pub(super) fn marking(mut self, mark: Mark) -> Self {
+        if mark != Mark::Never {
+            self.create.manager = creating_manager(self.context.call.urn());
+        }
+        Self { mark, ..self }
     }
 
     /// Has each apply take over the fields that conflict.
@@ -99,8 +104,8 @@ impl<'a> ObjectWriter<'a> {
         self.writer.dry_run
     }
 
-    /// Gives the body its name, and a namespace only if its kind has one. It also leaves out the nulls
-    /// that the server would refuse in an apply.
+    /// Gives the body its name, a namespace only if its kind has one, and the list of its unusual secrets. It
+    /// also leaves out the nulls that the server would refuse in an apply.
     async fn prepare(&self, resource: &ApiResource, mut body: Json) -> Result<Json, client::Error> {
         if let Some(metadata) = body["metadata"].as_object_mut() {
             metadata.insert("name".into(), self.object().name.as_str().into());
@@ -109,6 +114,13 @@ impl<'a> ObjectWriter<'a> {
                 Some(namespace) => metadata.insert("namespace".into(), namespace.into()),
                 None => metadata.remove("namespace"),
             };
+        }
+        if self.desired.method != Method::Patch
+            && let Some(paths) = secret_paths_annotation(&self.desired.inputs)
+            && let annotations @ (Json::Null | Json::Object(_)) =
+                &mut body["metadata"]["annotations"]
+        {
+            annotations[SECRET_PATHS] = paths.into();
         }
         // In client-side apply a null removes the field, as it does for kubectl.
         if !kinds::is_built_in(&resource.gvk) && !self.is_client_side() && has_null_field(&body) {
@@ -143,7 +155,7 @@ pub fn check_not_deleted(
     let problem = if finalizers.is_empty() {
         format!("{object} is being deleted")
     } else {
-        format!("{object} is being deleted, and only its finalizers hold it ({finalizers})")
+        format!("{object} is being deleted, and is waiting for its finalizers ({finalizers})")
     };
     if desired.method == Method::Patch {
         context.call.warn(format!("{problem}."));

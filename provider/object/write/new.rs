@@ -18,7 +18,7 @@ use provider_core::safety::added_keys::AddedKey;
 
 use super::ObjectWriter;
 use super::existing::Attempt;
-use crate::cluster::{Blocker, Context, LiveObject, Verb, WriteError, Writer};
+use crate::cluster::{Blocker, Context, Verb, WriteError, Writer};
 use crate::model::Method;
 use crate::object::already_exists;
 
@@ -200,8 +200,8 @@ impl ObjectWriter<'_> {
         Err(WriteError::Orphan(error))
     }
 
-    /// Hands a new object to the resource's own field manager. A [recoverable](ObjectWriter::recoverable)
-    /// create keeps its manager until its wait is over.
+    /// Hands a new object to the resource's own field manager. A [marked](ObjectWriter::marking)
+    /// one keeps the manager of its create for now.
     async fn settle_manager(&self, resource: &ApiResource, live: Json) -> Json {
         match unfinished_create(&live) {
             Some(_) => live,
@@ -221,22 +221,14 @@ impl ObjectWriter<'_> {
         let operation = if self.is_client_side() { "Update" } else { "Apply" };
         let call = &self.context.call.with_budget(self.context.budget().uncancelled(RENAME_LIMIT));
         let writer = &Writer::new(Context { call, ..self.context }, self.object(), false);
-        let name = &self.desired.manager;
-        let uid = live.uid();
-        let rename = |latest: Option<Json>| async move {
-            let latest = latest.filter(|latest| latest.uid() == uid).ok_or(WriteError::Missing)?;
-            match FieldManager::renamed(name, former).rename(&latest, operation) {
-                Some(entries) => writer.set_field_managers(resource, &latest, entries, name).await,
-                None => Ok(latest),
-            }
-        };
+        let manager = FieldManager::renamed(&self.desired.manager, former);
         let grace_period = async {
             self.context.budget().cancelled().await;
             tokio::time::sleep(RENAME_GRACE_PERIOD).await;
         };
         let renamed = tokio::select! {
             biased;
-            renamed = writer.on_latest(resource, LiveObject::Exists(&live), rename) => renamed.ok(),
+            renamed = writer.rename_field_manager(resource, &live, manager, operation) => renamed.ok(),
             () = grace_period => None,
         };
         renamed.unwrap_or(live)

@@ -65,7 +65,7 @@ impl ObjectWriter<'_> {
         if let Some(size) = keep_expanded_size(body, live, &state.inputs) {
             let object = self.object();
             return Ok(Some(format!(
-                "{object} stays at {size}, since a claim can't shrink. Put that size in the program."
+                "{object} stays at {size}, because a PersistentVolumeClaim can't shrink. Put that size in the program."
             )));
         }
         let last_declared = |keys: &[&str]| count_in(&state.inputs, keys);

@@ -263,19 +263,61 @@ fn an_identity_that_may_not_read_kube_system_works() {
     assert_eq!(warnings_of(&run), [""; 0]);
 }
 
+fn only_config_maps_and_secrets() -> Value {
+    json!([{"apiGroups": [""], "resources": ["configmaps", "secrets"], "verbs": ["*"]}])
+}
+
 #[test]
-fn an_identity_that_cannot_confirm_the_cluster_is_warned_and_keeps_the_record() {
+fn an_identity_that_may_not_read_kube_system_knows_its_cluster_by_the_stacks_objects() {
     let home = Bed::new();
     let other = OtherCluster::beside(&home);
     let resource = create_flags(&new_run(&home));
+    let chart = Chart::with(&[]);
+    let release = chart.install(&home);
+    let limited = home.limited(only_config_maps_and_secrets());
+    let rotated = save(&with_second_authority(&home, &limited.kubeconfig));
 
-    let limited = home.limited(only_config_maps());
-    let run = new_run_with(&save(&with_second_authority(&home, &limited.kubeconfig)));
-    resource.on(&run).up(with_new_label(&flags())).unwrap();
-    assert_has_new_label(&Original::of(&home, &flags()).assert_kept());
-    assert!(!warnings_of(&run).is_empty(), "the update gave no warning");
-
+    for (resource, inputs) in [(&resource, with_new_label(&flags())), (&release, chart.inputs("b"))]
+    {
+        let run = new_run_with(&rotated);
+        assert_eq!(resource.on(&run).up(inputs).unwrap(), Change::Update);
+        assert_eq!(warnings_of(&run), [""; 0]);
+    }
+    // The record has kept the UID that this identity could not read.
     resource.on(&new_run_with(&other.other_context())).refresh().failed(&[&other.way_out()]);
+}
+
+#[test]
+fn an_identity_that_may_not_read_kube_system_does_nothing_on_a_cluster_without_the_stacks_objects()
+{
+    let home = Bed::new();
+    let resource = create_flags(&new_run(&home));
+    let chart = Chart::with(&[]);
+    let release = chart.install(&home);
+    // The stack's namespace is that of the other cluster's identity, and has an object of the same name.
+    let mut other = Bed::old();
+    other.apply(objects::object("v1", "Namespace", &home.namespace));
+    other.namespace = home.namespace.clone();
+    other.apply(flags());
+    let theirs = Original::of(&other, &flags());
+    let kubeconfig = other.limited(only_config_maps_and_secrets()).kubeconfig_path;
+
+    let way_out = format!("{ACCEPT}=");
+    let run = new_run_with(&kubeconfig);
+    let destroying = resource.on(&new_run_with(&kubeconfig)).start_destroy();
+    let upgrading = release.on(&new_run_with(&kubeconfig)).start_up(chart.inputs("second"));
+    let failure = resource.on(&run).refresh().failed(&["may name the wrong cluster", &way_out]);
+    run.resource("new").up(objects::config_map("new", json!({}))).failed(&[&way_out]);
+    destroying.wait().failed(&[&way_out]);
+    upgrading.wait().failed(&[&way_out]);
+    theirs.assert_kept();
+    for name in ["new", "settings"] {
+        assert_eq!(other.get("v1", "ConfigMap", name), None);
+    }
+
+    let (_, accepted) = failure.message.split_once(&way_out).unwrap();
+    let launch = Launch::of(Plugin::Ours).env("KUBECONFIG", &kubeconfig).env(ACCEPT, accepted);
+    assert_eq!(release.on(&launch.start()).refresh().unwrap(), None);
 }
 
 /// The program says which cluster it means, so there is no ambient context to be wrong.

@@ -78,6 +78,8 @@ fn a_job_that_has_ended_after_ctrl_c_is_done_only_if_it_has_completed() {
         migration.wait_for_message("0 of 1");
         provider.cancel();
         creating.wait().failed(&["interrupted"]);
+        // An interrupted create leaves its Job for a week, which this cuts short.
+        bed.patch("batch/v1", "Job", "migrate", json!({"spec": {"ttlSecondsAfterFinished": 0}}));
         bed.signal("go");
         wait_until_gone(&bed);
         let last_reason = if has_completed { "Completed" } else { "BackoffLimitExceeded" };

@@ -131,8 +131,10 @@ impl Launch {
             .unwrap()
             .http2_max_header_list_size(16 << 20);
         let channel = block_on(endpoint.connect()).expect("the plugin listens");
-        let handshake =
-            proto::ProviderHandshakeRequest { engine_address: engine.address.to_string() };
+        let handshake = proto::ProviderHandshakeRequest {
+            engine_address: engine.address.to_string(),
+            accepts_byte_string: false,
+        };
         let provider = Provider(Arc::new(Started {
             process: Mutex::new(process),
             engine,

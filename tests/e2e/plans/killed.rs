@@ -1,4 +1,4 @@
-//! A create that was killed while it waited.
+//! A create that was killed before the engine had stored its object.
 
 use super::*;
 
@@ -163,4 +163,60 @@ fn an_identity_that_may_not_patch_adopts_nothing() {
         provider.resource("auto").up(auto).unwrap();
     }
     assert_eq!(bed.list("batch/v1", "Job").len(), 2);
+}
+
+#[test]
+fn an_auto_named_object_that_is_not_awaited_is_adopted_until_its_run_has_ended() {
+    let bed = Bed::new();
+    let spec = json!({"schedule": "0 0 1 1 *", "suspend": true, "jobTemplate": {"spec": job("nginx")["spec"]}});
+    let nightly = json!({"apiVersion": "batch/v1", "kind": "CronJob", "spec": spec});
+    // The engine has the CronJob's reply by the time that it creates this.
+    let later = objects::deployment("later", "testbed/ready-when:go")
+        .annotated("after", "${nightly.metadata.name}");
+    let program = objects::program([("nightly".into(), nightly), ("later".into(), later)]);
+    let stack = Stack::yaml(&bed, &program);
+    stack.start(&["up"]).wait_for_message("0 of 1").kill_with_plugins().wait().failed(&[]);
+    let cron_jobs = || bed.list("batch/v1", "CronJob");
+    let orphan = cron_jobs().remove(0);
+
+    // This is the state of a run that was killed before it had stored that reply.
+    stack.run(&["cancel", "--yes"]).ok();
+    stack.run(&["refresh", "--clear-pending-creates"]).ok();
+    let urn = stack.resource("nightly")["urn"].as_str().unwrap().to_owned();
+    stack.run(&["state", "delete", "--yes", &urn]).ok();
+    bed.signal("go");
+    stack.up().ok();
+    assert_eq!(cron_jobs().len(), 1);
+    assert_eq!(cron_jobs()[0]["metadata"]["uid"], orphan["metadata"]["uid"]);
+    assert!(!json!(cron_jobs()).to_string().contains("creating"));
+
+    stack.run(&["up", "--replace", &urn]).ok();
+    assert_eq!(cron_jobs().len(), 1);
+    assert_ne!(cron_jobs()[0]["metadata"]["uid"], orphan["metadata"]["uid"]);
+    stack.up().ok().assert_no_changes();
+}
+
+#[test]
+fn a_job_whose_create_was_killed_outlasts_its_time_to_live_and_runs_once() {
+    for is_server_side in [true, false] {
+        let bed = Bed::new();
+        let config = json!({"enableServerSideApply": is_server_side});
+        let brief = job("testbed/complete-when:go").with(json!({
+            "metadata": {"name": is_server_side.then_some("app")},
+            "spec": {"ttlSecondsAfterFinished": 0},
+        }));
+        kill_create(&bed, &config, "job", brief.clone());
+        let jobs = || bed.list("batch/v1", "Job");
+        let orphan = jobs().remove(0);
+        assert_eq!(orphan["spec"]["ttlSecondsAfterFinished"], 604_800);
+        bed.signal("go");
+        testbed::until("the Job to complete", || jobs()[0]["status"]["succeeded"] == 1);
+
+        let run = || Launch::new(&bed).config(config.clone()).start();
+        let resource = run().resource("job");
+        resource.up(brief.clone()).unwrap();
+        assert_eq!(resource.state().outputs["metadata"]["uid"], orphan["metadata"]["uid"]);
+        testbed::until("the Job to go", || jobs().is_empty());
+        assert_eq!(resource.on(&run()).up(brief).unwrap(), Change::Same);
+    }
 }

@@ -283,3 +283,56 @@ fn the_keys_of_a_secret_map_are_not_in_a_diff() {
     let expected = ["spec.template.metadata.labels", "spec.template.spec.containers[0].image"];
     assert_eq!(Vec::from_iter(diff.paths.keys()), expected);
 }
+
+#[test]
+fn a_refusal_does_not_quote_the_keys_of_a_secret_map() {
+    let bed = Bed::new();
+    let config = json!({"enableConfigMapMutable": true});
+    let settings = crate::harness::Launch::new(&bed).config(config).start().resource("settings");
+    let with_data = |data: Value| objects::config_map("app", secret(data));
+    let invalid = settings.up(with_data(json!({"hunter22 a": "1"}))).failed(&["Invalid value"]);
+    assert_hidden(&invalid.message);
+
+    settings.up(with_data(json!({"a": "1"}))).unwrap();
+    bed.apply_as("controller", objects::config_map("app", json!({"customer": "1"})));
+    let conflict = settings.up(with_data(json!({"customer": "2"})));
+    conflict.failed(&["data.[secret] is owned by"]);
+}
+
+#[test]
+fn a_reader_in_another_stack_hides_a_secret_in_any_field_for_as_long_as_it_is_one() {
+    for is_server_side in [true, false] {
+        let bed = Bed::new();
+        let config = json!({
+            "enableServerSideApply": is_server_side,
+            "enableConfigMapMutable": true,
+            "awaitRules": [{"match": {}, "skipAwait": true}],
+        });
+        let provider = crate::harness::Launch::new(&bed).config(config).start();
+        let other_stack = Provider::start(&bed);
+        let with_host = |host: Value| {
+            let mut ingress = objects::ingress("app");
+            ingress["spec"]["rules"][0]["host"] = host;
+            ingress
+        };
+        let with_data = |data| objects::config_map("app", data);
+        for (name, with_secret, without) in [
+            ("ingress", with_host(secret("hunter22.example")), with_host("shop.example".into())),
+            ("keys", with_data(secret(json!({"hunter22": "a"}))), with_data(json!({"a": "b"}))),
+        ] {
+            let owner = provider.resource(name);
+            owner.up(with_secret.clone()).unwrap();
+            assert_eq!(owner.refresh().unwrap().unwrap().change, Change::Same);
+            assert_eq!(owner.up(with_secret.clone()).unwrap(), Change::Same);
+
+            let reader = other_stack.resource(name).with_token(&objects::token(&without).unwrap());
+            let read = reader.import(&format!("{}/app", bed.namespace)).unwrap().unwrap();
+            assert_state_hides_secrets(&reader);
+            assert_eq!(without_secrets(&read.outputs["metadata"]), read.outputs["metadata"]);
+            assert!(read.inputs["metadata"]["annotations"].is_null(), "{}", read.inputs);
+
+            owner.up(without).unwrap();
+            assert!(!owner.state().outputs.to_string().contains("secretPaths"));
+        }
+    }
+}

@@ -3,11 +3,13 @@ use super::*;
 #[test]
 fn a_job_is_ready_when_complete_even_if_it_is_removed_at_once() {
     let (bed, app) = start();
-    let create =
-        app.start_up(job("testbed/complete-when:go").spec(json!({"ttlSecondsAfterFinished": 0})));
-    assert_held(&app, &create, "0 of 1 completion, 1 pod active");
+    let brief = job("testbed/complete-when:go").spec(json!({"ttlSecondsAfterFinished": 0}));
+    // The wait of a create would keep the Job on the cluster.
+    app.up(brief.clone().option("skipAwait", "true")).unwrap();
+    let update = app.start_up(brief);
+    assert_held(&app, &update, "0 of 1 completion, 1 pod active");
     bed.signal("go");
-    create.wait().unwrap();
+    update.wait().unwrap();
     assert_eq!(app.state().outputs["status"]["succeeded"], 1);
 }
 

@@ -207,7 +207,7 @@ pub fn data_at_risk(gvk: &Gvk, live: &Value) -> Option<&'static str> {
         ("apps", "StatefulSet")
             if spec(&["persistentVolumeClaimRetentionPolicy", "whenDeleted"]) == Some("Delete") =>
         {
-            Some("its volume claims and their data")
+            Some("its PersistentVolumeClaims and their data")
         }
         _ => None,
     }

@@ -11,6 +11,7 @@ mod refresh;
 mod repeated;
 mod secrecy;
 mod secret_keys;
+mod secret_paths;
 mod sensitive;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ pub use refresh::{
 pub use secrecy::{
     IDENTITY, copy_secrets, edit_contents, has_secret_in_clear, hide_secret_patches, secret_outline,
 };
+pub use secret_paths::{hide_listed_secrets, keys_of_secret_maps, secret_paths_annotation};
 pub use sensitive::{LAST_APPLIED, edit_sensitive, hide_secret_data};
 pub use unstored::{hide_unstored_writes, hide_values_of, known_to_patch, known_to_reader};
 

@@ -10,7 +10,7 @@ use crate::resource::equality::{KindSchema, same};
 use crate::resource::naming::{GO_MARK, has_autonamed_annotation};
 use crate::resource::normalize::{drop_zeros, is_zero, normalize};
 use crate::resource::ownership::{
-    FIRST_UID, MANAGER_PREFIX, NEW_PODS_AT, RESTARTED_AT, STACK_DIGEST,
+    FIRST_UID, MANAGER_PREFIX, NEW_PODS_AT, RESTARTED_AT, SECRET_PATHS, STACK_DIGEST,
 };
 use k8s::kinds;
 use k8s::lists::{ListType, counterparts, pair};
@@ -20,8 +20,14 @@ use k8s::object::{Gvk, items};
 static NULL: Value = Value::Null;
 
 /// Annotations that nobody declares, and that a controller or kubectl keeps up.
-pub const BOOKKEEPING: [&str; 5] =
-    ["deployment.kubernetes.io/revision", LAST_APPLIED, NEW_PODS_AT, FIRST_UID, STACK_DIGEST];
+pub const BOOKKEEPING: [&str; 6] = [
+    "deployment.kubernetes.io/revision",
+    LAST_APPLIED,
+    NEW_PODS_AT,
+    FIRST_UID,
+    SECRET_PATHS,
+    STACK_DIGEST,
+];
 
 /// Whether the object has changed, since it was `seen`, in a way that only its schema can judge.
 pub fn needs_schema(inputs: &Value, seen: &Value, live: &Value) -> bool {

@@ -13,7 +13,7 @@ use super::secrecy::{edit_contents, hide_changed_fields, hide_copies, owned_fiel
 use super::{gvk_of, is_crd};
 use crate::pulumi::value::Value;
 use crate::resource::equality::same;
-use crate::resource::ownership::RESTARTED_AT;
+use crate::resource::ownership::{RESTARTED_AT, SECRET_PATHS};
 
 const MANAGED_FIELDS: [&str; 2] = ["metadata", "managedFields"];
 
@@ -149,7 +149,7 @@ pub fn known_to_patch(live: &Value, inputs: &Value) -> Value {
         }
     }
     for (key, text) in live.at(&["metadata", "annotations"]).as_object().into_iter().flatten() {
-        if ["meta.helm.sh/", "helm.sh/", "pulumi.com/autonamed"]
+        if ["meta.helm.sh/", "helm.sh/", "pulumi.com/autonamed", SECRET_PATHS]
             .iter()
             .any(|it| key.starts_with(it))
         {
