@@ -5,6 +5,8 @@
 //! child's URN does not say which group it belongs to, so each group lists its children in its outputs. Where
 //! that leaves a doubt, the Delete of each resource that may have been the group's child is refused instead.
 
+use std::collections::HashSet;
+
 use super::{IncompleteGroup, RunState};
 use crate::component::Children;
 use crate::pulumi::urn::Urn;
@@ -56,13 +58,10 @@ impl RunState {
 
     /// Compares the ConfigGroup of this URN with the `stack`, which has the `outputs` of each resource by its URN.
     pub fn compare_group_with_stack(&mut self, urn: &str, stack: &Map) -> Dropped {
-        let Some(group) = self.incomplete_groups.get(urn) else { return Dropped::Nothing };
-        let dropped = group.dropped_from(urn, stack);
-        // With a `resourcePrefix` that other groups may share, we would refuse to delete their children too.
-        if dropped == Dropped::Nothing && group.prefix != Urn::parse(urn).name {
-            self.incomplete_groups.remove(urn);
+        match self.incomplete_groups.get_mut(urn) {
+            Some(group) => group.compare_with_stack(urn, stack),
+            None => Dropped::Nothing,
         }
-        dropped
     }
 }
 
@@ -73,27 +72,34 @@ impl IncompleteGroup {
         urn.starts_with(&format!("{}${token}::", without_name(group_urn)))
             && (self.prefix.is_empty() || name.starts_with(&format!("{}:", self.prefix)))
             && !self.children.contains(&(token.into(), name.into()))
+            && !self.children_of_others.contains(urn)
     }
 
-    fn dropped_from(&self, group_urn: &str, stack: &Map) -> Dropped {
-        let Some(stored_group) = stack.get(group_urn) else { return Dropped::Nothing };
+    fn compare_with_stack(&mut self, group_urn: &str, stack: &Map) -> Dropped {
         let is_sibling =
             |urn: &str| urn != group_urn && without_name(urn) == without_name(group_urn);
         let siblings: Vec<_> = stack.iter().filter(|(urn, _)| is_sibling(urn)).collect();
-        let mut dropped: Vec<_> =
-            stack.keys().filter(|urn| self.may_have_dropped(group_urn, urn)).cloned().collect();
-        if !siblings.is_empty() {
-            if listed_children(stored_group).is_some() {
-                dropped.retain(|urn| lists_child(stored_group, urn));
-            } else {
-                dropped
-                    .retain(|urn| !siblings.iter().any(|(_, sibling)| lists_child(sibling, urn)));
-                if !dropped.is_empty() {
-                    return Dropped::Unknown;
-                }
-            }
+        let stored_group = stack.get(group_urn);
+        let own_children: HashSet<_> = stored_group.into_iter().flat_map(listed_children).collect();
+        // A group that the state lacks may have been renamed, and a sibling may be its old self.
+        if stored_group.is_some() {
+            let listed = siblings.iter().flat_map(|(_, sibling)| listed_children(sibling));
+            self.children_of_others =
+                listed.filter(|urn| !own_children.contains(urn)).map(String::from).collect();
         }
-        if dropped.is_empty() { Dropped::Nothing } else { Dropped::Children(dropped) }
+
+        let (dropped, in_doubt): (Vec<_>, Vec<_>) = stack
+            .keys()
+            .filter(|urn| self.may_have_dropped(group_urn, urn))
+            .cloned()
+            .partition(|urn| siblings.is_empty() || own_children.contains(urn.as_str()));
+        if !dropped.is_empty() {
+            Dropped::Children(dropped)
+        } else if !in_doubt.is_empty() {
+            Dropped::Unknown
+        } else {
+            Dropped::Nothing
+        }
     }
 }
 
@@ -103,15 +109,9 @@ fn without_name(urn: &str) -> &str {
 }
 
 /// A group that only the Go provider has written has no such list.
-fn listed_children(stored_group: &Value) -> Option<&[Value]> {
-    stored_group.at(&["outputs", CHILDREN]).as_array()
-}
-
-fn lists_child(stored_group: &Value, urn: &str) -> bool {
-    listed_children(stored_group)
-        .unwrap_or_default()
-        .iter()
-        .any(|child| child.as_str() == Some(urn))
+fn listed_children(stored_group: &Value) -> impl Iterator<Item = &str> {
+    let urns = stored_group.at(&["outputs", CHILDREN]).as_array().unwrap_or_default();
+    urns.iter().filter_map(Value::as_str)
 }
 
 #[cfg(test)]
@@ -162,12 +162,14 @@ mod tests {
     #[test]
     fn without_a_prefix_the_lists_of_children_say_whose_a_resource_was() {
         let only_x = || Dropped::Children(vec![child("x")]);
-        let cases: [(&[StoredGroup<'_>], Dropped); 6] = [
+        let cases: [(&[StoredGroup<'_>], Dropped); 7] = [
             (&[("all", None)], only_x()),
             (&[("all", Some(&["kept", "x"])), ("other", None)], only_x()),
-            (&[("all", Some(&["kept", "deleted"])), ("other", Some(&[]))], Dropped::Nothing),
+            (&[("all", Some(&["kept", "deleted"])), ("other", Some(&["x"]))], Dropped::Nothing),
+            // A killed run has created `x`, and has not listed it.
+            (&[("all", Some(&["kept"])), ("other", Some(&[]))], Dropped::Unknown),
             (&[("all", None), ("other", Some(&["x"]))], Dropped::Nothing),
-            (&[("other", None)], Dropped::Nothing),
+            (&[("old name", Some(&["kept", "x"]))], Dropped::Unknown),
             (&[("all", None), ("other", Some(&[]))], Dropped::Unknown),
         ];
         for (groups, expected) in cases {

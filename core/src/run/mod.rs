@@ -213,6 +213,8 @@ struct IncompleteGroup {
     prefix: String,
     /// The token and the name of each child that it has in this run, also under its aliases.
     children: HashSet<(String, String)>,
+    /// The URNs that, by the stack's state, belong to other groups.
+    children_of_others: HashSet<String>,
 }
 
 /// A Namespace that the engine is about to create, either anew or in the place of an old one.
