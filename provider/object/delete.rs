@@ -9,6 +9,7 @@ use k8s::refusal::Refusal;
 use k8s::views::Metadata;
 use provider_core::component::known_json;
 use provider_core::options::{Options, Propagation};
+use provider_core::rollout::consumer::is_config;
 use provider_core::run::Replacement;
 use provider_core::safety::{Cause, Guard, can_hold_data};
 use serde_json::json;
@@ -93,7 +94,6 @@ async fn send(
     }
     // For a kind that can hold no data, the deletion needs only the object's identity and its owners.
     let can_hold_data = can_hold_data(&object.gvk);
-    let declared = if can_hold_data { known_json(&old.state.inputs) } else { Json::Null };
     let stored = if can_hold_data {
         known_json(&old.state.live)
     } else {
@@ -104,6 +104,14 @@ async fn send(
     };
     let successor = context.run.state().successor(object).unwrap_or_default();
     let has_new_name = context.run.state().is_replaced_under_new_name(context.call.urn());
+    // After an import, `ignoreChanges` keeps in the inputs the keys that the program never had, and a Delete
+    // is not told of it. So the guard counts each key that kubectl has written, unless a new object follows.
+    let counts_all_keys = deletion.guard == Guard::On
+        && is_config(&object.gvk)
+        && successor.is_null()
+        && !has_new_name;
+    let declared =
+        if can_hold_data && !counts_all_keys { known_json(&old.state.inputs) } else { Json::Null };
     let deletion = Deletion {
         owner: Owner::Resource {
             identity: &old.identity(),

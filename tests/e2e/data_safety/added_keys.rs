@@ -49,6 +49,24 @@ fn a_secret_without_data_keeps_a_password_when_the_program_changes_a_label() {
     assert!(!outcome.output().contains(PASSWORD), "{}", outcome.output());
 }
 
+#[test]
+fn the_guard_holds_for_a_key_that_an_imported_secret_only_has_through_ignore_changes() {
+    let bed = Bed::new();
+    let secret = objects::object("v1", "Secret", "login");
+    bed.apply(secret.clone().annotated("team", "shop"));
+    add_password(&bed, &secret);
+    let original = Original::of(&bed, &secret);
+    let guarded = declared(&secret.annotated("pulumi.com/guardData", "true"));
+    let login = with_options(&guarded, json!({"ignoreChanges": ["data"]}));
+    let stack = Stack::yaml(&bed, &program(json!({"login": login})));
+    stack.import("kubernetes:core/v1:Secret", "login", &format!("{}/login", bed.namespace)).ok();
+    stack.up().ok();
+
+    let outcome = stack.destroy();
+    assert_eq!(original.assert_kept()["data"]["password"], PASSWORD);
+    assert!(outcome.output().contains("guardData is true"), "{}", outcome.output());
+}
+
 /// An object that was created without any field has no field managers, so the server does not record kubectl's either.
 /// At the next apply it gives the key to the manager `before-first-apply`.
 #[test]
