@@ -59,10 +59,10 @@ pub(super) fn install(arguments: &Arguments) -> Result<ExitCode, Error> {
         slot.take_over()?;
         match slot.kept_program() {
             Some(kept) => say(format!(
-                "SDK {version}: served by this plugin; the former one is kept as {}",
+                "SDK {version}: runs this plugin; the former one is kept as {}",
                 kept.display()
             )),
-            None => say(format!("SDK {version}: served by this plugin")),
+            None => say(format!("SDK {version}: runs this plugin")),
         }
     }
     say("Any other SDK version gets the Go plugin, so run this again after changing the SDK.");
@@ -180,10 +180,10 @@ fn check(cache: &Cache, project: Option<&Project>, arguments: &Arguments) -> Res
     let ToServe { versions, may_need_go } = versions_to_serve(cache, project, arguments)?;
     for (version, source) in versions {
         if cache.slot(&version).is_served_by_us() {
-            say(format!("SDK {version}: served by this plugin"));
+            say(format!("SDK {version}: runs this plugin"));
         } else {
             say(format!(
-                "SDK {version}: NOT served by this plugin, so run `install`. The version comes from {source}"
+                "SDK {version}: does NOT run this plugin, so run `install`. The version comes from {source}"
             ));
             is_always_ours = false;
         }
@@ -208,7 +208,7 @@ fn check_pin(cache: &Cache, project: &Project) -> Result<bool, Error> {
         None => launchers.missing_archive(cache),
     };
     say(match &fault {
-        None => format!("{file} is pinned{release}: every SDK version is served by this plugin"),
+        None => format!("{file} is pinned{release}: every SDK version runs this plugin"),
         Some(fault) => format!("{file} is pinned, but {fault}."),
     });
     let is_engine_too_old = report_engine(true);

@@ -113,7 +113,7 @@ pub fn say_it_exists(
         call.warn(format!("The update will fail to create {object}: {cause}"));
     } else {
         call.info(format!(
-            "Unless the update deletes {object} first, it cannot create it: {cause}"
+            "The update can create {object} only if it deletes the old one first, as in a replacement: {cause}"
         ));
     }
     is_sure

@@ -182,7 +182,7 @@ impl SizedWrite<'_> {
 /// The claim templates that get a larger size when the `old` StatefulSet is replaced by a `new` one
 /// of the same name, which goes on using its PVCs.
 pub fn grown_by_replacement(old: &Json, new: &Json) -> Vec<SizeChange> {
-    if old["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete" {
+    if deletes_its_claims(old) {
         return Vec::new();
     }
     let write = SizedWrite {
@@ -195,6 +195,27 @@ pub fn grown_by_replacement(old: &Json, new: &Json) -> Vec<SizeChange> {
     let mut changes = write.changes();
     changes.retain(|change| change.live.is_less_than(&change.declared));
     changes
+}
+
+/// The fields of the claim templates that get another value when the `old` StatefulSet is replaced by a
+/// `new` one of the same name, and that its PVCs can't follow.
+pub fn fields_kept_by_claims(old: &Json, new: &Json) -> Vec<&'static str> {
+    let is_changed = |field: &&str| {
+        templates(new).iter().any(|template| {
+            let declared = &template["spec"][field];
+            let earlier = templates(old).iter().find(|earlier| earlier.name() == template.name());
+            !declared.is_null()
+                && earlier.is_some_and(|earlier| earlier["spec"][field] != *declared)
+        })
+    };
+    if deletes_its_claims(old) {
+        return Vec::new();
+    }
+    ["storageClassName", "accessModes", "volumeMode"].into_iter().filter(is_changed).collect()
+}
+
+fn deletes_its_claims(set: &Json) -> bool {
+    set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
 }
 
 fn templates(set: &Json) -> &[Json] {

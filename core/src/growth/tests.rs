@@ -4,7 +4,8 @@ use serde_json::json;
 use super::claims::{Claim, claims_of};
 use super::saved::{MANAGER, SavedSet, Stage, awaits_adoption, secret_of};
 use super::sizes::{
-    Size, SizeChange, SizePlan, SizedWrite, grown_by_replacement, keep_declared_sizes,
+    Size, SizeChange, SizePlan, SizedWrite, fields_kept_by_claims, grown_by_replacement,
+    keep_declared_sizes,
 };
 use crate::pulumi::path::Path;
 use crate::pulumi::value::Value;
@@ -105,6 +106,29 @@ fn a_growth_changes_no_other_immutable_field() {
             is_incidental: false,
         };
         assert_eq!(outcome(write), expected, "{pointer}");
+    }
+}
+
+#[test]
+fn the_claims_of_a_replaced_set_keep_their_storage_class() {
+    let with_template = |name: &str, spec: &str| {
+        json(&format!(
+            "spec: {{volumeClaimTemplates: [{{metadata: {{name: {name}}}, spec: {spec}}}]}}"
+        ))
+    };
+    let deletes_claims = "spec: {persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}}";
+    for (old, new, expected) in [
+        (live_set("1Gi"), set("5Gi"), ""),
+        (live_set("1Gi"), with_template("data", "{storageClassName: slow}"), "storageClassName"),
+        (live_set("1Gi"), with_template("data", "{volumeMode: Filesystem}"), ""),
+        (live_set("1Gi"), with_template("logs", "{storageClassName: slow}"), ""),
+        (
+            patched(live_set("1Gi"), deletes_claims),
+            with_template("data", "{storageClassName: slow}"),
+            "",
+        ),
+    ] {
+        assert_eq!(fields_kept_by_claims(&old, &new).concat(), expected, "{new}");
     }
 }
 

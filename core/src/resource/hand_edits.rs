@@ -81,7 +81,7 @@ impl Overwrite<'_> {
 pub fn describe(edits: &[LostEdit]) -> String {
     let mut text = String::new();
     for LostEdit { field, is_removed } in edits.iter().take(MAX_FIELDS) {
-        let verb = if *is_removed { "removes" } else { "takes back" };
+        let verb = if *is_removed { "removes" } else { "resets" };
         let _ = write!(text, "\n  {verb} {field}");
     }
     if edits.len() > MAX_FIELDS {
@@ -268,7 +268,7 @@ mod tests {
         let fields = r#"{f:labels: {f:a.b/c: {}}, f:containers: {'k:{"name":"a"}':
             {f:image: {}, f:mounts: {'k:{"path":"/m"}': {}}}}}"#;
         let expected = [
-            "takes back containers[name=a].image",
+            "resets containers[name=a].image",
             "removes containers[name=a].mounts[path=/m]",
             r#"removes labels["a.b/c"]"#,
         ];
@@ -281,8 +281,7 @@ mod tests {
     #[test]
     fn an_edit_that_leaves_no_manager_is_named() {
         let ours = "{spec: {replicas: 1}, labels: {a: b}, containers: [{name: a}]}";
-        let expected =
-            ["takes back containers[name=a]", "takes back labels.a", "takes back spec.replicas"];
+        let expected = ["resets containers[name=a]", "resets labels.a", "resets spec.replicas"];
         let owner = ("own", "f:spec: {f:replicas: {}}");
         check([ours, "spec: {replicas: 3}", ours], owner, "{}", &expected);
     }
@@ -308,7 +307,7 @@ mod tests {
         let objects =
             ["labels: {hidden: a}", "labels: {hidden: b, added: c}", "labels: {hidden: a}"];
         let owner = ("kubectl-label", "f:labels: {f:hidden: {}, f:added: {}}");
-        let expected = ["removes labels.added", "takes back labels[*]"];
+        let expected = ["removes labels.added", "resets labels[*]"];
         check(objects, owner, "labels: {secret: {hidden: a}}", &expected);
     }
 }

@@ -1,13 +1,16 @@
 //! Grows the volumes of a StatefulSet that is replaced under its own name.
 //!
 //! The new StatefulSet goes on using the PersistentVolumeClaims (PVCs) of the old one, and Kubernetes
-//! never compares those with its claim templates. So the create requests the larger size for each.
+//! never compares those with its claim templates. So the create requests the larger size for each,
+//! and warns of any other change that they can't follow.
 //! The old StatefulSet is gone by then, so a PVC that can't grow does not hold up the new one.
 
 use futures_util::FutureExt;
 use k8s::object::Json;
 use provider_core::component::known_json;
-use provider_core::growth::sizes::{grown_by_replacement, has_claim_templates};
+use provider_core::growth::sizes::{
+    fields_kept_by_claims, grown_by_replacement, has_claim_templates,
+};
 
 use super::expansion::Expansion;
 use super::has_volumes;
@@ -44,6 +47,15 @@ pub async fn preview(context: Context<'_>, desired: &Desired) {
 }
 
 async fn grow(context: Context<'_>, desired: &Desired, old: &Json, new: &Json, dry_run: bool) {
+    let kept_fields = fields_kept_by_claims(old, new);
+    if !kept_fields.is_empty() {
+        context.call.warn(format!(
+            "Replacing {} stops all of its pods, but its existing PersistentVolumeClaims keep their {}, and no \
+             data is moved. Only the PVCs of new replicas follow the new claim template.",
+            desired.object,
+            kept_fields.join(" and ")
+        ));
+    }
     let grown = grown_by_replacement(old, new);
     if grown.is_empty() {
         return;

@@ -223,8 +223,8 @@ fn local_path(source: &ChartSource) -> Result<Option<PathBuf>, SysError> {
     }
     if path.has_root() || source.chart.starts_with('.') || !source.chart.contains('/') {
         return Err(SysError::Invalid(format!(
-            "The chart {:?} is neither an archive nor a folder with a Chart.yaml. \
-             For a chart in a repository, give the repository's URL too.",
+            "The chart {:?} was not found: that path is neither an archive nor a folder with a Chart.yaml. Put the \
+             chart there, or set `chart` to its path. For a chart in a repository, give the repository's URL too.",
             source.chart
         )));
     }

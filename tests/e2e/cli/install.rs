@@ -123,11 +123,11 @@ fn a_broken_download_is_replaced_and_not_kept() {
 #[test]
 fn check_notices_whatever_would_let_another_plugin_run() {
     let home = Home::new();
-    assert!(home.run(&["install"]).1.contains(&format!("SDK {SDK_VERSION}: served")));
+    assert!(home.run(&["install"]).1.contains(&format!("SDK {SDK_VERSION}: runs")));
 
     home.write("go.mod", "require github.com/pulumi/pulumi-kubernetes/sdk/v4 v4.99.0\n");
     let (code, said) = home.run(&["install", "--check"]);
-    assert!(code == 1 && said.contains("SDK 4.99.0: NOT served"), "{said}");
+    assert!(code == 1 && said.contains("SDK 4.99.0: does NOT run"), "{said}");
     home.run(&["install"]);
 
     // As `pulumi plugin install --reinstall` does.

@@ -149,7 +149,7 @@ fn a_fresh_clone_runs_ours_for_two_sdk_versions_or_fails_with_the_cause() {
     let (code, said) = check();
     for version in ["4.19.0", "4.99.0"] {
         let line = format!(
-            "SDK {version}: NOT served by this plugin, so run `install`. The version comes from the state of test"
+            "SDK {version}: does NOT run this plugin, so run `install`. The version comes from the state of test"
         );
         assert!(code == 1 && said.contains(&line), "{said}");
     }

@@ -7,9 +7,9 @@ use crate::harness::objects::{self, With};
 use crate::harness::{Change, Failed, Launch, Resource, UNKNOWN, kubectl, kubectl_edit, secret};
 use crate::manifests::releases::Rig;
 
-const IMAGE: &str = "takes back spec.template.spec.containers[name=main].image";
+const IMAGE: &str = "resets spec.template.spec.containers[name=main].image";
 const HOTFIX: &str = "removes spec.template.spec.containers[name=main].env[name=HOTFIX]";
-const REPLICAS: &str = "takes back spec.replicas";
+const REPLICAS: &str = "resets spec.replicas";
 
 fn deployment(image: &str, replicas: impl Into<Value>) -> Value {
     let fields =
@@ -105,9 +105,9 @@ fn each_command_of_kubectl_is_named_and_undone() {
         (&["set", "env", "HOTFIX=1"], HOTFIX),
         (&["rollout", "pause"], "removes spec.paused"),
         (&["patch", "--patch", patch], "removes spec.minReadySeconds"),
-        (&["label", "tier-"], "takes back metadata.labels.tier"),
+        (&["label", "tier-"], "resets metadata.labels.tier"),
         (&["annotate", "a.b/c=d"], r#"removes metadata.annotations["a.b/c"]"#),
-        (&["edit"], "takes back metadata.labels.tier"),
+        (&["edit"], "resets metadata.labels.tier"),
     ];
     for bed in [Bed::new(), Bed::old()] {
         let app = App::new(&bed, true);

@@ -124,6 +124,17 @@ fn a_smaller_size_and_a_class_that_cannot_expand_fail_the_preview() {
 }
 
 #[test]
+fn the_preview_of_a_new_storage_class_says_that_the_claims_keep_the_old_one() {
+    let mut db = Database::new(Home::FixedName);
+    let mut manifest = db.manifest("1Gi");
+    db.up(manifest.clone()).unwrap();
+    manifest["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"] = "other".into();
+    db.next_run();
+    assert_eq!(db.preview(manifest).unwrap(), Change::Replace);
+    db.resource.wait_for_message("keep their storageClassName");
+}
+
+#[test]
 fn a_replacement_grows_the_claims_too_and_comes_up_if_they_cannot_grow() {
     let mut db = Database::new(Home::FixedName);
     db.up(db.manifest("1Gi")).unwrap();
