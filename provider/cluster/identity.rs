@@ -4,6 +4,9 @@
 //! certificate authority has changed for them, any one of the stack's objects shows that the cluster is still
 //! the same. A missing object shows nothing, since it may have been deleted. So its call waits a moment for
 //! the other calls of the run to find theirs, and fails if none does.
+//!
+//! An object speaks only for the resources that have recorded the same server, since a stray create may have
+//! put it on the wrong cluster. A Job with a time to live is expected to go, so any resource speaks for that.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -37,6 +40,15 @@ enum Evidence {
     },
 }
 
+/// What a call has found of the object in its resource's state.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    Found,
+    Missing,
+    /// It is a Job that the cluster may have removed for its time to live.
+    Expired,
+}
+
 #[derive(Default)]
 pub struct Identity {
     /// This run's cluster, without its UID. `None` for a provider that is not checked.
@@ -48,7 +60,7 @@ pub struct Identity {
     accepted: Option<String>,
     /// The UID of `kube-system`, or `None` if the identity may not read it.
     uid: Memo<(), Option<String>>,
-    /// By the digest of each recorded server that is not the current one.
+    /// By the digest of each recorded server. The current one's says whether any resource is on this cluster.
     evidence: watch::Sender<BTreeMap<String, Evidence>>,
     /// Set once a call has found that the stack belongs to another cluster.
     mismatch: OnceLock<String>,
@@ -90,7 +102,7 @@ impl Identity {
 
     /// Compares a resource's record with the cluster. It costs no request if the server and its CA are the same.
     ///
-    /// `is_found` says whether the cluster has the very `object` that is in the resource's state. It runs only if
+    /// `presence` says whether the cluster has the very `object` that is in the resource's state. It runs only if
     /// the UIDs of the two clusters can't be compared.
     pub async fn verify(
         &self,
@@ -98,13 +110,11 @@ impl Identity {
         call: &Call,
         recorded: &ClusterRecord,
         object: &ObjectRef,
-        is_found: impl Future<Output = Result<bool, client::Error>>,
+        presence: impl Future<Output = Result<Presence, client::Error>>,
     ) -> Result<(), String> {
         let Some(current) = &self.current else { return Ok(()) };
         if recorded.digest == current.digest {
-            if let Some(former) = &recorded.former_digest {
-                self.note_same_cluster(former);
-            }
+            self.note_same_cluster(recorded, current);
             return Ok(());
         }
         let current = match self.uid(api, &call.budget).await {
@@ -118,12 +128,14 @@ impl Identity {
         let accept = format!("{ACCEPT_VARIABLE}={}", current.id());
         match recorded.compare_with(&current, self.accepted.as_deref()) {
             Comparison::Accepted => {}
-            Comparison::Same => self.note_same_cluster(&recorded.digest),
+            Comparison::Same => self.note_same_cluster(recorded, &current),
             Comparison::Unverified if self.is_same_cluster(&recorded.digest) => {}
-            Comparison::Unverified => match is_found.await {
-                Ok(true) => self.note_same_cluster(&recorded.digest),
+            Comparison::Unverified => match presence.await {
+                Ok(Presence::Found) => self.note_same_cluster(recorded, &current),
                 Err(error) if !error.is_forbidden_or_unserved() => return Err(cannot_check(error)),
-                Ok(false) | Err(_) => {
+                presence => {
+                    let is_expired = matches!(presence, Ok(Presence::Expired));
+                    let in_doubt = if is_expired { &current.digest } else { &recorded.digest };
                     let message = format!(
                         "The kubeconfig may name the wrong cluster. Its server or certificate authority has \
                          changed since the stack was deployed to {then}, and this stack's {object} was not \
@@ -132,7 +144,7 @@ impl Identity {
                     );
                     let missing = Evidence::Missing { message, call: call.clone() };
                     self.evidence.send_modify(|servers| {
-                        servers.entry(recorded.digest.clone()).or_insert(missing);
+                        servers.entry(in_doubt.clone()).or_insert(missing);
                     });
                 }
             },
@@ -163,11 +175,13 @@ impl Identity {
         call: &Call,
         recorded: Option<&ClusterRecord>,
     ) -> Result<(), String> {
+        let concerns_resource = |digest: &str| {
+            recorded.is_none_or(|recorded| recorded.digest == digest)
+                || self.current.as_ref().is_some_and(|current| current.digest == digest)
+        };
         let doubt = |servers: &BTreeMap<String, Evidence>| {
             servers.iter().find_map(|(digest, evidence)| match evidence {
-                Evidence::Missing { message, .. }
-                    if recorded.is_none_or(|recorded| recorded.digest == *digest) =>
-                {
+                Evidence::Missing { message, .. } if concerns_resource(digest) => {
                     Some(message.clone())
                 }
                 _ => None,
@@ -199,9 +213,14 @@ impl Identity {
         false
     }
 
-    fn note_same_cluster(&self, digest: &str) {
+    /// The resource with the `recorded` server is on the `current` cluster.
+    fn note_same_cluster(&self, recorded: &ClusterRecord, current: &ClusterRecord) {
         self.evidence.send_modify(|servers| {
-            servers.insert(digest.into(), Evidence::SameCluster);
+            for digest in
+                [&recorded.digest, &current.digest].into_iter().chain(&recorded.former_digest)
+            {
+                servers.insert(digest.clone(), Evidence::SameCluster);
+            }
         });
     }
 
@@ -277,10 +296,10 @@ mod tests {
         Identity { current: Some(record("new")), ..Identity::default() }
     }
 
-    async fn verify(identity: &Identity, recorded: &ClusterRecord, is_found: bool) {
+    async fn verify(identity: &Identity, recorded: &ClusterRecord, presence: Presence) {
         let object = ObjectRef::from_id(Gvk::new("batch/v1", "Job"), "shop/migrate");
-        let is_found = async { Ok(is_found) };
-        identity.verify(&Server::default(), &call(), recorded, &object, is_found).await.unwrap();
+        let presence = async { Ok(presence) };
+        identity.verify(&Server::default(), &call(), recorded, &object, presence).await.unwrap();
     }
 
     #[tokio::test(start_paused = true)]
@@ -288,10 +307,11 @@ mod tests {
         for is_other_found in [true, false] {
             let identity = new_run();
             let old = record("old");
-            verify(&identity, &old, false).await;
+            verify(&identity, &old, Presence::Missing).await;
             let other_call = async {
                 tokio::time::sleep(EVIDENCE_LIMIT / 2).await;
-                verify(&identity, &old, is_other_found).await;
+                let presence = if is_other_found { Presence::Found } else { Presence::Missing };
+                verify(&identity, &old, presence).await;
             };
             let call = call();
             let (update, create, ()) = tokio::join!(
@@ -310,14 +330,36 @@ mod tests {
     async fn a_resource_that_has_the_new_server_already_vouches_for_the_old_one() {
         let old = ClusterRecord { uid: Some("uid".into()), ..record("old") };
         let identity = new_run();
-        verify(&identity, &old, true).await;
+        verify(&identity, &old, Presence::Found).await;
         let moved = identity.next_record(&Server::default(), &call(), Some(old.clone())).await;
         let moved = moved.unwrap();
         assert_eq!((moved.digest.as_str(), &moved.uid), ("new", &old.uid));
 
         let identity = new_run();
-        verify(&identity, &old, false).await;
-        verify(&identity, &moved, false).await;
+        verify(&identity, &old, Presence::Missing).await;
+        verify(&identity, &moved, Presence::Missing).await;
         assert_eq!(identity.wait_for_evidence(&call(), Some(&old)).await, Ok(()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn any_resource_on_this_cluster_speaks_for_an_expired_job_and_for_no_other_object() {
+        use Presence::{Expired, Found, Missing};
+        for (presence, other_server, other_presence, goes_on) in [
+            (Expired, "new", Missing, true),
+            (Expired, "older", Found, true),
+            (Expired, "older", Missing, false),
+            (Expired, "old", Expired, false),
+            (Missing, "new", Missing, false),
+            (Missing, "older", Found, false),
+        ] {
+            let identity = new_run();
+            let old = record("old");
+            verify(&identity, &old, presence).await;
+            verify(&identity, &record(other_server), other_presence).await;
+            for recorded in [Some(&old), None] {
+                let result = identity.wait_for_evidence(&call(), recorded).await;
+                assert_eq!(result.is_ok(), goes_on, "{other_server}: {result:?}");
+            }
+        }
     }
 }

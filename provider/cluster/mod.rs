@@ -29,6 +29,7 @@ pub use self::deleter::{Decision, Deleted, Deletion, Owner, Seen, Spared};
 pub use self::error::{Blocker, WriteError};
 pub use self::hand_over::{give_up_fields, hand_over};
 pub use self::helm_records::{first_deployed, is_in_release, record_kind};
+pub use self::identity::Presence;
 pub use self::imports::announce_import;
 pub use self::target::{Cluster, NoCluster, Target};
 pub use self::writer::{Intent, LiveObject, Verb, Writer};

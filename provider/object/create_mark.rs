@@ -84,7 +84,8 @@ pub fn keep_until_end_of_run(context: Context<'_>, desired: &Desired, mut live: 
     live
 }
 
-/// Takes off the marks that were kept until the end of the run. Where that fails, the next update does it.
+/// Takes off the marks that were kept until the end of the run. Where that fails, a refresh finds the mark,
+/// and the next update takes it off.
 pub async fn remove_marks_of_creates(run: &Run, cluster: &Cluster) {
     let creates = run.state().take_marked_creates();
     let removals = creates.into_iter().map(|create| remove_mark(run, cluster, create));

@@ -150,7 +150,8 @@ async fn check_is_gone(
 }
 
 /// Lets the resource leave the state although its object stays, and says why. Its fields go to the
-/// resource that has taken the object over. A replacement fails if the object holds data that stays.
+/// resource that has taken the object over. A replacement fails if the object holds data that stays, or
+/// if its create has adopted this very object.
 async fn leave(
     context: Context<'_>,
     old: &Existing,
@@ -164,6 +165,14 @@ async fn leave(
             "that would also delete the {} {}, which is being kept. To go ahead and lose its data, set \
              the option `guardData: false` on this resource",
             staying.kind.kind, staying.name
+        );
+        return Err(Error::cannot("replace", object, cause));
+    }
+    if is_being_replaced && run.state().has_adopted_as_orphan(object, &old.state.metadata()) {
+        let cause = format!(
+            "an interrupted update had created it, so this update has adopted it, and has made no new \
+             object.\nTo replace it, run `pulumi up --replace '{}'`.",
+            call.urn()
         );
         return Err(Error::cannot("replace", object, cause));
     }

@@ -3,16 +3,18 @@
 
 use futures_util::FutureExt;
 use k8s::object::{Gvk, Object, ObjectRef};
+use provider_core::component::known_json;
 use provider_core::helm::ownership::ReleaseId;
 use provider_core::helm::state::Extras;
 use provider_core::pulumi::token::Resource;
 use provider_core::pulumi::value::Value;
 use provider_core::resource::state::gvk_of;
+use provider_core::rollout::job::has_time_to_live;
 use provider_core::safety::cluster::ClusterRecord;
 
 use super::{Plugin, resource_of};
 use crate::call::Call;
-use crate::cluster::{Cluster, Context, first_deployed};
+use crate::cluster::{Cluster, Context, Presence, first_deployed};
 use crate::resource::{Error, Stored};
 
 /// What a call knows of the cluster of its resource.
@@ -57,12 +59,12 @@ impl Plugin {
         if let Some(recorded) = recorded.as_ref().filter(|_| !is_moving) {
             let context = self.context(cluster, call);
             let object = &stored_object(outputs, is_release);
-            let is_found = if is_release {
-                has_same_release(context, object, outputs).boxed()
+            let presence = if is_release {
+                find_release(context, object, outputs).boxed()
             } else {
-                has_same_object(context, object, outputs).boxed()
+                find_object(context, object, outputs).boxed()
             };
-            let verified = cluster.identity.verify(context.api(), call, recorded, object, is_found);
+            let verified = cluster.identity.verify(context.api(), call, recorded, object, presence);
             verified.boxed().await.map_err(Error::Failed)?;
         }
         Ok(Located { cluster: Some(cluster), recorded })
@@ -80,26 +82,31 @@ fn stored_object(outputs: &Value, is_release: bool) -> ObjectRef {
 }
 
 /// Whether the cluster has the object with the UID that is in the `outputs`.
-async fn has_same_object(
+async fn find_object(
     context: Context<'_>,
     object: &ObjectRef,
     outputs: &Value,
-) -> Result<bool, client::Error> {
-    let Some(uid) = outputs.at(&["metadata", "uid"]).text() else { return Ok(false) };
+) -> Result<Presence, client::Error> {
+    let Some(uid) = outputs.at(&["metadata", "uid"]).text() else { return Ok(Presence::Missing) };
     let found = context.api().find(context.budget(), object).await?;
-    Ok(found.is_some_and(|(_, live)| live.uid() == Some(uid)))
+    Ok(match found {
+        Some((_, live)) if live.uid() == Some(uid) => Presence::Found,
+        None if has_time_to_live(&known_json(outputs)) => Presence::Expired,
+        _ => Presence::Missing,
+    })
 }
 
 /// Whether the cluster has the release with the time of installation that is in the `outputs`.
-async fn has_same_release(
+async fn find_release(
     context: Context<'_>,
     release: &ObjectRef,
     outputs: &Value,
-) -> Result<bool, client::Error> {
-    let Some(stored) = Extras::of(outputs).first_deployed else { return Ok(false) };
+) -> Result<Presence, client::Error> {
+    let Some(stored) = Extras::of(outputs).first_deployed else { return Ok(Presence::Missing) };
     let namespace = release.namespace.as_deref().unwrap_or_default();
     let id = ReleaseId { name: &release.name, namespace };
-    Ok(first_deployed(context, id).await? == Some(stored))
+    let is_found = first_deployed(context, id).await? == Some(stored);
+    Ok(if is_found { Presence::Found } else { Presence::Missing })
 }
 
 impl Located<'_> {

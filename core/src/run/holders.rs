@@ -185,6 +185,17 @@ impl RunState {
         std::mem::take(&mut self.marked_creates)
     }
 
+    pub fn note_adopted_orphan(&mut self, object: &ObjectRef, live: &Json) {
+        self.object_mut(object).adopted_uid = live.uid().map(String::from);
+    }
+
+    /// Whether a create has adopted the `stored` object. If so, its Delete shows that the Create was the first
+    /// half of a `--replace`.
+    pub fn has_adopted_as_orphan(&self, object: &ObjectRef, stored: &Json) -> bool {
+        let adopted_uid = self.object(object).and_then(|record| record.adopted_uid.as_deref());
+        adopted_uid.is_some() && adopted_uid == stored.uid()
+    }
+
     /// Whether a killed run of this resource has created the object, so that no state has it.
     pub fn is_orphan_of(&self, urn: &str, live: &Json) -> bool {
         let record = live.object_ref().and_then(|object| self.object(&object));

@@ -138,6 +138,8 @@ struct ObjectRecord {
     created_at: Option<String>,
     /// The UID of the object that a resource has in its state, or has just created.
     tracked_uid: Option<String>,
+    /// The UID of the object, if a create has taken it for that of a killed run.
+    adopted_uid: Option<String>,
     /// The fields that are secret in the object's own resource, and in its Patches.
     secrets: Vec<Value>,
     /// For a Helm release: whether the run has the `secrets` of all its objects.

@@ -188,6 +188,8 @@ impl ObjectWriter<'_> {
         let error = match self.write_as_successor(resource, body, name, name).await {
             Err(WriteError::Api(error)) if error.is_refusal(Refusal::is_invalid) => error,
             Ok(live) if self.unconfirmed_write().is_none() => {
+                let object = live.object_ref().unwrap_or_else(|| self.object().clone());
+                self.context.run.state().note_adopted_orphan(&object, &live);
                 self.context
                     .call
                     .info(format!("Adopted {}, which a killed update had created.", self.object()));

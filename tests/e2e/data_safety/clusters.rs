@@ -441,3 +441,25 @@ fn a_secret_context_is_not_recorded_in_clear() {
     let record = create_flags(&run).state().outputs["__cluster"].clone();
     assert!(record["uid"].is_string() && !record.to_string().contains("staging"), "{record}");
 }
+
+/// As when a pipeline and a laptop reach one cluster by two URLs, and only the pipeline has run the last migration.
+#[test]
+fn an_expired_job_that_alone_has_recorded_another_server_does_not_stop_a_limited_identity() {
+    let home = Bed::new();
+    let rules = json!([{"apiGroups": ["", "batch"], "resources": ["configmaps", "jobs", "pods", "events"], "verbs": ["*"]}]);
+    let limited = home.limited(rules);
+    let rotated = save(&with_second_authority(&home, &limited.kubeconfig));
+    let settings = create_flags(&new_run_with(&limited.kubeconfig_path));
+    let template = objects::template("migrate", "testbed/complete")
+        .with(json!({"spec": {"restartPolicy": "Never"}}));
+    let job = objects::object("batch/v1", "Job", "migrate")
+        .with(json!({"spec": {"template": template, "ttlSecondsAfterFinished": 0}}));
+    let migration = new_run_with(&rotated).resource("migrate");
+    migration.up(job).unwrap();
+    testbed::until("the Job to go", || home.list("batch/v1", "Job").is_empty());
+
+    let run = new_run_with(&limited.kubeconfig_path);
+    settings.on(&run).refresh().unwrap();
+    assert!(migration.on(&run).refresh().unwrap().is_some());
+    run.resource("new").up(objects::config_map("new", json!({}))).unwrap();
+}

@@ -220,3 +220,27 @@ fn a_job_whose_create_was_killed_outlasts_its_time_to_live_and_runs_once() {
         assert_eq!(resource.on(&run()).up(brief).unwrap(), Change::Same);
     }
 }
+
+#[test]
+fn a_replacement_that_has_only_adopted_its_own_object_fails_and_the_next_one_works() {
+    let bed = Bed::new();
+    let spec = json!({"schedule": "0 0 1 1 *", "suspend": true, "jobTemplate": {"spec": job("nginx")["spec"]}});
+    let nightly = json!({"apiVersion": "batch/v1", "kind": "CronJob", "spec": spec});
+    let stack = Stack::yaml(&bed, &objects::program([("nightly".into(), nightly)]));
+    stack.up().ok();
+    let cron_jobs = || bed.list("batch/v1", "CronJob");
+    let first = cron_jobs().remove(0)["metadata"].clone();
+    let urn = stack.resource("nightly")["urn"].as_str().unwrap().to_owned();
+
+    // A run that is killed after it has stored the CronJob leaves this field manager.
+    let mut entries = first["managedFields"].clone();
+    entries[0]["manager"] = provider_core::resource::ownership::creating_manager(&urn).into();
+    let name = first["name"].as_str().unwrap();
+    bed.patch("batch/v1", "CronJob", name, json!({"metadata": {"managedFields": entries}}));
+
+    stack.run(&["up", "--replace", &urn]).failed(&["has made no new object", "--replace"]);
+    assert_eq!(cron_jobs()[0]["metadata"]["uid"], first["uid"]);
+    stack.run(&["up", "--replace", &urn]).ok();
+    assert_eq!(cron_jobs().len(), 1);
+    assert_ne!(cron_jobs()[0]["metadata"]["uid"], first["uid"]);
+}
