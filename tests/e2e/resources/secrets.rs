@@ -296,7 +296,12 @@ fn a_refusal_does_not_quote_the_keys_of_a_secret_map() {
     settings.up(with_data(json!({"a": "1"}))).unwrap();
     bed.apply_as("controller", objects::config_map("app", json!({"customer": "1"})));
     let conflict = settings.up(with_data(json!({"customer": "2"})));
-    conflict.failed(&["data.[secret] is owned by"]);
+    assert!(!conflict.failed(&["[secret] is owned by"]).message.contains("customer"));
+
+    let misnamed = with_data(json!({"name": "1", "value": "2"}))
+        .with(json!({"metadata": {"name": "Bad_name"}}));
+    let other = Provider::start(&bed).resource("other");
+    other.up(misnamed).failed(&["metadata.name: Invalid value"]);
 }
 
 #[test]

@@ -65,7 +65,7 @@ pub fn hide_listed_secrets(live: &mut Value) {
     }
 }
 
-/// The keys of the secret maps in an object's inputs, which the server may quote in a refusal.
+/// The texts by which the server's refusal may give away a key of a secret map in an object's inputs.
 pub fn keys_of_secret_maps(inputs: &Value) -> Vec<String> {
     let mut keys = Vec::new();
     if inputs.contains_secret() {
@@ -94,10 +94,20 @@ fn collect_keys(
     let has_own_keys = MAPS_WITH_OWN_KEYS.contains(&name)
         || (is_custom && value.is_secret() && !["", "spec", "metadata"].contains(&name));
     if is_secret && has_own_keys && fields.values().all(|field| field.as_object().is_none()) {
-        keys.extend(fields.keys().cloned());
+        keys.extend(fields.keys().flat_map(|key| mentions_of_key(name, key)));
     }
     for (key, field) in fields {
         collect_keys(key, field, is_secret, is_custom, keys);
+    }
+}
+
+/// A key such as `name` or `value` may also be one of the server's own words, and masking those would give it
+/// away. So a key that has only letters counts only in quotes, in brackets, or after the name of its `map`.
+fn mentions_of_key(map: &str, key: &str) -> Vec<String> {
+    if key.chars().all(|letter| letter.is_ascii_alphabetic()) {
+        vec![format!("\"{key}\""), format!("[{key}]"), format!(".{map}.{key}")]
+    } else {
+        vec![key.into()]
     }
 }
 
@@ -121,7 +131,7 @@ mod tests {
     fn only_a_secret_that_a_reader_would_show_is_listed_and_only_a_maps_own_keys_are_secret() {
         for (kind, fields, paths, keys) in [
             ("v1, kind: ConfigMap", "data: {a: {secret: b}}", "", ""),
-            ("v1, kind: ConfigMap", "data: {secret: {a: b}}", r#"["data"]"#, "a"),
+            ("v1, kind: ConfigMap", "data: {secret: {a-1: b}}", r#"["data"]"#, "a-1"),
             ("v1, kind: Secret", "stringData: {secret: {a: b}}", "", ""),
             ("v1, kind: Pod", "spec: {containers: [{env: [{value: {secret: a}}]}]}", "", ""),
             (
@@ -134,7 +144,7 @@ mod tests {
                 "v1, kind: Pod",
                 "spec: {secret: {nodeName: a, nodeSelector: {b: c}}}",
                 r#"["spec"]"#,
-                "b",
+                r#""b" [b] .nodeSelector.b"#,
             ),
             (
                 "v1, kind: Pod",
@@ -143,7 +153,7 @@ mod tests {
                 "",
             ),
             ("a.io/v1, kind: A", "spec: {a: {secret: b}}", "", ""),
-            ("a.io/v1, kind: A", "spec: {users: {secret: {a: b}}}", r#"["spec.users"]"#, "a"),
+            ("a.io/v1, kind: A", "spec: {users: {secret: {a1: b}}}", r#"["spec.users"]"#, "a1"),
         ] {
             let inputs = yaml(&format!("{{apiVersion: {kind}, {fields}}}"));
             assert_eq!(secret_paths_annotation(&inputs).unwrap_or_default(), paths, "{fields}");
