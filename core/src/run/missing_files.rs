@@ -81,12 +81,21 @@ impl IncompleteGroup {
         let siblings: Vec<_> = stack.iter().filter(|(urn, _)| is_sibling(urn)).collect();
         let stored_group = stack.get(group_urn);
         let own_children: HashSet<_> = stored_group.into_iter().flat_map(listed_children).collect();
-        // A group that the state lacks may have been renamed, and a sibling may be its old self.
-        if stored_group.is_some() {
-            let listed = siblings.iter().flat_map(|(_, sibling)| listed_children(sibling));
-            self.children_of_others =
-                listed.filter(|urn| !own_children.contains(urn)).map(String::from).collect();
-        }
+        let has_shared_prefix = self.prefix != Urn::parse(group_urn).name;
+        let others: Vec<&str> = match stored_group {
+            // A group that the state lacks may have been renamed, and a sibling may be its old self.
+            None => Vec::new(),
+            // A sibling that this run has come to no longer lists the children that it is about to lose.
+            Some(group) if has_shared_prefix && has_list(group) && !siblings.is_empty() => {
+                stack.keys().map(String::as_str).collect()
+            }
+            Some(_) => siblings.iter().flat_map(|(_, sibling)| listed_children(sibling)).collect(),
+        };
+        self.children_of_others = others
+            .into_iter()
+            .filter(|urn| !own_children.contains(urn))
+            .map(String::from)
+            .collect();
 
         let (dropped, in_doubt): (Vec<_>, Vec<_>) = stack
             .keys()
@@ -108,7 +117,11 @@ fn without_name(urn: &str) -> &str {
     urn.strip_suffix(&format!("::{}", Urn::parse(urn).name)).unwrap_or(urn)
 }
 
-/// A group that only the Go provider has written has no such list.
+/// A group that only the Go provider has written has no list of its children.
+fn has_list(stored_group: &Value) -> bool {
+    stored_group.at(&["outputs", CHILDREN]).as_array().is_some()
+}
+
 fn listed_children(stored_group: &Value) -> impl Iterator<Item = &str> {
     let urns = stored_group.at(&["outputs", CHILDREN]).as_array().unwrap_or_default();
     urns.iter().filter_map(Value::as_str)
@@ -166,8 +179,8 @@ mod tests {
             (&[("all", None)], only_x()),
             (&[("all", Some(&["kept", "x"])), ("other", None)], only_x()),
             (&[("all", Some(&["kept", "deleted"])), ("other", Some(&["x"]))], Dropped::Nothing),
-            // A killed run has created `x`, and has not listed it.
-            (&[("all", Some(&["kept"])), ("other", Some(&[]))], Dropped::Unknown),
+            // The other group has just dropped `x`.
+            (&[("all", Some(&["kept"])), ("other", Some(&[]))], Dropped::Nothing),
             (&[("all", None), ("other", Some(&["x"]))], Dropped::Nothing),
             (&[("old name", Some(&["kept", "x"]))], Dropped::Unknown),
             (&[("all", None), ("other", Some(&[]))], Dropped::Unknown),
