@@ -41,7 +41,7 @@ pub async fn deliver(
         Err(Error::Partial { stored, reason }) => (*stored, Some(Error::Failed(reason))),
         Err(error) => return Err(error),
     };
-    stored.outputs = Extras { new_data, ..Extras::default() }.added_to(stored.outputs);
+    stored.outputs = Extras { new_data, ..Extras::of(&stored.outputs) }.added_to(stored.outputs);
     match failure {
         None => Ok(stored),
         Some(failure) => Err(failure.keeping(stored)),
