@@ -4,7 +4,7 @@
 //! the new list, a removal from the old one, and any other change by comparing the two at that index. So
 //! an element that has only moved needs no entry, and one that has moved and changed needs two.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 
@@ -56,17 +56,14 @@ pub fn align_lists(changed: &[&Path], old: &Value, new: &Value) -> Vec<Alignment
 fn align(list: Path, by_position: &BTreeSet<usize>, old: &Value, new: &Value) -> Option<Alignment> {
     let old = texts_of(list.find(old)?, "old")?;
     let new = texts_of(list.find(new)?, "new")?;
-    let mut removed = BTreeSet::new();
-    let mut added = BTreeSet::new();
+    let mut removed: BTreeSet<_> = (0..old.len()).collect();
+    let mut added: BTreeSet<_> = (0..new.len()).collect();
     let mut kept = BTreeSet::new();
-    for operation in capture_diff_slices(Algorithm::Myers, &old, &new) {
-        if let DiffOp::Equal { old_index, new_index, .. } = operation {
-            if old_index == new_index {
-                kept.extend(operation.old_range());
-            }
-        } else {
-            removed.extend(operation.old_range());
-            added.extend(operation.new_range());
+    for (old_index, new_index) in unchanged_elements(&old, &new) {
+        removed.remove(&old_index);
+        added.remove(&new_index);
+        if old_index == new_index {
+            kept.insert(old_index);
         }
     }
     if removed == added || removed.union(&added).count() >= by_position.len() {
@@ -78,6 +75,28 @@ fn align(list: Path, by_position: &BTreeSet<usize>, old: &Value, new: &Value) ->
     elements.extend(removed.difference(&added).map(|&index| (element(index), Kind::Delete)));
     elements.extend(added.difference(&removed).map(|&index| (element(index), Kind::Add)));
     Some(Alignment { list, kept, elements })
+}
+
+/// The old and the new index of as many elements as the two lists have in the same order.
+///
+/// The comparison takes longer for each difference, so it gets only the elements that both lists have.
+fn unchanged_elements(old: &[String], new: &[String]) -> Vec<(usize, usize)> {
+    let (old_indexes, old_shared) = shared_with(old, new);
+    let (new_indexes, new_shared) = shared_with(new, old);
+    let mut pairs = Vec::new();
+    for operation in capture_diff_slices(Algorithm::Myers, &old_shared, &new_shared) {
+        if let DiffOp::Equal { .. } = operation {
+            let in_old = old_indexes[operation.old_range()].iter().copied();
+            pairs.extend(in_old.zip(new_indexes[operation.new_range()].iter().copied()));
+        }
+    }
+    pairs
+}
+
+/// The indexes and the texts of those `elements` that `others` has too.
+fn shared_with<'a>(elements: &'a [String], others: &[String]) -> (Vec<usize>, Vec<&'a String>) {
+    let others: HashSet<_> = others.iter().collect();
+    elements.iter().enumerate().filter(|(_, element)| others.contains(element)).unzip()
 }
 
 /// Each element of a list as text. An unknown one gets a text that no element of the other `side` has.

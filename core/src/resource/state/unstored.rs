@@ -3,6 +3,8 @@
 //! A killed run leaves values on the cluster that the state never stored. A Patch also sees the values
 //! of the object's owner, which may be in another stack. `managedFields` shows who wrote each of them.
 
+use std::collections::HashSet;
+
 use k8s::kinds;
 use k8s::lists::counterparts;
 use k8s::managed_fields::{Owned, is_on_main_resource, manager};
@@ -107,8 +109,10 @@ fn hide_new_values(live: &mut Value, seen: &Value, owners: &Owners<'_>, hidden: 
         Value::Array(elements) => {
             let seen = seen.as_array().unwrap_or_default();
             let as_seen = counterparts(Schema::default(), elements, seen);
+            let all_seen: HashSet<_> =
+                seen.iter().filter_map(|other| other.to_json().ok()).collect();
             for (element, as_seen) in elements.iter_mut().zip(as_seen) {
-                let has_only_moved = seen.iter().any(|other| same(other, element));
+                let has_only_moved = element.to_json().is_ok_and(|json| all_seen.contains(&json));
                 if !has_only_moved {
                     let owners = owners.element(element);
                     hide_new_values(element, as_seen.unwrap_or(&Value::Null), &owners, hidden);
